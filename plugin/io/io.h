@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The one interface between the store and whatever holds its bytes. It is narrow so that a test
+ * can stand in a disk that drops, tears and reorders. Every call is thread-safe, blocks until it
+ * is done and returns 0 or a negative errno.
+ */
+#ifndef REDOUBT_IO_IO_H
+#define REDOUBT_IO_IO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define IO_ALIGNMENT 4096
+
+/* Offset, length and the buffer's address are all multiples of IO_ALIGNMENT. */
+struct io_run {
+    uint64_t offset;
+    size_t length;
+    void *buffer;
+};
+
+struct io;
+
+struct io_ops {
+    /* All runs or an error. Reading past the end is -EIO. */
+    int (*read)(struct io *io, const struct io_run *runs, size_t count);
+    int (*write)(struct io *io, const struct io_run *runs, size_t count);
+    /* Makes every call that has returned durable. Once it has failed it always fails. */
+    int (*sync)(struct io *io);
+    /* Sets room aside so that writes to the range find space, growing a file if need be. */
+    int (*allocate)(struct io *io, uint64_t offset, uint64_t length);
+    /* Gives room back. Only a hint: the range's contents are undefined afterwards. */
+    int (*punch)(struct io *io, uint64_t offset, uint64_t length);
+    int (*size)(struct io *io, uint64_t *bytes);
+    void (*close)(struct io *io);
+};
+
+struct io {
+    const struct io_ops *ops;
+    bool fixed_size; /* a device, which `allocate` cannot grow */
+};
+
+static inline int io_read(struct io *io, uint64_t offset, void *buffer, size_t length)
+{
+    const struct io_run run = {offset, length, buffer};
+    return io->ops->read(io, &run, 1);
+}
+
+static inline int io_write(struct io *io, uint64_t offset, void *buffer, size_t length)
+{
+    const struct io_run run = {offset, length, buffer};
+    return io->ops->write(io, &run, 1);
+}
+
+#endif

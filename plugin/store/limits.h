@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The units and limits of the format. */
+#ifndef REDOUBT_STORE_LIMITS_H
+#define REDOUBT_STORE_LIMITS_H
+
+#include <stdint.h>
+
+#define FORMAT_VERSION 1
+
+#define BLOCK_BYTES ((uint64_t)4096) /* the unit of a volume's contents */
+#define PAGE_BYTES ((uint64_t)4096)  /* the unit of the backing store */
+#define SECTOR_BYTES ((uint64_t)512) /* the unit in which compressed blocks are packed */
+#define PAGE_SECTORS (PAGE_BYTES / SECTOR_BYTES)
+#define LEAF_BLOCKS 64U
+
+#define VOLUME_BLOCKS_MAX ((uint64_t)1 << 36)
+#define VOLUME_SIZE_MAX (VOLUME_BLOCKS_MAX * BLOCK_BYTES) /* 256 TiB */
+#define VOLUME_CAPACITY_MAX ((uint64_t)1 << 50)           /* 1 PiB */
+
+#define VERSIONS_MAX 262144U /* snapshots and heads, those being deleted included */
+#define SNAPSHOTS_MAX 250000U
+#define CLONES_MAX 64U
+#define VERSION_NAME_MAX 127 /* bytes of UTF-8 */
+#define VERSION_HOLDS_MAX 8
+#define LOCK_MS_MAX ((uint64_t)100 * 366 * 86400 * 1000)
+
+#endif
