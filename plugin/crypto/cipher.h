@@ -24,6 +24,7 @@ size_t cipher_count(void);
 const struct cipher *cipher_at(size_t index);
 const struct cipher *cipher_by_id(unsigned id);        /* NULL if unknown */
 const struct cipher *cipher_by_name(const char *name); /* in any letter case; NULL if unknown */
+const struct cipher *cipher_nearest(const char *name); /* to suggest for a typo; never NULL */
 const struct cipher *cipher_default(void);             /* the best for this machine */
 bool cipher_available(const struct cipher *cipher);
 bool cipher_accelerated(const struct cipher *cipher);

@@ -18,6 +18,9 @@ void keyring_free(struct keyring *keyring); /* wipes it; takes NULL */
 
 const uint8_t *keyring_volume_id(const struct keyring *keyring);
 
+/* For wrapping it or handing it to a server. Copy it to secret memory only. */
+const uint8_t *keyring_master(const struct keyring *keyring);
+
 /* HMAC-SHA-256 of the data under a key derived for `label` alone; 0 or -errno. */
 int keyring_mac(const struct keyring *keyring, const char *label, const void *data, size_t length,
                 uint8_t out[HASH_BYTES]);

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Memory for keys and passphrases: locked against swapping, left out of core dumps, wiped. */
+#ifndef REDOUBT_CRYPTO_SECRET_H
+#define REDOUBT_CRYPTO_SECRET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Zeroed; NULL without memory. Each takes pages of its own, so this is not for hot paths. */
+void *secret_alloc(size_t length);
+void secret_free(void *secret); /* wipes it; takes NULL */
+
+/*
+ * Locks every live secret again, as a child must: locks do not survive fork. False if the limit on
+ * locked memory (ulimit -l) leaves one unlocked, which is worth a warning but still works.
+ */
+bool secret_relock(void);
+
+/* Wipes what finished calls may have left below the caller's stack frame and in vector registers.
+ */
+void secret_wipe_traces(void);
+
+#endif
