@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: BSD-3-Clause
+AC_PREREQ([2.69])
+AC_INIT([Redoubt], [0.1.0], [], [redoubt])
+AC_CONFIG_SRCDIR([plugin/io/io.h])
+AC_CONFIG_AUX_DIR([build-aux/autotools])
+AC_CONFIG_MACRO_DIRS([build-aux/autotools])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-pax -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_AWK
+AC_PROG_LN_S
+AC_SYS_LARGEFILE
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+dnl REDOUBT_LIBRARY(VARIABLE, pkg-config module, Debian package)
+AC_DEFUN([REDOUBT_LIBRARY],
+    [PKG_CHECK_MODULES([$1], [$2], [],
+        [AC_MSG_ERROR([$2 is missing: on Debian, install $3 or run ./bootstrap build])])])
+REDOUBT_LIBRARY([NBDKIT], [nbdkit >= 1.32], [nbdkit-plugin-dev])
+REDOUBT_LIBRARY([GCRYPT], [libgcrypt >= 1.10], [libgcrypt20-dev])
+REDOUBT_LIBRARY([URING], [liburing >= 2.2], [liburing-dev])
+REDOUBT_LIBRARY([LZ4], [liblz4], [liblz4-dev])
+REDOUBT_LIBRARY([JANSSON], [jansson >= 2.14], [libjansson-dev])
+REDOUBT_LIBRARY([LIBNBD], [libnbd >= 1.14], [libnbd-dev])
+REDOUBT_LIBRARY([INIH], [inih], [libinih-dev])
+REDOUBT_LIBRARY([UTF8PROC], [libutf8proc], [libutf8proc-dev])
+AC_SEARCH_LIBS([log2], [m], [], [AC_MSG_ERROR([the C maths library is missing])])
+
+# Debian's Python modules belong to the system's interpreter, whatever comes first in PATH.
+AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
+
+AC_ARG_WITH([sanitizer],
+    [AS_HELP_STRING([--with-sanitizer=address|thread|fuzzer],
+        [instrument for testing; address includes UBSan, and fuzzer includes both and needs clang])])
+memory_checks="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
+AS_CASE([$with_sanitizer],
+    [""|no], [with_sanitizer=],
+    [address], [SANITIZER_CFLAGS=$memory_checks
+                SANITIZER_RUNTIME=`$CC -print-file-name=libasan.so`],
+    [thread], [SANITIZER_CFLAGS=-fsanitize=thread],
+    [fuzzer], [SANITIZER_CFLAGS="$memory_checks -fsanitize=fuzzer-no-link"],
+    [AC_MSG_ERROR([unknown sanitizer "$with_sanitizer": choose address, thread or fuzzer])])
+AC_SUBST([SANITIZER], [$with_sanitizer])
+AC_SUBST([SANITIZER_CFLAGS])
+AC_SUBST([SANITIZER_RUNTIME])
+
+# The command finds its plugin from its own location, so an installed tree can be moved.
+AS_IF([test "$prefix" = NONE], [full_prefix=$ac_default_prefix], [full_prefix=$prefix])
+plugin_from_bindir=`
+    prefix=$full_prefix
+    test "$exec_prefix" = NONE && exec_prefix=$prefix
+    eval "exec_prefix=\"$exec_prefix\""
+    eval "realpath -m --relative-to=\"$bindir\" \"$libdir/nbdkit/plugins\""`
+AC_DEFINE_UNQUOTED([REDOUBT_PLUGIN_FROM_BINDIR], ["$plugin_from_bindir"],
+    [The directory of the installed plugin, relative to that of the installed command.])
+
+# nbdkit resolves the short name "redoubt" in its own plugin directory only.
+AC_ARG_WITH([nbdkit-link],
+    [AS_HELP_STRING([--with-nbdkit-link@<:@=DIR@:>@],
+        [link the plugin into nbdkit's plugin directory (default with prefix /usr or /usr/local)])],
+    [], [AS_CASE([$full_prefix], [/usr|/usr/local], [with_nbdkit_link=yes], [with_nbdkit_link=no])])
+AS_CASE([$with_nbdkit_link],
+    [yes], [PKG_CHECK_VAR([NBDKIT_LINK_DIR], [nbdkit], [plugindir])],
+    [no], [NBDKIT_LINK_DIR=],
+    [NBDKIT_LINK_DIR=$with_nbdkit_link])
+
+AC_CONFIG_FILES([Makefile tests/environment:tests/lib/environment.in])
+AC_OUTPUT
