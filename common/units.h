@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sizes, durations and times, as people type and read them. */
+#ifndef REDOUBT_COMMON_UNITS_H
+#define REDOUBT_COMMON_UNITS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Each parser returns NULL, or else what is wrong with the text. */
+
+/* 4096, 1.5T, 100GiB, 100g, "100 GB". Every unit is a power of 1024. */
+const char *parse_size(const char *text, uint64_t *bytes);
+/* 0.01s, 90m, 2w, 1h30m, "30 days". Only 0 may go without a unit. */
+const char *parse_duration(const char *text, uint64_t *ms);
+const char *parse_number(const char *text, uint64_t *number);
+
+/* Returned by value, so that format_size(n).text can be an argument of printf. */
+struct phrase {
+    char text[40];
+};
+
+struct phrase format_size(uint64_t bytes);     /* 1.5 GiB */
+struct phrase format_duration(uint64_t ms);    /* 2d 3h */
+struct phrase format_time(int64_t wall_ms);    /* 2031-04-05T06:07:08Z */
+struct phrase format_id(const uint8_t id[16]); /* 32 hexadecimal digits */
+
+uint64_t monotonic_ms(void);
+int64_t wall_clock_ms(void);
+void sleep_ms(uint64_t ms); /* a signal may cut it short */
+
+#endif
