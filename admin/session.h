@@ -27,7 +27,7 @@ struct control_options session_options(struct invocation *invocation);
  * prompt; -ENOKEY if there is none. It is read once, and wiped when the command ends.
  */
 int session_passphrase(struct invocation *invocation, bool required,
-                       const struct secret **passphrase, struct problem *problem);
+                       const struct passphrase **passphrase, struct problem *problem);
 
 /* Closes the volume and wipes the passphrase early. Returns an exit status. */
 int session_end(struct invocation *invocation);

@@ -53,7 +53,7 @@ struct child_job {
     const char *input;              /* its whole standard input; may be NULL */
     const char *const *environment; /* as above */
     uint64_t timeout_ms;            /* then it is killed: -ETIMEDOUT; 0 for no limit */
-    char **output;                  /* unless NULL, gets up to 16 MiB of output, to be freed */
+    char **output;                  /* unless NULL, gets up to 16 MiB to free, or NULL on -errno */
 };
 
 /*

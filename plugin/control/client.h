@@ -19,7 +19,7 @@ struct control_options {
     /* Each of these may be NULL. */
     void *context;
     /* Lends the passphrase. If none was given it may prompt when `required`; else -ENOKEY. */
-    int (*passphrase)(void *context, bool required, const struct secret **passphrase,
+    int (*passphrase)(void *context, bool required, const struct passphrase **passphrase,
                       struct problem *problem);
     void (*notice)(void *context, const char *text);
     /* `stage` is NULL once, at the end of a call that reported any. */
@@ -36,7 +36,7 @@ int control_close(struct control *control, struct problem *problem);
 struct control_request {
     const char *operation;
     json_t *arguments; /* the call drops this reference; NULL for none */
-    const struct secret *secrets[CALL_SECRETS_MAX];
+    const struct passphrase *secrets[CALL_SECRETS_MAX];
     int stream; /* used only if the operation has NEEDS_STREAM; stays the caller's */
     /* Borrows each emitted item. Without it they are gathered in the result's "items". */
     void (*item)(void *context, json_t *item);

@@ -14,7 +14,6 @@
 
 #define CALL_SECRETS_MAX 2
 
-struct secret;
 struct call_sink;
 
 /* With none of these, a stopped volume is opened read-only and without its key. */
@@ -36,7 +35,7 @@ struct call {
     json_t *arguments; /* an object, and untrusted */
     json_t *result;    /* an empty object to fill */
     /* Borrowed, and wiped after the call. NULL where none was sent. */
-    const struct secret *secrets[CALL_SECRETS_MAX];
+    const struct passphrase *secrets[CALL_SECRETS_MAX];
     int stream; /* borrowed; -1 without NEEDS_STREAM */
     struct problem *problem;
     struct call_sink *sink;

@@ -12,7 +12,6 @@
 
 #include <jansson.h>
 
-struct secret;
 struct served;
 
 struct served_options {
@@ -32,10 +31,6 @@ int served_start(struct served *served, struct problem *problem);
 
 /* Closes the volume, wipes the key and gives up the lock, whatever the result. Takes NULL. */
 int served_close(struct served *served, struct problem *problem);
-
-/* Derives the key from the slots on disk, one volume at a time. -EKEYREJECTED if none fits. */
-int served_unlock(struct served *served, const struct secret *passphrase, struct keyring **keyring,
-                  struct problem *problem);
 
 /*
  * Cancels long jobs, waits for requests in flight, checkpoints, closes, wipes the old key, and

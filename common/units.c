@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "common/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#define SECOND ((uint64_t)1000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+#define FRACTION_SCALE_MAX 1000000000000ULL
+
+static const char too_large[] = "it is too large";
+
+struct unit {
+    const char *spellings; /* separated by spaces */
+    uint64_t worth;
+};
+
+static const struct unit size_units[] = {
+    {"b byte bytes", 1},      {"k kb kib", 1ULL << 10},
+    {"m mb mib", 1ULL << 20}, {"g gb gib", 1ULL << 30},
+    {"t tb tib", 1ULL << 40}, {"p pb pib", 1ULL << 50},
+    {"e eb eib", 1ULL << 60}, {NULL, 0},
+};
+
+static const struct unit duration_units[] = {
+    {"ms msec millisecond milliseconds", 1},
+    {"s sec secs second seconds", SECOND},
+    {"m min mins minute minutes", MINUTE},
+    {"h hr hrs hour hours", HOUR},
+    {"d day days", DAY},
+    {"w week weeks", 7 * DAY},
+    {"y year years", 365 * DAY},
+    {NULL, 0},
+};
+
+/* A decimal number, exactly: whole + fraction / scale. */
+struct decimal {
+    uint64_t whole, fraction, scale;
+};
+
+static const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, " \t");
+}
+
+static const char *read_decimal(const char **cursor, struct decimal *number)
+{
+    const char *text = skip_blanks(*cursor);
+    *number = (struct decimal){.scale = 1};
+    if (*text == '-')
+        return "it cannot be negative";
+    if (!isdigit((unsigned char)text[*text == '.']))
+        return "it must start with a number";
+    for (; isdigit((unsigned char)*text); text++) {
+        uint64_t digit = (uint64_t)(*text - '0');
+        if (number->whole > (INT64_MAX - digit) / 10)
+            return too_large;
+        number->whole = number->whole * 10 + digit;
+    }
+    if (*text == '.') {
+        for (text++; isdigit((unsigned char)*text); text++) {
+            if (number->scale < FRACTION_SCALE_MAX) {
+                number->fraction = number->fraction * 10 + (uint64_t)(*text - '0');
+                number->scale *= 10;
+            }
+        }
+    }
+    if (*text == ',')
+        return "a comma is ambiguous; write fractions with a point and thousands with nothing";
+    *cursor = skip_blanks(text);
+    return NULL;
+}
+
+/* What the word at the cursor is worth, or 0. */
+static uint64_t read_unit(const char **cursor, const struct unit *units)
+{
+    const char *word = *cursor;
+    size_t length = 0;
+    while (isalpha((unsigned char)word[length]))
+        length++;
+    *cursor = skip_blanks(word + length);
+    for (; units->spellings; units++) {
+        for (const char *spelling = units->spellings; *spelling;) {
+            size_t size = strcspn(spelling, " ");
+            if (size == length && strncasecmp(spelling, word, size) == 0)
+                return units->worth;
+            spelling = skip_blanks(spelling + size);
+        }
+    }
+    return 0;
+}
+
+/* Rounds up, so that a tiny amount never turns into the 0 that means "none" or "default". */
+static bool add_scaled(uint64_t *sum, const struct decimal *number, uint64_t worth)
+{
+    unsigned __int128 total = (unsigned __int128)number->whole * worth + *sum;
+    total += ((unsigned __int128)number->fraction * worth + number->scale - 1) / number->scale;
+    *sum = (uint64_t)total;
+    return total <= INT64_MAX;
+}
+
+const char *parse_size(const char *text, uint64_t *bytes)
+{
+    struct decimal number;
+    const char *fault = read_decimal(&text, &number);
+    if (fault)
+        return fault;
+    uint64_t worth = *text ? read_unit(&text, size_units) : 1;
+    if (!worth || *text)
+        return "the unit must be one of K, M, G, T and P, as in 100G or 1.5TiB";
+    if (worth == 1 && number.fraction)
+        return "a fraction needs a unit, as in 1.5T";
+    *bytes = 0;
+    return add_scaled(bytes, &number, worth) ? NULL : too_large;
+}
+
+const char *parse_duration(const char *text, uint64_t *ms)
+{
+    *ms = 0;
+    do {
+        struct decimal number;
+        const char *fault = read_decimal(&text, &number);
+        if (fault)
+            return fault;
+        if (!*text && !number.whole && !number.fraction)
+            return NULL;
+        uint64_t worth = read_unit(&text, duration_units);
+        if (!worth)
+            return "it needs one of the units s, m (minutes), h, d, w and y, as in 90m or 30d";
+        if (!add_scaled(ms, &number, worth))
+            return too_large;
+    } while (*text);
+    return NULL;
+}
+
+const char *parse_number(const char *text, uint64_t *number)
+{
+    struct decimal decimal;
+    const char *fault = read_decimal(&text, &decimal);
+    if (fault)
+        return fault;
+    *number = decimal.whole;
+    return *text || decimal.scale != 1 ? "it must be a whole number" : NULL;
+}
+
+struct phrase format_size(uint64_t bytes)
+{
+    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct phrase phrase;
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    uint64_t tenths = (uint64_t)(amount * 10 + 0.5);
+    int decimals = tenths % 10 && tenths < 1000;
+    (void)snprintf(phrase.text, sizeof phrase.text, "%.*f %s", decimals, amount, names[unit]);
+    return phrase;
+}
+
+struct phrase format_duration(uint64_t ms)
+{
+    static const struct unit steps[] = {{"d", DAY}, {"h", HOUR}, {"m", MINUTE}, {"s", SECOND}};
+    struct phrase phrase;
+    for (size_t i = 0; i < 3; i++) {
+        const struct unit *major = &steps[i], *minor = &steps[i + 1];
+        uint64_t rounded = ms + minor->worth / 2;
+        if (ms < major->worth)
+            continue;
+        int length = snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 "%s",
+                              rounded / major->worth, major->spellings);
+        uint64_t rest = rounded % major->worth / minor->worth;
+        if (rest)
+            (void)snprintf(phrase.text + length, sizeof phrase.text - (size_t)length,
+                           " %" PRIu64 "%s", rest, minor->spellings);
+        return phrase;
+    }
+    (void)snprintf(phrase.text, sizeof phrase.text, "%.2gs", (double)ms / 1000);
+    return phrase;
+}
+
+struct phrase format_time(int64_t wall_ms)
+{
+    struct phrase phrase;
+    time_t seconds = (time_t)(wall_ms / 1000);
+    struct tm parts;
+    if (!gmtime_r(&seconds, &parts) ||
+        !strftime(phrase.text, sizeof phrase.text, "%Y-%m-%dT%H:%M:%SZ", &parts))
+        return (struct phrase){"unknown"};
+    return phrase;
+}
+
+struct phrase format_id(const uint8_t id[16])
+{
+    struct phrase phrase;
+    for (size_t i = 0; i < 16; i++)
+        (void)snprintf(phrase.text + 2 * i, 3, "%02x", id[i]);
+    return phrase;
+}
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+uint64_t monotonic_ms(void)
+{
+    return (uint64_t)read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t wall_clock_ms(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+void sleep_ms(uint64_t ms)
+{
+    const struct timespec pause = {(time_t)(ms / 1000), (long)(ms % 1000) * 1000000};
+    nanosleep(&pause, NULL);
+}
