@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Where `redoubt serve` listens, and for whom: TLS, allowed addresses and shared volumes. */
+#include "admin/notify.h"
+#include "admin/serve.h"
+#include "common/address.h"
+#include "crypto/hash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NBD_PORT 10809
+#define PSK_USER "redoubt"
+#define PSK_BYTES ((size_t)32)
+
+const struct command_option serve_network_options[] = {
+    {"unix", OPTION_TEXT, "SOCKET", "listen on this Unix socket"},
+    {"listen", OPTION_TEXT, "HOST:PORT", "listen on TCP; beyond loopback this needs TLS"},
+    {"tls-psk", OPTION_TEXT, "FILE", "require TLS with a pre-shared key from FILE"},
+    {"generate-psk", OPTION_FLAG, NULL, "create the file of --tls-psk if it does not exist"},
+    {"tls-certificates", OPTION_TEXT, "DIR", "require TLS, and a client certificate from DIR's CA"},
+    {"insecure", OPTION_FLAG, NULL, "listen beyond loopback without TLS"},
+    {"allow", OPTION_TEXTS, "[VOLUME=]ADDRESS", "admit only these addresses or networks"},
+    {"shared", OPTION_TEXTS, "VOLUME", "let several hosts write to VOLUME at once"},
+    {"offer-clones", OPTION_FLAG, NULL, "offer clones over TCP too"},
+    {0},
+};
+
+/* Leaves an existing file alone: clients hold copies of it. */
+static int generate_psk(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno == EEXIST ? 0 : -errno;
+
+    uint8_t key[PSK_BYTES] = {0};
+    char line[sizeof PSK_USER + 2 * PSK_BYTES + 1] = PSK_USER ":";
+    int error = random_bytes(key, sizeof key);
+    for (size_t i = 0; i < PSK_BYTES; i++)
+        (void)snprintf(line + sizeof PSK_USER + 2 * i, 3, "%02x", key[i]);
+    line[sizeof line - 1] = '\n';
+    errno = ENOSPC; /* for a short write */
+    if (!error && (write(fd, line, sizeof line) != sizeof line || fsync(fd)))
+        error = -errno;
+    explicit_bzero(key, sizeof key);
+    explicit_bzero(line, sizeof line);
+    close(fd);
+    if (error)
+        unlink(path);
+    else
+        notice("wrote a new key to %s; copy it to each client, privately", path);
+    return error;
+}
+
+/* nbdkit reads the file only when a client connects, so its faults would show too late. */
+static int read_psk_user(const char *path, char user[64])
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fail("cannot read %s: %s. --generate-psk creates a key", path, error_text(-errno));
+    struct stat status;
+    if (fstat(fileno(file), &status) == 0 && (status.st_mode & S_IROTH))
+        notice("every user of this host can read the key in %s: chmod 600 it", path);
+
+    char digits[33];
+    (void)setvbuf(file, NULL, _IONBF, 0);
+    bool valid = fscanf(file, "%63[A-Za-z0-9._-]:%32[0-9a-fA-F]", user, digits) == 2 &&
+                 strlen(digits) == sizeof digits - 1;
+    explicit_bzero(digits, sizeof digits);
+    (void)fclose(file);
+    if (!valid)
+        return fail("%s does not start with a line USER:KEY, where KEY is at least 32 hexadecimal "
+                    "digits. --generate-psk creates such a file",
+                    path);
+    return EXIT_DONE;
+}
+
+static int plan_psk(struct invocation *invocation, struct serve_plan *plan, char user[64])
+{
+    const char *path = option_text(invocation, "tls-psk");
+    int error = option_given(invocation, "generate-psk") ? generate_psk(path) : 0;
+    if (error)
+        return fail("cannot create %s: %s", path, error_text(error));
+    words_add(&plan->server_arguments, "--tls=require");
+    words_add(&plan->server_arguments, "--tls-psk=%s", path);
+    return read_psk_user(path, user);
+}
+
+static int plan_certificates(const char *directory, struct serve_plan *plan)
+{
+    for (const char *const *name = WORDS("ca-cert.pem", "server-cert.pem", "server-key.pem"); *name;
+         name++) {
+        struct words path = {0};
+        words_add(&path, "%s/%s", directory, *name);
+        int error = access(path.list[0], R_OK) ? -errno : 0;
+        words_free(&path);
+        if (error)
+            return fail("cannot read %s in %s: %s. --tls-certificates needs ca-cert.pem, "
+                        "server-cert.pem and server-key.pem",
+                        *name, directory, error_text(error));
+    }
+    /* Without the last, anybody could connect, merely in private. */
+    words_add(&plan->server_arguments, "--tls=require");
+    words_add(&plan->server_arguments, "--tls-certificates=%s", directory);
+    words_add(&plan->server_arguments, "--tls-verify-peer");
+    return EXIT_DONE;
+}
+
+static int plan_listener(struct invocation *invocation, struct serve_plan *plan)
+{
+    const char *where = option_text(invocation, "listen");
+    const char *certificates = option_text(invocation, "tls-certificates");
+    bool psk = option_given(invocation, "tls-psk");
+    struct endpoint endpoint;
+    const char *wrong = endpoint_parse(where, NBD_PORT, &endpoint);
+    if (wrong)
+        return fail_usage(invocation, "--listen %s: %s", where, wrong);
+    if (!psk && !certificates && !address_is_loopback(&endpoint.address) &&
+        !option_given(invocation, "insecure"))
+        return fail_usage(invocation,
+                          "without TLS, anybody who reaches %s can read and overwrite the volume. "
+                          "Add --tls-psk FILE --generate-psk, or --insecure on a trusted network",
+                          where);
+
+    char user[64] = "";
+    int status = EXIT_DONE;
+    if (psk)
+        status = plan_psk(invocation, plan, user);
+    else if (certificates)
+        status = plan_certificates(certificates, plan);
+    else
+        words_add(&plan->server_arguments, "--tls=off");
+    if (status)
+        return status;
+
+    words_add(&plan->server_arguments, "--ipaddr=%s", address_format(&endpoint.address).text);
+    words_add(&plan->server_arguments, "--port=%u", endpoint.port);
+    if (asprintf(&plan->network_uri, "%s://%s%s%s", psk || certificates ? "nbds" : "nbd", user,
+                 psk ? "@" : "", endpoint_format(&endpoint).text) < 0) {
+        plan->network_uri = NULL;
+        return fail("out of memory");
+    }
+    return EXIT_DONE;
+}
+
+/* A rule for a misspelt volume would leave the real one open. */
+static int check_served(struct invocation *invocation, const struct serve_plan *plan,
+                        const char *name, size_t length)
+{
+    for (size_t i = 0; i < plan->exports.count; i++)
+        if (strlen(plan->exports.list[i]) == length && !memcmp(plan->exports.list[i], name, length))
+            return EXIT_DONE;
+    return fail_usage(invocation,
+                      "no volume \"%.*s\" is served here: give its file name without .rdbt",
+                      (int)length, name);
+}
+
+static int plan_allowed(struct invocation *invocation, struct serve_plan *plan)
+{
+    bool filtered = false;
+    const char *rule;
+    for (size_t i = 0; (rule = option_text_at(invocation, "allow", i)); i++) {
+        const char *equals = strrchr(rule, '=');
+        struct address_range range;
+        const char *wrong = address_range_parse(equals ? equals + 1 : rule, &range);
+        if (wrong)
+            return fail_usage(invocation, "--allow %s: %s", rule, wrong);
+        if (!equals) {
+            words_add(&plan->plugin_arguments, "allow=%s", address_range_format(&range).text);
+            filtered = true;
+        } else if (check_served(invocation, plan, rule, (size_t)(equals - rule))) {
+            return EXIT_USAGE;
+        } else {
+            words_add(&plan->plugin_arguments, "client=%s", rule);
+        }
+    }
+    if (filtered) {
+        words_add(&plan->server_arguments, "--filter=ip");
+        words_add(&plan->plugin_arguments, "deny=all");
+    }
+    return EXIT_DONE;
+}
+
+static int plan_shared(struct invocation *invocation, struct serve_plan *plan)
+{
+    const char *volume;
+    for (size_t i = 0; (volume = option_text_at(invocation, "shared", i)); i++) {
+        if (check_served(invocation, plan, volume, strlen(volume)))
+            return EXIT_USAGE;
+        words_add(&plan->plugin_arguments, "shared=%s", volume);
+    }
+    return EXIT_DONE;
+}
+
+static int check_combination(struct invocation *invocation)
+{
+    bool tcp = option_given(invocation, "listen");
+    if (tcp && option_given(invocation, "unix"))
+        return fail_usage(invocation, "choose one of --unix and --listen");
+    if (option_given(invocation, "tls-psk") && option_given(invocation, "tls-certificates"))
+        return fail_usage(invocation, "choose one of --tls-psk and --tls-certificates");
+    if (option_given(invocation, "generate-psk") && !option_given(invocation, "tls-psk"))
+        return fail_usage(invocation, "--generate-psk needs --tls-psk FILE, to put the key in");
+    for (const char *const *name = WORDS("tls-psk", "tls-certificates", "allow"); *name; name++)
+        if (!tcp && option_given(invocation, *name))
+            return fail_usage(invocation, "--%s needs --listen HOST:PORT", *name);
+    return EXIT_DONE;
+}
+
+int serve_network_plan(struct invocation *invocation, struct serve_plan *plan)
+{
+    int status = check_combination(invocation);
+    if (!status)
+        status = plan_allowed(invocation, plan);
+    if (!status)
+        status = plan_shared(invocation, plan);
+    if (status)
+        return status;
+    if (option_given(invocation, "offer-clones"))
+        words_add(&plan->plugin_arguments, "offer-clones=true");
+    if (option_given(invocation, "listen"))
+        return plan_listener(invocation, plan);
+
+    const char *socket_path = option_text(invocation, "unix");
+    if (socket_path && !(plan->unix_socket = strdup(socket_path)))
+        return fail("out of memory");
+    return EXIT_DONE;
+}
+
+void serve_network_ready(const struct serve_plan *plan)
+{
+    (void)plan;
+    notify_ready();
+}

@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admission.h"
+
+#include "common/address.h"
+
+#include <dirent.h>
+#include <nbdkit-plugin.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Longer than an attachment tries to reconnect, so that a host loses its place only once gone. */
+#define SILENCE_BEFORE_PROBES_S 840
+#define PROBE_INTERVAL_S 10
+#define PROBES 6
+
+struct rule {
+    struct rule *next;
+    bool shares; /* else it admits `clients` */
+    struct address_range clients;
+    char volume[];
+};
+
+struct peer {
+    bool remote; /* else on a Unix socket */
+    struct address address;
+    struct sockaddr_storage socket;
+};
+
+/* A connection that can write. */
+struct admission {
+    struct admission *next;
+    struct peer peer;
+    char export_name[];
+};
+
+static struct rule *rules; /* constant once serving */
+static bool clones_over_network;
+static pthread_mutex_t writers_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct admission *writers;
+
+static int add_rule(const char *volume, size_t length, const struct address_range *clients)
+{
+    struct rule *rule = calloc(1, sizeof *rule + length + 1);
+    if (!rule) {
+        nbdkit_error("out of memory");
+        return -1;
+    }
+    memcpy(rule->volume, volume, length);
+    rule->shares = !clients;
+    if (clients)
+        rule->clients = *clients;
+    rule->next = rules;
+    rules = rule;
+    return 1;
+}
+
+static int add_client(const char *value)
+{
+    const char *equals = strrchr(value, '=');
+    struct address_range clients;
+    const char *wrong = equals && equals != value ? address_range_parse(equals + 1, &clients)
+                                                  : "write client=VOLUME=ADDRESS";
+    if (wrong) {
+        nbdkit_error("client=%s: %s", value, wrong);
+        return -1;
+    }
+    return add_rule(value, (size_t)(equals - value), &clients);
+}
+
+int admission_config(const char *key, const char *value)
+{
+    if (!strcmp(key, "client"))
+        return add_client(value);
+    if (!strcmp(key, "shared"))
+        return add_rule(value, strlen(value), NULL);
+    if (strcmp(key, "offer-clones") != 0)
+        return 0;
+    int offered = nbdkit_parse_bool(value);
+    clones_over_network = offered > 0;
+    return offered < 0 ? -1 : 1;
+}
+
+void admission_unload(void)
+{
+    while (rules) {
+        struct rule *next = rules->next;
+        free(rules);
+        rules = next;
+    }
+}
+
+/* A peer that cannot be identified is remote, at an address that no host has. */
+static struct peer current_peer(void)
+{
+    struct peer peer = {.remote = true};
+    socklen_t length = sizeof peer.socket;
+    if (nbdkit_peer_name((struct sockaddr *)&peer.socket, &length) == 0) {
+        peer.remote = peer.socket.ss_family != AF_UNIX;
+        (void)address_from_socket(&peer.socket, &peer.address);
+    }
+    return peer;
+}
+
+static bool may_see(const struct peer *peer, const char *volume)
+{
+    bool limited = false;
+    for (const struct rule *rule = rules; rule && peer->remote; rule = rule->next) {
+        if (rule->shares || strcmp(rule->volume, volume) != 0)
+            continue;
+        if (address_range_holds(&rule->clients, &peer->address))
+            return true;
+        limited = true;
+    }
+    return !limited;
+}
+
+static bool is_shared(const char *volume)
+{
+    for (const struct rule *rule = rules; rule; rule = rule->next)
+        if (rule->shares && !strcmp(rule->volume, volume))
+            return true;
+    return false;
+}
+
+bool admission_may_see(const char *volume)
+{
+    struct peer peer = current_peer();
+    return may_see(&peer, volume);
+}
+
+bool admission_offers_clones(void)
+{
+    return clones_over_network || !current_peer().remote;
+}
+
+static void set_tcp_option(int fd, int option, int value)
+{
+    (void)setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
+}
+
+/*
+ * A host that loses power never closes its connections, and would stay the writer for ever. nbdkit
+ * neither turns keep-alive on nor tells plugins the socket, so it is found by its peer.
+ */
+static void notice_if_it_vanishes(const struct peer *peer)
+{
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (!descriptors)
+        return;
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct sockaddr_storage other;
+        socklen_t length = sizeof other;
+        if (getpeername(fd, (struct sockaddr *)&other, &length) ||
+            memcmp(&other, &peer->socket, length) != 0)
+            continue;
+        const int on = 1;
+        set_tcp_option(fd, TCP_KEEPIDLE, SILENCE_BEFORE_PROBES_S);
+        set_tcp_option(fd, TCP_KEEPINTVL, PROBE_INTERVAL_S);
+        set_tcp_option(fd, TCP_KEEPCNT, PROBES);
+        (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    }
+    closedir(descriptors);
+}
+
+static const struct admission *rival_of(const struct admission *writer)
+{
+    for (const struct admission *other = writers; other; other = other->next)
+        if (!strcmp(other->export_name, writer->export_name) &&
+            !address_equal(&other->peer.address, &writer->peer.address))
+            return other;
+    return NULL;
+}
+
+static int enter_as_writer(const struct peer *peer, const char *export_name,
+                           struct admission **ticket)
+{
+    size_t length = strlen(export_name) + 1;
+    struct admission *writer = calloc(1, sizeof *writer + length);
+    if (!writer) {
+        nbdkit_error("out of memory");
+        return -1;
+    }
+    writer->peer = *peer;
+    memcpy(writer->export_name, export_name, length);
+
+    pthread_mutex_lock(&writers_lock);
+    const struct admission *rival = rival_of(writer);
+    if (rival) {
+        nbdkit_error("refused %s: %s is writing to %s, and a filesystem does not survive two "
+                     "writers. Detach it there, or restart the server if that host is gone",
+                     address_format(&peer->address).text, address_format(&rival->peer.address).text,
+                     export_name);
+        free(writer);
+    } else {
+        writer->next = writers;
+        writers = *ticket = writer;
+    }
+    pthread_mutex_unlock(&writers_lock);
+    return rival ? -1 : 0;
+}
+
+int admission_enter(const char *volume, const char *export_name, bool writable,
+                    struct admission **ticket)
+{
+    *ticket = NULL;
+    struct peer peer = current_peer();
+    if (!may_see(&peer, volume)) {
+        nbdkit_error("refused %s: it is not among the addresses allowed for %s",
+                     address_format(&peer.address).text, volume);
+        return -1;
+    }
+    if (peer.remote)
+        notice_if_it_vanishes(&peer);
+    if (!writable || is_shared(volume))
+        return 0;
+    /* The default export is the volume under another name. */
+    return enter_as_writer(&peer, *export_name ? export_name : volume, ticket);
+}
+
+void admission_leave(struct admission *ticket)
+{
+    if (!ticket)
+        return;
+    pthread_mutex_lock(&writers_lock);
+    struct admission **link = &writers;
+    while (*link != ticket)
+        link = &(*link)->next;
+    *link = ticket->next;
+    pthread_mutex_unlock(&writers_lock);
+    free(ticket);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Who may connect to what: the addresses that a volume is limited to, and one writing host at a
+ * time. A peer on a Unix socket counts as this host, and no address rule applies to it.
+ */
+#ifndef REDOUBT_ADMISSION_H
+#define REDOUBT_ADMISSION_H
+
+#include <stdbool.h>
+
+#define ADMISSION_CONFIG_HELP                                                                      \
+    "client=VOLUME=ADDRESS[/BITS]  Offer VOLUME only to these addresses; may be repeated.\n"       \
+    "shared=VOLUME                 Let several hosts write to VOLUME at once.\n"                   \
+    "offer-clones=true             Offer clones over the network too.\n"
+
+/* 1 if the parameter was one of these, 0 if not, -1 after reporting an error. */
+int admission_config(const char *key, const char *value);
+void admission_unload(void);
+
+/* The rest concern the connection of the calling thread. `volume` has no '@' or '+' part. */
+bool admission_may_see(const char *volume);
+bool admission_offers_clones(void);
+
+struct admission;
+
+/* 0, or -1 after reporting why not. The ticket, which may be NULL, is for admission_leave. */
+int admission_enter(const char *volume, const char *export_name, bool writable,
+                    struct admission **ticket);
+void admission_leave(struct admission *ticket);
+
+#endif
