@@ -1,0 +1,329 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "io/file.h"
+
+#include "io/ring.h"
+#include "io/span.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <linux/fs.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ZERO_FILL_STEP ((size_t)1 << 20)
+
+struct file {
+    struct io io;
+    struct io_file_options options;
+    int fd;
+    int claim_fd; /* keeps mounts and other exclusive users off a device; else -1 */
+
+    pthread_mutex_t sync_lock;
+    _Atomic uint64_t syncs_begun;
+    int sync_error;
+
+    pthread_mutex_t growth_lock;
+    atomic_bool lacks_fallocate;
+};
+
+static struct file *file_of(struct io *io)
+{
+    return (struct file *)io;
+}
+
+/*
+ * The ring wins where it has several requests in flight for one system call. It loses with a
+ * single span, and with buffered writes, which ext4 hands one at a time to a kernel worker.
+ */
+static bool ring_wins(const struct file *file, const struct io_batch *batch,
+                      enum io_direction direction)
+{
+    return file->options.engine == IO_ENGINE_URING && batch->count > 1 &&
+           (direction == IO_READ || file->options.direct);
+}
+
+static int transfer(struct file *file, enum io_direction direction, const struct io_run *runs,
+                    size_t count)
+{
+    int error = 0;
+    for (size_t done = 0; done < count && !error;) {
+        struct io_batch batch;
+        done += io_batch_gather(&batch, runs + done, count - done);
+        if (ring_wins(file, &batch, direction))
+            error = io_ring_transfer(&batch, file->fd, direction, file->options.notice);
+        if (!error)
+            error = io_batch_finish(&batch, file->fd, direction);
+    }
+    return error;
+}
+
+static int file_read(struct io *io, const struct io_run *runs, size_t count)
+{
+    return transfer(file_of(io), IO_READ, runs, count);
+}
+
+static int file_write(struct io *io, const struct io_run *runs, size_t count)
+{
+    struct file *file = file_of(io);
+    return file->options.read_only ? -EROFS : transfer(file, IO_WRITE, runs, count);
+}
+
+/*
+ * The kernel reports a failed writeback to one caller, once, and then counts the pages as clean.
+ * So syncs take turns and the error is kept. A caller that had to wait is covered by any sync that
+ * began after it arrived.
+ */
+static int file_sync(struct io *io)
+{
+    struct file *file = file_of(io);
+    uint64_t begun_on_arrival = file->syncs_begun;
+
+    pthread_mutex_lock(&file->sync_lock);
+    if (!file->sync_error && file->syncs_begun == begun_on_arrival) {
+        file->syncs_begun++;
+        if (TEMP_FAILURE_RETRY(fdatasync(file->fd)) < 0)
+            file->sync_error = -errno;
+    }
+    int error = file->sync_error;
+    pthread_mutex_unlock(&file->sync_lock);
+    return error;
+}
+
+static int file_size(struct io *io, uint64_t *bytes)
+{
+    struct file *file = file_of(io);
+    if (io->fixed_size)
+        return ioctl(file->fd, BLKGETSIZE64, bytes) < 0 ? -errno : 0;
+
+    struct stat status;
+    if (fstat(file->fd, &status) < 0)
+        return -errno;
+    *bytes = (uint64_t)status.st_size;
+    return 0;
+}
+
+static int write_zeros(struct io *io, uint64_t offset, uint64_t end)
+{
+    void *zeros = aligned_alloc(IO_ALIGNMENT, ZERO_FILL_STEP);
+    if (!zeros)
+        return -ENOMEM;
+    memset(zeros, 0, ZERO_FILL_STEP);
+
+    int error = 0;
+    for (; offset < end && !error; offset += ZERO_FILL_STEP) {
+        size_t length = end - offset < ZERO_FILL_STEP ? end - offset : ZERO_FILL_STEP;
+        error = io_write(io, offset, zeros, length);
+    }
+    free(zeros);
+    return error;
+}
+
+/*
+ * Without fallocate, only writing claims space. Unlike posix_fallocate, this never writes inside
+ * the file, where it could undo another thread's write.
+ */
+static int grow_by_writing(struct file *file, uint64_t offset, uint64_t end)
+{
+    uint64_t size = 0;
+    pthread_mutex_lock(&file->growth_lock);
+    int error = file_size(&file->io, &size);
+    size = (size + IO_ALIGNMENT - 1) / IO_ALIGNMENT * IO_ALIGNMENT;
+    if (!error && end > size)
+        error = write_zeros(&file->io, offset > size ? offset : size, end);
+    pthread_mutex_unlock(&file->growth_lock);
+    return error;
+}
+
+static int check_device_room(struct io *io, uint64_t offset, uint64_t length)
+{
+    uint64_t size = 0;
+    int error = file_size(io, &size);
+    if (error)
+        return error;
+    return offset > size || length > size - offset ? -ENOSPC : 0;
+}
+
+static int file_allocate(struct io *io, uint64_t offset, uint64_t length)
+{
+    struct file *file = file_of(io);
+    if (file->options.read_only)
+        return -EROFS;
+    if (length == 0)
+        return 0;
+    if (io->fixed_size)
+        return check_device_room(io, offset, length);
+
+    if (!file->lacks_fallocate) {
+        if (TEMP_FAILURE_RETRY(fallocate(file->fd, 0, (off_t)offset, (off_t)length)) == 0)
+            return 0;
+        if (errno != EOPNOTSUPP && errno != ENOSYS)
+            return -errno;
+        file->lacks_fallocate = true;
+    }
+    return grow_by_writing(file, offset, offset + length);
+}
+
+static int file_punch(struct io *io, uint64_t offset, uint64_t length)
+{
+    struct file *file = file_of(io);
+    if (file->options.read_only)
+        return -EROFS;
+    /* Without fallocate, a hole could not be claimed again. */
+    if (length == 0 || file->lacks_fallocate)
+        return 0;
+
+    uint64_t range[2] = {offset, length};
+    int result = io->fixed_size ? ioctl(file->fd, BLKDISCARD, range)
+                                : fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                            (off_t)offset, (off_t)length);
+    return result == 0 || errno == EOPNOTSUPP || errno == ENOSYS || errno == EINTR ? 0 : -errno;
+}
+
+static void file_close(struct io *io)
+{
+    struct file *file = file_of(io);
+    /* The claim goes first, so that whoever gets the lock next finds the device free. */
+    if (file->claim_fd >= 0)
+        close(file->claim_fd);
+    if (file->fd >= 0)
+        close(file->fd);
+    pthread_mutex_destroy(&file->sync_lock);
+    pthread_mutex_destroy(&file->growth_lock);
+    free(file);
+}
+
+static const struct io_ops file_ops = {
+    .read = file_read,
+    .write = file_write,
+    .sync = file_sync,
+    .allocate = file_allocate,
+    .punch = file_punch,
+    .size = file_size,
+    .close = file_close,
+};
+
+/* O_NONBLOCK keeps a FIFO from hanging the open; set_mode clears it. */
+static int open_path(struct file *file, const char *path, bool *created)
+{
+    int flags = (file->options.read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    file->fd = open(path, flags);
+    if (file->fd < 0 && errno == ENOENT && file->options.create) {
+        file->fd = open(path, flags | O_CREAT | O_EXCL, 0600);
+        *created = file->fd >= 0;
+        if (file->fd < 0 && errno == EEXIST)
+            file->fd = open(path, flags);
+    }
+    if (file->fd < 0)
+        return errno == EISDIR || errno == ENXIO ? -ENOTBLK : -errno;
+
+    struct stat status;
+    if (fstat(file->fd, &status) < 0)
+        return -errno;
+    file->io.fixed_size = S_ISBLK(status.st_mode);
+    return S_ISREG(status.st_mode) || S_ISBLK(status.st_mode) ? 0 : -ENOTBLK;
+}
+
+/*
+ * An open-file lock on the first byte alone, which leaves the other bytes for other uses. flock
+ * would not: NFS widens it to the whole file, and udev takes it on a device after every change.
+ */
+static int take_lock(const struct file *file)
+{
+    struct flock lock = {.l_type = file->options.read_only ? F_RDLCK : F_WRLCK, .l_len = 1};
+    if (fcntl(file->fd, F_OFD_SETLK, &lock) == 0)
+        return 0;
+    return errno == EACCES ? -EWOULDBLOCK : -errno;
+}
+
+/* After the lock, so that a device held by a server reads as locked and not as mounted. */
+static int claim_device(struct file *file, const char *path)
+{
+    if (!file->io.fixed_size || file->options.read_only)
+        return 0;
+    file->claim_fd = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
+    return file->claim_fd < 0 ? -errno : 0;
+}
+
+static bool allows_direct_pages(int fd)
+{
+#ifdef STATX_DIOALIGN
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+        (status.stx_mask & STATX_DIOALIGN))
+        return status.stx_dio_offset_align != 0 && status.stx_dio_offset_align <= IO_ALIGNMENT &&
+               status.stx_dio_mem_align <= IO_ALIGNMENT;
+#endif
+    (void)fd;
+    return true;
+}
+
+static int set_mode(const struct file *file)
+{
+    int flags = file->options.direct ? O_DIRECT : 0;
+    if (fcntl(file->fd, F_SETFL, flags) < 0)
+        return errno == EINVAL ? -EOPNOTSUPP : -errno;
+    if (file->options.direct && !allows_direct_pages(file->fd))
+        return -EOPNOTSUPP;
+    /* Else each read that follows a write dirties the inode. Only the file's owner may ask. */
+    (void)fcntl(file->fd, F_SETFL, flags | O_NOATIME);
+    return 0;
+}
+
+/* A new file outlives a power cut only once the directory that names it has been synced. */
+static int sync_name(const struct file *file, const char *path)
+{
+    char *copy = strdup(path);
+    if (!copy)
+        return -ENOMEM;
+    int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    free(copy);
+    if (directory < 0)
+        return syncfs(file->fd) < 0 ? -errno : 0;
+    int error = fsync(directory) < 0 && errno != EINVAL ? -errno : 0;
+    close(directory);
+    return error;
+}
+
+static int open_locked(struct file *file, const char *path)
+{
+    bool created = false;
+    int error = open_path(file, path, &created);
+    if (!error)
+        error = take_lock(file);
+    if (!error)
+        error = claim_device(file, path);
+    if (!error)
+        error = set_mode(file);
+    if (!error && created)
+        error = sync_name(file, path);
+    /* If another process locked the new file first, it is theirs now. */
+    if (error && error != -EWOULDBLOCK && created)
+        (void)unlink(path);
+    return error;
+}
+
+int io_file_open(const char *path, const struct io_file_options *options, struct io **io)
+{
+    struct file *file = malloc(sizeof *file);
+    if (!file)
+        return -ENOMEM;
+    *file = (struct file){.io.ops = &file_ops, .options = *options, .fd = -1, .claim_fd = -1};
+    pthread_mutex_init(&file->sync_lock, NULL);
+    pthread_mutex_init(&file->growth_lock, NULL);
+
+    int error = open_locked(file, path);
+    if (error) {
+        file_close(&file->io);
+        return error;
+    }
+    if (options->engine == IO_ENGINE_URING)
+        io_ring_probe(options->notice);
+    *io = &file->io;
+    return 0;
+}
