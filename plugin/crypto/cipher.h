@@ -29,4 +29,8 @@ const struct cipher *cipher_default(void);             /* the best for this mach
 bool cipher_available(const struct cipher *cipher);
 bool cipher_accelerated(const struct cipher *cipher);
 
+/* In FIPS mode every AES cipher stays available, so that data can be read, but few are approved. */
+bool crypto_fips_mode(void);
+bool cipher_fips_approved(const struct cipher *cipher);
+
 #endif

@@ -20,4 +20,10 @@ bool secret_relock(void);
  */
 void secret_wipe_traces(void);
 
+/* The same, only as deep as a hash or a key schedule reaches: cheap enough for every block. */
+void secret_wipe_shallow_traces(void);
+
+/* Compares in constant time. */
+bool secret_equal(const void *a, const void *b, size_t length);
+
 #endif

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "crypto/recipe.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <gcrypt.h>
+#include <limits.h>
+#include <pthread.h>
+#include <string.h>
+#include <strings.h>
+
+#define GCRYPT_VERSION_NEEDED "1.10.0"
+#define NAME_BYTES 32
+
+enum feature {
+    HW_AES = 1 << 0,
+    HW_AESNI = 1 << 1, /* Camellia and SM4 borrow its S-box */
+    HW_VECTOR = 1 << 2,
+    HW_AVX2 = 1 << 3,
+};
+
+/* As libgcrypt names them, so that /etc/gcrypt/hwf.deny is respected. */
+static const struct {
+    const char *name;
+    unsigned features;
+} hardware_names[] = {
+    {":intel-aesni:", HW_AES | HW_AESNI},
+    {":arm-aes:", HW_AES},
+    {":ppc-vcrypto:", HW_AES | HW_VECTOR},
+    {":s390x-msa:", HW_AES},
+    {":intel-ssse3:", HW_VECTOR},
+    {":arm-neon:", HW_VECTOR},
+    {":s390x-vx:", HW_VECTOR},
+    {":intel-avx2:", HW_AVX2},
+};
+
+#define AEAD(algorithm, mode) CONSTRUCTION_AEAD, GCRY_CIPHER_##algorithm, GCRY_CIPHER_MODE_##mode
+#define WITH_MAC(algorithm, mode)                                                                  \
+    CONSTRUCTION_ENCRYPT_THEN_MAC, GCRY_CIPHER_##algorithm, GCRY_CIPHER_MODE_##mode
+#define GMAC CONSTRUCTION_AUTHENTICATE_ONLY, GCRY_CIPHER_AES256, GCRY_CIPHER_MODE_GCM
+
+/* In the order of their ids. */
+/* clang-format off */
+static const struct recipe recipes[] = {
+    {{CIPHER_AES_256_OCB, "aes-256-ocb", 256, NULL}, AEAD(AES256, OCB), 32, HW_AES},
+    {{CIPHER_AES_256_GCM, "aes-256-gcm", 256, NULL}, AEAD(AES256, GCM), 32, HW_AES},
+    {{CIPHER_CHACHA20_POLY1305, "chacha20-poly1305", 256, NULL},
+     AEAD(CHACHA20, POLY1305), 32, HW_VECTOR},
+    {{CIPHER_AES_128_OCB, "aes-128-ocb", 128, NULL}, AEAD(AES128, OCB), 16, HW_AES},
+    {{CIPHER_AES_128_GCM, "aes-128-gcm", 128, NULL}, AEAD(AES128, GCM), 16, HW_AES},
+    {{CIPHER_AES_256_GCM_SIV, "aes-256-gcm-siv", 256, NULL}, AEAD(AES256, GCM_SIV), 32, HW_AES},
+    {{CIPHER_AES_256_XTS, "aes-256-xts", 256, NULL}, WITH_MAC(AES256, XTS), 64, HW_AES},
+    {{CIPHER_CAMELLIA_256_OCB, "camellia-256-ocb", 256, NULL},
+     AEAD(CAMELLIA256, OCB), 32, HW_AESNI},
+    {{CIPHER_SERPENT_256_OCB, "serpent-256-ocb", 256, NULL}, AEAD(SERPENT256, OCB), 32, HW_AVX2},
+    {{CIPHER_TWOFISH_256_OCB, "twofish-256-ocb", 256, NULL}, AEAD(TWOFISH, OCB), 32, HW_AVX2},
+    {{CIPHER_SM4_OCB, "sm4-ocb", 128, NULL}, AEAD(SM4, OCB), 16, HW_AESNI},
+    {{CIPHER_NONE, "none", 0, "data is authenticated but not encrypted"}, GMAC, 32, HW_AES},
+    {{CIPHER_3DES, "3des", 112, "3DES is withdrawn and has 64-bit blocks"},
+     WITH_MAC(3DES, CTR), 24, 0},
+    {{CIPHER_DES, "des", 56, "a 56-bit DES key can be found by brute force"},
+     WITH_MAC(DES, CTR), 8, 0},
+    {{CIPHER_BLOWFISH, "blowfish", 128, "Blowfish is obsolete and has 64-bit blocks"},
+     WITH_MAC(BLOWFISH, CTR), 16, 0},
+    {{CIPHER_RC4, "rc4", 128, "the biases of RC4 reveal plaintext"},
+     WITH_MAC(ARCFOUR, STREAM), 16, 0},
+};
+/* clang-format on */
+
+_Static_assert(sizeof recipes / sizeof *recipes == CIPHER_ID_END - 1, "a recipe for every id");
+
+static int start_result;
+static unsigned hardware;
+
+static unsigned detect_hardware(void)
+{
+    unsigned features = 0;
+    char *list = gcry_get_config(0, "hwflist");
+    for (size_t i = 0; list && i < sizeof hardware_names / sizeof *hardware_names; i++)
+        if (strstr(list, hardware_names[i].name))
+            features |= hardware_names[i].features;
+    gcry_free(list);
+    return features;
+}
+
+static void start_library(void)
+{
+    bool started_by_another = gcry_control(GCRYCTL_INITIALIZATION_FINISHED_P);
+    if (!gcry_check_version(GCRYPT_VERSION_NEEDED)) {
+        start_result = -ELIBBAD;
+        return;
+    }
+    if (!started_by_another) {
+        /* Its pool is too small for a handle per thread, and is not locked again after a fork. */
+        gcry_control(GCRYCTL_DISABLE_SECMEM_WARN);
+        gcry_control(GCRYCTL_DISABLE_SECMEM, 0);
+        gcry_control(GCRYCTL_INITIALIZATION_FINISHED, 0);
+    }
+    hardware = detect_hardware();
+}
+
+int crypto_init(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    return start_result;
+}
+
+bool crypto_fips_mode(void)
+{
+    return gcry_fips_mode_active();
+}
+
+size_t cipher_count(void)
+{
+    return sizeof recipes / sizeof *recipes;
+}
+
+const struct cipher *cipher_at(size_t index)
+{
+    return index < cipher_count() ? &recipes[index].cipher : NULL;
+}
+
+const struct recipe *recipe_by_id(unsigned id)
+{
+    return id >= 1 && id <= cipher_count() ? &recipes[id - 1] : NULL;
+}
+
+const struct cipher *cipher_by_id(unsigned id)
+{
+    return id >= 1 ? cipher_at(id - 1) : NULL;
+}
+
+const struct cipher *cipher_by_name(const char *name)
+{
+    for (size_t i = 0; i < cipher_count(); i++)
+        if (strcasecmp(name, recipes[i].cipher.name) == 0)
+            return &recipes[i].cipher;
+    return NULL;
+}
+
+const struct cipher *cipher_default(void)
+{
+    if (crypto_fips_mode())
+        return cipher_by_id(CIPHER_AES_256_GCM);
+    return cipher_by_id(hardware & HW_AES ? CIPHER_AES_256_OCB : CIPHER_CHACHA20_POLY1305);
+}
+
+bool cipher_available(const struct cipher *cipher)
+{
+    return gcry_cipher_test_algo(recipe_by_id(cipher->id)->algorithm) == 0;
+}
+
+bool cipher_accelerated(const struct cipher *cipher)
+{
+    return (recipe_by_id(cipher->id)->helped_by & hardware) != 0;
+}
+
+bool cipher_fips_approved(const struct cipher *cipher)
+{
+    return cipher->id == CIPHER_AES_256_GCM || cipher->id == CIPHER_AES_128_GCM ||
+           cipher->id == CIPHER_AES_256_XTS;
+}
+
+/* Keeps letters and digits only, so that "AES256_GCM" reads as "aes-256-gcm" does. */
+static void simplify(const char *name, char out[NAME_BYTES])
+{
+    size_t length = 0;
+    for (; *name && length < NAME_BYTES - 1; name++)
+        if (isalnum((unsigned char)*name))
+            out[length++] = (char)tolower((unsigned char)*name);
+    out[length] = '\0';
+}
+
+static unsigned least(unsigned a, unsigned b)
+{
+    return a < b ? a : b;
+}
+
+/* Levenshtein's distance between two simplified names. */
+static unsigned edit_distance(const char *from, const char *to)
+{
+    unsigned row[NAME_BYTES];
+    size_t length = strlen(to);
+    for (unsigned j = 0; j < NAME_BYTES; j++)
+        row[j] = j;
+    for (; *from; from++) {
+        unsigned diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            unsigned replaced = diagonal + (*from != to[j - 1]);
+            diagonal = row[j];
+            row[j] = least(replaced, least(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static unsigned unlikeness(const char *wanted, const struct cipher *cipher)
+{
+    char name[NAME_BYTES];
+    simplify(cipher->name, name);
+    if (strcmp(name, wanted) == 0)
+        return 0;
+    if (strstr(name, wanted))
+        return 1;
+    unsigned distance = strncmp(wanted, name, strlen(name)) == 0 ? 1 : edit_distance(wanted, name);
+
+    /* Short names are near to anything, and nobody should be steered to a weak cipher. */
+    if (cipher->weakness && distance > 1 + strlen(name) / 4)
+        return UINT_MAX;
+    return 1 + distance;
+}
+
+const struct cipher *cipher_nearest(const char *name)
+{
+    char wanted[NAME_BYTES];
+    simplify(name, wanted);
+
+    const struct cipher *nearest = cipher_default();
+    for (size_t i = 0; i < cipher_count(); i++)
+        if (unlikeness(wanted, cipher_at(i)) < unlikeness(wanted, nearest))
+            nearest = cipher_at(i);
+    return nearest;
+}
