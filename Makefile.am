@@ -6,7 +6,7 @@ ACLOCAL_AMFLAGS = -I build-aux/autotools
 # No target has compiler flags of its own, so every source is compiled exactly once.
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/plugin -I$(top_srcdir) \
 	$(NBDKIT_CFLAGS) $(GCRYPT_CFLAGS) $(URING_CFLAGS) $(LZ4_CFLAGS) $(JANSSON_CFLAGS) \
-	$(LIBNBD_CFLAGS) $(INIH_CFLAGS) $(UTF8PROC_CFLAGS)
+	$(LIBNBD_CFLAGS) $(INIH_CFLAGS) $(UTF8PROC_CFLAGS) $(FUSE_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fstack-protector-strong \
 	-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes \
 	$(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
@@ -15,9 +15,9 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 # libredoubt is the folders of plugin/; libadmin is admin/ and snapshotter/ without main().
 noinst_LTLIBRARIES = libredoubt.la libadmin.la nbdkit-redoubt-plugin.la
 libredoubt_la_SOURCES =
-libredoubt_la_LIBADD = $(GCRYPT_LIBS) $(URING_LIBS) $(LZ4_LIBS) $(JANSSON_LIBS)
+libredoubt_la_LIBADD = $(GCRYPT_LIBS) $(URING_LIBS) $(LZ4_LIBS) $(JANSSON_LIBS) $(UTF8PROC_LIBS)
 libadmin_la_SOURCES =
-libadmin_la_LIBADD = $(LIBNBD_LIBS) $(INIH_LIBS) $(UTF8PROC_LIBS)
+libadmin_la_LIBADD = $(LIBNBD_LIBS) $(INIH_LIBS) $(FUSE_LIBS)
 
 # libtool cannot install to a path with a space, so install-plugin does; -rpath only asks for a
 # shared object. Threads keep destructors that point into it, hence nodelete.

@@ -29,6 +29,7 @@ REDOUBT_LIBRARY([JANSSON], [jansson >= 2.14], [libjansson-dev])
 REDOUBT_LIBRARY([LIBNBD], [libnbd >= 1.14], [libnbd-dev])
 REDOUBT_LIBRARY([INIH], [inih], [libinih-dev])
 REDOUBT_LIBRARY([UTF8PROC], [libutf8proc], [libutf8proc-dev])
+REDOUBT_LIBRARY([FUSE], [fuse3], [libfuse3-dev])
 AC_SEARCH_LIBS([log2], [m], [], [AC_MSG_ERROR([the C maths library is missing])])
 
 # Debian's Python modules belong to the system's interpreter, whatever comes first in PATH.
