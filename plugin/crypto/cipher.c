@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <gcrypt.h>
-#include <limits.h>
 #include <pthread.h>
 #include <string.h>
 #include <strings.h>
@@ -71,6 +70,7 @@ _Static_assert(sizeof recipes / sizeof *recipes == CIPHER_ID_END - 1, "a recipe 
 
 static int start_result;
 static unsigned hardware;
+static bool gcm_encrypts;
 
 static unsigned detect_hardware(void)
 {
@@ -81,6 +81,20 @@ static unsigned detect_hardware(void)
             features |= hardware_names[i].features;
     gcry_free(list);
     return features;
+}
+
+/* In FIPS mode libgcrypt 1.10.1 decrypts GCM, but will not encrypt under a caller's nonce. */
+static bool probe_gcm(void)
+{
+    uint8_t block[16] = {0};
+    gcry_cipher_hd_t handle;
+    if (gcry_cipher_open(&handle, GCRY_CIPHER_AES128, GCRY_CIPHER_MODE_GCM, 0) != 0)
+        return false;
+    bool encrypts = gcry_cipher_setkey(handle, block, sizeof block) == 0 &&
+                    gcry_cipher_setiv(handle, block, 12) == 0 &&
+                    gcry_cipher_encrypt(handle, block, sizeof block, NULL, 0) == 0;
+    gcry_cipher_close(handle);
+    return encrypts;
 }
 
 static void start_library(void)
@@ -97,6 +111,7 @@ static void start_library(void)
         gcry_control(GCRYCTL_INITIALIZATION_FINISHED, 0);
     }
     hardware = detect_hardware();
+    gcm_encrypts = probe_gcm();
 }
 
 int crypto_init(void)
@@ -142,13 +157,15 @@ const struct cipher *cipher_by_name(const char *name)
 const struct cipher *cipher_default(void)
 {
     if (crypto_fips_mode())
-        return cipher_by_id(CIPHER_AES_256_GCM);
+        return cipher_by_id(gcm_encrypts ? CIPHER_AES_256_GCM : CIPHER_AES_256_XTS);
     return cipher_by_id(hardware & HW_AES ? CIPHER_AES_256_OCB : CIPHER_CHACHA20_POLY1305);
 }
 
 bool cipher_available(const struct cipher *cipher)
 {
-    return gcry_cipher_test_algo(recipe_by_id(cipher->id)->algorithm) == 0;
+    const struct recipe *recipe = recipe_by_id(cipher->id);
+    return gcry_cipher_test_algo(recipe->algorithm) == 0 &&
+           (recipe->mode != GCRY_CIPHER_MODE_GCM || gcm_encrypts);
 }
 
 bool cipher_accelerated(const struct cipher *cipher)
@@ -172,53 +189,29 @@ static void simplify(const char *name, char out[NAME_BYTES])
     out[length] = '\0';
 }
 
-static unsigned least(unsigned a, unsigned b)
+/* The share of letter pairs that two names have in common, in percent (Dice's coefficient). */
+static size_t likeness(const char *typed, const struct cipher *cipher)
 {
-    return a < b ? a : b;
-}
-
-/* Levenshtein's distance between two simplified names. */
-static unsigned edit_distance(const char *from, const char *to)
-{
-    unsigned row[NAME_BYTES];
-    size_t length = strlen(to);
-    for (unsigned j = 0; j < NAME_BYTES; j++)
-        row[j] = j;
-    for (; *from; from++) {
-        unsigned diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            unsigned replaced = diagonal + (*from != to[j - 1]);
-            diagonal = row[j];
-            row[j] = least(replaced, least(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
-static unsigned unlikeness(const char *wanted, const struct cipher *cipher)
-{
+    char wanted[NAME_BYTES];
     char name[NAME_BYTES];
+    simplify(typed, wanted);
     simplify(cipher->name, name);
-    if (strcmp(name, wanted) == 0)
-        return 0;
-    if (strstr(name, wanted))
-        return 1;
-    unsigned distance = strncmp(wanted, name, strlen(name)) == 0 ? 1 : edit_distance(wanted, name);
 
-    /* Short names are near to anything, and nobody should be steered to a weak cipher. */
-    if (cipher->weakness && distance > 1 + strlen(name) / 4)
-        return UINT_MAX;
-    return 1 + distance;
+    size_t pairs = 0;
+    size_t shared = 0;
+    for (size_t i = 0; wanted[i] && wanted[i + 1]; i++, pairs++)
+        shared += memmem(name, strlen(name), wanted + i, 2) != NULL;
+    size_t percent = 200 * shared / (pairs + strlen(name) - 1);
+
+    /* "aes" is half of "des", and nobody should be steered to a weak cipher. */
+    return cipher->weakness && percent <= 50 ? 0 : percent;
 }
 
 const struct cipher *cipher_nearest(const char *name)
 {
-    char wanted[NAME_BYTES];
-    simplify(name, wanted);
-
     const struct cipher *nearest = cipher_default();
     for (size_t i = 0; i < cipher_count(); i++)
-        if (unlikeness(wanted, cipher_at(i)) < unlikeness(wanted, nearest))
+        if (likeness(name, cipher_at(i)) > likeness(name, nearest))
             nearest = cipher_at(i);
     return nearest;
 }

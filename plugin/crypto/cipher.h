@@ -26,10 +26,12 @@ const struct cipher *cipher_by_id(unsigned id);        /* NULL if unknown */
 const struct cipher *cipher_by_name(const char *name); /* in any letter case; NULL if unknown */
 const struct cipher *cipher_nearest(const char *name); /* to suggest for a typo; never NULL */
 const struct cipher *cipher_default(void);             /* the best for this machine */
+
+/* Whether it can seal blocks here. In FIPS mode, GCM may open blocks although it cannot. */
 bool cipher_available(const struct cipher *cipher);
 bool cipher_accelerated(const struct cipher *cipher);
 
-/* In FIPS mode every AES cipher stays available, so that data can be read, but few are approved. */
+/* FIPS mode rules out all but AES, and leaves modes available that it does not approve. */
 bool crypto_fips_mode(void);
 bool cipher_fips_approved(const struct cipher *cipher);
 

@@ -47,6 +47,14 @@ struct attempt {
     uint8_t master[MASTER_KEY_BYTES];
 };
 
+/* The one AEAD that libgcrypt both approves and runs in FIPS mode. */
+static const struct recipe wrapping_recipe = {
+    .construction = CONSTRUCTION_AEAD,
+    .algorithm = GCRY_CIPHER_AES256,
+    .mode = GCRY_CIPHER_MODE_CCM,
+    .key_bytes = KDF_KEY_BYTES,
+};
+
 /* Nobody guesses 256 random bits, and a recovery key has to work on whatever machine is left. */
 static const struct kdf_cost recovery_cost = {.memory_kib = 1024, .passes = 1, .lanes = 1};
 
@@ -144,14 +152,14 @@ static int crypt_slot(struct attempt *attempt, enum direction direction, struct 
         .length = MASTER_KEY_BYTES,
     };
 
-    struct primitive gcm;
-    error = primitive_open(&gcm, recipe_by_id(CIPHER_AES_256_GCM));
+    struct primitive wrapper;
+    error = primitive_open(&wrapper, &wrapping_recipe);
     if (!error)
-        error = primitive_set_key(&gcm, attempt->wrapping_key);
+        error = primitive_set_key(&wrapper, attempt->wrapping_key);
     if (!error)
-        error = wrapping ? primitive_seal(&gcm, &message, slot->tag)
-                         : primitive_unseal(&gcm, &message, slot->tag);
-    primitive_close(&gcm);
+        error = wrapping ? primitive_seal(&wrapper, &message, slot->tag)
+                         : primitive_unseal(&wrapper, &message, slot->tag);
+    primitive_close(&wrapper);
     return error;
 }
 

@@ -16,6 +16,7 @@ static int to_errno(gcry_error_t error)
     case GPG_ERR_CIPHER_ALGO:
     case GPG_ERR_INV_CIPHER_MODE:
     case GPG_ERR_NOT_SUPPORTED:
+    case GPG_ERR_INV_STATE: /* how FIPS mode refuses to encrypt with GCM */
         return -ENOTSUP;
     default:
         return -EIO;
@@ -62,6 +63,10 @@ static gcry_error_t begin_message(struct primitive *primitive, const struct mess
     gcry_error_t error = is_siv(primitive) ? gcry_cipher_reset(handle) : 0;
     if (!error)
         error = gcry_cipher_setiv(handle, message->nonce, PRIMITIVE_NONCE_BYTES);
+    if (!error && primitive->recipe->mode == GCRY_CIPHER_MODE_CCM) {
+        uint64_t lengths[] = {message->length, message->associated_length, PRIMITIVE_TAG_BYTES};
+        error = gcry_cipher_ctl(handle, GCRYCTL_SET_CCM_LENGTHS, lengths, sizeof lengths);
+    }
     if (!error)
         error = gcry_cipher_authenticate(handle, message->associated, message->associated_length);
     return error;

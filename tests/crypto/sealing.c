@@ -191,6 +191,23 @@ static void test_format_is_stable(struct sealer *sealer)
     tap_is(hash_checksum(tags, sizeof tags), 3460142584, "the first sixteen ciphers seal as ever");
 }
 
+static void test_names(void)
+{
+    static const char *const typos[][2] = {
+        {"AES256_GCM", "aes-256-gcm"},   {"aes-256-obc", "aes-256-ocb"},
+        {"chacha", "chacha20-poly1305"}, {"aes-xts-plain64", "aes-256-xts"},
+        {"gcm-siv", "aes-256-gcm-siv"},  {"twofish", "twofish-256-ocb"},
+        {"camelia", "camellia-256-ocb"}, {"blowfsh", "blowfish"},
+    };
+    tap_ok(cipher_by_name("AES-256-Ocb") == cipher_by_id(1), "the case of a name does not matter");
+    for (size_t i = 0; i < sizeof typos / sizeof *typos; i++)
+        tap_ok(cipher_nearest(typos[i][0]) == cipher_by_name(typos[i][1]), "%s suggests %s",
+               typos[i][0], typos[i][1]);
+    tap_ok(!cipher_nearest("aes")->weakness && !cipher_nearest("rot13")->weakness &&
+               !cipher_nearest("")->weakness,
+           "a stray name never suggests a weak cipher");
+}
+
 int main(void)
 {
     for (size_t i = 0; i < sizeof plain; i++)
@@ -212,6 +229,7 @@ int main(void)
     test_nonce_counting();
     test_mac_labels(other_keyring);
     test_threads();
+    test_names();
     test_format_is_stable(sealer);
 
     sealer_free(other);
