@@ -52,6 +52,7 @@ AS_CASE([$with_sanitizer],
 AC_SUBST([SANITIZER], [$with_sanitizer])
 AC_SUBST([SANITIZER_CFLAGS])
 AC_SUBST([SANITIZER_RUNTIME])
+AM_CONDITIONAL([ADDRESS_SANITIZER], [test "$with_sanitizer" = address])
 
 # The command finds its plugin from its own location, so an installed tree can be moved.
 AS_IF([test "$prefix" = NONE], [full_prefix=$ac_default_prefix], [full_prefix=$prefix])
