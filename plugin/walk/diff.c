@@ -32,6 +32,8 @@ static int load(struct diff *diff)
         return 0;
     if (diff->block < diff->loaded_end)
         return 1;
+    if (!progress_report(diff->progress, diff->block * BLOCK_BYTES, diff->size))
+        return -EINTR;
 
     uint64_t next = diff->block;
     int found = volume_next_difference(diff->volume, diff->old, diff->new, &next, &diff->pair);
@@ -70,6 +72,8 @@ int diff_next(struct diff *diff, struct changed_extent *extent)
             return 1;
         diff->block = diff->unreadable ? diff->loaded_end : diff->block + 1;
         extent->length = min_u64(diff->block * BLOCK_BYTES, diff->size) - extent->offset;
+        if (change != CHANGE_NONE && diff->longest > 0 && extent->length >= diff->longest)
+            return 1;
     }
     return more < 0 ? more : extent->change != CHANGE_NONE;
 }

@@ -8,6 +8,7 @@
 #define REDOUBT_WALK_DIFF_H
 
 #include "store/transfer.h"
+#include "walk/progress.h"
 
 enum change {
     CHANGE_NONE,
@@ -23,8 +24,11 @@ struct changed_extent {
     enum change change;
 };
 
-/* The fields are diff.c's own. */
 struct diff {
+    /* The caller may set these after diff_begin. */
+    const struct progress *progress; /* told how far into the volume the walk has come */
+    uint64_t longest;                /* extents are cut at this many bytes, unless it is 0 */
+
     struct volume *volume;
     struct version_id old, new;
     uint64_t size;

@@ -20,7 +20,7 @@ struct space_held {
     bool estimated;         /* from a sample, as there was too much to count quickly */
 };
 
-/* Lists the catalog and reads a few thousand map nodes at most, whatever the volume's size. */
+/* Lists the catalog and reads about 8,000 map nodes at most, whatever the volume's size. */
 int space_held(struct volume *volume, struct space_held *held, struct problem *problem);
 
 /* What a head shares with snapshots, and so the new space that rewriting all of it would take. */

@@ -39,22 +39,16 @@ static int unfinished(const struct verification *job, int error, struct problem 
 static int verify_extent(struct verification *job, const struct changed_extent *extent,
                          struct problem *problem)
 {
-    if (extent->change == CHANGE_UNREADABLE)
+    int error = -EIO;
+    if (extent->change != CHANGE_UNREADABLE)
+        error =
+            volume_read(job->volume, job->snapshot.id, job->plain, extent->length, extent->offset);
+    if (error == -EIO)
         return damaged(job, extent->offset, extent->length, problem);
-
-    const uint64_t end = extent->offset + extent->length;
-    for (uint64_t offset = extent->offset; offset < end; offset += READ_BYTES) {
-        const uint64_t length = min_u64(READ_BYTES, end - offset);
-        int error = volume_read(job->volume, job->snapshot.id, job->plain, length, offset);
-        if (error == -EIO)
-            return damaged(job, offset, length, problem);
-        job->done_bytes += length;
-        if (!error && !progress_report(job->progress, job->done_bytes, job->snapshot.mapped_bytes))
-            error = -EINTR;
-        if (error)
-            return unfinished(job, error, problem);
-    }
-    return 0;
+    job->done_bytes += extent->length;
+    if (!error && !progress_report(job->progress, job->done_bytes, job->snapshot.mapped_bytes))
+        error = -EINTR;
+    return error ? unfinished(job, error, problem) : 0;
 }
 
 static int verify_blocks(struct verification *job, struct version_id snapshot,
@@ -65,6 +59,7 @@ static int verify_blocks(struct verification *job, struct version_id snapshot,
         error = diff_begin(&job->diff, job->volume, (struct version_id){0}, snapshot, 0);
     if (error)
         return unfinished(job, error, problem);
+    job->diff.longest = READ_BYTES;
 
     struct changed_extent extent;
     int more;
