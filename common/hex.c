@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "common/hex.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char DIGITS[] = "0123456789abcdef";
+
+json_t *hex_string(const void *bytes, size_t length)
+{
+    const uint8_t *in = bytes;
+    char *text = malloc(2 * length + 1);
+    if (!text)
+        return NULL;
+    for (size_t i = 0; i < length; i++) {
+        text[2 * i] = DIGITS[in[i] >> 4];
+        text[2 * i + 1] = DIGITS[in[i] & 15];
+    }
+    json_t *string = json_stringn_nocheck(text, 2 * length);
+    free(text);
+    return string;
+}
+
+bool hex_decode(const char *text, void *bytes, size_t length)
+{
+    uint8_t *out = bytes;
+    if (!text || strlen(text) != 2 * length)
+        return false;
+    for (size_t i = 0; i < length; i++) {
+        const char *high = strchr(DIGITS, text[2 * i]);
+        const char *low = strchr(DIGITS, text[2 * i + 1]);
+        if (!high || !low)
+            return false;
+        out[i] = (uint8_t)((high - DIGITS) << 4 | (low - DIGITS));
+    }
+    return true;
+}
