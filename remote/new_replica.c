@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "remote/new_replica.h"
+
+#include "control/location.h"
+#include "crypto/cipher.h"
+#include "store/bytes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define CAPACITY_STEP ((uint64_t)1 << 20)
+
+bool may_be_vacant(int error)
+{
+    return error == -ENOENT || error == -EMEDIUMTYPE || error == -ENODATA;
+}
+
+static uint64_t default_capacity(const char *path, uint64_t size)
+{
+    uint64_t capacity = volume_default_capacity(size);
+    struct statvfs filesystem;
+    if (statvfs(path, &filesystem) != 0 || filesystem.f_blocks == 0)
+        return capacity;
+    uint64_t room = (uint64_t)filesystem.f_bavail * filesystem.f_frsize / 10 * 9;
+    return min_u64(capacity, max_u64(room - room % CAPACITY_STEP, CAPACITY_STEP));
+}
+
+static int cannot_create(const char *path, int error, struct problem *problem)
+{
+    return problem_set(problem, error, "cannot create the replica %s: %s", path, error_text(error));
+}
+
+static int format(struct io *io, const char *path, const struct volume_spec *given,
+                  struct problem *problem)
+{
+    struct volume_spec spec = *given;
+    spec.replica = true;
+    spec.cipher = cipher_default()->id; /* unused until a promotion replaces it */
+    if (!spec.capacity && !io->fixed_size)
+        spec.capacity = default_capacity(path, spec.size);
+    return volume_create(io, &spec, NULL, problem);
+}
+
+static int sync_directory_of(const char *path)
+{
+    char copy[PATH_MAX];
+    (void)snprintf(copy, sizeof copy, "%s", path);
+    int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        return -errno;
+    int error = fsync(directory) == 0 || errno == EINVAL ? 0 : -errno;
+    close(directory);
+    return error;
+}
+
+static int publish(const char *draft, const char *path)
+{
+    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) != 0 &&
+        (errno != EINVAL || link(draft, path) != 0 || unlink(draft) != 0))
+        return -errno;
+    return sync_directory_of(path);
+}
+
+/* Under another name first: half a replica would be neither a volume nor a vacant place. */
+static int create_file(const char *path, const struct volume_spec *spec, struct problem *problem)
+{
+    char draft[PATH_MAX];
+    if (snprintf(draft, sizeof draft, "%s.redoubt-draft", path) >= (int)sizeof draft)
+        return cannot_create(path, -ENAMETOOLONG, problem);
+    struct stat status;
+    if (lstat(draft, &status) == 0 && !S_ISREG(status.st_mode))
+        return cannot_create(draft, -EEXIST, problem);
+    struct io *io;
+    int error = io_file_open(draft, &(struct io_file_options){.create = true}, &io);
+    if (error)
+        return cannot_create(path, error, problem);
+
+    if (truncate(draft, 0) != 0)
+        error = cannot_create(path, -errno, problem);
+    if (!error)
+        error = format(io, draft, spec, problem);
+    if (!error && (error = publish(draft, path)))
+        cannot_create(path, error, problem);
+    if (error)
+        (void)unlink(draft);
+    io->ops->close(io);
+    return error;
+}
+
+int new_replica(const char *path, const struct volume_spec *spec, struct problem *problem)
+{
+    if (!spec->size || spec->size > VOLUME_SIZE_MAX || spec->size % SECTOR_BYTES)
+        return problem_set(problem, -EINVAL, "the sender's volume has an impossible size");
+    struct io *io;
+    int error = open_backing(path, &(struct io_file_options){0}, &io, problem);
+    if (error == -ENOENT && strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0)
+        return problem_set(problem, error, "there is no device %s: is the disk attached?", path);
+    if (error == -ENOENT)
+        return create_file(path, spec, problem);
+    if (error)
+        return error;
+    error = format(io, path, spec, problem);
+    io->ops->close(io);
+    return error;
+}
