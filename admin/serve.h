@@ -28,6 +28,10 @@ char *serve_uri(const struct serve_plan *plan, const char *export_name);
 
 /* Those of these that return an int return an exit status, having printed why if it is not 0. */
 
+/* serve_socket.c. Picks the default Unix socket if need be, and clears a stale one away. */
+int serve_socket_prepare(struct serve_plan *plan);
+void serve_socket_remove(const struct serve_plan *plan);
+
 /* serve_network.c. Planning sets `network_uri`, or `unix_socket`, or neither for the default. */
 extern const struct command_option serve_network_options[];
 int serve_network_plan(struct invocation *invocation, struct serve_plan *plan);

@@ -5,6 +5,7 @@
 
 #include "admin/command.h"
 #include "control/client.h"
+#include "control/unlock.h"
 
 /*
  * Calls an operation on the volume that the first operand names, and drops `arguments`. Returns
@@ -16,11 +17,18 @@ int session_call(struct invocation *invocation, const char *operation, json_t *a
 int session_send(struct invocation *invocation, const struct control_request *request,
                  json_t **result);
 
-/* The handle behind those two, for a command that deals with errors itself. */
+/* session_call, then print_result. `arguments` straight from json_pack, which may have failed. */
+int session_report(struct invocation *invocation, const char *operation, json_t *arguments,
+                   void (*as_text)(const json_t *result));
+
+/* The handle behind those, for a command that deals with errors itself. */
 struct control *session_control(struct invocation *invocation);
 
 /* Options for control_new that behave the same way, for another volume or another role. */
 struct control_options session_options(struct invocation *invocation);
+
+/* Where the options and the environment say that the key is. It has no prompt. */
+struct key_source session_key_source(const struct invocation *invocation);
 
 /*
  * Lends the passphrase from --key-file, --key-command, $REDOUBT_KEY_FILE or, if `required`, a

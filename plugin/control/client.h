@@ -38,7 +38,7 @@ struct control_request {
     json_t *arguments; /* the call drops this reference; NULL for none */
     const struct passphrase *secrets[CALL_SECRETS_MAX];
     int stream; /* used only if the operation has NEEDS_STREAM; stays the caller's */
-    /* Borrows each emitted item. Without it they are gathered in the result's "items". */
+    /* Borrows each emitted item. Without it, any are gathered in the result's "items". */
     void (*item)(void *context, json_t *item);
     void *context;
 };

@@ -35,10 +35,17 @@ int served_close(struct served *served, struct problem *problem);
 /*
  * Cancels long jobs, waits for requests in flight, checkpoints, closes, wipes the old key, and
  * opens again with `keyring`, which it takes over even on failure. With NULL, a replica is opened
- * writable and any other volume read-only. If the new key fails, it is left open without one.
- * The calling thread must not have entered.
+ * writable and any other volume read-only. If the new key fails, one that was open stays so without
+ * one. The calling thread must not have entered.
  */
 int served_reopen(struct served *served, struct keyring *keyring, struct problem *problem);
+
+/* Derives the key from the volume's slots or, on a replica, from those of any of its snapshots. */
+int served_unlock(struct served *served, const struct passphrase *passphrase,
+                  struct keyring **keyring, struct problem *problem);
+
+/* Closes the volume for good and wipes the key, while other threads may still try to enter. */
+int served_shut(struct served *served, struct problem *problem);
 
 /* Keeps the volume open until served_leave, in the same thread. Does not nest. NULL if closed. */
 struct volume *served_enter(struct served *served);
@@ -62,7 +69,8 @@ bool served_refuses_writes(const struct served *served);
 
 /*
  * One mutex for operations that check and then change, such as a quota or an edit of the key
- * slots. Clients cannot connect while it is held, so hold it briefly.
+ * slots. Clients cannot connect while it is held, so hold it briefly. Enter first: never enter or
+ * reopen while holding it.
  */
 void served_lock_changes(struct served *served);
 void served_unlock_changes(struct served *served);

@@ -3,10 +3,14 @@
 
 #include "common/units.h"
 #include "crypto/secret.h"
+#include "walk/replica_keys.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+
+/* Each derivation takes hundreds of MiB. */
+static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 
 static int explain_reading(int error, const char *what, const char *name, struct problem *problem)
 {
@@ -86,8 +90,8 @@ int key_source_read(const struct key_source *source, struct passphrase **passphr
     return read_prompt(source, passphrase, problem);
 }
 
-static int explain_unlocking(int error, const struct passphrase *passphrase, uint64_t memory_needed,
-                             struct problem *problem)
+int explain_unlocking(int error, const struct passphrase *passphrase, uint64_t memory_needed,
+                      struct problem *problem)
 {
     switch (error) {
     case -EKEYREJECTED:
@@ -112,18 +116,28 @@ static int explain_unlocking(int error, const struct passphrase *passphrase, uin
 int unlock_label(const struct volume_label *label, const struct passphrase *passphrase,
                  struct keyring **keyring, struct problem *problem)
 {
-    /* Each derivation takes hundreds of MiB. */
-    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     uint64_t memory_needed = 0;
     int result = -ENOKEY;
 
     pthread_mutex_lock(&one_at_a_time);
     for (unsigned copy = 0; copy < label->keyslots_count && result < 0; copy++) {
-        int slot =
-            keyslots_unlock(&label->keyslots[copy], label->id, passphrase, keyring, &memory_needed);
+        uint64_t needed = 0;
+        int slot = keyslots_unlock(&label->keyslots[copy], label->id, passphrase, keyring, &needed);
+        if (needed > memory_needed)
+            memory_needed = needed;
         if (slot >= 0 || slot == -ENOMEM || result == -ENOKEY)
             result = slot;
     }
+    pthread_mutex_unlock(&one_at_a_time);
+    return result < 0 ? explain_unlocking(result, passphrase, memory_needed, problem) : result;
+}
+
+int unlock_replica(struct volume *volume, const struct passphrase *passphrase,
+                   struct keyring **keyring, struct problem *problem)
+{
+    uint64_t memory_needed = 0;
+    pthread_mutex_lock(&one_at_a_time);
+    int result = replica_unlock(volume, passphrase, keyring, NULL, &memory_needed);
     pthread_mutex_unlock(&one_at_a_time);
     return result < 0 ? explain_unlocking(result, passphrase, memory_needed, problem) : result;
 }

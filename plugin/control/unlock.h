@@ -27,6 +27,14 @@ int key_source_read(const struct key_source *source, struct passphrase **passphr
 int unlock_label(const struct volume_label *label, const struct passphrase *passphrase,
                  struct keyring **keyring, struct problem *problem);
 
+/* The same for an open replica, whose own slots are only as good as its last sender. */
+int unlock_replica(struct volume *volume, const struct passphrase *passphrase,
+                   struct keyring **keyring, struct problem *problem);
+
+/* Puts a failure of keyslots_unlock into words, and returns it. */
+int explain_unlocking(int error, const struct passphrase *passphrase, uint64_t memory_needed,
+                      struct problem *problem);
+
 /* kdf_calibrate, for --kdf-memory and --kdf-time. */
 int choose_kdf_cost(uint64_t memory_bytes, uint64_t time_ms, struct kdf_cost *cost,
                     struct problem *problem);

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "control/location.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+char *absolute_path(const char *path)
+{
+    if (path[0] == '/')
+        return strdup(path);
+    char *here = getcwd(NULL, 0), *whole = NULL;
+    if (!here || asprintf(&whole, "%s/%s", here, path) < 0)
+        whole = NULL;
+    free(here);
+    return whole;
+}
+
+/* The length of a file name without its suffix. */
+static size_t stem_length(const char *name)
+{
+    size_t length = strlen(name), suffix = strlen(VOLUME_SUFFIX);
+    return length > suffix && strcmp(name + length - suffix, VOLUME_SUFFIX) == 0 ? length - suffix
+                                                                                 : length;
+}
+
+static const char *file_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *volume_name_of(const char *path)
+{
+    return strndup(file_name(path), stem_length(file_name(path)));
+}
+
+int volume_name_check(const char *path, struct problem *problem)
+{
+    if (strpbrk(file_name(path), "@+"))
+        return problem_set(problem, -EINVAL,
+                           "the name %s holds @ or +, which mark snapshots and clones in export "
+                           "names; use another name, or a symbolic link that has one",
+                           file_name(path));
+    return 0;
+}
+
+static int is_volume_entry(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.' && entry->d_name[stem_length(entry->d_name)] != '\0';
+}
+
+int volumes_in_directory(const char *directory, struct words *paths, struct problem *problem)
+{
+    struct dirent **entries;
+    int count = scandir(directory, &entries, is_volume_entry, alphasort);
+    if (count < 0) {
+        int error = -errno;
+        return problem_set(problem, error, "cannot read the directory %s: %s", directory,
+                           error_text(error));
+    }
+    for (int i = 0; i < count; i++) {
+        if (count <= DIRECTORY_VOLUMES_MAX)
+            words_add(paths, "%s/%s", directory, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    if (count > DIRECTORY_VOLUMES_MAX)
+        return problem_set(problem, -E2BIG,
+                           "%s holds %d volumes and one server takes %d; split the directory",
+                           directory, count, DIRECTORY_VOLUMES_MAX);
+    if (count == 0)
+        return problem_set(problem, -ENOENT,
+                           "%s holds no volume; `redoubt create` makes one, whose name must end in "
+                           "%s to be found",
+                           directory, VOLUME_SUFFIX);
+    return 0;
+}
+
+static const char *opening_advice(int error)
+{
+    switch (error) {
+    case -ENOENT:
+        return "it does not exist; check the path";
+    case -EWOULDBLOCK:
+        return "it is in use by another process, which `fuser -v` names; wait for that or stop it";
+    case -EBUSY:
+        return "the device is mounted or otherwise in use; release it first";
+    case -EISDIR:
+    case -ENOTBLK:
+        return "it is neither a regular file nor a block device, so it is not a Redoubt volume";
+    case -EOPNOTSUPP:
+        return "its filesystem cannot bypass the page cache; use --cache page";
+    case -EACCES:
+        return "permission denied; run this as root or as the volume's owner";
+    default:
+        return error_text(error);
+    }
+}
+
+int open_backing(const char *path, const struct io_file_options *options, struct io **io,
+                 struct problem *problem)
+{
+    int error = io_file_open(path, options, io);
+    if (error == -ENOENT && options->create)
+        return problem_set(problem, error, "cannot create %s: its directory does not exist", path);
+    return error ? problem_set(problem, error, "cannot open %s: %s", path, opening_advice(error))
+                 : 0;
+}
