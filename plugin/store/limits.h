@@ -3,6 +3,7 @@
 #ifndef REDOUBT_STORE_LIMITS_H
 #define REDOUBT_STORE_LIMITS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define FORMAT_VERSION 1
@@ -23,5 +24,11 @@
 #define VERSION_NAME_MAX 127 /* bytes of UTF-8 */
 #define VERSION_HOLDS_MAX 8
 #define LOCK_MS_MAX ((uint64_t)100 * 366 * 86400 * 1000)
+#define RECOVERY_PAGES_MAX 65536U
+
+static inline bool size_is_valid(uint64_t size)
+{
+    return size > 0 && size <= VOLUME_SIZE_MAX && size % SECTOR_BYTES == 0;
+}
 
 #endif

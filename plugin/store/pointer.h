@@ -3,6 +3,7 @@
 #ifndef REDOUBT_STORE_POINTER_H
 #define REDOUBT_STORE_POINTER_H
 
+#include "crypto/cipher.h"
 #include "crypto/seal.h"
 #include "store/limits.h"
 
@@ -57,8 +58,10 @@ bool seal_equal(const struct seal *a, const struct seal *b);
 
 void pointer_encode(const struct pointer *pointer, uint8_t out[POINTER_BYTES]);
 void pointer_decode(const uint8_t in[POINTER_BYTES], struct pointer *pointer);
+bool pointer_is_valid(const struct pointer *pointer);
 
 void ref_encode(const struct ref *ref, uint8_t out[REF_BYTES]);
 void ref_decode(const uint8_t in[REF_BYTES], struct ref *ref);
+bool ref_is_valid(const uint8_t stored[REF_BYTES]);
 
 #endif

@@ -46,7 +46,13 @@ void snapshot_record_encode(const struct snapshot_record *record,
 bool snapshot_record_decode(const uint8_t in[SNAPSHOT_RECORD_BYTES],
                             struct snapshot_record *record);
 
-/* The slots that a received snapshot came with, or else the volume's own. */
+/* Whether the record's MAC holds under this key. */
+bool snapshot_record_authentic(const struct snapshot_record *record, const struct keyring *keyring);
+
+/*
+ * On a replica, the slots that the snapshot came with, or that the volume had when it was demoted.
+ * On a primary, the volume's own.
+ */
 int snapshot_keyslots(struct volume *volume, struct version_id snapshot, struct keyslots *keyslots);
 
 /*
@@ -81,10 +87,12 @@ int incoming_finish(struct volume *volume, struct version_id incoming,
 
 /*
  * Makes a replica, opened with its key, a primary whose head starts from `snapshot`, with that
- * snapshot's size, cipher, compression and key slots. Only the record's MAC is checked here: audit
- * the bitmap and verify the snapshot's blocks first.
+ * snapshot's size, cipher and compression. Of key slots it keeps only `keyslots`, or if that is
+ * NULL the snapshot's. Only the record's MAC is checked here: audit the bitmap and verify the
+ * snapshot's blocks first.
  */
-int volume_promote(struct volume *volume, struct version_id snapshot, struct problem *problem);
+int volume_promote(struct volume *volume, struct version_id snapshot,
+                   const struct keyslots *keyslots, struct problem *problem);
 
 /* Keeps the head as the snapshot `last` and makes the volume a replica. -EBUSY with clones. */
 int volume_demote(struct volume *volume, const struct snapshot_request *last,

@@ -21,6 +21,7 @@
 
 #define VOLUME_CACHE_DEFAULT ((uint64_t)256 << 20)
 #define BOOT_ID_BYTES 16
+#define VOLUME_MEMO_BYTES 1024
 
 enum compression {
     COMPRESSION_NONE,
@@ -125,13 +126,13 @@ struct volume_status {
     uint64_t free_bytes;     /* what writes may still take, if the host has it */
     uint64_t reserved_bytes; /* kept back for checkpoints, deletion and recovery */
     uint64_t backing_bytes;  /* taken from the host now */
-    bool full;               /* the latest write was refused for lack of space */
+    bool full;               /* writes are being refused for lack of space, or are about to be */
 
     uint32_t snapshots;
     uint32_t clones;
     uint32_t deleting; /* hidden versions that still hold space */
 
-    /* Since the volume was opened. */
+    /* Since the volume was opened; damage, since then or the last scrub. */
     int failure; /* the negative errno that made it read-only, or 0 */
     uint64_t damage_count;
     uint64_t bytes_read, bytes_written, flushes, checkpoints;
@@ -160,5 +161,10 @@ int volume_reseal_step(struct volume *volume, uint64_t *next_offset);
 void volume_get_keyslots(struct volume *volume, struct keyslots *keyslots);
 int volume_set_keyslots(struct volume *volume, const struct keyslots *keyslots,
                         struct problem *problem);
+
+/* Durable bytes for the layers above: zeros at first, never replicated or rolled back. */
+void volume_get_memo(struct volume *volume, uint8_t memo[VOLUME_MEMO_BYTES]);
+int volume_set_memo(struct volume *volume, const uint8_t memo[VOLUME_MEMO_BYTES],
+                    struct problem *problem);
 
 #endif

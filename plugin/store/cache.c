@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "store/cache.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define NODES_MIN 32
+#define CLEAN_NODES_MIN 16 /* so that a path to a leaf survives while much else is dirty */
+
+int cache_init(struct cache *cache, struct io *io, struct reporter *reporter, uint64_t bytes)
+{
+    *cache = (struct cache){.io = io, .reporter = reporter};
+    TAILQ_INIT(&cache->clean);
+    TAILQ_INIT(&cache->frozen);
+    TAILQ_INIT(&cache->spare);
+    cache->limit = max_u64(bytes / sizeof(struct node), NODES_MIN);
+    uint64_t buckets = NODES_MIN;
+    while (buckets < cache->limit)
+        buckets *= 2;
+    cache->bucket_mask = buckets - 1;
+    cache->buckets = calloc(buckets, sizeof *cache->buckets);
+    return cache->buckets ? 0 : -ENOMEM;
+}
+
+static void free_queue(struct node_queue *queue)
+{
+    struct node *node = TAILQ_FIRST(queue);
+    while (node) {
+        struct node *next = TAILQ_NEXT(node, queue);
+        free(node);
+        node = next;
+    }
+}
+
+void cache_destroy(struct cache *cache)
+{
+    free_queue(&cache->clean);
+    free_queue(&cache->frozen);
+    free_queue(&cache->spare);
+    free(cache->buckets);
+}
+
+static struct node_bucket *bucket_of(struct cache *cache, const struct ref *ref)
+{
+    return &cache->buckets[(ref->page[0] ^ get_le64(ref->local_hash)) & cache->bucket_mask];
+}
+
+static struct node *lookup(struct cache *cache, const struct ref *ref, enum tree_kind kind,
+                           unsigned level)
+{
+    for (struct node *node = LIST_FIRST(bucket_of(cache, ref)); node;
+         node = LIST_NEXT(node, bucket))
+        if (node->ref.page[0] == ref->page[0] && node->kind == kind && node->level == level &&
+            memcmp(node->ref.digest, ref->digest, HASH_BYTES) == 0 &&
+            memcmp(node->ref.local_hash, ref->local_hash, HASH_BYTES) == 0)
+            return node;
+    return NULL;
+}
+
+/* Nodes are recycled here: handed back to malloc, they would pile up in each thread's arena. */
+static struct node *new_node(struct cache *cache, enum tree_kind kind, unsigned level,
+                             const uint8_t *page)
+{
+    struct node *node = TAILQ_FIRST(&cache->spare);
+    if (node)
+        TAILQ_REMOVE(&cache->spare, node, queue);
+    else if (!(node = malloc(sizeof *node)))
+        return NULL;
+    memset(node, 0, page ? offsetof(struct node, page) : sizeof *node);
+    if (page)
+        memcpy(node->page, page, PAGE_BYTES);
+    node->kind = kind;
+    node->level = level;
+    return node;
+}
+
+bool node_read(struct io *io, const struct miss *wanted, unsigned copy, uint8_t *aligned_page)
+{
+    return io_read(io, wanted->ref.page[copy] * PAGE_BYTES, aligned_page, PAGE_BYTES) == 0 &&
+           node_matches(wanted->kind, wanted->level, aligned_page, &wanted->ref);
+}
+
+int cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page,
+              struct node **node)
+{
+    *node = lookup(cache, &wanted->ref, wanted->kind, wanted->level);
+    if (*node)
+        return 0;
+    *node = new_node(cache, wanted->kind, wanted->level, page);
+    if (!*node)
+        return -ENOMEM;
+    (*node)->ref = wanted->ref;
+    LIST_INSERT_HEAD(bucket_of(cache, &wanted->ref), *node, bucket);
+    TAILQ_INSERT_TAIL(&cache->clean, *node, queue);
+    cache->clean_nodes++;
+    return 0;
+}
+
+static int load(struct cache *cache, const struct miss *wanted, struct node **node)
+{
+    _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
+    for (unsigned copy = 0; copy < node_copies(wanted->kind, wanted->level); copy++) {
+        if (node_read(cache->io, wanted, copy, page))
+            return cache_add(cache, wanted, page, node);
+        report_damage(cache->reporter,
+                      "damaged %s page at backing offset %" PRIu64 "; run `redoubt scrub`",
+                      tree_name(wanted->kind), wanted->ref.page[copy] * PAGE_BYTES);
+    }
+    return -EBADMSG;
+}
+
+int cache_get(struct cache *cache, const struct ref *ref, enum tree_kind kind, unsigned level,
+              struct miss *miss, struct node **node)
+{
+    *node = lookup(cache, ref, kind, level);
+    if (!*node) {
+        const struct miss wanted = {*ref, kind, level};
+        if (!miss)
+            return load(cache, &wanted, node);
+        *miss = wanted;
+        return -EAGAIN;
+    }
+    if (!(*node)->frozen) {
+        TAILQ_REMOVE(&cache->clean, *node, queue);
+        TAILQ_INSERT_TAIL(&cache->clean, *node, queue);
+    }
+    return 0;
+}
+
+static unsigned pages_to_allocate(const struct node *node)
+{
+    return node->kind == TREE_BITMAP ? 0 : node_copies(node->kind, node->level);
+}
+
+struct node *cache_new_dirty(struct cache *cache, enum tree_kind kind, unsigned level,
+                             const struct node *source)
+{
+    struct node *node = new_node(cache, kind, level, source ? source->page : NULL);
+    if (node) {
+        cache->dirty_nodes++;
+        cache->dirty_pages += pages_to_allocate(node);
+    }
+    return node;
+}
+
+static void end_dirty(struct cache *cache, const struct node *node)
+{
+    cache->dirty_nodes--;
+    cache->dirty_pages -= pages_to_allocate(node);
+}
+
+void cache_drop_dirty(struct cache *cache, struct node *node)
+{
+    end_dirty(cache, node);
+    TAILQ_INSERT_HEAD(&cache->spare, node, queue);
+}
+
+void cache_freeze(struct cache *cache, struct node *node, const struct ref *ref)
+{
+    end_dirty(cache, node);
+    node->ref = *ref;
+    node->frozen = true;
+    LIST_INSERT_HEAD(bucket_of(cache, ref), node, bucket);
+    TAILQ_INSERT_TAIL(&cache->frozen, node, queue);
+    cache->frozen_nodes++;
+}
+
+void cache_thaw_all(struct cache *cache)
+{
+    for (struct node *node = TAILQ_FIRST(&cache->frozen); node; node = TAILQ_NEXT(node, queue))
+        node->frozen = false;
+    TAILQ_CONCAT(&cache->clean, &cache->frozen, queue);
+    cache->clean_nodes += cache->frozen_nodes;
+    cache->frozen_nodes = 0;
+}
+
+void cache_demote(struct cache *cache, struct node *node)
+{
+    if (node->frozen)
+        return;
+    TAILQ_REMOVE(&cache->clean, node, queue);
+    TAILQ_INSERT_HEAD(&cache->clean, node, queue);
+}
+
+void cache_trim(struct cache *cache)
+{
+    const uint64_t room = excess(cache->limit, cache->dirty_nodes + cache->frozen_nodes);
+    while (cache->clean_nodes > max_u64(room, CLEAN_NODES_MIN)) {
+        struct node *node = TAILQ_FIRST(&cache->clean);
+        TAILQ_REMOVE(&cache->clean, node, queue);
+        LIST_REMOVE(node, bucket);
+        TAILQ_INSERT_HEAD(&cache->spare, node, queue);
+        cache->clean_nodes--;
+    }
+}

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The nodes in memory. A node is dirty (owned by one tree, and without an address), frozen (sealed
+ * by the running checkpoint and not yet written) or clean. The last two never change, and are found
+ * by address and hash together, so a reused address needs no invalidation.
+ *
+ * The caller serialises all calls. A node stays valid until the next cache_trim.
+ */
+#ifndef REDOUBT_STORE_CACHE_H
+#define REDOUBT_STORE_CACHE_H
+
+#include "io/io.h"
+#include "store/node.h"
+#include "store/reporter.h"
+
+#include <sys/queue.h>
+
+struct node {
+    LIST_ENTRY(node) bucket;
+    TAILQ_ENTRY(node) queue;
+    struct ref ref; /* to itself, unless it is dirty */
+    enum tree_kind kind;
+    unsigned level;
+    bool frozen;
+    struct node *dirty_child[NODE_CHILDREN];
+    uint8_t page[PAGE_BYTES];
+};
+
+LIST_HEAD(node_bucket, node);
+TAILQ_HEAD(node_queue, node);
+
+struct cache {
+    struct io *io;
+    struct reporter *reporter;
+    struct node_bucket *buckets;
+    uint64_t bucket_mask;
+    struct node_queue clean; /* least recently used first */
+    struct node_queue frozen;
+    struct node_queue spare;
+    uint64_t limit;
+    uint64_t clean_nodes, frozen_nodes, dirty_nodes;
+    uint64_t dirty_pages; /* that sealing the dirty nodes will allocate */
+};
+
+/* A node that a lookup lacked, for its caller to read without holding the lock. */
+struct miss {
+    struct ref ref;
+    enum tree_kind kind;
+    unsigned level;
+};
+
+int cache_init(struct cache *cache, struct io *io, struct reporter *reporter, uint64_t bytes);
+void cache_destroy(struct cache *cache);
+
+/*
+ * Finds a node. If it is not in memory: with `miss`, describes it there and returns -EAGAIN; else
+ * reads it. -EBADMSG if no copy is good.
+ */
+int cache_get(struct cache *cache, const struct ref *ref, enum tree_kind kind, unsigned level,
+              struct miss *miss, struct node **node);
+
+/* Reads one copy and checks it. Touches no cache, so it needs no lock. */
+bool node_read(struct io *io, const struct miss *wanted, unsigned copy, uint8_t *aligned_page);
+int cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page,
+              struct node **node);
+
+/* A dirty copy of `source`, or an empty node if that is NULL. NULL if memory is short. */
+struct node *cache_new_dirty(struct cache *cache, enum tree_kind kind, unsigned level,
+                             const struct node *source);
+void cache_drop_dirty(struct cache *cache, struct node *node);
+void cache_freeze(struct cache *cache, struct node *node, const struct ref *ref);
+void cache_thaw_all(struct cache *cache);
+
+/* Lets go first of a node that nothing refers to any more. */
+void cache_demote(struct cache *cache, struct node *node);
+void cache_trim(struct cache *cache);
+
+#endif

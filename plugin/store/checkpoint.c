@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "store/checkpoint.h"
+
+#include "store/admission.h"
+#include "store/head.h"
+#include "store/journal.h"
+#include "store/puncher.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Recovery holds two generations' dirty nodes in memory, whatever its own cache may be. */
+#define DIRTY_NODES_MAX 16384U
+#define AWAITING_REUSE_PAGES_MAX 65536U
+#define WRITE_PAGES 256U
+
+static int seal_trees(struct volume *volume)
+{
+    int error = heads_save(volume);
+    if (!error)
+        error = catalog_seal(&volume->catalog);
+    if (error)
+        return error;
+    admission_restore_reserve(volume);
+    puncher_drop_groups(volume);
+    return bitmap_seal(&volume->space.bitmap, open_generation(volume));
+}
+
+int checkpoint_freeze(struct volume *volume)
+{
+    struct checkpoint *checkpoint = &volume->checkpoint;
+    int error = seal_trees(volume);
+    if (error)
+        return volume_fail(volume, error, "preparing a checkpoint");
+
+    checkpoint->frozen_at_ms = volume_clock(volume, NULL);
+    struct superblock super = volume->super;
+    super.generation = open_generation(volume);
+    super.groups_reached = volume->space.bitmap.groups_reached;
+    super.journal_start = volume->journal.next;
+    super.catalog = volume->catalog.records.root.ref;
+    super.keysets = volume->catalog.keysets.root.ref;
+    super.bitmap = volume->space.bitmap.tree.root.ref;
+    error = superblock_encode(&super, volume->options.keyring, checkpoint->page);
+    if (error)
+        return volume_fail(volume, error, "preparing a checkpoint");
+
+    checkpoint->size = super.size;
+    checkpoint->capacity = super.geometry.capacity;
+    checkpoint->journal_position = super.journal_start.position;
+    checkpoint->phase = CHECKPOINT_NODES;
+    checkpoint->wanted = false;
+    journal_freeze(&volume->journal);
+    volume->space.generation++;
+    pthread_cond_signal(&volume->work);
+    return 0;
+}
+
+/* Gathers nodes into an aligned buffer, so that neighbours go out as one run. */
+struct node_writer {
+    struct io *io;
+    uint8_t *buffer;
+    size_t pages, room;
+    struct io_run runs[WRITE_PAGES];
+    size_t run_count;
+};
+
+static int write_gathered(struct node_writer *writer)
+{
+    const size_t count = writer->run_count;
+    writer->pages = writer->run_count = 0;
+    return count ? writer->io->ops->write(writer->io, writer->runs, count) : 0;
+}
+
+static int gather(struct node_writer *writer, uint64_t page, const uint8_t *bytes)
+{
+    uint8_t *at = writer->buffer + writer->pages++ * PAGE_BYTES;
+    struct io_run *last = writer->run_count ? &writer->runs[writer->run_count - 1] : NULL;
+    memcpy(at, bytes, PAGE_BYTES);
+    if (last && last->offset + last->length == page * PAGE_BYTES)
+        last->length += PAGE_BYTES;
+    else
+        writer->runs[writer->run_count++] = (struct io_run){page * PAGE_BYTES, PAGE_BYTES, at};
+    return writer->pages == writer->room ? write_gathered(writer) : 0;
+}
+
+/* Called without the lock: frozen nodes and their list stay as they are until the next step. */
+static int write_nodes(struct volume *volume)
+{
+    const struct cache *cache = &volume->cache;
+    if (cache->frozen_nodes == 0)
+        return 0;
+    struct node_writer writer = {.io = volume->io,
+                                 .room = min_u64(2 * cache->frozen_nodes, WRITE_PAGES)};
+    writer.buffer = aligned_alloc(IO_ALIGNMENT, writer.room * PAGE_BYTES);
+    int error = writer.buffer ? 0 : -ENOMEM;
+    for (unsigned copy = 0; copy < 2; copy++)
+        for (const struct node *node = TAILQ_FIRST(&cache->frozen); node && !error;
+             node = TAILQ_NEXT(node, queue))
+            if (node->ref.page[copy])
+                error = gather(&writer, node->ref.page[copy], node->page);
+    if (!error)
+        error = write_gathered(&writer);
+    free(writer.buffer);
+    return error;
+}
+
+/* Called without the lock. */
+static int write_phase(struct volume *volume, enum checkpoint_phase phase)
+{
+    struct io *io = volume->io;
+    const uint64_t offset = phase == CHECKPOINT_FIRST_SUPERBLOCK ? 0 : SUPERBLOCK_SPACING;
+    const int error = phase == CHECKPOINT_NODES
+                          ? write_nodes(volume)
+                          : io_write(io, offset, volume->checkpoint.page, PAGE_BYTES);
+    return error ? error : io->ops->sync(io);
+}
+
+/* A larger size or capacity applies only now: the journal must fit the checkpoint it follows. */
+static void become_durable(struct volume *volume)
+{
+    const struct checkpoint *checkpoint = &volume->checkpoint;
+    volume->super.generation++;
+    volume->size = checkpoint->size;
+    volume->space.bitmap.geometry.capacity = checkpoint->capacity;
+    volume->checkpoints++;
+    journal_pass(&volume->journal, checkpoint->journal_position);
+}
+
+static bool release_space(struct volume *volume)
+{
+    if (volume->readers[volume->super.generation % 2] > 0)
+        return false;
+    space_release(&volume->space, volume->super.generation);
+    if (volume->full)
+        volume->full = !admission_has_room(volume);
+    volume->checkpoint.phase = CHECKPOINT_IDLE;
+    pthread_cond_broadcast(&volume->progress);
+    pthread_cond_signal(&volume->work);
+    return true;
+}
+
+bool checkpoint_step(struct volume *volume)
+{
+    struct checkpoint *checkpoint = &volume->checkpoint;
+    const enum checkpoint_phase phase = checkpoint->phase;
+    if (phase == CHECKPOINT_IDLE || checkpoint->stepping || volume->failure)
+        return false;
+    if (phase == CHECKPOINT_RELEASE)
+        return release_space(volume);
+
+    checkpoint->stepping = true;
+    volume_unlock(volume);
+    const int error = write_phase(volume, phase);
+    volume_lock(volume);
+    checkpoint->stepping = false;
+    if (error) {
+        volume_fail(volume, error, "writing a checkpoint");
+        return true;
+    }
+    if (phase == CHECKPOINT_NODES)
+        cache_thaw_all(&volume->cache);
+    if (phase == CHECKPOINT_SECOND_SUPERBLOCK)
+        become_durable(volume);
+    checkpoint->phase++;
+    pthread_cond_broadcast(&volume->progress);
+    pthread_cond_signal(&volume->work);
+    return true;
+}
+
+void checkpoint_advance(struct volume *volume)
+{
+    if (volume->failure)
+        return;
+    if (volume->checkpoint.phase == CHECKPOINT_IDLE)
+        (void)checkpoint_freeze(volume);
+    else if (!checkpoint_step(volume))
+        pthread_cond_wait(&volume->progress, &volume->mutex);
+}
+
+int checkpoint_finish(struct volume *volume)
+{
+    while (!volume->failure && volume->checkpoint.phase != CHECKPOINT_IDLE)
+        checkpoint_advance(volume);
+    return volume->failure;
+}
+
+static bool is_past(const struct volume *volume, uint64_t generation)
+{
+    return volume->super.generation > generation ||
+           (volume->super.generation == generation &&
+            volume->checkpoint.phase != CHECKPOINT_RELEASE);
+}
+
+int checkpoint_through(struct volume *volume, uint64_t generation)
+{
+    while (!volume->failure && !is_past(volume, generation))
+        checkpoint_advance(volume);
+    return volume->super.generation >= generation ? 0 : volume->failure;
+}
+
+uint64_t checkpoint_dirty_limit(const struct volume *volume)
+{
+    return min_u64(max_u64(volume->cache.limit / 4, 24), DIRTY_NODES_MAX);
+}
+
+bool checkpoint_is_due(const struct volume *volume)
+{
+    if (volume->checkpoint.phase != CHECKPOINT_IDLE)
+        return false;
+    const struct space *space = &volume->space;
+    const uint64_t room = space_available(space) + (space->host_is_full ? 0 : space_untaken(space));
+    return volume->checkpoint.wanted || journal_needs_checkpoint(volume) ||
+           volume->cache.dirty_nodes >= checkpoint_dirty_limit(volume) ||
+           space_awaiting_reuse(space) > min_u64(room / 4, AWAITING_REUSE_PAGES_MAX);
+}
+
+void checkpoint_request_if_due(struct volume *volume)
+{
+    if (checkpoint_is_due(volume))
+        pthread_cond_signal(&volume->work);
+}
+
+int volume_checkpoint(struct volume *volume, struct problem *problem)
+{
+    volume_lock(volume);
+    int error = volume_changeable(volume);
+    if (!error)
+        error = checkpoint_through(volume, open_generation(volume));
+    volume_unlock(volume);
+    return explain(problem, error);
+}

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "store/journal.h"
+
+#include "store/batch.h"
+#include "store/blocks.h"
+#include "store/checkpoint.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define BATCH_PAGES_MAX 2048U
+
+/*
+ * Recovery reads every block of the last batch, since one sync covers both and either may have
+ * been cut short. Above this many blocks, a second sync is cheaper and keeps recovery quick.
+ */
+#define UNSYNCED_BLOCKS_MAX 4096U
+
+int journal_init(struct volume *volume)
+{
+    struct journal *journal = &volume->journal;
+    const uint64_t affordable = max_u64(volume->options.cache_bytes / PAGE_BYTES / 32, 8);
+    const uint64_t pages =
+        min_u64(volume->super.geometry.journal_pages / 2, min_u64(affordable, BATCH_PAGES_MAX));
+    journal->next = volume->super.journal_start;
+    journal->oldest_position = journal->next.position;
+    journal->entry_room = pages * PAGE_BYTES - BATCH_HEADER_BYTES;
+    journal->pending = aligned_alloc(IO_ALIGNMENT, pages * PAGE_BYTES);
+    journal->outgoing = aligned_alloc(IO_ALIGNMENT, pages * PAGE_BYTES);
+    return journal->pending && journal->outgoing ? 0 : -ENOMEM;
+}
+
+void journal_destroy(struct journal *journal)
+{
+    free(journal->pending);
+    free(journal->outgoing);
+}
+
+void journal_append(struct volume *volume, struct version_id head, uint64_t block, uint32_t count,
+                    const struct pointer *pointers)
+{
+    struct journal *journal = &volume->journal;
+    const struct entry entry = {head.serial, open_generation(volume), block, count, !pointers,
+                                NULL};
+    journal->changes++;
+    /* A replica has no key to seal a batch with, and resumes from its last checkpoint. */
+    if (volume->super.replica)
+        return;
+    if (entry_bytes(&entry) > journal->entry_room - journal->pending_bytes) {
+        journal->overflowed_generation = entry.generation;
+        return;
+    }
+    entry_encode(&entry, pointers, journal->pending + BATCH_HEADER_BYTES + journal->pending_bytes);
+    journal->pending_bytes += entry_bytes(&entry);
+    journal->pending_blocks += pointers ? count : 0;
+}
+
+void journal_freeze(struct journal *journal)
+{
+    journal->frozen_bytes = journal->pending_bytes;
+    journal->frozen_blocks = journal->pending_blocks;
+    journal->frozen_changes = journal->changes;
+}
+
+void journal_pass(struct journal *journal, uint64_t position)
+{
+    uint8_t *entries = journal->pending + BATCH_HEADER_BYTES;
+    journal->pending_bytes -= journal->frozen_bytes;
+    journal->pending_blocks -= journal->frozen_blocks;
+    memmove(entries, entries + journal->frozen_bytes, journal->pending_bytes);
+    journal->frozen_bytes = journal->frozen_blocks = 0;
+    journal->durable_changes = max_u64(journal->durable_changes, journal->frozen_changes);
+    journal->oldest_position = position;
+}
+
+static bool has_overflowed(const struct volume *volume)
+{
+    return volume->journal.overflowed_generation > volume->super.generation;
+}
+
+static uint64_t ring_pages_used(const struct journal *journal)
+{
+    return journal->next.position - journal->oldest_position;
+}
+
+bool journal_needs_checkpoint(const struct volume *volume)
+{
+    const struct journal *journal = &volume->journal;
+    return has_overflowed(volume) || journal->pending_bytes > journal->entry_room / 4 * 3 ||
+           ring_pages_used(journal) > volume->super.geometry.journal_pages / 2;
+}
+
+static bool can_write_batch(const struct volume *volume)
+{
+    const struct journal *journal = &volume->journal;
+    return !volume->super.replica && !has_overflowed(volume) &&
+           ring_pages_used(journal) + batch_pages(journal->pending_bytes) <=
+               volume->super.geometry.journal_pages;
+}
+
+/* Called without the lock. What it reads of the superblock is fixed while the volume is open. */
+static int store_batch(struct volume *volume, const struct batch *batch, uint8_t *pages,
+                       uint64_t position)
+{
+    struct io *io = volume->io;
+    struct io_run runs[2];
+    const size_t count =
+        ring_runs(&volume->super.geometry, position, batch_pages(batch->entry_bytes), pages, runs);
+    int error = batch_seal(pages, batch, volume->super.journal_seed, volume->options.keyring);
+    if (!error && batch->data_synced)
+        error = io->ops->sync(io);
+    if (!error)
+        error = io->ops->write(io, runs, count);
+    return error ? error : io->ops->sync(io);
+}
+
+/* May wait. */
+static void write_batch(struct volume *volume)
+{
+    struct journal *journal = &volume->journal;
+    const struct batch batch = {journal->next.sequence++, journal->pending_bytes,
+                                journal->pending_blocks > UNSYNCED_BLOCKS_MAX};
+    const uint64_t position = journal->next.position;
+    const uint64_t changes = journal->changes;
+    uint8_t *pages = journal->pending;
+    journal->pending = journal->outgoing;
+    journal->outgoing = pages;
+    journal->pending_bytes = journal->frozen_bytes = 0;
+    journal->pending_blocks = journal->frozen_blocks = 0;
+    journal->next.position += batch_pages(batch.entry_bytes);
+    journal->writing = true;
+
+    volume_unlock(volume);
+    const int error = store_batch(volume, &batch, pages, position);
+    volume_lock(volume);
+
+    journal->writing = false;
+    if (error)
+        volume_fail(volume, error, "writing the journal");
+    else
+        journal->durable_changes = max_u64(journal->durable_changes, changes);
+    pthread_cond_broadcast(&journal->written);
+    checkpoint_request_if_due(volume);
+}
+
+int volume_flush(struct volume *volume)
+{
+    struct journal *journal = &volume->journal;
+    volume_lock(volume);
+    const uint64_t changes = journal->changes;
+    volume->flushes++;
+    while (journal->durable_changes < changes && !volume->failure) {
+        if (journal->writing)
+            pthread_cond_wait(&journal->written, &volume->mutex);
+        else if (can_write_batch(volume))
+            write_batch(volume);
+        else
+            checkpoint_advance(volume);
+    }
+    const int error = journal->durable_changes < changes ? -EIO : 0;
+    volume_unlock(volume);
+    return error;
+}

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "store/reseal.h"
+
+#include "store/checkpoint.h"
+#include "store/head.h"
+#include "store/write.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static bool may_use_other_cipher(const struct link *link, unsigned level, uint64_t cipher)
+{
+    (void)level;
+    return link->dirty || (link->ref.summary[MAP_CIPHERS] & ~((uint64_t)1 << cipher));
+}
+
+static const struct head *main_head(const struct volume *volume)
+{
+    for (unsigned i = 0; i < volume->head_count; i++)
+        if (volume->catalog.entries[volume->heads[i].id.slot].kind == VERSION_HEAD)
+            return &volume->heads[i];
+    return NULL;
+}
+
+static bool needs_resealing(const struct volume *volume, const uint8_t *leaf, uint64_t block)
+{
+    const uint8_t cipher = leaf_cipher(leaf, block);
+    return cipher && cipher != volume->super.cipher;
+}
+
+/* Moves the cursor to the next leaf that may have work, and finds its first run, if any. */
+static int look_up_run(struct volume *volume, void *argument, struct miss *miss)
+{
+    struct claim *run = argument;
+    const struct head *head = main_head(volume);
+    struct tree_search search = {.wanted = may_use_other_cipher,
+                                 .argument = volume->super.cipher,
+                                 .leaf = volume->reseal_cursor / LEAF_BLOCKS,
+                                 .end = VOLUME_BLOCKS_MAX / LEAF_BLOCKS};
+    const int result = head ? tree_seek(&volume->cache, &head->map, &search, miss) : 0;
+    if (result == -EBADMSG)
+        search.leaf = place_end(search.failed);
+    uint64_t block = max_u64(volume->reseal_cursor, search.leaf * LEAF_BLOCKS);
+    if (result > 0) {
+        const uint64_t end = (search.leaf + 1) * LEAF_BLOCKS;
+        while (block < end && !needs_resealing(volume, search.page, block))
+            block++;
+        *run = (struct claim){.head = head->id, .block = block};
+        while (block + run->count < end && needs_resealing(volume, search.page, block + run->count))
+            run->count++;
+    }
+    volume->reseal_cursor = head ? block : VOLUME_BLOCKS_MAX;
+    return result > 0 || result == -EBADMSG ? 0 : result;
+}
+
+/* Called without the lock. A damaged block is passed over, once it is the first of its run. */
+static int rewrite_run(struct volume *volume, const struct claim *claim, struct chunk *chunk,
+                       unsigned flags)
+{
+    uint8_t *plain = malloc(claim->count * BLOCK_BYTES);
+    if (!plain)
+        return -ENOMEM;
+    chunk->version = claim->head;
+    chunk->block = claim->block;
+    chunk->count = claim->count;
+    int error = chunk_read(volume, chunk, plain);
+    if (error == -EIO && chunk->count > 1) {
+        chunk->count = 1;
+        error = chunk_read(volume, chunk, plain);
+    }
+    if (error == -EIO)
+        error = 0;
+    else if (!error)
+        error = chunk_write(volume, chunk, claim, plain, flags);
+    explicit_bzero(plain, claim->count * BLOCK_BYTES);
+    free(plain);
+    return error;
+}
+
+static int finish(struct volume *volume, unsigned flags)
+{
+    for (const struct claim *claim = TAILQ_FIRST(&volume->claims); claim;
+         claim = TAILQ_NEXT(claim, link)) {
+        if (claim->cipher == volume->super.cipher)
+            continue;
+        if (flags & STORE_NO_WAIT)
+            return -EWOULDBLOCK;
+        pthread_cond_wait(&volume->unclaimed, &volume->mutex);
+        return 1;
+    }
+    volume->super.resealing = false;
+    volume->checkpoint.wanted = true;
+    pthread_cond_signal(&volume->work);
+    return 0;
+}
+
+static int reseal_next_run(struct volume *volume, struct chunk *chunk, unsigned flags)
+{
+    struct claim claim = {0};
+    int error = volume_look_up(volume, look_up_run, &claim);
+    if (error)
+        return error;
+    if (claim.count == 0)
+        return volume->reseal_cursor < VOLUME_BLOCKS_MAX ? 1 : finish(volume, flags);
+    if (!(flags & STORE_NO_WAIT))
+        claim_begin(volume, &claim);
+    else if (!claim_try(volume, &claim))
+        return -EWOULDBLOCK;
+    volume_unlock(volume);
+    error = rewrite_run(volume, &claim, chunk, flags);
+    volume_lock(volume);
+    if (!error && volume->reseal_cursor == claim.block)
+        volume->reseal_cursor += chunk->count;
+    claim_end(volume, &claim);
+    return error && error != -ESTALE ? error : 1;
+}
+
+/* Called without the lock, which must not be held while a workspace is taken. */
+static int step(struct volume *volume, unsigned flags, uint64_t *next_offset)
+{
+    struct chunk chunk = {0};
+    int result = workspace_take(&volume->workspaces, &chunk.workspace);
+    if (result)
+        return result;
+    volume_lock(volume);
+    result = volume_changeable(volume);
+    if (!result && volume->super.resealing && !volume->super.replica)
+        result = reseal_next_run(volume, &chunk, flags);
+    *next_offset = min_u64(volume->reseal_cursor * BLOCK_BYTES, volume->size);
+    volume_unlock(volume);
+    workspace_return(&volume->workspaces, chunk.workspace);
+    return result;
+}
+
+bool reseal_in_background(struct volume *volume)
+{
+    if (!volume->super.resealing || volume->super.replica)
+        return false;
+    uint64_t next_offset;
+    volume_unlock(volume);
+    const int result = step(volume, STORE_NO_WAIT, &next_offset);
+    volume_lock(volume);
+    if (result == -EWOULDBLOCK && space_awaiting_reuse(&volume->space) > 0)
+        volume->checkpoint.wanted = true;
+    return result >= 0;
+}
+
+int volume_reseal_step(struct volume *volume, uint64_t *next_offset)
+{
+    uint64_t ignored;
+    return step(volume, 0, next_offset ? next_offset : &ignored);
+}

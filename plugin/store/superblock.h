@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The superblock: the one page from which everything else is reached and authenticated. */
+#ifndef REDOUBT_STORE_SUPERBLOCK_H
+#define REDOUBT_STORE_SUPERBLOCK_H
+
+#include "store/geometry.h"
+#include "store/pointer.h"
+#include "store/volume.h"
+
+#define JOURNAL_SEED_BYTES 32
+#define SLOT_NONE UINT32_MAX
+
+/* A place in the journal. The position counts pages and never wraps; the ring does. */
+struct journal_mark {
+    uint64_t position;
+    uint64_t sequence;
+};
+
+struct superblock {
+    uint8_t id[VOLUME_ID_BYTES];
+    uint64_t optional_features; /* unknown ones are carried along */
+    bool replica;
+    bool clean; /* nothing was journalled after it */
+    bool resealing;
+    uint64_t generation;
+    uint64_t size;
+    struct geometry geometry;
+    uint64_t groups_reached; /* the backing store extends at least this far */
+    uint8_t cipher;
+    uint8_t compression;
+
+    struct journal_mark journal_start;
+    uint8_t journal_seed[JOURNAL_SEED_BYTES];
+
+    uint64_t clock_ms; /* what the volume's clock read at `boot_ms` of that boot */
+    uint64_t boot_ms;
+    uint8_t boot_id[BOOT_ID_BYTES];
+    int64_t created_wall_ms;
+
+    uint64_t next_serial;
+    uint32_t reaping_slot; /* the version being removed, or SLOT_NONE */
+    uint64_t reaping_cursor;
+    uint32_t recovery_pages; /* the recovery reserve when it is whole */
+    uint32_t recovery_held;
+    int64_t scrubbed_wall_ms;
+    uint64_t scrub_damage_count;
+
+    struct ref catalog;
+    struct ref keysets;
+    struct ref bitmap;
+    uint8_t memo[VOLUME_MEMO_BYTES];
+    struct keyslots keyslots;
+};
+
+/* Both copies as they were found, and what the better one says. */
+struct superblock_pair {
+    _Alignas(IO_ALIGNMENT) uint8_t page[2][PAGE_BYTES];
+    struct superblock best;
+    unsigned best_copy;
+    bool intact[2]; /* sound in every part, key slots included */
+};
+
+/* `keyring` may be NULL for a replica, whose superblock has no MAC. */
+int superblock_encode(const struct superblock *super, const struct keyring *keyring,
+                      uint8_t page[PAGE_BYTES]);
+
+/* Picks the newest sound copy; with a keyring, only an authentic one. Fails as volume_open does. */
+int superblock_read(struct io *io, const struct keyring *keyring, struct superblock_pair *pair,
+                    struct problem *problem);
+
+#endif

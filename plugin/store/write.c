@@ -1,0 +1,386 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A write is admitted and given its pages under the lock, sealed and written without it, and then
+ * installed: bitmap bits, birth and pointer together, so a checkpoint sees all of it or none.
+ */
+#include "store/write.h"
+
+#include "store/admission.h"
+#include "store/blocks.h"
+#include "store/checkpoint.h"
+#include "store/head.h"
+#include "store/journal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define SALT_BLOCKS 65536U /* 256 MiB under one subkey */
+#define DISCARD_BLOCKS ((uint64_t)NODE_CHILDREN * LEAF_BLOCKS)
+
+static bool is_blocked(const struct volume *volume, const struct claim *claim)
+{
+    for (const struct claim *other = TAILQ_FIRST(&volume->claims); other && other != claim;
+         other = TAILQ_NEXT(other, link))
+        if (other->head.serial == claim->head.serial &&
+            other->block < claim->block + claim->count &&
+            claim->block < other->block + other->count)
+            return true;
+    return false;
+}
+
+void claim_begin(struct volume *volume, struct claim *claim)
+{
+    claim->cipher = volume->super.cipher;
+    claim->compress = volume->super.compression == COMPRESSION_LZ4;
+    TAILQ_INSERT_TAIL(&volume->claims, claim, link);
+    while (is_blocked(volume, claim))
+        pthread_cond_wait(&volume->unclaimed, &volume->mutex);
+}
+
+bool claim_try(struct volume *volume, struct claim *claim)
+{
+    if (is_blocked(volume, claim))
+        return false;
+    claim_begin(volume, claim);
+    return true;
+}
+
+void claim_end(struct volume *volume, struct claim *claim)
+{
+    /* Resealing must come back for blocks that were on their way when the cipher changed. */
+    if (claim->cipher != volume->super.cipher)
+        volume->reseal_cursor = min_u64(volume->reseal_cursor, claim->block);
+    TAILQ_REMOVE(&volume->claims, claim, link);
+    pthread_cond_broadcast(&volume->unclaimed);
+}
+
+/* A new head takes no writes until its record is durable: the journal could not name it. */
+static int admit(struct volume *volume, struct version_id head, enum urgency urgency,
+                 uint64_t pages, unsigned flags)
+{
+    const struct catalog_entry *entry = catalog_entry(&volume->catalog, head);
+    if (!entry || !kind_is_head(entry->kind))
+        return -ESTALE;
+    const uint64_t born = entry->generation;
+    if (flags & STORE_NO_WAIT)
+        return born <= volume->super.generation &&
+                       volume->cache.dirty_nodes <= checkpoint_dirty_limit(volume) &&
+                       admission_check(volume, urgency, pages) == 0
+                   ? 0
+                   : -EWOULDBLOCK;
+    if (born > volume->super.generation)
+        (void)checkpoint_through(volume, born);
+    const int error = admission_wait(volume, urgency, pages);
+    if (urgency == URGENCY_WRITE && error == -ENOSPC && !volume->full) {
+        volume->full = true;
+        report(&volume->reporter, "the volume or the filesystem under it is full; delete "
+                                  "snapshots, free space on the host, or raise the capacity");
+    }
+    return error;
+}
+
+static uint64_t count_sectors(const struct chunk *chunk)
+{
+    uint64_t sectors = 0;
+    for (unsigned i = 0; i < chunk->count; i++)
+        sectors += seal_sectors(&chunk->workspace->pointers[i].seal);
+    return sectors;
+}
+
+/* Packs the blocks into extents, none across the end of one. Each page gets at least one. */
+static int reserve_pages(struct volume *volume, const struct chunk *chunk)
+{
+    struct workspace *workspace = chunk->workspace;
+    uint64_t sectors_left = count_sectors(chunk);
+    uint8_t *room = workspace->buffer;
+    uint64_t sector = 0;
+    uint64_t end = 0;
+    for (unsigned i = 0; i < chunk->count; i++) {
+        struct pointer *pointer = &workspace->pointers[i];
+        const uint64_t sectors = seal_sectors(&pointer->seal);
+        if (sectors == 0)
+            continue;
+        if (sector + sectors > end) {
+            struct extent *extent = &workspace->extents[workspace->extent_count];
+            const int error =
+                space_reserve(&volume->space, divide_up(sectors_left, PAGE_SECTORS), extent);
+            if (error)
+                return error;
+            room += (end - sector) * SECTOR_BYTES;
+            sector = extent->page * PAGE_SECTORS;
+            end = sector + extent->pages * PAGE_SECTORS;
+            workspace->runs[workspace->extent_count++] =
+                (struct io_run){extent->page * PAGE_BYTES, extent->pages * PAGE_BYTES, room};
+        }
+        pointer->sector = sector;
+        workspace->stored[i] = room;
+        room += sectors * SECTOR_BYTES;
+        sector += sectors;
+        sectors_left -= sectors;
+    }
+    return 0;
+}
+
+static int take_salt(struct volume *volume, unsigned blocks, uint64_t *salt)
+{
+    if (volume->salt_blocks_left < blocks) {
+        const int error = random_bytes(&volume->salt, sizeof volume->salt);
+        if (error)
+            return error;
+        volume->salt_blocks_left = SALT_BLOCKS;
+    }
+    volume->salt_blocks_left -= blocks;
+    *salt = volume->salt;
+    return 0;
+}
+
+/* Fills the runs with ciphertext, and with zeros between. */
+static int fill_runs(const struct chunk *chunk, uint64_t salt, unsigned flags)
+{
+    struct workspace *workspace = chunk->workspace;
+    uint8_t nonce[SEAL_NONCE_BYTES] = {0};
+    uint8_t *filled = workspace->buffer;
+    int error = flags & STORE_SEALED ? 0 : random_bytes(nonce, sizeof nonce);
+    for (unsigned i = 0; !error && i < chunk->count; i++) {
+        struct seal *seal = &workspace->pointers[i].seal;
+        uint8_t *stored = workspace->stored[i];
+        if (seal_is_hole(seal))
+            continue;
+        memset(filled, 0, stored - filled);
+        filled = stored + seal->length;
+        if (flags & STORE_SEALED) {
+            memcpy(stored, workspace->source[i], seal->length);
+            continue;
+        }
+        seal->salt = salt;
+        memcpy(seal->nonce, nonce, sizeof nonce);
+        seal_next_nonce(nonce);
+        error =
+            sealer_seal(workspace->sealer, seal, chunk->block + i, workspace->source[i], stored);
+    }
+    const struct io_run *last = &workspace->runs[workspace->extent_count - 1];
+    memset(filled, 0, (uint8_t *)last->buffer + last->length - filled);
+    return error;
+}
+
+static int write_runs(struct volume *volume, const struct chunk *chunk, uint64_t salt,
+                      unsigned flags)
+{
+    struct workspace *workspace = chunk->workspace;
+    if (workspace->extent_count == 0)
+        return 0;
+    int error = fill_runs(chunk, salt, flags);
+    if (!error)
+        error = volume->io->ops->write(volume->io, workspace->runs, workspace->extent_count);
+    if (error)
+        report(&volume->reporter, "cannot write the blocks at offset %" PRIu64 ": %s",
+               chunk->block * BLOCK_BYTES, error_text(error));
+    return !error || error == -ENOSPC || error == -EDQUOT ? error : -EIO;
+}
+
+/* Brings the leaves of a range into the cache. What fails here fails again where it matters. */
+static int look_up_leaves(struct volume *volume, void *argument, struct miss *miss)
+{
+    const struct claim *range = argument;
+    const struct head *head = head_find(volume, range->head.serial);
+    const uint64_t end = divide_up(range->block + range->count, LEAF_BLOCKS);
+    int error = 0;
+    for (uint64_t leaf = range->block / LEAF_BLOCKS; head && miss && !error && leaf < end; leaf++) {
+        const uint8_t *page;
+        error = tree_leaf(&volume->cache, &head->map, leaf, miss, &page);
+    }
+    return error;
+}
+
+static int writable_head(struct volume *volume, struct version_id id, struct head **head)
+{
+    *head = head_find(volume, id.serial);
+    return *head ? volume_changeable(volume) : -ESTALE;
+}
+
+static int install(struct volume *volume, const struct chunk *chunk)
+{
+    const struct pointer *pointers = chunk->workspace->pointers;
+    struct claim range = {.head = chunk->version, .block = chunk->block, .count = chunk->count};
+    struct head *head;
+    (void)volume_look_up(volume, look_up_leaves, &range);
+    int error = writable_head(volume, chunk->version, &head);
+    if (!error)
+        error = head_install(volume, head, chunk->block, chunk->count, pointers);
+    if (error)
+        return report_damaged_map(volume, error, chunk->block);
+    journal_append(volume, head->id, chunk->block, chunk->count, pointers);
+    checkpoint_request_if_due(volume);
+    return 0;
+}
+
+static uint64_t count_stored(const struct chunk *chunk)
+{
+    uint64_t blocks = 0;
+    for (unsigned i = 0; i < chunk->count; i++)
+        blocks += !seal_is_hole(&chunk->workspace->pointers[i].seal);
+    return blocks;
+}
+
+int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags)
+{
+    struct workspace *workspace = chunk->workspace;
+    const uint64_t blocks = count_stored(chunk);
+    const uint64_t map_pages = map_change_pages(chunk->block, chunk->count);
+    uint64_t salt = 0;
+    workspace->extent_count = 0;
+
+    volume_lock(volume);
+    int error = admit(volume, chunk->version, blocks ? URGENCY_WRITE : URGENCY_TRIM,
+                      blocks + map_pages, flags);
+    if (!error)
+        error = take_salt(volume, blocks, &salt);
+    if (!error)
+        error = reserve_pages(volume, chunk);
+    if (!error) {
+        volume->promised_pages += map_pages;
+        volume_unlock(volume);
+        error = write_runs(volume, chunk, salt, flags);
+        volume_lock(volume);
+        if (!error)
+            error = install(volume, chunk);
+        volume->promised_pages -= map_pages;
+    }
+    for (unsigned i = 0; i < workspace->extent_count; i++)
+        space_unreserve(&volume->space, workspace->extents[i], !error);
+    volume_unlock(volume);
+    return error;
+}
+
+int chunk_write(struct volume *volume, const struct chunk *chunk, const struct claim *claim,
+                const uint8_t *plain, unsigned flags)
+{
+    workspace_prepare(chunk->workspace, plain, chunk->count, claim->cipher, claim->compress);
+    return chunk_store(volume, chunk, flags);
+}
+
+/* Writes whole blocks, or merges a part of one with the rest of it. `data` NULL means zeros. */
+static int write_piece(struct volume *volume, struct chunk *chunk, const uint8_t *data,
+                       uint64_t length, uint64_t offset)
+{
+    chunk->block = offset / BLOCK_BYTES;
+    chunk->count = divide_up(length, BLOCK_BYTES);
+    struct claim claim = {.head = chunk->version, .block = chunk->block, .count = chunk->count};
+    volume_lock(volume);
+    claim_begin(volume, &claim);
+    volume_unlock(volume);
+
+    int error = 0;
+    if (length < BLOCK_BYTES) {
+        uint8_t *whole = chunk->workspace->block;
+        error = chunk_read(volume, chunk, whole);
+        if (data)
+            memcpy(whole + offset % BLOCK_BYTES, data, length);
+        else
+            memset(whole + offset % BLOCK_BYTES, 0, length);
+        data = whole;
+    }
+    if (!error)
+        error = chunk_write(volume, chunk, &claim, data, 0);
+
+    volume_lock(volume);
+    claim_end(volume, &claim);
+    volume_unlock(volume);
+    return error;
+}
+
+static int write_range(struct volume *volume, struct version_id head, const uint8_t *data,
+                       uint64_t length, uint64_t offset)
+{
+    struct chunk chunk = {.version = head};
+    if (length == 0)
+        return 0;
+    int error = workspace_take(&volume->workspaces, &chunk.workspace);
+    if (error)
+        return error;
+    for (uint64_t done = 0, piece; !error && done < length; done += piece) {
+        piece = next_piece(length - done, offset + done);
+        error = write_piece(volume, &chunk, data ? data + done : NULL, piece, offset + done);
+    }
+    workspace_return(&volume->workspaces, chunk.workspace);
+    return error;
+}
+
+int volume_write(struct volume *volume, struct version_id head, const void *buffer, uint64_t length,
+                 uint64_t offset)
+{
+    int error = request_check(volume, head, length, offset, true);
+    if (!error)
+        error = write_range(volume, head, buffer, length, offset);
+    volume->bytes_written += error ? 0 : length;
+    return error;
+}
+
+/* Moves the start of a range up to its first leaf, or to its end if it has none. */
+static int look_up_first_leaf(struct volume *volume, void *argument, struct miss *miss)
+{
+    struct claim *range = argument;
+    const uint64_t end = range->block + range->count;
+    struct tree_search search = {.wanted = link_holds_anything,
+                                 .leaf = range->block / LEAF_BLOCKS,
+                                 .end = divide_up(end, LEAF_BLOCKS)};
+    struct head *head;
+    int result = writable_head(volume, range->head, &head);
+    if (!result)
+        result = tree_seek(&volume->cache, &head->map, &search, miss);
+    range->block = min_u64(max_u64(range->block, search.leaf * LEAF_BLOCKS), end);
+    range->count = end - range->block;
+    return result > 0 || result == -EBADMSG ? 0 : result;
+}
+
+static int discard_claimed(struct volume *volume, struct claim *claim)
+{
+    struct head *head;
+    uint64_t done = 0;
+    (void)volume_look_up(volume, look_up_leaves, claim);
+    int error =
+        admit(volume, claim->head, URGENCY_TRIM, map_change_pages(claim->block, claim->count), 0);
+    if (!error)
+        error = writable_head(volume, claim->head, &head);
+    if (!error)
+        error = head_punch(volume, head, claim->block, claim->count, &done);
+    if (done > 0)
+        journal_append(volume, claim->head, claim->block, done, NULL);
+    checkpoint_request_if_due(volume);
+    return report_damaged_map(volume, error, claim->block + done);
+}
+
+int blocks_discard(struct volume *volume, struct version_id head, uint64_t block, uint64_t count)
+{
+    const uint64_t end = block + count;
+    int error = 0;
+    while (!error && block < end) {
+        struct claim claim = {.head = head, .block = block, .count = end - block};
+        volume_lock(volume);
+        error = volume_look_up(volume, look_up_first_leaf, &claim);
+        claim.count = min_u64(claim.count, DISCARD_BLOCKS - claim.block % DISCARD_BLOCKS);
+        if (!error && claim.count > 0) {
+            claim_begin(volume, &claim);
+            error = discard_claimed(volume, &claim);
+            claim_end(volume, &claim);
+        }
+        volume_unlock(volume);
+        block = claim.block + claim.count;
+    }
+    return error;
+}
+
+int volume_zero(struct volume *volume, struct version_id head, uint64_t length, uint64_t offset)
+{
+    int error = request_check(volume, head, length, offset, true);
+    if (error)
+        return error;
+    const uint64_t before = min_u64(length, -offset % BLOCK_BYTES);
+    const uint64_t after = (length - before) % BLOCK_BYTES;
+    /* Whole blocks go first: on a full volume they may free the room that the ends need. */
+    error = blocks_discard(volume, head, (offset + before) / BLOCK_BYTES,
+                           (length - before) / BLOCK_BYTES);
+    if (!error)
+        error = write_range(volume, head, NULL, before, offset);
+    return error ? error : write_range(volume, head, NULL, after, offset + length - after);
+}
