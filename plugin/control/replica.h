@@ -37,6 +37,10 @@ json_t *fingerprint_of(const struct snapshot_record *record);
 /* Once a replica has been promoted, its former sender may read it no more. */
 int check_reader(struct call *call);
 
+/* Shuts out other streams, each of which would discard what the one before has stored. */
+int claim_receiving(struct call *call);
+void release_receiving(struct call *call);
+
 /* replica_streams.c */
 int run_replica_send(struct call *call);
 int run_replica_measure(struct call *call);

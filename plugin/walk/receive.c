@@ -3,6 +3,7 @@
 
 #include "common/units.h"
 #include "store/bytes.h"
+#include "walk/changes.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -75,13 +76,14 @@ static int resume_incoming(struct volume *volume, const struct stream_header *he
                            struct version_id base, struct version_id *incoming,
                            struct problem *problem)
 {
-    struct version_info info;
+    struct version_info info, ancestor;
     uint64_t cursor = 0;
     int error = version_find(volume, VERSION_INCOMING, NULL, &info, problem);
     if (!error)
         error = incoming_cursor(volume, info.id, &cursor);
     if (error || !record_equal(&info.record, &header->snapshot) ||
-        info.parent.serial != base.serial || cursor != header->start_block)
+        (visible_ancestor(volume, &info, &ancestor) ? ancestor.id.serial : 0) != base.serial ||
+        cursor != header->start_block)
         return problem_set(problem, -ENOENT,
                            "the stream resumes '%s' at a point that the replica has not reached: "
                            "send it from the start",

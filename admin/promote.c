@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/output.h"
+#include "admin/replica.h"
+#include "admin/session.h"
+
+#include <stdio.h>
+
+static void print_promoted(const json_t *result)
+{
+    printf("promoted: the volume is now a primary that starts from %s (%s)\n",
+           member_text(result, "name"), member_text(result, "time"));
+}
+
+static int run(struct invocation *invocation)
+{
+    struct control_request request = {.operation = "promote", .stream = -1};
+    struct problem problem;
+    int error = session_passphrase(invocation, true, &request.secrets[0], &problem);
+    if (error)
+        return fail_with(error, &problem);
+    request.arguments = json_pack("{s:s, s:b}", "name", invocation->operands[1], "accept_damage",
+                                  option_given(invocation, "accept-damage"));
+    json_t *result = NULL;
+    int status = session_send(invocation, &request, &result);
+    return status != EXIT_DONE ? status : print_result(invocation, result, print_promoted);
+}
+
+static const struct command_option options[] = {
+    {"accept-damage", OPTION_FLAG, NULL, "go on even if some blocks are lost; they read as errors"},
+    {0},
+};
+
+static const struct command promote_command = {
+    .name = "promote",
+    .operands = "VOL NAME",
+    .group = GROUP_REPLICAS,
+    .summary = "make a replica the primary, starting from a snapshot",
+    .details = "First checks every block of the snapshot with the key, and the replica's record of "
+               "its free space. All snapshots and locks stay. From then on the volume takes no "
+               "streams, and the passphrase given here opens it.",
+    .example = "redoubt promote copy.rdbt tuesday",
+    .takes = TAKES_KEY | TAKES_JSON,
+    .options = {options},
+    .run = run,
+};
+COMMAND(promote_command)

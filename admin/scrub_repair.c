@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* scrub --repair-from: a block is asked for by its seal, which also proves what comes back. */
+#include "admin/output.h"
+#include "admin/replica.h"
+#include "admin/scrub.h"
+#include "admin/session.h"
+
+#include <string.h>
+
+struct repair {
+    struct control *volume;
+    struct peer *replica;
+    struct problem problem;
+    uint64_t mended;
+};
+
+static int mend_block(struct repair *repair, const json_t *version, uint64_t block)
+{
+    const char *name = member_text(version, "name");
+    json_t *place = json_pack("{s:s, s:s, s:I}", "kind", member_text(version, "kind"), "name", name,
+                              "block", (json_int_t)block);
+    json_t *seal = NULL, *copy = NULL, *outcome = NULL;
+    int error =
+        control_call(repair->volume, "replica.seal", json_incref(place), &seal, &repair->problem);
+    if (!error)
+        error = peer_call(repair->replica, "replica.fetch",
+                          json_pack("{s:I, s:s, s:s}", "block", (json_int_t)block, "seal",
+                                    member_text(seal, "seal"), "name", name),
+                          &copy, &repair->problem);
+    if (!error && member_text(copy, "data")[0]) {
+        json_object_set(place, "data", json_object_get(copy, "data"));
+        error = control_call(repair->volume, "replica.mend", json_incref(place), &outcome,
+                             &repair->problem);
+        repair->mended += member_flag(outcome, "mended");
+    }
+    json_decref(place);
+    json_decref(seal);
+    json_decref(copy);
+    json_decref(outcome);
+    return error;
+}
+
+static int mend_range(struct repair *repair, const json_t *damage)
+{
+    const json_t *version = json_array_get(json_object_get(damage, "versions"), 0);
+    if (!version || strcmp(member_text(damage, "kind"), "data") != 0)
+        return 0;
+    uint64_t offset = member_number(damage, "offset");
+    uint64_t end = offset + member_number(damage, "length");
+    int error = 0;
+    for (uint64_t block = offset / BLOCK_BYTES; !error && block * BLOCK_BYTES < end; block++)
+        error = mend_block(repair, version, block);
+    return error;
+}
+
+int scrub_repair_from(struct invocation *invocation, const char *replica, const json_t *damage,
+                      uint64_t *mended)
+{
+    struct words ssh_options = {0};
+    struct peer_options options = peer_from_options(invocation, replica, &ssh_options);
+    options.control.role = ROLE_SENDER;
+    options.control.passphrase = NULL;
+
+    struct repair repair = {.volume = session_control(invocation)};
+    int error = peer_open(&options, &repair.replica, &repair.problem);
+    for (size_t i = 0; !error && i < json_array_size(damage); i++)
+        error = mend_range(&repair, json_array_get(damage, i));
+    (void)peer_close(repair.replica, NULL);
+    words_free(&ssh_options);
+    *mended = repair.mended;
+    return error ? fail("cannot repair from %s: %s", replica, repair.problem.text) : EXIT_DONE;
+}

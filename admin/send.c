@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/output.h"
+#include "admin/session.h"
+#include "common/units.h"
+#include "remote/wire.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static void print_measure(const json_t *result)
+{
+    printf("would send %s of data\n", format_size(member_number(result, "bytes")).text);
+}
+
+static int run(struct invocation *invocation)
+{
+    bool dry_run = option_given(invocation, "dry-run");
+    if (invocation->json && !dry_run)
+        return fail_usage(invocation,
+                          "the stream takes standard output, so --json needs --dry-run");
+    if (!dry_run && isatty(STDOUT_FILENO))
+        return fail_usage(invocation, "a stream is binary: redirect it to a file or a pipe");
+
+    const struct control_request request = {
+        .operation = dry_run ? "replica.measure" : "replica.send",
+        .arguments = json_pack("{s:s, s:s*, s:I}", "name", invocation->operands[1], "base",
+                               option_text(invocation, "from"), "rate",
+                               (json_int_t)option_value(invocation, "limit", 0)),
+        .stream = STDOUT_FILENO,
+    };
+    widen_pipe(STDOUT_FILENO);
+    json_t *result = NULL;
+    int status = session_send(invocation, &request, dry_run ? &result : NULL);
+    if (status != EXIT_DONE)
+        return status;
+    if (dry_run)
+        return print_result(invocation, result, print_measure);
+
+    /* Whoever wrote a backup to a file may unplug the disk next. */
+    if (fsync(STDOUT_FILENO) != 0 && errno != EINVAL && errno != EROFS && errno != ENOTSUP)
+        return fail("cannot write the stream: %s", error_text(-errno));
+    return EXIT_DONE;
+}
+
+static const struct command_option options[] = {
+    {"from", OPTION_TEXT, "BASE", "send only the difference from this snapshot"},
+    {"limit", OPTION_SIZE, "SIZE", "send at most this much a second"},
+    {"dry-run", OPTION_FLAG, NULL, "only say how much it would be"},
+    {0},
+};
+
+static const struct command send_command = {
+    .name = "send",
+    .operands = "VOL NAME",
+    .group = GROUP_REPLICAS,
+    .summary = "write a snapshot as a stream, still encrypted",
+    .details = "The stream goes to standard output. It needs no key, and the volume may be served "
+               "or stopped. `redoubt replicate` does the bookkeeping of bases for you.",
+    .example = "redoubt send office.rdbt monday >monday.stream\n"
+               "redoubt send office.rdbt tuesday --from monday >tuesday.stream",
+    .takes = TAKES_JSON | TAKES_KEY, /* a key is never read, but scripts give one to everything */
+    .options = {options},
+    .run = run,
+};
+COMMAND(send_command)
