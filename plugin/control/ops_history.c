@@ -25,6 +25,7 @@ static struct volume_status status_of(const struct call *call)
 static int find(struct call *call, enum version_kind kind, const char *name,
                 struct version_info *info)
 {
+    *info = (struct version_info){0};
     if (kind == VERSION_HEAD && status_of(call).replica)
         return problem_set(call->problem, -EROFS,
                            "%s is a replica, which only receives snapshots; `redoubt promote` "
