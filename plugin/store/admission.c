@@ -38,6 +38,12 @@ int admission_check(struct volume *volume, enum urgency urgency, uint64_t pages)
                          admission_floor(volume, urgency) + admission_committed(volume) + pages);
 }
 
+bool admission_can_spare(struct volume *volume, uint64_t pages)
+{
+    return volume->cache.dirty_nodes <= checkpoint_dirty_limit(volume) &&
+           admission_check(volume, URGENCY_WRITE, pages + volume->super.recovery_pages) == 0;
+}
+
 bool admission_has_room(struct volume *volume)
 {
     return admission_check(volume, URGENCY_WRITE, CHUNK_BLOCKS) == 0;

@@ -23,6 +23,9 @@ uint64_t admission_committed(const struct volume *volume);
 
 /* Whether `pages` fit now, asking the host for room if need be. -ENOSPC if not. */
 int admission_check(struct volume *volume, enum urgency urgency, uint64_t pages);
+/* Whether background work may take `pages` now, and leave clients as much as the recovery reserve.
+ */
+bool admission_can_spare(struct volume *volume, uint64_t pages);
 /* Whether the largest write fits. */
 bool admission_has_room(struct volume *volume);
 

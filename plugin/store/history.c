@@ -167,7 +167,7 @@ static int apply_rollback(struct volume *volume, void *argument)
     /* A part is kept for the next recovery. With room to spare, the freeze takes it all back. */
     volume->super.recovery_held /= 4;
     /* After a promotion, a snapshot can be larger than the volume. */
-    volume->super.size = volume->size = max_u64(volume->size, job->record.portable.size);
+    volume->super.size = max_u64(volume->size, job->record.portable.size);
     return head_start(volume, job->id.slot, &(struct record){.kind = VERSION_HEAD}, &job->made);
 }
 

@@ -63,9 +63,7 @@ static int admit(struct volume *volume, struct version_id head, enum urgency urg
         return -ESTALE;
     const uint64_t born = entry->generation;
     if (flags & STORE_NO_WAIT)
-        return born <= volume->super.generation &&
-                       volume->cache.dirty_nodes <= checkpoint_dirty_limit(volume) &&
-                       admission_check(volume, urgency, pages) == 0
+        return born <= volume->super.generation && admission_can_spare(volume, pages)
                    ? 0
                    : -EWOULDBLOCK;
     if (born > volume->super.generation)
