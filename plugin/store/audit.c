@@ -246,8 +246,8 @@ int census_audit(struct census *census, bool repair, const struct census_visitor
     volume_lock(volume);
     audit.geometry = volume->space.bitmap.geometry;
     volume_unlock(volume);
-    audit.groups_per_sum = divide_up(group_count(&audit.geometry), SUMS_MAX);
-    audit.sum_count = divide_up(group_count(&audit.geometry), audit.groups_per_sum);
+    audit.groups_per_sum = max_u64(divide_up(group_count(&audit.geometry), SUMS_MAX), 1);
+    audit.sum_count = group_count(&audit.geometry) / audit.groups_per_sum + 1;
     audit.sums = calloc(audit.sum_count, sizeof *audit.sums);
     audit.differs = calloc(audit.sum_count, sizeof *audit.differs);
 

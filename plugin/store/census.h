@@ -48,7 +48,7 @@ struct census_audit {
 };
 
 /* One at a time: -EBUSY. */
-int census_begin(struct volume *volume, struct census **census, struct problem *problem);
+int census_begin(struct volume *volume, struct census **begun, struct problem *problem);
 void census_end(struct census *census);
 
 /*
@@ -66,7 +66,7 @@ bool census_affects(struct census *census, const struct finding *finding,
  * it corrects the bitmap. `visitor` may be NULL; only its `progress` is called.
  */
 int census_audit(struct census *census, bool repair, const struct census_visitor *visitor,
-                 struct census_audit *audit);
+                 struct census_audit *result);
 
 /* Notes in the volume's status that a scrub has ended, and how much damage it left. */
 int volume_note_scrub(struct volume *volume, uint64_t damage_count, struct problem *problem);

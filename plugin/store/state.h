@@ -155,7 +155,7 @@ uint64_t volume_clock(struct volume *volume, struct moment *moment);
 
 /* Makes the state for a superblock and loads its catalog. Needs no lock. */
 int volume_new(struct io *io, const struct volume_options *options, const struct superblock *super,
-               struct volume **volume);
+               struct volume **made);
 void volume_free(struct volume *volume);
 
 #endif

@@ -296,7 +296,7 @@ int superblock_read(struct io *io, const struct keyring *keyring, struct superbl
 
 int volume_probe(struct io *io, struct volume_label *label, struct problem *problem)
 {
-    struct superblock_pair pair;
+    struct superblock_pair pair = {0};
     const int error = superblock_read(io, NULL, &pair, problem);
     if (error)
         return error;

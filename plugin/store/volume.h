@@ -92,7 +92,7 @@ struct volume_options {
  * Opens and, after an unclean stop, recovers. Starts no thread, so the process may still fork.
  * `io` stays the caller's. Fails as volume_probe does, or with -EKEYREJECTED for another key.
  */
-int volume_open(struct io *io, const struct volume_options *options, struct volume **volume,
+int volume_open(struct io *io, const struct volume_options *options, struct volume **opened,
                 struct problem *problem);
 
 /* Starts the thread that does the background work: checkpoints, deletion, resealing, punching. */
