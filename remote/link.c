@@ -162,8 +162,8 @@ static int unwrap_reply(struct exchange *exchange, json_t **result, struct probl
     return 0;
 }
 
-int link_send(struct link *link, const struct control_request *request, json_t **result,
-              struct problem *problem)
+int remote_link_send(struct link *link, const struct control_request *request, json_t **result,
+                     struct problem *problem)
 {
     struct exchange exchange = {
         .request = request,
@@ -247,8 +247,9 @@ static int start_child(struct link *link, const char *const *command, struct pro
     return error;
 }
 
-int link_open(const char *const *command, const struct control_options *callbacks,
-              uint64_t timeout_ms, bool shared, struct link **opened, struct problem *problem)
+int remote_link_open(const char *const *command, const struct control_options *callbacks,
+                     uint64_t timeout_ms, bool shared, struct link **opened,
+                     struct problem *problem)
 {
     struct link *link = calloc(1, sizeof *link);
     if (!link)
@@ -268,19 +269,19 @@ int link_open(const char *const *command, const struct control_options *callback
     }
     if (error) {
         link->lost = true;
-        (void)link_close(link, NULL);
+        (void)remote_link_close(link, NULL);
         return error;
     }
     *opened = link;
     return 0;
 }
 
-int link_close(struct link *link, struct problem *problem)
+int remote_link_close(struct link *link, struct problem *problem)
 {
     if (!link)
         return 0;
     const struct control_request goodbye = {.operation = "goodbye"};
-    int error = link->lost ? 0 : link_send(link, &goodbye, NULL, problem);
+    int error = link->lost ? 0 : remote_link_send(link, &goodbye, NULL, problem);
     if (link->wire.output >= 0)
         close(link->wire.output);
     if (link->wire.input >= 0)

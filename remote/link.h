@@ -11,10 +11,10 @@ struct link;
  * Runs `command` and greets what answers on it. Of `callbacks` it uses notice, progress and
  * cancelled. A link that is `shared` may still have an earlier session's far end waiting on it.
  */
-int link_open(const char *const *command, const struct control_options *callbacks,
-              uint64_t timeout_ms, bool shared, struct link **link, struct problem *problem);
-int link_send(struct link *link, const struct control_request *request, json_t **result,
-              struct problem *problem);
-int link_close(struct link *link, struct problem *problem); /* takes NULL */
+int remote_link_open(const char *const *command, const struct control_options *callbacks,
+                     uint64_t timeout_ms, bool shared, struct link **link, struct problem *problem);
+int remote_link_send(struct link *link, const struct control_request *request, json_t **result,
+                     struct problem *problem);
+int remote_link_close(struct link *link, struct problem *problem); /* takes NULL */
 
 #endif

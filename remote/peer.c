@@ -24,14 +24,14 @@ static int open_link(const struct peer_options *options, struct link **link,
 {
     uint64_t timeout_ms = options->timeout_ms ? options->timeout_ms : LINK_TIMEOUT_DEFAULT_MS;
     if (options->via)
-        return link_open(WORDS("/bin/sh", "-c", options->via), &options->control, timeout_ms, true,
-                         link, problem);
+        return remote_link_open(WORDS("/bin/sh", "-c", options->via), &options->control, timeout_ms,
+                                true, link, problem);
 
     struct words command = {0};
     int error = ssh_command(options->address, options->ssh_options, options->control.role, &command,
                             problem);
     if (!error)
-        error = link_open(command.list, &options->control, timeout_ms, false, link, problem);
+        error = remote_link_open(command.list, &options->control, timeout_ms, false, link, problem);
     words_free(&command);
     return error;
 }
@@ -49,7 +49,7 @@ int peer_open(const struct peer_options *options, struct peer **peer, struct pro
     *peer = opened.gate || opened.link ? malloc(sizeof **peer) : NULL;
     if (!*peer) {
         gate_free(opened.gate);
-        (void)link_close(opened.link, NULL);
+        (void)remote_link_close(opened.link, NULL);
         return problem_set(problem, -ENOMEM, "out of memory");
     }
     **peer = opened;
@@ -59,7 +59,7 @@ int peer_open(const struct peer_options *options, struct peer **peer, struct pro
 int peer_send(struct peer *peer, const struct control_request *request, json_t **result,
               struct problem *problem)
 {
-    int error = peer->link ? link_send(peer->link, request, result, problem)
+    int error = peer->link ? remote_link_send(peer->link, request, result, problem)
                            : gate_send(peer->gate, request, result, problem);
     if (error && result) {
         json_decref(*result);
@@ -79,7 +79,8 @@ int peer_close(struct peer *peer, struct problem *problem)
 {
     if (!peer)
         return 0;
-    int error = peer->link ? link_close(peer->link, problem) : gate_rest(peer->gate, problem);
+    int error =
+        peer->link ? remote_link_close(peer->link, problem) : gate_rest(peer->gate, problem);
     gate_free(peer->gate);
     free(peer);
     return error;
