@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An export mounted on a directory: relay, block device and filesystem, in that order. */
+#ifndef REDOUBT_ADMIN_ATTACH_ATTACHMENT_H
+#define REDOUBT_ADMIN_ATTACH_ATTACHMENT_H
+
+#include "admin/attach/device.h"
+#include "admin/attach/filesystem.h"
+
+struct attach_plan {
+    struct bridge_plan bridge;
+    enum device_driver driver;
+    const struct filesystem *format; /* unless NULL, made on the export, which must be blank */
+    const char *mount_options;       /* may be NULL */
+};
+
+struct attachment {
+    struct path mountpoint; /* absolute, without symbolic links */
+    struct state state;     /* locked while open */
+};
+
+/* Creates the directory if need be. On failure, undoes every step. On success, leaves it open. */
+int attachment_create(const struct attach_plan *plan, const char *mountpoint,
+                      struct attachment *attachment, struct problem *problem);
+
+/* -ENOENT unless there is one, or the remains of one. */
+int attachment_open(const char *mountpoint, struct attachment *attachment, struct problem *problem);
+void attachment_close(struct attachment *attachment);
+
+bool attachment_is_mounted(const struct attachment *attachment);
+bool attachment_is_read_only(const struct attachment *attachment);
+struct path attachment_uri(const struct attachment *attachment);
+struct export_identity attachment_identity(const struct attachment *attachment);
+const struct filesystem *attachment_filesystem(const struct attachment *attachment);
+
+/*
+ * Taking it down has two steps, which give -EBUSY and can be tried again while something uses it.
+ * `force` cuts such users off, and is for read-only attachments. Neither hangs on a dead server.
+ */
+int attachment_unmount(const struct attachment *attachment, bool force, struct problem *problem);
+/* Closes it on success. `loss`, unless NULL, gets what bridge_failure says. */
+int attachment_remove(struct attachment *attachment, bool force, struct path *loss,
+                      struct problem *problem);
+
+#endif

@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/attach/bridge.h"
+
+#include "admin/attach/daemon.h"
+#include "admin/modules.h"
+#include "common/units.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RELAY_MODULE "nbdkit-redoubt-relay-plugin.so"
+#define DEFAULT_PATIENCE_MS ((uint64_t)10 * 60 * 1000)
+#define LAST_FLUSH_LIMIT_MS 120000
+#define RELEASE_LIMIT_MS 5000
+
+const struct command_option bridge_options[] = {
+    {"reconnect", OPTION_DURATION, "TIME", "how long to wait for a server that went away (10m)"},
+    {0},
+};
+
+static bool names_relative_path(const char *parameter)
+{
+    const char *value = parameter + strcspn(parameter, "=&");
+    if (value[0] != '=' || value[1] == '/' || !strncasecmp(value + 1, "%2f", 3))
+        return false;
+    for (const char *const *key = WORDS("socket=", "tls-psk-file=", "tls-certificates="); *key;
+         key++)
+        if (!strncmp(parameter, *key, strlen(*key)))
+            return true;
+    return false;
+}
+
+static void put_working_directory(FILE *uri)
+{
+    struct path here;
+    if (!getcwd(here.text, sizeof here.text))
+        return;
+    for (const unsigned char *c = (unsigned char *)here.text; *c; c++)
+        (void)fprintf(uri, isalnum(*c) || strchr("/.-_", *c) ? "%c" : "%%%02X", *c);
+    (void)fputc('/', uri);
+}
+
+/* The URI is used again at every reconnection, from another working directory. */
+static struct path with_absolute_paths(const char *uri)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return (struct path){""};
+    const char *query = strchr(uri, '?');
+    bool relative = false;
+    for (const char *c = uri; *c; c++) {
+        (void)fputc(*c, out);
+        if (query && (c == query || (c > query && *c == '&'))) {
+            relative = names_relative_path(c + 1);
+        } else if (relative && *c == '=') {
+            put_working_directory(out);
+            relative = false;
+        }
+    }
+    struct path absolute = path_format("%s", fclose(out) ? "" : text);
+    free(text);
+    return absolute;
+}
+
+int bridge_plan_from(struct invocation *invocation, struct path *uri, struct bridge_plan *plan)
+{
+    const char *given = invocation->operands[0];
+    *uri = with_absolute_paths(given);
+    if (strncmp(uri->text, "nbd", 3) != 0 || !strstr(uri->text, "://"))
+        return fail_usage(invocation,
+                          "\"%s\" is not an NBD URI, such as nbd://HOST/office or "
+                          "nbd+unix:///office?socket=PATH. `redoubt serve` prints the right one",
+                          given);
+    if (geteuid() != 0)
+        return fail("%s needs root", invocation->command->name);
+    *plan = (struct bridge_plan){
+        .uri = uri->text,
+        .patience_ms = option_value(invocation, "reconnect", DEFAULT_PATIENCE_MS),
+    };
+    return EXIT_DONE;
+}
+
+static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct problem *problem)
+{
+    struct nbd_handle *nbd;
+    struct problem cause;
+    int error = export_connect(plan->uri, plan->export_name, &nbd, &cause);
+    if (error)
+        return problem_set(problem, error, "cannot connect to %s: %s",
+                           plan->export_name ? plan->export_name : plan->uri, cause.text);
+    *bridge = (struct bridge){.identity = export_identity_of(nbd),
+                              .size = (uint64_t)nbd_get_size(nbd),
+                              .read_only = nbd_is_read_only(nbd) != 0};
+    export_disconnect(nbd);
+    return 0;
+}
+
+/* The server tells hosts apart, but not two users on one host. Returns the locked descriptor. */
+static int claim_for_writing(const struct bridge_plan *plan, const struct bridge *bridge,
+                             struct problem *problem)
+{
+    const struct export_identity *identity = &bridge->identity;
+    struct path key = path_format("%s %s", identity->volume, identity->id);
+    struct path lock = state_root_path("writer", identity->volume[0] ? key.text : plan->uri);
+    int fd = open(lock.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return problem_set(problem, -errno, "cannot create %s: %s", lock.text, error_text(-errno));
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd;
+    close(fd);
+    return problem_set(problem, -EBUSY,
+                       "this host already has that volume attached or exported over iSCSI, and a "
+                       "filesystem does not survive two writers. Detach it first");
+}
+
+static void relay_arguments(const struct state *state, const struct bridge_plan *plan,
+                            const char *module, bool overlay, struct words *argv)
+{
+    words_add_all(argv, WORDS("nbdkit", "--foreground", "--log=stderr", "--tls=off"));
+    words_add(argv, "--unix=%s", bridge_socket(state).text);
+    words_add(argv, "--pidfile=%s", state_path(state, "relay.pid").text);
+    words_add(argv, "--threads=%d", plan->light ? 2 : 16);
+    if (overlay)
+        words_add(argv, "--filter=cow");
+    words_add(argv, "%s", module);
+    words_add(argv, "uri=%s", plan->uri);
+    if (plan->export_name)
+        words_add(argv, "export=%s", plan->export_name);
+    words_add(argv, "connections=%d", plan->light ? 1 : 8);
+    words_add(argv, "patience-ms=%ju", (uintmax_t)plan->patience_ms);
+    words_add(argv, "abandon-file=%s", state_path(state, "impatient").text);
+    words_add(argv, "failure-file=%s", state_path(state, "failure").text);
+}
+
+static int start_relay(const struct state *state, const struct bridge_plan *plan, bool overlay,
+                       int claim, struct problem *problem)
+{
+    char *module = installed_module(RELAY_MODULE, problem);
+    if (!module)
+        return -ENOENT;
+    struct words argv = {0}, environment = {0};
+    relay_arguments(state, plan, module, overlay, &argv);
+    /* The overlay holds decrypted blocks, which must not reach a disk. */
+    words_add(&environment, "TMPDIR=%s",
+              access("/dev/shm", W_OK) ? state->directory.text : "/dev/shm");
+
+    struct path ready = state_path(state, "relay.pid");
+    int error = daemon_start(state,
+                             &(struct daemon){.name = "relay",
+                                              .argv = argv.list,
+                                              .environment = environment.list,
+                                              .ready_file = ready.text,
+                                              .extra = claim,
+                                              .orphan_signal = plan->supervised ? SIGTERM : 0},
+                             problem);
+    words_free(&argv);
+    words_free(&environment);
+    free(module);
+    return error;
+}
+
+int bridge_start(const struct state *state, const struct bridge_plan *plan, struct bridge *bridge,
+                 struct problem *problem)
+{
+    int error = probe(plan, bridge, problem);
+    if (error)
+        return error;
+    int claim = bridge->read_only ? 0 : claim_for_writing(plan, bridge, problem);
+    if (claim < 0)
+        return claim;
+
+    /* Children inherit both: their allocations must not wait for the writeback that they serve. */
+    (void)prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+    (void)write_short_file("/proc/self/oom_score_adj", "-900", 0, NULL);
+    error = start_relay(state, plan, plan->overlay && bridge->read_only, claim, problem);
+    if (claim)
+        close(claim);
+    return error;
+}
+
+int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
+                      struct problem *problem)
+{
+    struct path ready = state_path(state, "fuse.pid"), file = bridge_file(state);
+    struct path socket = bridge_socket(state);
+    if (mkdir(state_path(state, "fuse").text, 0700) && errno != EEXIST)
+        return problem_set(problem, -errno, "cannot create %s: %s", file.text, error_text(-errno));
+    const struct daemon nbdfuse = {
+        .name = "fuse",
+        .argv = WORDS("nbdfuse", "--connections=1", "--pidfile", ready.text, file.text, "--unix",
+                      socket.text),
+        .ready_file = ready.text,
+        .orphan_signal = plan->supervised ? SIGTERM : 0,
+    };
+    return daemon_start(state, &nbdfuse, problem);
+}
+
+struct path bridge_socket(const struct state *state)
+{
+    return state_path(state, "nbd");
+}
+
+struct path bridge_file(const struct state *state)
+{
+    return state_path(state, "fuse/disk");
+}
+
+bool bridge_file_works(const struct state *state)
+{
+    return daemon_runs(state, "relay") && daemon_runs(state, "fuse");
+}
+
+void bridge_set_impatient(const struct state *state, bool impatient)
+{
+    if (impatient)
+        (void)state_put(state, "impatient", "", NULL);
+    else
+        state_forget(state, "impatient");
+}
+
+struct path bridge_failure(const struct state *state)
+{
+    return state_get(state, "failure");
+}
+
+/* A loop device lets go of the file a moment after its last user, which may be udev. */
+static int unmount_file(const struct state *state, bool force)
+{
+    struct path directory = state_path(state, "fuse");
+    uint64_t deadline = monotonic_ms() + (force ? RELEASE_LIMIT_MS / 10 : RELEASE_LIMIT_MS);
+    while (umount2(directory.text, UMOUNT_NOFOLLOW) && errno == EBUSY) {
+        if (monotonic_ms() > deadline)
+            return force ? umount2(directory.text, UMOUNT_NOFOLLOW | MNT_DETACH | MNT_FORCE) : -1;
+        sleep_ms(10);
+    }
+    return 0;
+}
+
+int bridge_stop(const struct state *state, bool force, struct problem *problem)
+{
+    if (unmount_file(state, force) && !force)
+        return problem_set(problem, -EBUSY, "its device is still in use");
+    daemon_stop(state, "fuse", SIGTERM, RELEASE_LIMIT_MS);
+    daemon_stop(state, "relay", SIGTERM, force ? RELEASE_LIMIT_MS : LAST_FLUSH_LIMIT_MS);
+    return 0;
+}

@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash
+# What the tests of attach, share and iscsi have in common.
+source "$REDOUBT_SOURCE/tests/lib/mounts.sh"
+need_mounts
+
+export REDOUBT_ATTACH_DIR=$SCRATCH/run
+
+# attach URI MOUNTPOINT [OPTION...]: is detached when the test ends.
+attach() {
+    defer redoubt detach "$(realpath -m "$2")"
+    redoubt attach "$@"
+}
+
+# The processes, mounts, loop devices and state that attachments hold.
+leftovers() {
+    pgrep -af "$REDOUBT_ATTACH_DIR/"
+    grep -F " $SCRATCH/" /proc/self/mounts
+    grep -sF "$REDOUBT_ATTACH_DIR" /sys/block/loop*/loop/backing_file
+    find "$REDOUBT_ATTACH_DIR" -mindepth 1 -maxdepth 1 -not -name 'writer-*'
+}
+
+# start_samba: a private smbd without shares. Sets SMB_CONF and SMB_PORT.
+start_samba() {
+    SMB_CONF=$SCRATCH/smb.conf
+    SMB_PORT=$(free_port)
+    {
+        samba_globals "$SCRATCH/samba" "$SMB_PORT"
+        printf '%s\n' "guest ok = yes" "$@"
+    } >"$SMB_CONF"
+    spawn smbd setsid smbd --foreground --no-process-group --debug-stdout -s "$SMB_CONF"
+    await smbd port_is_open "$SMB_PORT"
+}
+
+# smb_on SHARE COMMANDS
+smb_on() {
+    smbclient -s "$SMB_CONF" -p "$SMB_PORT" -N -t 120 "//127.0.0.1/$1" -c "$2"
+}

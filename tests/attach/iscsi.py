@@ -1,0 +1,205 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: BSD-3-Clause
+"""An 8 GiB volume over iSCSI: durability, restarts, huge requests and who gets in."""
+
+import atexit
+import os
+import signal
+import socket
+import subprocess
+
+import tap
+from initiator import Initiator
+from servers import Server, make_volume, redoubt
+
+GIB = 1 << 30
+IQN = "iqn.2026-01.org.example:office"
+SECRET, TARGET_SECRET = "twelve,chars=16", "the-target-s-own"
+
+if os.geteuid() != 0 or not os.path.exists("/dev/fuse"):
+    tap.skip_all("tgt on a FUSE file needs root and /dev/fuse")
+STATE = os.environ["REDOUBT_ATTACH_DIR"] = os.path.join(tap.SCRATCH, "run")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Target:
+    def __init__(self, uri, *options):
+        self.port = free_port()
+        self.process = subprocess.Popen(
+            ["redoubt", "iscsi", uri, "--listen", f"127.0.0.1:{self.port}", "--iqn", IQN, *options],
+            stdout=subprocess.PIPE, text=True)
+        atexit.register(self.stop)
+        if "Serving" not in self.process.stdout.readline():
+            raise RuntimeError("the target did not start")
+
+    def login(self):
+        try:
+            return Initiator(self.port, IQN)
+        except OSError:
+            return None
+
+    def admits(self, account="", query="", name="iqn.2026-01.org.example:test"):
+        url = f"iscsi://{account}127.0.0.1:{self.port}/{IQN}/1{query}"
+        return subprocess.run(["iscsi-inq", "-i", name, url], capture_output=True).returncode == 0
+
+    def kill(self, program):
+        pid = subprocess.check_output(["pgrep", "-P", str(self.process.pid), "-f", program])
+        os.kill(int(pid), signal.SIGKILL)
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait()
+
+
+def stored(offset, length=4096):
+    handle = server.connect()
+    data = handle.pread(length, offset)
+    handle.shutdown()
+    return data
+
+
+def crash_and_restart(meanwhile=lambda: None):
+    global server
+    server.crash()
+    meanwhile()
+    server = Server(VOLUME)
+
+
+def write_file(name, text):
+    with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text)
+    return name
+
+
+def test_huge_requests(disk):
+    marks = [0, GIB, 4 * GIB - 4096]
+    for mark in marks:
+        disk.write(mark, b"m" * 4096)
+    for name, request in [
+        ("UNMAP of 4 GiB", lambda: disk.unmap(0, 4 * GIB)),
+        ("WRITE SAME of 4 GiB", lambda: disk.write_same(0, 4 * GIB, unmap=False)),
+        ("WRITE SAME of 4 GiB that unmaps", lambda: disk.write_same(0, 4 * GIB, unmap=True)),
+        ("WRITE SAME to the end of the disk", lambda: disk.write_same(0, 0, unmap=False)),
+    ]:
+        tap.equal((request(), {disk.read(mark, 4096) for mark in marks}), (False, {b"m" * 4096}),
+                  f"{name} is refused, and changes nothing")
+    tap.equal(disk.page(0xB2)[5], 0, "and the disk promises no unmapping")
+
+
+def test_restarts():
+    target = Target(server.uri())
+    disk = target.login()
+    tap.equal(disk.sector_sizes(), (512, 4096), "sectors are 512 bytes logical, 4096 physical")
+    disk.write(7 * GIB + 512, b"a" * 1024)
+    tap.equal(stored(7 * GIB, 2048), bytes(512) + b"a" * 1024 + bytes(512), "NBD reads it back")
+    test_huge_requests(disk)
+
+    disk.write(8192, b"b" * 4096)
+    crash_and_restart()
+    tap.ok(disk.flush(), "the session outlasts a crash of the server")
+    tap.equal(stored(8192), b"b" * 4096, "with its unflushed write")
+
+    target.kill("tgtd")
+    disk = tap.wait_for(lambda: ended(disk) and target.login())
+    tap.equal(disk.read(8192, 4096), b"b" * 4096, "a tgtd that dies is replaced")
+
+    identity = disk.page(0x83)
+    redoubt("snapshot", "create", VOLUME, "good")
+    disk.write(8192, b"c" * 4096)
+    crash_and_restart(lambda: redoubt("rollback", VOLUME, "good"))
+    tap.ok(not disk.flush() and not disk.write(0, b"c" * 512), "after a rollback, commands fail")
+    tap.equal(target.stop(), 3, "and the exit status tells of the lost write")
+    return identity
+
+
+def ended(disk):
+    try:
+        disk.flush()
+    except OSError:
+        return True
+    return False
+
+
+def test_durability(name, letter, write):
+    """The relay dies first, so that only what reached the volume can survive."""
+    target = Target(server.uri())
+    disk = target.login()
+    write(disk, 16384, letter * 4096)
+    disk.write(32768, letter * 4096)
+    target.kill("nbdkit")
+    crash_and_restart()
+    tap.equal((stored(16384), stored(32768)), (letter * 4096, bytes(4096)),
+              f"{name} reaches the volume, where a plain write is lost in a crash")
+    tap.equal(target.process.wait(), 3, "and without its relay the target ends")
+
+
+def test_identity(earlier):
+    target = Target(server.uri(), "--allow", "127.0.0.0/8")
+    tap.equal(target.login().page(0x83), earlier, "the SCSI id outlasts restarts and a rollback")
+    second = redoubt("iscsi", server.uri(), "--listen", f"127.0.0.1:{free_port()}", "--iqn", IQN,
+                     check=False, timeout=90)
+    tap.ok("two writers" in second.stderr, "a second target for it is refused", second.stderr)
+    tap.equal(target.stop(), 0, "the target stops cleanly")
+
+    target = Target(server.uri("office@good"))
+    disk = target.login()
+    tap.ok(disk.page(0x83) != earlier, "a snapshot is another disk")
+    tap.equal((disk.write(8192, bytes(512)), disk.read(8192, 4096)), (False, b"b" * 4096),
+              "and read-only")
+    target.stop()
+
+
+def test_admission():
+    chap = write_file("chap", f"# ours\nuser = win\nsecret = {SECRET}\r\n"
+                              f"target-user=box\ntarget-secret={TARGET_SECRET}\n")
+    target = Target(server.uri(), "--chap-file", chap, "--allow", "127.0.0.9",
+                    "--allow", "iqn.2026-01.org.example:test")
+    account, mutual = f"win%{SECRET}@", "?target_user=box&target_password="
+    tap.ok(target.admits(account), "the right CHAP secret gets in")
+    tap.ok(not target.admits("win%not-the-secret@"), "a wrong one does not")
+    tap.ok(not target.admits() and not target.login(), "nor does none")
+    tap.ok(target.admits(account, mutual + TARGET_SECRET), "the target proves its own secret")
+    tap.ok(not target.admits(account, mutual + "some-other-secret"), "and no other")
+    tap.ok(not target.admits(account, name="iqn.2026-01.org.example:other"),
+           "an initiator that is not on the list is refused")
+    target.stop()
+
+
+def refusal(description, status, words, *options):
+    """With no server behind the URI, so that a lost check cannot start a target."""
+    result = redoubt("iscsi", "nbd+unix:///?socket=absent", *options, check=False)
+    tap.ok(result.returncode == status and words in result.stderr and "s3cret" not in result.stderr,
+           description, f"{result.returncode}: {result.stderr}")
+
+
+def test_refusals():
+    local = ["--listen", f"127.0.0.1:{free_port()}", "--iqn", IQN]
+    refusal("beyond loopback needs CHAP", 2, "--insecure", "--listen", "0.0.0.0", "--iqn", IQN)
+    refusal("or the flag", 1, "cannot connect", "--listen", "0.0.0.0", "--iqn", IQN, "--insecure")
+    refusal("a malformed name", 2, "--iqn", "--listen", "127.0.0.1", "--iqn", "iqn.a,b")
+    refusal("a malformed initiator", 2, "--allow", *local, "--allow", "ALL")
+    refusal("a short secret", 1, "12 characters", *local,
+            "--chap-file", write_file("chap", "user=a\nsecret=s3cret\n"))
+    refusal("a stray line, which is not quoted", 1, "line 2", *local,
+            "--chap-file", write_file("chap", "user=a\ns3cret\n"))
+    refusal("an empty file", 1, "needs a secret", *local, "--chap-file", write_file("chap", ""))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = redoubt("iscsi", server.uri(), "--listen", f"127.0.0.1:{taken.getsockname()[1]}",
+                         "--iqn", IQN, check=False, timeout=90)
+    tap.ok("cannot listen" in result.stderr, "a port in use", result.stderr)
+
+
+VOLUME = make_volume("office.rdbt", 8 * GIB)
+server = Server(VOLUME)
+test_identity(test_restarts())
+test_durability("a flush", b"d", lambda disk, *where: disk.write(*where) and disk.flush())
+test_durability("FUA", b"e", lambda disk, *where: disk.write(*where, fua=True))
+test_admission()
+test_refusals()
+tap.equal([name for name in os.listdir(STATE) if not name.startswith("writer-")], [],
+          "nothing is left behind")
+tap.done()
