@@ -87,8 +87,11 @@ static int file_sync(struct io *io)
     pthread_mutex_lock(&file->sync_lock);
     if (!file->sync_error && file->syncs_begun == begun_on_arrival) {
         file->syncs_begun++;
-        if (TEMP_FAILURE_RETRY(fdatasync(file->fd)) < 0)
+        if (TEMP_FAILURE_RETRY(fdatasync(file->fd)) < 0) {
             file->sync_error = -errno;
+            /* Else the next server would recover from cached pages that never reached the disk. */
+            (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+        }
     }
     int error = file->sync_error;
     pthread_mutex_unlock(&file->sync_lock);

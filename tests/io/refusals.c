@@ -4,10 +4,14 @@
 #include "tests/lib/tap.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -86,6 +90,30 @@ static int sync_error_sticks(void)
            io->ops->sync(io) == -EIO;
 }
 
+static bool first_page_is_cached(void)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    void *page = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0);
+    unsigned char cached = 0;
+    tap_require(page != MAP_FAILED && mincore(page, PAGE, &cached) == 0);
+    munmap(page, PAGE);
+    close(fd);
+    return cached & 1;
+}
+
+static int failed_sync_drops_the_cache(void)
+{
+    struct io *io = fixture_open(path, options);
+    return io_write(io, 0, pages[0], PAGE) == 0 && io->ops->sync(io) == 0 &&
+           in_thread(fail_to_sync, io) && !first_page_is_cached();
+}
+
+static bool lives_in_memory(void)
+{
+    struct statfs filesystem;
+    return statfs(path, &filesystem) == 0 && filesystem.f_type == TMPFS_MAGIC;
+}
+
 static int grows_without_fallocate(void)
 {
     tap_require(unlink(path) == 0 && fixture_refuse(SYS_fallocate, EOPNOTSUPP));
@@ -134,6 +162,10 @@ int main(void)
         tap_skip("batches go through the ring", "the kernel refuses io_uring");
     }
     tap_is(fixture_in_child(sync_error_sticks), true, "one failed sync fails every later one");
+    if (lives_in_memory())
+        tap_skip("and drops the cached pages", "tmpfs has nothing but its cache");
+    else
+        tap_is(fixture_in_child(failed_sync_drops_the_cache), true, "and drops the cached pages");
     tap_is(fixture_in_child(grows_without_fallocate), true, "a file grows without fallocate");
     tap_is(fixture_in_child(reports_a_full_filesystem), true, "a full filesystem is ENOSPC");
     tap_is(fixture_in_child(creating_syncs_the_directory), true,
