@@ -103,6 +103,10 @@ static void print_volume(const json_t *status)
     else
         puts("That is too little for a complete overwrite beside locked history: an attack\n"
              "would fill the volume, though snapshots would survive. `redoubt resize` adds more.");
+    if (json_object_get(status, "host_free_bytes") &&
+        member_number(status, "host_free_bytes") < member_number(status, "free_bytes"))
+        printf("Its filesystem has only %s free, so writes would be refused before then.\n",
+               format_size(member_number(status, "host_free_bytes")).text);
     puts("Keep a copy of the key elsewhere: without it nobody can read the volume.");
 }
 

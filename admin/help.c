@@ -2,10 +2,11 @@
 #include "admin/options.h"
 #include "admin/registry.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define WIDTH 80
-#define SUMMARY_COLUMN 20
+#define SUMMARY_COLUMN 21
 #define OPTION_COLUMN 26
 
 /* Prints from `column` on, breaking lines between words and going on at `indent`. */
@@ -35,6 +36,14 @@ static void wrap(FILE *out, const char *text, int column, int indent)
     (void)fputc('\n', out);
 }
 
+static void print_summary(FILE *out, const struct command *command, int column, int indent)
+{
+    char summary[256];
+    (void)snprintf(summary, sizeof summary, "%s", command->summary);
+    summary[0] = (char)toupper((unsigned char)summary[0]);
+    wrap(out, summary, column, indent);
+}
+
 void help_overview(FILE *out, const char *family)
 {
     static const char *const headings[] = {
@@ -59,7 +68,7 @@ void help_overview(FILE *out, const char *family)
             heading = headings[command->group];
             (void)fprintf(out, "\n%s:\n", heading);
         }
-        wrap(out, command->summary, fprintf(out, "  %s", command->name), SUMMARY_COLUMN);
+        print_summary(out, command, fprintf(out, "  %s", command->name), SUMMARY_COLUMN);
     }
     (void)fputs("\n`redoubt COMMAND --help` shows a command's options and an example.\n", out);
     if (!family)
@@ -73,7 +82,7 @@ void help_command(const struct command *command)
     bool operands = command->operands && *command->operands;
     printf("Usage: redoubt %s %s%s[OPTION...]\n", command->name, operands ? command->operands : "",
            operands ? " " : "");
-    wrap(stdout, command->summary, 0, 0);
+    print_summary(stdout, command, 0, 0);
     if (command->details) {
         putchar('\n');
         wrap(stdout, command->details, 0, 0);

@@ -171,6 +171,7 @@ int invocation_parse(struct invocation *invocation, int argc, char **argv)
     invocation->given = calloc((size_t)argc + 1, sizeof *invocation->given);
     if (!invocation->operands || !invocation->given)
         return fail("out of memory");
+    invocation->operand_count = invocation->given_count = 0;
     bool options_over = false;
     for (int i = 0; i < argc; i++) {
         if (options_over || argv[i][0] != '-' || argv[i][1] == '\0')

@@ -63,7 +63,7 @@ struct table *table_new(const char *const *headings)
         abort();
     while (headings[table->columns] && table->columns < COLUMNS_MAX)
         table->columns++;
-    for (size_t i = 0; i < table->columns; i++) {
+    for (size_t i = 0; i < table->columns && headings[i]; i++) {
         table->to_right[i] = headings[i][0] == '>';
         table_cell(table, "%s", headings[i] + table->to_right[i]);
     }

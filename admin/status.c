@@ -43,7 +43,10 @@ static void print_space(const json_t *status)
     printf("\nCapacity:     %s: %s used, %s free, %s reserved\n", size_at(status, "capacity").text,
            size_at(status, "used_bytes").text, size_at(status, "free_bytes").text,
            size_at(status, "reserved_bytes").text);
-    printf("On the host:  %s\n", size_at(status, "backing_bytes").text);
+    printf("On the host:  %s taken", size_at(status, "backing_bytes").text);
+    if (json_object_get(status, "host_free_bytes"))
+        printf(", %s free", size_at(status, "host_free_bytes").text);
+    putchar('\n');
     if (json_object_get(status, "history_bytes"))
         printf("History:      %s%s, of which locks hold %s\n",
                member_flag(status, "history_estimated") ? "about " : "",

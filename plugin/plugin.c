@@ -12,8 +12,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
@@ -152,6 +154,14 @@ static int plugin_config_complete(void)
 
 static int plugin_get_ready(void)
 {
+    /* A limit on file size should be ENOSPC to the client, not the end of the server. */
+    (void)signal(SIGXFSZ, SIG_IGN);
+    /* Each volume takes three descriptors, and each of nbdkit's threads may take a ring. */
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
     return volumes_open(&settings);
 }
 

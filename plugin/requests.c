@@ -37,6 +37,8 @@ static const char *explain(int error)
         return "the volume or the filesystem under it is full; see `redoubt status`";
     case -ESTALE:
         return "what it connected to has been rolled back or deleted; it must connect again";
+    case -ECONNABORTED:
+        return "its unflushed writes may have been lost; it must connect again";
     case -ENOKEY:
         return "the key is not loaded; run `redoubt key load`";
     case -EROFS:
@@ -70,6 +72,8 @@ static struct volume *begin(struct handle *handle, bool writes)
         fail_request(handle, -ESHUTDOWN);
     else if (!served_has_key(handle->served))
         end(handle, -ENOKEY);
+    else if (handle->client.cut_off)
+        end(handle, -ECONNABORTED);
     else if (writes && handle->kind == VERSION_HEAD && served_refuses_writes(handle->served))
         end(handle, -EPERM);
     else

@@ -228,6 +228,17 @@ static void log_locally(const char *volume_name, const char *message)
     (void)fprintf(stderr, "redoubt: %s: %s\n", volume_name, message);
 }
 
+/* The store's words do not say which volume they are about, and a command may use two. */
+static int name_volume(const struct control *control, int error, struct problem *problem)
+{
+    if (!error)
+        return 0;
+    const struct problem cause = *problem;
+    return problem_set(problem, error, "%s: %s%s", control->path, cause.text,
+                       error == -EUCLEAN ? ", an option of `redoubt scrub` and `redoubt serve`"
+                                         : "");
+}
+
 static int take_lock(struct control *control, bool exclusive, bool must_write,
                      struct problem *problem)
 {
@@ -250,7 +261,7 @@ static int take_lock(struct control *control, bool exclusive, bool must_write,
     }
     if (error)
         release(control, NULL);
-    return error;
+    return name_volume(control, error, problem);
 }
 
 /* Holds the lock in the way that `needs` calls for. */
@@ -283,12 +294,12 @@ static int open_held_volume(struct control *control, unsigned needs, struct prob
     if (!served_has_key(served) && (required || needs & NEEDS_KEY_IF_GIVEN))
         error = lend_passphrase(control, required, &passphrase, problem);
     if (!error && passphrase)
-        error = served_unlock(served, passphrase, &keyring, problem);
+        error = name_volume(control, served_unlock(served, passphrase, &keyring, problem), problem);
     if (error || (volume && !keyring))
         return error;
     error = served_reopen(served, keyring, problem);
     /* Such an operation may be what mends the volume. */
-    return !keyring && needs & NEEDS_NO_VOLUME ? 0 : error;
+    return !keyring && needs & NEEDS_NO_VOLUME ? 0 : name_volume(control, error, problem);
 }
 
 /* Between calls a server says nothing, so anything to read means that it has gone. */

@@ -242,12 +242,6 @@ static int forecast_clone(struct call *call)
     return forecast(call, VERSION_CLONE);
 }
 
-static int find_authentic(struct call *call, const char *name, struct version_info *info)
-{
-    int error = find(call, VERSION_SNAPSHOT, name, info);
-    return error ? error : snapshot_authenticate(call->volume, info->id, call->problem);
-}
-
 static void choose_undo_name(struct call *call, char name[VERSION_NAME_MAX + 1])
 {
     time_t now = time(NULL);
@@ -271,9 +265,7 @@ static int roll_back(struct call *call)
     int error = call_unpack(call, "{s:s, s?b, s?s}", "name", &name, "force", &force, "undo_name",
                             &undo.name);
     if (!error)
-        error = find(call, VERSION_HEAD, "", &head);
-    if (!error)
-        error = find_authentic(call, name, &target);
+        error = find(call, VERSION_SNAPSHOT, name, &target);
     if (!error)
         error = claim_head(call, VERSION_HEAD, "", force, &head);
     if (error)
@@ -297,9 +289,7 @@ static int create_clone(struct call *call)
     struct version_id made;
     int error = call_unpack(call, "{s:s, s:s}", "snapshot", &snapshot, "name", &name);
     if (!error)
-        error = find(call, VERSION_HEAD, "", &origin);
-    if (!error)
-        error = find_authentic(call, snapshot, &origin);
+        error = find(call, VERSION_SNAPSHOT, snapshot, &origin);
     if (!error)
         error = clone_create(call->volume, origin.id, name, &made, call->problem);
     if (!error)

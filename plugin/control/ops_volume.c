@@ -9,9 +9,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define LOW_SPACE_PERCENT 10
+#define LOW_HOST_BYTES ((uint64_t)256 << 20)
 
 /* In rising order of concern. */
 enum health {
@@ -96,6 +99,24 @@ static void diagnose_server(struct call *call, const struct volume_status *statu
     if (alarm)
         warn(diagnosis, HEALTH_WARNING, "ALARM: %s; see `redoubt recover`", reason ? reason : "");
     json_decref(notes);
+}
+
+/* A file is sparse and shares its filesystem, neither of which the store can see. */
+static void reply_filesystem(struct call *call, const struct volume_status *status,
+                             struct diagnosis *diagnosis)
+{
+    struct stat file;
+    struct statvfs filesystem;
+    const char *path = served_path(call->served);
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || statvfs(path, &filesystem) != 0 ||
+        !filesystem.f_blocks)
+        return;
+    uint64_t room = (uint64_t)filesystem.f_bavail * filesystem.f_frsize;
+    call_reply(call, "{s:I, s:I}", "backing_bytes", (json_int_t)file.st_blocks * 512,
+               "host_free_bytes", (json_int_t)room);
+    if (room < LOW_HOST_BYTES && room < status->free_bytes)
+        warn(diagnosis, HEALTH_WARNING, "the filesystem that holds it has only %s free",
+             format_size(room).text);
 }
 
 /* What takes a pass over the catalog and a sample of the map. Returns the ciphers in use. */
@@ -218,6 +239,7 @@ static int report_status(struct call *call)
     uint64_t ciphers = reply_head(call, &status);
     if (space && call->role == ROLE_ADMIN)
         ciphers |= reply_history(call, &status, &diagnosis);
+    reply_filesystem(call, &status, &diagnosis);
     diagnose_store(&status, &diagnosis);
     diagnose_server(call, &status, &diagnosis);
     diagnose_ciphers(&status, ciphers, &diagnosis);

@@ -13,7 +13,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -131,6 +130,14 @@ static int open_volume(struct served *served, struct keyring *keyring, struct pr
     return error;
 }
 
+static void cut_off_writers(struct served *served)
+{
+    pthread_mutex_lock(&served->roster);
+    for (struct served_client *client = served->clients; client; client = client->next)
+        client->cut_off = client->writable;
+    pthread_mutex_unlock(&served->roster);
+}
+
 static void close_gate(struct served *served)
 {
     served->closers++;
@@ -153,11 +160,8 @@ int served_reopen(struct served *served, struct keyring *keyring, struct problem
     }
     bool was_open = served->volume != NULL;
     int closing = close_volume(served, problem);
-    if (closing && keyring) {
-        /* Writes may have been lost, which clients must not be left to overlook. */
-        keyring_free(keyring);
-        keyring = NULL;
-    }
+    if (closing)
+        cut_off_writers(served);
     int opening = open_volume(served, keyring, closing ? NULL : problem);
     if (opening && keyring && was_open)
         open_volume(served, NULL, NULL);

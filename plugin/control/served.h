@@ -11,6 +11,7 @@
 #include "store/versions.h"
 
 #include <jansson.h>
+#include <stdatomic.h>
 
 struct served;
 
@@ -86,6 +87,8 @@ struct served_client {
     char peer[80];
     bool writable;
     int64_t since_wall_ms;
+    /* A close failed and may have lost its writes, which it must not be left to overlook. */
+    atomic_bool cut_off;
     struct served_client *next;
 };
 

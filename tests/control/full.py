@@ -78,6 +78,8 @@ result = redoubt("create", "host/w.rdbt", "--size", "1G", "--kdf-memory", "8M", 
                  "0.01s", check=False)
 tap.ok(result.returncode == 1 and os.listdir("host") == ["v.rdbt"],
        "create on a full filesystem leaves no file", result)
+tap.ok("filesystem that holds it" in str(report("status", "host/v.rdbt")["warnings"]),
+       "status warns before the filesystem is full")
 resize_host(used + 48 * MIB)
 test_full("host filesystem", "host/v.rdbt", lambda: resize_host(used + 128 * MIB))
 tap.done()

@@ -81,7 +81,7 @@ def test_branches(volume, say):
                 ("", f"{name}@{undo}", f"{name}+trial", f"{name}@old")]
     tap.ok(volume.use(inspect) == [OLD, OTHER, NEW, OLD],
            say("rollback keeps the present, a clone is apart, and the grown part takes writes"))
-    refused(say("a volume cannot shrink"), "shrink", "resize", path, "--size", "1M")
+    refused(say("a volume cannot shrink"), "only grow", "resize", path, "--size", "1M")
     tap.equal([(item["name"], item["parent"]) for item in report("clone", "list", path)],
               [("trial", "old")], say("the clone is listed"))
     redoubt("snapshot", "create", path, "kept", "--clone", "trial")

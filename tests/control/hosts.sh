@@ -10,16 +10,14 @@ is_stopped() {
 
 make_volume v.rdbt 16M
 mkdir -m 777 run
-must nbdkit --user nobody --group nogroup --unix run/s.sock --pidfile "$SCRATCH/pid" \
-    "$PLUGIN" v.rdbt key-file=key
-must wait_for test -s pid
-daemon=$(<pid)
+must nbdkit --user nobody --group nogroup --unix run/s.sock "$PLUGIN" v.rdbt key-file=key
+daemon=$(redoubt status v.rdbt --json | jq -e .pid) || bail "the daemon does not answer"
 end_daemon() {
     [[ -z $daemon ]] || { kill "$daemon" && wait_for has_ended "$daemon" && daemon=; }
 }
 defer end_daemon
 ok "root controls a daemon of another user" redoubt snapshot create v.rdbt a
-is "which is that user's" "$(ps -o user= -p "$(redoubt status v.rdbt --json | jq .pid)")" nobody
+is "which is that user's" "$(ps -o user= -p "$daemon")" nobody
 is "and offers the new snapshot" "$(nbdinfo --size 'nbd+unix:///v@a?socket=run/s.sock')" 16777216
 ok "it ends on SIGTERM" end_daemon
 ok "and lets go of the volume" is_stopped v.rdbt

@@ -5,11 +5,12 @@
 import fcntl
 import json
 import os
+import select
 import socket
 import struct
 
 import tap
-from clients import report
+from clients import MIB, report, write
 from servers import Server, make_volume, redoubt
 
 FLOCK = struct.Struct("hhqqi4x")
@@ -68,6 +69,41 @@ def test_calls():
                admin.call("snapshot.create", name="c", lock_ms=-1), admin.call("status")],
               ["ENOSYS"] + ["EINVAL"] * 4 + ["ok"], "bad arguments fail only their own call")
     admin.close()
+
+
+def start_stalled_job():
+    """Sends a snapshot into a pipe that nobody reads. Returns the connection and that pipe."""
+    connection = Connection()
+    reader, writer = os.pipe()
+    text = json.dumps({"operation": "replica.send", "arguments": {"name": "data"}}).encode()
+    socket.send_fds(connection.socket, [struct.pack("<I", len(text)) + text], [writer])
+    os.close(writer)
+    assert os.read(reader, 1), "the job did not start"
+    return connection, open(reader, "rb")
+
+
+def test_long_jobs(server):
+    write(server, os.urandom(8 * MIB))
+    redoubt("snapshot", "create", "v.rdbt", "data")
+    connection, pipe = start_stalled_job()
+    connection.send(b"")
+    tap.equal([connection.outcome(), connection.call("status")], ["EINTR", "ok"],
+              "a stalled job can be cancelled, and its connection goes on")
+    tap.ok(len(pipe.read()) < 8 * MIB, "the server has let go of the stream")
+    connection.close()
+
+    connection, pipe = start_stalled_job()
+    connection.close()
+    hangup = select.poll()
+    hangup.register(pipe, select.POLLHUP)
+    tap.ok(hangup.poll(90000), "a job ends when its caller has gone")
+
+    connection, pipe = start_stalled_job()
+    redoubt("key", "unload", "v.rdbt", timeout=90)
+    tap.equal(connection.outcome(), "EINTR", "and when the key is unloaded")
+    connection.close()
+    redoubt("key", "load", "v.rdbt")
+    redoubt("snapshot", "delete", "v.rdbt", "data")
 
 
 def test_malformed():
@@ -142,6 +178,7 @@ def test_stranger():
 
 served = Server(make_volume("v.rdbt", "16M"))
 test_calls()
+test_long_jobs(served)
 test_malformed()
 test_roles()
 test_stranger()

@@ -3,6 +3,7 @@
 """Starting and stopping a server, its key, and a directory of volumes."""
 
 import os
+import pty
 import re
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import nbd
 
 import tap
 from clients import MIB, error_of, read, refused, report, write
-from servers import KEY_FILE, Server, make_volume, redoubt
+from servers import CHEAP_KDF, KEY_FILE, Server, make_volume, redoubt
 
 DATA, MORE = os.urandom(MIB), os.urandom(MIB)
 
@@ -66,6 +67,38 @@ def test_defaults():
     finally:
         process.send_signal(signal.SIGINT)
         tap.equal(process.wait(), 0, "SIGINT stops it too")
+
+
+def converse(arguments, answers):
+    """Runs the command on a terminal of its own, and answers each prompt."""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execvp("env", ["env", "-u", "REDOUBT_KEY_FILE", "redoubt", *arguments])
+    for answer in answers:
+        read_until(terminal, b": ")
+        os.write(terminal, answer + b"\n")
+    return pid, terminal
+
+
+def read_until(terminal, words):
+    seen = b""
+    while words not in seen:
+        seen += os.read(terminal, 1)
+    return seen
+
+
+def test_prompts():
+    create = ["create", "typed.rdbt", "--size", "1M", *CHEAP_KDF]
+    pid, _ = converse(create, [b"one", b"two"])
+    tap.ok(os.waitpid(pid, 0)[1] and not os.path.exists("typed.rdbt"),
+           "a passphrase that is typed differently the second time makes no volume")
+    os.waitpid(converse(create, [b"sesame"] * 2)[0], 0)
+    pid, terminal = converse(["serve", "typed.rdbt", "--unix", "typed.sock"], [b"sesame"])
+    seen = read_until(terminal, b"MOUNTPOINT")
+    tap.ok(report("status", "typed.rdbt")["key_loaded"] and b"sesame" not in seen,
+           "serve asks for the passphrase, without echo", seen)
+    os.write(terminal, b"\x03")
+    tap.equal(os.waitpid(pid, 0)[1], 0, "and Ctrl-C stops it cleanly")
 
 
 def test_keys():
@@ -129,6 +162,6 @@ def test_paths():
 
 
 make_volume("v.rdbt", "16M")
-for test in (test_stopping, test_defaults, test_keys, test_directory, test_paths):
+for test in (test_stopping, test_defaults, test_prompts, test_keys, test_directory, test_paths):
     test()
 tap.done()
