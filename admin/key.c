@@ -151,14 +151,29 @@ static void print_key_state(const json_t *result)
            member_flag(result, "key_loaded") ? "loaded" : "unloaded");
 }
 
+static int send_passphrase(struct invocation *invocation, json_t **result)
+{
+    struct problem problem;
+    struct control_request request = {.operation = "key.load"};
+    if (session_passphrase(invocation, true, &request.secrets[0], &problem) != 0)
+        return fail("%s", problem.text);
+    request.arguments = json_pack("{s:b}", "passphrase", true);
+    return session_send(invocation, &request, result);
+}
+
+static int send_master_key(struct invocation *invocation, struct volume_keys *keys, json_t **result)
+{
+    int status = keys_unlock(invocation, keys);
+    return status == EXIT_DONE ? keys_call(invocation, keys, "key.load", NULL, result) : status;
+}
+
 static int load_key(struct invocation *invocation, struct volume_keys *keys)
 {
     if (!keys->served)
         return fail("no server holds %s; start one with `redoubt serve`", invocation->operands[0]);
-    json_t *result;
-    int status = keys_unlock(invocation, keys);
-    if (status == EXIT_DONE)
-        status = keys_call(invocation, keys, "key.load", NULL, &result);
+    json_t *result = NULL;
+    int status = keys->label.replica ? send_passphrase(invocation, &result)
+                                     : send_master_key(invocation, keys, &result);
     return status == EXIT_DONE ? print_result(invocation, result, print_key_state) : status;
 }
 
@@ -169,9 +184,7 @@ static int run_load(struct invocation *invocation)
 
 static int run_unload(struct invocation *invocation)
 {
-    json_t *result;
-    int status = session_call(invocation, "key.unload", NULL, &result);
-    return status == EXIT_DONE ? print_result(invocation, result, print_key_state) : status;
+    return session_report(invocation, "key.unload", json_object(), print_key_state);
 }
 
 static const struct command key_list = {

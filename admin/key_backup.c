@@ -66,25 +66,6 @@ static int save_to_file(const char *path, const struct backup *backup)
     return fail("cannot write %s: %s", path, error_text(error));
 }
 
-static int choose_slots(struct invocation *invocation, const struct volume_keys *keys,
-                        struct keyslots *slots)
-{
-    const char *snapshot = option_text(invocation, "snapshot");
-    if (!snapshot) {
-        *slots = keys->label.keyslots[0];
-        return keys_check_readable(keys);
-    }
-    json_t *result;
-    int status = session_call(invocation, "key.snapshot_slots",
-                              json_pack("{s:s}", "name", snapshot), &result);
-    if (status != EXIT_DONE)
-        return status;
-    if (!hex_from_json(json_object_get(result, "slots"), slots, sizeof *slots))
-        status = fail("the server sent no key slots for %s", snapshot);
-    json_decref(result);
-    return status;
-}
-
 static int report(const struct invocation *invocation, const struct backup *backup,
                   const char *verb)
 {
@@ -100,8 +81,8 @@ static int report(const struct invocation *invocation, const struct backup *back
 
 static int back_up(struct invocation *invocation, struct volume_keys *keys)
 {
-    struct backup backup = {.magic = BACKUP_MAGIC};
-    int status = choose_slots(invocation, keys, &backup.slots);
+    struct backup backup = {.magic = BACKUP_MAGIC, .slots = keys->label.keyslots[0]};
+    int status = keys_check_readable(keys);
     if (status != EXIT_DONE)
         return status;
     if (keyslots_usable(&backup.slots) == 0)
@@ -198,11 +179,6 @@ static int run_restore(struct invocation *invocation)
     return with_keys(invocation, restore);
 }
 
-static const struct command_option backup_options[] = {
-    {"snapshot", OPTION_TEXT, "NAME", "on a replica, the slots that this snapshot came with"},
-    {0},
-};
-
 static const struct command key_backup = {
     .name = "key backup",
     .operands = "VOL FILE",
@@ -213,7 +189,6 @@ static const struct command key_backup = {
                "also after that key has been removed from the volume.",
     .example = "redoubt key backup office.rdbt /media/usb/office.keys",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {backup_options},
     .run = run_backup,
 };
 COMMAND(key_backup)

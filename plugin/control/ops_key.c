@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Key slots, and loading and unloading the key. The caller runs Argon2id and sends the master key
- * as its first secret, so a server never sees a passphrase or spends the memory of a derivation.
+ * as its first secret, so a server need not see a passphrase or spend the memory of a derivation.
  */
 #include "control/hex.h"
 #include "control/operation.h"
 #include "crypto/secret.h"
-#include "store/transfer.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,11 +15,8 @@ static int report_slots(struct call *call)
 {
     struct volume_label label;
     int error = call_unpack(call, "{}");
-    if (error)
-        return error;
-    served_lock_changes(call->served);
-    error = volume_probe(served_io(call->served), &label, call->problem);
-    served_unlock_changes(call->served);
+    if (!error)
+        error = volume_probe(served_io(call->served), &label, call->problem);
     if (error)
         return error;
 
@@ -31,23 +27,6 @@ static int report_slots(struct call *call)
                       hex_to_json(label.id, sizeof label.id), "copies", copies, "replica",
                       label.replica, "served", served_is_server(call->served), "key_loaded",
                       served_has_key(call->served));
-}
-
-static int report_snapshot_slots(struct call *call)
-{
-    const char *name;
-    struct version_info snapshot;
-    struct keyslots slots;
-    int error = call_unpack(call, "{s:s}", "name", &name);
-    if (!error)
-        error = version_find(call->volume, VERSION_SNAPSHOT, name, &snapshot, call->problem);
-    if (error)
-        return error;
-    error = snapshot_keyslots(call->volume, snapshot.id, &slots);
-    if (error)
-        return problem_set(call->problem, error, "cannot read the key slots of %s: %s", name,
-                           error_text(error));
-    return call_reply(call, "{s:o}", "slots", hex_to_json(&slots, sizeof slots));
 }
 
 static int check_master_key_sent(struct call *call)
@@ -70,16 +49,25 @@ static int reopen_with_key(struct call *call)
     return served_reopen(call->served, keyring, call->problem);
 }
 
+static int reopen_with_passphrase(struct call *call)
+{
+    struct keyring *keyring;
+    int error = served_unlock(call->served, call->secrets[0], &keyring, call->problem);
+    return error ? error : served_reopen(call->served, keyring, call->problem);
+}
+
+/* With "passphrase" the secret is one: only the server has the slots of a replica's snapshots. */
 static int load_key(struct call *call)
 {
-    int error = call_unpack(call, "{}");
-    if (!error)
+    int is_passphrase = false;
+    int error = call_unpack(call, "{s?b}", "passphrase", &is_passphrase);
+    if (!error && !(is_passphrase && call->secrets[0]))
         error = check_master_key_sent(call);
     if (error)
         return error;
     bool changed = !served_has_key(call->served);
     if (changed)
-        error = reopen_with_key(call);
+        error = is_passphrase ? reopen_with_passphrase(call) : reopen_with_key(call);
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", true, "changed", changed);
 }
 
@@ -149,7 +137,6 @@ static int store_slots(struct call *call)
 
 const struct operation key_operations[] = {
     {"key.slots", 0, NEEDS_NO_VOLUME, report_slots},
-    {"key.snapshot_slots", 0, 0, report_snapshot_slots},
     {"key.store", 0, NEEDS_NO_VOLUME | NEEDS_WRITABLE_IO, store_slots},
     {"key.load", 0, NEEDS_NO_VOLUME | NEEDS_SERVER, load_key},
     {"key.unload", 0, NEEDS_NO_VOLUME | NEEDS_SERVER, unload_key},

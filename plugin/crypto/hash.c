@@ -50,8 +50,8 @@ static void pad_key(const uint8_t *restrict key, uint8_t pad, uint8_t *restrict 
 void hmac_sha256(const uint8_t key[HASH_BYTES], const void *head, size_t head_length,
                  const void *body, size_t body_length, uint8_t out[HASH_BYTES])
 {
-    uint8_t padded[SHA256_BLOCK_BYTES];
-    uint8_t inner[HASH_BYTES];
+    uint8_t padded[SHA256_BLOCK_BYTES] = {0};
+    uint8_t inner[HASH_BYTES] = {0};
     const gcry_buffer_t inner_parts[] = {part(padded, sizeof padded), part(head, head_length),
                                          part(body, body_length)};
     const gcry_buffer_t outer_parts[] = {part(padded, sizeof padded), part(inner, sizeof inner)};
