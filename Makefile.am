@@ -19,8 +19,7 @@ libredoubt_la_LIBADD = $(GCRYPT_LIBS) $(URING_LIBS) $(LZ4_LIBS) $(JANSSON_LIBS) 
 libadmin_la_SOURCES =
 libadmin_la_LIBADD = $(LIBNBD_LIBS) $(INIH_LIBS) $(FUSE_LIBS)
 
-# libtool cannot install to a path with a space, so install-plugin does; -rpath only asks for a
-# shared object. Threads keep destructors that point into it, hence nodelete.
+# -rpath only asks for a shared object. Threads keep destructors that point into it, hence nodelete.
 nbdkit_redoubt_plugin_la_SOURCES =
 nbdkit_redoubt_plugin_la_LIBADD = libredoubt.la
 nbdkit_redoubt_plugin_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared -rpath /unused \
@@ -31,7 +30,6 @@ noinst_LTLIBRARIES += libtest.la
 libtest_la_SOURCES =
 LDADD = libtest.la libadmin.la libredoubt.la
 
-bin_PROGRAMS =
 noinst_PROGRAMS =
 dist_doc_DATA = LICENSE
 EXTRA_DIST = $(SCRIPT_TESTS)
