@@ -58,7 +58,8 @@ crash() {
     mapfile -t pids < <(family "${PID[$1]}")
     kill -STOP "${pids[@]}"
     kill -KILL "${pids[@]}"
-    reap "$1"
+    # The shell would announce the death.
+    reap "$1" 2>/dev/null
     for pid in "${pids[@]}"; do
         wait_for has_ended "$pid" || return
     done
