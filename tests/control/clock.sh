@@ -3,11 +3,8 @@
 # No setting of the wall clock ends a lock, and time that passes does.
 source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 
-# Only the date is faked, as when somebody sets it; each process reads it from this file.
-# shellcheck disable=SC2016
-library=$(faketime -m -f +0 sh -c 'echo "${LD_PRELOAD##*:}"') || bail "faketime is not installed"
-faked=(env LD_PRELOAD="$SANITIZER_RUNTIME $library" FAKETIME_TIMESTAMP_FILE="$SCRATCH/date"
-    FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1 FAKETIME_FORCE_MONOTONIC_FIX=0)
+faked=(env LD_PRELOAD="$SANITIZER_RUNTIME $REDOUBT_BUILD/.libs/shifted-clock.so"
+    CLOCK_SHIFT_FILE="$SCRATCH/date")
 
 redoubt() {
     "${faked[@]}" "$REDOUBT" "$@"
@@ -19,7 +16,7 @@ set_date() {
 
 # check_lock STATE YEARS
 check_lock() {
-    set_date "$2y"
+    set_date "$2"
     local year
     year=$(redoubt snapshot create v.rdbt "$1${2/+/}" --json | jq -r '.time[:4]')
     ok "$1: the date has moved by $2 years" test $(((year - $(date +%Y) - $2) ** 2)) -le 1

@@ -31,11 +31,14 @@ must redoubt snapshot create office.rdbt clean --lock 30d
 must unmount_device disk
 must disconnect_device disk
 
-for round in 1 2 3 4 5; do
-    outcome=$(flood $((1 << 20)))
-    [[ $outcome ]] && outcome=$(flood 4096)
-    redoubt snapshot create office.rdbt "garbage$round" --lock 30d >/dev/null
-    [[ $outcome == *ENOSPC* ]] && break
+round=0
+for bytes in $((1 << 20)) 4096; do
+    outcome=
+    while [[ $outcome != ENOSPC ]] && ((++round < 10)); do
+        outcome=$(flood "$bytes")
+        # Once it is full, this may be refused too.
+        redoubt snapshot create office.rdbt "garbage$round" --lock 30d >/dev/null 2>&1
+    done
 done
 is "not even one more block fits" "$(flood 4096)" ENOSPC
 is "locks hold the space" "$(status '.full and .locked_bytes > .used_bytes / 4')" true

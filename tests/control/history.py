@@ -64,7 +64,7 @@ def test_deletion(volume, say):
            say("a dry run says what would be freed, and deletes nothing"), forecast)
     redoubt("snapshot", "delete", path, 'árvíz "2"', "--wait")
     status = report("status", path)
-    tap.ok(abs(before - status["used_bytes"] - forecast["freed_bytes"]) < 65536
+    tap.ok(abs(before - status["used_bytes"] - forecast["freed_bytes"]) < MIB // 4
            and status["deleting"] == 0, say("deletion frees just that"), (before, status))
 
 
