@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The production store on a simulated disk and a simulated clock, with a fixed key. */
+#ifndef REDOUBT_TESTS_SIM_RIG_H
+#define REDOUBT_TESTS_SIM_RIG_H
+
+#include "store/blocks.h"
+#include "store/census.h"
+#include "tests/sim/disk.h"
+
+#include <stdatomic.h>
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define MINUTE_MS ((uint64_t)60 * 1000)
+#define DAY_MS (MINUTE_MS * 60 * 24)
+
+/* Must not move once set up: the volume's callbacks point to it. */
+struct rig {
+    struct disk *disk;
+    struct volume *volume; /* NULL while closed */
+    struct volume_options options;
+    struct problem problem;
+
+    _Atomic uint64_t elapsed_ms; /* true time, which nothing can set */
+    _Atomic int64_t wall_skew_ms;
+    uint64_t booted_ms;
+    uint64_t boots;
+
+    bool verbose; /* show the store's log */
+    atomic_uint log_lines;
+};
+
+const struct keyring *rig_keyring(void);
+
+/* A volume of that size with a tiny journal and tiny bitmap pages, for the caller to adjust. */
+struct volume_spec rig_spec(uint64_t size);
+
+/* Takes over `disk`, and leaves the volume closed. */
+void rig_init(struct rig *rig, struct disk *disk);
+/* Formats a new file and opens it, or ends the test. */
+void rig_create(struct rig *rig, const struct volume_spec *spec);
+void rig_free(struct rig *rig);
+
+int rig_open(struct rig *rig);
+int rig_close(struct rig *rig);
+/* Both leave the volume closed. A kill keeps unsynced writes in view; a cut also reboots. */
+void rig_kill(struct rig *rig);
+void rig_cut(struct rig *rig, struct dice *dice);
+
+struct volume_status rig_status(struct rig *rig);
+/* None if there is no such version. */
+struct version_id rig_find(struct rig *rig, enum version_kind kind, const char *name);
+int rig_snapshot(struct rig *rig, const char *name, uint64_t lock_ms, struct version_id *made);
+
+/* Does background work until there is none. */
+void rig_settle(struct rig *rig);
+
+int rig_audit(struct rig *rig, bool repair, struct census_audit *audit);
+bool audit_is_clean(const struct census_audit *audit);
+bool rig_audits_clean(struct rig *rig);
+
+/* Has a census read everything. Returns the number of findings, or a negative errno. */
+int rig_scrub(struct rig *rig, bool repair);
+
+#endif
