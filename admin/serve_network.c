@@ -161,7 +161,6 @@ static int check_served(struct invocation *invocation, const struct serve_plan *
 
 static int plan_allowed(struct invocation *invocation, struct serve_plan *plan)
 {
-    bool filtered = false;
     const char *rule;
     for (size_t i = 0; (rule = option_text_at(invocation, "allow", i)); i++) {
         const char *equals = strrchr(rule, '=');
@@ -169,18 +168,9 @@ static int plan_allowed(struct invocation *invocation, struct serve_plan *plan)
         const char *wrong = address_range_parse(equals ? equals + 1 : rule, &range);
         if (wrong)
             return fail_usage(invocation, "--allow %s: %s", rule, wrong);
-        if (!equals) {
-            words_add(&plan->plugin_arguments, "allow=%s", address_range_format(&range).text);
-            filtered = true;
-        } else if (check_served(invocation, plan, rule, (size_t)(equals - rule))) {
+        if (equals && check_served(invocation, plan, rule, (size_t)(equals - rule)))
             return EXIT_USAGE;
-        } else {
-            words_add(&plan->plugin_arguments, "client=%s", rule);
-        }
-    }
-    if (filtered) {
-        words_add(&plan->server_arguments, "--filter=ip");
-        words_add(&plan->plugin_arguments, "deny=all");
+        words_add(&plan->plugin_arguments, "client=%s", rule);
     }
     return EXIT_DONE;
 }

@@ -19,7 +19,7 @@ struct rule {
     struct rule *next;
     bool shares; /* else it admits `clients` */
     struct address_range clients;
-    char volume[];
+    char volume[]; /* empty for the whole server */
 };
 
 struct peer {
@@ -60,13 +60,12 @@ static int add_client(const char *value)
 {
     const char *equals = strrchr(value, '=');
     struct address_range clients;
-    const char *wrong = equals && equals != value ? address_range_parse(equals + 1, &clients)
-                                                  : "write client=VOLUME=ADDRESS";
+    const char *wrong = address_range_parse(equals ? equals + 1 : value, &clients);
     if (wrong) {
         nbdkit_error("client=%s: %s", value, wrong);
         return -1;
     }
-    return add_rule(value, (size_t)(equals - value), &clients);
+    return add_rule(value, equals ? (size_t)(equals - value) : 0, &clients);
 }
 
 int admission_config(const char *key, const char *value)
@@ -103,7 +102,7 @@ static struct peer current_peer(void)
     return peer;
 }
 
-static bool may_see(const struct peer *peer, const char *volume)
+static bool rules_admit(const struct peer *peer, const char *volume)
 {
     bool limited = false;
     for (const struct rule *rule = rules; rule && peer->remote; rule = rule->next) {
@@ -116,12 +115,28 @@ static bool may_see(const struct peer *peer, const char *volume)
     return !limited;
 }
 
+static bool may_see(const struct peer *peer, const char *volume)
+{
+    return rules_admit(peer, "") && rules_admit(peer, volume);
+}
+
 static bool is_shared(const char *volume)
 {
     for (const struct rule *rule = rules; rule; rule = rule->next)
         if (rule->shares && !strcmp(rule->volume, volume))
             return true;
     return false;
+}
+
+int admission_preconnect(int readonly)
+{
+    (void)readonly;
+    struct peer peer = current_peer();
+    if (rules_admit(&peer, ""))
+        return 0;
+    nbdkit_error("refused %s: it is not among the allowed addresses",
+                 address_format(&peer.address).text);
+    return -1;
 }
 
 bool admission_may_see(const char *volume)

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Who may connect to what: the addresses that a volume is limited to, and one writing host at a
+ * Who may connect to what: the addresses that the server or a volume is limited to, and one writing host at a
  * time. A peer on a Unix socket counts as this host, and no address rule applies to it.
+ *
+ * nbdkit's ip filter would do for the server as a whole, but Debian 12's cannot parse an address.
  */
 #ifndef REDOUBT_ADMISSION_H
 #define REDOUBT_ADMISSION_H
@@ -9,7 +11,7 @@
 #include <stdbool.h>
 
 #define ADMISSION_CONFIG_HELP                                                                      \
-    "client=VOLUME=ADDRESS[/BITS]  Offer VOLUME only to these addresses; may be repeated.\n"       \
+    "client=[VOLUME=]ADDRESS[/BITS] Admit only these addresses; may be repeated.\n" \
     "shared=VOLUME                 Let several hosts write to VOLUME at once.\n"                   \
     "offer-clones=true             Offer clones over the network too.\n"
 
@@ -18,6 +20,7 @@ int admission_config(const char *key, const char *value);
 void admission_unload(void);
 
 /* The rest concern the connection of the calling thread. `volume` has no '@' or '+' part. */
+int admission_preconnect(int readonly); /* the callback of that name */
 bool admission_may_see(const char *volume);
 bool admission_offers_clones(void);
 

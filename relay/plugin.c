@@ -12,9 +12,11 @@
 #include <errno.h>
 #include <nbdkit-plugin.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 static struct upstream_options options = {.connections = 1};
 static struct upstream *upstream;
+static int outlives_parent;
 
 static int relay_config(const char *key, const char *value)
 {
@@ -22,6 +24,8 @@ static int relay_config(const char *key, const char *value)
         return nbdkit_parse_unsigned(key, value, &options.connections);
     if (!strcmp(key, "patience-ms"))
         return nbdkit_parse_uint64_t(key, value, &options.patience_ms);
+    if (!strcmp(key, "outlive-parent"))
+        return (outlives_parent = nbdkit_parse_bool(value)) < 0 ? -1 : 0;
     if (!strcmp(key, "uri")) {
         options.uri = value;
     } else if (!strcmp(key, "export")) {
@@ -49,6 +53,9 @@ static int relay_get_ready(void)
 
 static int relay_after_fork(void)
 {
+    /* nbdkit 1.32 exits with its parent even when nobody asked for that. */
+    if (outlives_parent)
+        (void)prctl(PR_SET_PDEATHSIG, 0);
     int error = upstream_start(upstream);
     if (error)
         nbdkit_error("cannot start a thread: %s", error_text(error));

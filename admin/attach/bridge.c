@@ -139,6 +139,7 @@ static void relay_arguments(const struct state *state, const struct bridge_plan 
     if (plan->export_name)
         words_add(argv, "export=%s", plan->export_name);
     words_add(argv, "connections=%d", plan->light ? 1 : 8);
+    words_add(argv, "outlive-parent=%d", !plan->supervised);
     words_add(argv, "patience-ms=%ju", (uintmax_t)plan->patience_ms);
     words_add(argv, "abandon-file=%s", state_path(state, "impatient").text);
     words_add(argv, "failure-file=%s", state_path(state, "failure").text);

@@ -77,15 +77,14 @@ if grep -qw xfs /proc/filesystems || modprobe -q xfs; then
     must redoubt snapshot create volumes/big.rdbt live
     ok "its snapshot attaches beside it" attach "$(uri s big@live)" x-past
     ok "with its log replayed" cmp payload x-past/kept
+    echo doomed | tee m/doomed >x/doomed
     crash s
-    echo doomed >x/doomed
     ok "XFS detaches after the server has died" redoubt detach x
     ok "so does its snapshot" redoubt detach x-past
 else
     skip XFS "the kernel has no XFS"
     crash s
 fi
-echo doomed >m/doomed
 fails "ext4 detaches after the server has died, and says so" 0 'gave up on the server' redoubt detach m
 is "leaving nothing behind" "$(leftovers)" ""
 

@@ -9,7 +9,7 @@ export REDOUBT_ATTACH_DIR=$SCRATCH/run
 # attach URI MOUNTPOINT [OPTION...]: is detached when the test ends.
 attach() {
     defer redoubt detach "$(realpath -m "$2")"
-    redoubt attach "$@"
+    redoubt attach "$@" --reconnect 90s
 }
 
 # The processes, mounts, loop devices and state that attachments hold.

@@ -48,18 +48,20 @@ refuses() {
     fails "$1" "$2" "$3" timeout 60 redoubt serve volumes "${@:4}"
 }
 
-# A wrong key stops the server before it listens, should the check for TLS ever be lost.
-echo wrong >wrong.key
+# A stand-in for nbdkit, so that nothing listens beyond loopback even if the check is lost.
+mkdir stand-in
+printf '%s\n' '#!/bin/sh' 'echo "would run nbdkit $*" >&2' 'exit 1' | install /dev/stdin stand-in/nbdkit
 for where in 0.0.0.0 '[::]:10809'; do
-    refuses "$where needs TLS or a flag" 2 --insecure --listen "$where" --key-file wrong.key
+    PATH=$SCRATCH/stand-in:$PATH refuses "$where needs TLS or a flag" 2 --insecure --listen "$where"
 done
-refuses "the flag is taken" 1 'key|passphrase' --listen 0.0.0.0 --insecure --key-file wrong.key
+PATH=$SCRATCH/stand-in:$PATH refuses "the flag is taken" 1 'would run.*--ipaddr=0.0.0.0' \
+    --listen 0.0.0.0 --insecure
 here=(--listen "127.0.0.1:$port")
 refuses "a bad port" 2 '1 to 65535' --listen 127.0.0.1:70000
 refuses "a bad network" 2 'prefix length' "${here[@]}" --allow 127.0.0.0/33
 refuses "a rule for a misspelt volume" 2 'no volume "ofice"' "${here[@]}" --allow ofice=127.0.0.2
 refuses "a missing key file" 1 --generate-psk "${here[@]}" --tls-psk absent
-refuses "a file that holds no key" 1 USER:KEY "${here[@]}" --tls-psk wrong.key
+refuses "a file that holds no key" 1 USER:KEY "${here[@]}" --tls-psk key
 refuses "missing certificates" 1 ca-cert.pem "${here[@]}" --tls-certificates volumes
 
 serve --tls-psk keys.psk --generate-psk
