@@ -43,7 +43,7 @@ void cache_destroy(struct cache *cache)
 
 static struct node_bucket *bucket_of(struct cache *cache, const struct ref *ref)
 {
-    return &cache->buckets[(ref->page[0] ^ get_le64(ref->local_hash)) & cache->bucket_mask];
+    return &cache->buckets[get_le64(ref->local_hash) & cache->bucket_mask];
 }
 
 static struct node *lookup(struct cache *cache, const struct ref *ref, enum tree_kind kind,
@@ -51,7 +51,7 @@ static struct node *lookup(struct cache *cache, const struct ref *ref, enum tree
 {
     for (struct node *node = LIST_FIRST(bucket_of(cache, ref)); node;
          node = LIST_NEXT(node, bucket))
-        if (node->ref.page[0] == ref->page[0] && node->kind == kind && node->level == level &&
+        if (node->kind == kind && node->level == level &&
             memcmp(node->ref.digest, ref->digest, HASH_BYTES) == 0 &&
             memcmp(node->ref.local_hash, ref->local_hash, HASH_BYTES) == 0)
             return node;
@@ -121,10 +121,8 @@ int cache_get(struct cache *cache, const struct ref *ref, enum tree_kind kind, u
         *miss = wanted;
         return -EAGAIN;
     }
-    if (!(*node)->frozen) {
-        TAILQ_REMOVE(&cache->clean, *node, queue);
-        TAILQ_INSERT_TAIL(&cache->clean, *node, queue);
-    }
+    if (!(*node)->used) /* a store would take the line from other cores' caches */
+        (*node)->used = true;
     return 0;
 }
 
@@ -179,6 +177,7 @@ void cache_demote(struct cache *cache, struct node *node)
 {
     if (node->frozen)
         return;
+    node->used = false;
     TAILQ_REMOVE(&cache->clean, node, queue);
     TAILQ_INSERT_HEAD(&cache->clean, node, queue);
 }
@@ -189,6 +188,11 @@ void cache_trim(struct cache *cache)
     while (cache->clean_nodes > max_u64(room, CLEAN_NODES_MIN)) {
         struct node *node = TAILQ_FIRST(&cache->clean);
         TAILQ_REMOVE(&cache->clean, node, queue);
+        if (node->used) {
+            node->used = false;
+            TAILQ_INSERT_TAIL(&cache->clean, node, queue);
+            continue;
+        }
         LIST_REMOVE(node, bucket);
         TAILQ_INSERT_HEAD(&cache->spare, node, queue);
         cache->clean_nodes--;

@@ -2,7 +2,7 @@
 /*
  * The nodes in memory. A node is dirty (owned by one tree, and without an address), frozen (sealed
  * by the running checkpoint and not yet written) or clean. The last two never change, and are found
- * by address and hash together, so a reused address needs no invalidation.
+ * by their hashes, so a reused address needs no invalidation.
  *
  * The caller serialises all calls. A node stays valid until the next cache_trim.
  */
@@ -16,12 +16,13 @@
 #include <sys/queue.h>
 
 struct node {
-    LIST_ENTRY(node) bucket;
     TAILQ_ENTRY(node) queue;
-    struct ref ref; /* to itself, unless it is dirty */
+    LIST_ENTRY(node) bucket;
     enum tree_kind kind;
     unsigned level;
     bool frozen;
+    bool used;      /* since eviction last passed it over */
+    struct ref ref; /* to itself, unless it is dirty */
     struct node *dirty_child[NODE_CHILDREN];
     uint8_t page[PAGE_BYTES];
 };
@@ -34,7 +35,7 @@ struct cache {
     struct reporter *reporter;
     struct node_bucket *buckets;
     uint64_t bucket_mask;
-    struct node_queue clean; /* least recently used first */
+    struct node_queue clean; /* in the order in which eviction looks at them */
     struct node_queue frozen;
     struct node_queue spare;
     uint64_t limit;
