@@ -87,8 +87,8 @@ class Bench:
     def compare_times(self, what: str, action: Callable[[Subject], float], large: Subject,
                       small: Subject) -> None:
         harness.settle(self.directory)
-        times = harness.interleaved(self.options.rounds * SAMPLES_PER_ROUND,
-                                    {"large": lambda: action(large), "small": lambda: action(small)})
+        times = harness.interleaved(self.options.rounds * SAMPLES_PER_ROUND, {
+            "large": lambda: action(large), "small": lambda: action(small)})
         ratio = times["large"] / times["small"]
         self.record(what, f"{times['large'] * 1e3:.2f} / {times['small'] * 1e3:.2f} ms",
                     f"{ratio:.2f}", "at most 2", ratio <= 2)

@@ -37,35 +37,61 @@ static int make_room(struct listing *listing, uint32_t slot)
     return 0;
 }
 
-static int list_versions(struct volume *volume, struct listing *listing)
-{
-    struct version_info info;
-    uint32_t cursor = 0;
-    int error;
-    while ((error = version_next(volume, &cursor, &info)) == 0) {
-        error = make_room(listing, info.id.slot);
-        if (error)
-            return error;
-        listing->by_slot[info.id.slot] = (struct listed){
-            .relative = {.id = info.id,
-                         .kind = info.kind,
-                         .generation = info.generation,
-                         .locked_until_ms = info.locked_until_ms,
-                         .bytes = info.stored_bytes + info.map_bytes},
-            .parent = info.parent,
-            .children = info.children,
-            .first_child = LINEAGE_NONE,
-        };
-    }
-    return error == -ENOENT ? 0 : error;
-}
-
 static struct listed *parent_of(const struct listing *listing, const struct listed *child)
 {
     if (child->parent.serial == 0 || child->parent.slot >= listing->slots)
         return NULL;
     struct listed *parent = &listing->by_slot[child->parent.slot];
     return parent->relative.id.serial == child->parent.serial ? parent : NULL;
+}
+
+static int add(struct listing *listing, const struct version_info *info)
+{
+    int error = make_room(listing, info->id.slot);
+    if (error)
+        return error;
+    listing->by_slot[info->id.slot] = (struct listed){
+        .relative = {.id = info->id,
+                     .kind = info->kind,
+                     .generation = info->generation,
+                     .locked_until_ms = info->locked_until_ms,
+                     .bytes = info->stored_bytes + info->map_bytes},
+        .parent = info->parent,
+        .children = info->children,
+        .first_child = LINEAGE_NONE,
+    };
+    return 0;
+}
+
+/* A snapshot that is being made is its head's parent already, but is not listed until durable. */
+static int add_missing_ancestors(struct volume *volume, struct listing *listing, uint32_t slot)
+{
+    struct version_info info;
+    int error = 0;
+    while (!error && !parent_of(listing, &listing->by_slot[slot]) &&
+           version_describe(volume, listing->by_slot[slot].parent, &info) == 0) {
+        error = add(listing, &info);
+        slot = info.id.slot;
+    }
+    return error;
+}
+
+static int fill_listing(struct volume *volume, struct listing *listing)
+{
+    struct version_info info;
+    uint32_t cursor = 0;
+    int error = 0;
+    while (!error && (error = version_next(volume, &cursor, &info)) == 0)
+        error = add(listing, &info);
+    if (error != -ENOENT)
+        return error;
+
+    error = 0;
+    for (uint32_t slot = 0; !error && slot < listing->slots; slot++) {
+        if (listing->by_slot[slot].parent.serial != 0)
+            error = add_missing_ancestors(volume, listing, slot);
+    }
+    return error;
 }
 
 /* Chains each version to its siblings. False unless parents and children agree on each other. */
@@ -119,7 +145,7 @@ int lineage_load(struct volume *volume, struct lineage *lineage)
     for (int attempt = 0; attempt < LISTING_ATTEMPTS; attempt++) {
         free(listing.by_slot);
         listing = (struct listing){0};
-        error = list_versions(volume, &listing);
+        error = fill_listing(volume, &listing);
         if (error || link_children(&listing))
             break;
     }
