@@ -112,7 +112,7 @@ static int open_volume(struct served *served, struct keyring *keyring, struct pr
     if (!error) {
         const struct volume_options options = {
             .keyring = keyring,
-            .read_only = served->options.file.read_only || (!keyring && !label.replica),
+            .read_only = served->options.file.read_only,
             .discard_journal = served->options.discard_journal,
             .cache_bytes = served->options.cache_bytes,
             .context = served,

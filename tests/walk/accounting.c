@@ -51,6 +51,7 @@ static void tell_time(void *context, struct moment *moment)
 
 static uint64_t draw(uint64_t below)
 {
+    tap_require(below > 0);
     random_state = random_state * 6364136223846793005U + 1442695040888963407U;
     return (random_state >> 33) % below;
 }
@@ -188,10 +189,13 @@ static void grow_history(void)
         tap_require(clone_create(volume, target, fresh_name(), NULL, &problem) == 0);
 }
 
-/* The catalog's own leaves come and go with its records, and are no part of any forecast. */
-static bool near(uint64_t freed, uint64_t forecast, uint64_t catalog_leaves)
+/*
+ * The catalog's own leaves come and go with its records, and are no part of any forecast. With lz4,
+ * a forecast counts sectors, but a page is free only when all of its sectors are.
+ */
+static bool near(uint64_t freed, uint64_t forecast, uint64_t pages)
 {
-    const bool close = freed >= forecast && freed - forecast <= catalog_leaves * 2 * PAGE_BYTES;
+    const bool close = max_u64(freed, forecast) - min_u64(freed, forecast) <= pages * PAGE_BYTES;
     if (!close)
         tap_note("freed %" PRIu64 ", forecast %" PRIu64, freed, forecast);
     return close;
@@ -201,7 +205,7 @@ struct tally {
     unsigned made, exact, wrong, deferred;
 };
 
-static void check_a_forecast(struct tally *tally)
+static void check_a_forecast(struct tally *tally, uint64_t slack_pages)
 {
     struct version_id ids[VERSIONS_KEPT];
     const unsigned count = list(draw(6) == 0 ? VERSION_CLONE : VERSION_SNAPSHOT, ids);
@@ -218,7 +222,7 @@ static void check_a_forecast(struct tally *tally)
     const bool lingers = version_describe(volume, doomed, &info) == 0;
     tally->made++;
     tally->exact += freed == forecast.freed_bytes;
-    tally->wrong += !near(freed, forecast.freed_bytes, 2) || lingers != forecast.deferred;
+    tally->wrong += !near(freed, forecast.freed_bytes, slack_pages) || lingers != forecast.deferred;
     tally->deferred += forecast.deferred;
 }
 
@@ -229,7 +233,7 @@ static void test_forecasts(enum compression compression, const char *title)
     for (int step = 0; step < 150; step++) {
         grow_history();
         if (step > 8)
-            check_a_forecast(&tally);
+            check_a_forecast(&tally, compression == COMPRESSION_NONE ? 0 : 2);
     }
     tap_note("%u forecasts, %u to the byte, %u deferred", tally.made, tally.exact, tally.deferred);
     tap_ok(tally.wrong == 0 && tally.made > 50 && tally.deferred > 0,
@@ -238,12 +242,12 @@ static void test_forecasts(enum compression compression, const char *title)
     struct space_held held, locked_only;
     tap_require(space_held(volume, &held, &problem) == 0);
     tap_ok(!held.estimated && held.locked_bytes > 0 &&
-               near(delete_snapshots(), held.history_bytes - held.locked_bytes, 32),
+               near(delete_snapshots(), held.history_bytes - held.locked_bytes, 64),
            "%s: deleting all that is unlocked frees history less what locks hold", title);
     clock_ms += 2 * DAY_MS;
     tap_require(space_held(volume, &locked_only, &problem) == 0);
     tap_ok(locked_only.locked_bytes == 0 && locked_only.history_bytes == held.locked_bytes &&
-               near(delete_snapshots(), held.locked_bytes, 32),
+               near(delete_snapshots(), held.locked_bytes, 64),
            "%s: and once the locks end, the rest", title);
     end();
 }
