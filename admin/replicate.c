@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 struct ends {
     struct peer_options source, replica;
@@ -68,12 +69,23 @@ static void find_ends(struct invocation *invocation, struct ends *ends)
         ends->replica_name = is_remote(&ends->replica) ? strdup(name) : absolute_path(name);
 }
 
+static bool is_one_file(const struct ends *ends)
+{
+    struct stat source, replica;
+    return !is_remote(&ends->source) && !is_remote(&ends->replica) && ends->source.address &&
+           ends->replica.address && stat(ends->source.address, &source) == 0 &&
+           stat(ends->replica.address, &replica) == 0 && source.st_dev == replica.st_dev &&
+           source.st_ino == replica.st_ino;
+}
+
 static const char *usage_fault(const struct invocation *invocation, const struct ends *ends)
 {
     if (!ends->replica.address && !ends->replica.via && !option_given(invocation, "forget"))
         return "say where the replica is: a path, ssh://HOST or --via COMMAND";
     if (option_given(invocation, "pull") && !is_remote(&ends->source))
         return "--pull needs --via COMMAND, or an ssh:// address as the source";
+    if (is_one_file(ends))
+        return "a volume cannot be its own replica";
     if (option_given(invocation, "lock-snapshot") != (option_value(invocation, "for", 0) != 0))
         return "--lock-snapshot NAME and --for TIME go together";
     const struct terms *terms = &ends->replica.terms;

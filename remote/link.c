@@ -8,12 +8,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define GREETING_MS 2000U
 #define EXIT_GRACE_MS 5000U
 #define GATHERED_BYTES_MAX ((size_t)8 << 20)
+#define COMMAND_DEPTH_MAX 8U
 #define ERRNO_MAX 200
 
 struct link {
@@ -211,10 +214,12 @@ static int greet(struct link *link, bool shared, struct problem *problem)
     int error;
     do {
         uint64_t heard = link->wire.bytes_read;
+        uint64_t wait_ms = min_u64(link->wire.timeout_ms, shared ? GREETING_MS : UINT64_MAX);
         error = write_request(link, "hello", json_pack("{s:i}", "version", LINK_VERSION));
         if (!error)
-            error = await_reply(link, &exchange, shared ? GREETING_MS : link->wire.timeout_ms);
-        if (error == -EAGAIN && shared && !padded && link->wire.bytes_read == heard) {
+            error = await_reply(link, &exchange, wait_ms);
+        if (error == -EAGAIN && !padded && link->wire.bytes_read == heard &&
+            monotonic_ms() < deadline_ms) {
             padded = true;
             error = wire_pad(&link->wire) ?: -EAGAIN;
         }
@@ -276,6 +281,26 @@ int remote_link_open(const char *const *command, const struct control_options *c
     return 0;
 }
 
+/* A shell does not pass signals on, and a program left behind would go on reading the line. */
+static void stop_descendants(pid_t pid, unsigned depth) // NOLINT(misc-no-recursion)
+{
+    char text[512];
+    (void)snprintf(text, sizeof text, "/proc/%d/task/%d/children", (int)pid, (int)pid);
+    int file = depth ? open(text, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[length > 0 ? length : 0] = '\0';
+    char *end;
+    /* Each id ends with a space; one without may have been cut short. */
+    for (long child = strtol(text, &end, 10); child > 0 && *end == ' ';
+         child = strtol(end, &end, 10)) {
+        stop_descendants((pid_t)child, depth - 1);
+        (void)kill((pid_t)child, SIGTERM);
+    }
+}
+
 int remote_link_close(struct link *link, struct problem *problem)
 {
     if (!link)
@@ -286,8 +311,10 @@ int remote_link_close(struct link *link, struct problem *problem)
         close(link->wire.output);
     if (link->wire.input >= 0)
         close(link->wire.input);
-    if (link->child > 0 && child_wait(link->child, GREETING_MS) == -ETIMEDOUT)
+    if (link->child > 0 && child_wait(link->child, GREETING_MS) == -ETIMEDOUT) {
+        stop_descendants(link->child, COMMAND_DEPTH_MAX);
         (void)child_stop(link->child, EXIT_GRACE_MS);
+    }
     free(link);
     return error;
 }

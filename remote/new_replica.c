@@ -106,6 +106,11 @@ int new_replica(const char *path, const struct volume_spec *spec, struct problem
     if (error)
         return error;
     error = format(io, path, spec, problem);
+    struct volume_label label;
+    struct problem cause;
+    if (error == -EEXIST && volume_probe(io, &label, &cause) != 0)
+        problem_set(problem, error, "%s is not empty, so it is left alone, and is no replica: %s",
+                    path, cause.text);
     io->ops->close(io);
     return error;
 }

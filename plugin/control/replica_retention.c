@@ -175,7 +175,7 @@ int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t 
     free(ids);
     if (error || dry_run || !json_array_size(pruned))
         return error;
-    return volume_finish_deletions(volume, problem);
+    return replica_free_deleted(volume, problem);
 }
 
 int run_replica_prune(struct call *call)

@@ -25,6 +25,12 @@ int replica_check(struct volume *volume, const uint8_t *volume_id, struct proble
     return 0;
 }
 
+int replica_free_deleted(struct volume *volume, struct problem *problem)
+{
+    int error = volume_finish_deletions(volume, problem);
+    return error == -EBUSY ? 0 : error;
+}
+
 int replica_discard_incoming(struct volume *volume, struct problem *problem)
 {
     struct version_info incoming;
@@ -33,7 +39,7 @@ int replica_discard_incoming(struct volume *volume, struct problem *problem)
         error = version_delete(volume, incoming.id, problem);
     /* Even with none: a receiver that was killed here has left one hidden, with its space. */
     if (!error || error == -ENOENT)
-        error = volume_finish_deletions(volume, problem);
+        error = replica_free_deleted(volume, problem);
     return error;
 }
 

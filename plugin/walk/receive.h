@@ -29,6 +29,9 @@ int stream_receive(struct volume *volume, const struct stream_source *source,
  */
 int replica_check(struct volume *volume, const uint8_t *volume_id, struct problem *problem);
 
+/* Frees what deleted snapshots hold. A scrub only puts that off, and must not stop a backup. */
+int replica_free_deleted(struct volume *volume, struct problem *problem);
+
 /* Gives up a snapshot that has partly arrived, if there is one, and frees its space. */
 int replica_discard_incoming(struct volume *volume, struct problem *problem);
 
