@@ -1,0 +1,129 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: BSD-3-Clause
+"""The far end of a link is hostile, and even knows the passphrase."""
+
+import os
+import shlex
+import shutil
+import struct
+import time
+
+import tap
+from formats import DATA, KEYSLOTS_AT, REQUEST, SIZE_AT, Stream, message
+from rig import (BLOCK, MIB, Caller, Primary, dice, digests, fails, keyless, listing, names,
+                 receive, report, scrubs_clean, send)
+from servers import redoubt
+
+HOUR = 3600 * 1000
+FOREVER = 1000 * 24 * HOUR
+
+office = Primary("office.rdbt", 4 * MIB)
+for name in "good", "better", "best":
+    office.scramble(0, 16 * BLOCK)
+    office.snapshot(name)
+good = send("office.rdbt", "good")
+TERMS = ("--capacity", "64M", "--lock", "1h", "--grant-lock", "5h")
+keyless("replicate", "office.rdbt", "--via", f"redoubt remote receiver copy.rdbt {' '.join(TERMS)}")
+
+ADMIN_ONLY = ["snapshot.delete", "snapshot.lock", "snapshot.create", "rollback", "resize",
+              "promote", "demote", "clone.create", "replica.prune", "replica.release",
+              "replica.mend", "replica.verify", "key.load", "scrub", "role"]
+
+
+def allowed(caller, operations):
+    replies = {name: caller.call(name, name="good", role="admin") for name in operations}
+    return {name: reply for name, reply in replies.items()
+            if reply.get("error") not in ("EACCES", "ENOSYS", "EOPNOTSUPP")}
+
+
+sender = Caller("receiver", "copy.rdbt", *TERMS)
+tap.equal(allowed(sender, ADMIN_ONLY + ["replica.send", "replica.fetch", "replica.hold",
+                                        "replica.hold_keyless"]), {},
+          "a sender can neither delete, hold, resize, promote nor read")
+
+junk = Stream(good).renamed("junk").set(KEYSLOTS_AT, dice.randbytes(1024))
+junk.set(SIZE_AT, struct.pack("<Q", 256 << 40))
+tap.ok("result" in sender.call("replica.receive", bytes(junk), lock_ms=FOREVER, keep_ms=1),
+       "it can append, even junk of 256 TiB with junk for key slots")
+for _ in range(3):
+    granted = sender.call("replica.lock", name="junk", lock_ms=FOREVER, grant_ms=FOREVER)
+tap.ok(4 * HOUR < granted["result"]["lock_remaining_ms"] <= 5 * HOUR, "its locks are capped")
+sender.call("replica.lock", name="good", lock_ms=1)
+tap.equal(sender.call("replica.create", id="00" * 16, size=MIB, keyslots="00" * 1024).get("error"),
+          "EEXIST", "it cannot make the replica anew")
+
+sender.write(dice.randbytes(100000) + message(DATA, 99, b"x" * 999) + message(REQUEST, 98, b"[1"))
+tap.equal(sender.reply().get("error"), "EPROTO", "noise and a garbled request are survived")
+tap.ok(tap.wait_for(lambda: keyless("prune", "copy.rdbt", "--keep", "1d").stdout),
+       "an idle link does not keep the admin from the replica")
+sender.close()
+
+snapshots = listing("copy.rdbt")
+tap.equal(list(snapshots), ["good", "better", "best", "junk"], "the sender's keep_ms was ignored")
+tap.ok(HOUR / 2 < snapshots["good"]["lock_remaining_ms"] <= HOUR, "its lock did not shorten ours")
+tap.equal(report("status", "copy.rdbt")["capacity"], 64 * MIB, "the capacity has not moved")
+tap.ok(scrubs_clean("copy.rdbt"), "the replica is sound")
+tap.equal(digests("copy.rdbt", office.images), office.digests(),
+          "and opens with the slots that came with its snapshots")
+fails(redoubt("promote", "copy.rdbt", "junk", check=False), 3, "junk", "junk cannot be promoted")
+result = redoubt("replicate", "office.rdbt", "copy.rdbt", "--verify", check=False)
+tap.ok(result.returncode == 3 and "forged: junk" in result.stdout, "--verify names it", result)
+
+receive("huge.rdbt", bytes(junk))
+tap.ok(report("status", "huge.rdbt")["capacity"] < shutil.disk_usage(".").total,
+       "a huge first snapshot cannot claim the whole disk")
+
+# The good snapshot is already older than --keep when the junk comes.
+receive("old.rdbt", good)
+time.sleep(1)
+receive("old.rdbt", bytes(Stream(good).renamed("shove")), "--keep", "1s")
+age_ms = listing("old.rdbt")["shove"]["age_ms"]
+tap.ok("good" in names("old.rdbt") or age_ms >= 1000, "junk does not push out the last good one")
+tap.ok(tap.wait_for(lambda: keyless("prune", "old.rdbt", "--keep", "1s")
+                    and names("old.rdbt") == ["shove"]), "until --keep has passed again")
+
+fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver strict.rdbt",
+              "--lock-snapshot", "good", "--for", "1d", check=False), 1, "--grant-lock",
+      "by default a replica grants no lock")
+fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver strict.rdbt",
+              "--verify", check=False), 1, "--allow-read", "and no reading")
+redoubt("promote", "strict.rdbt", "best")
+sender = Caller("receiver", "strict.rdbt", "--allow-read", "--grant-lock", "1d")
+tap.equal([reply for reply in (sender.call("replica.receive", bytes(junk)),
+                               sender.call("replica.send", name="good"),
+                               sender.call("replica.lock", name="good", lock_ms=HOUR),
+                               sender.call("replica.keyslots", keyslots=good[512:1536].hex()))
+           if "error" not in reply], [], "once it is promoted, a sender can do nothing to it")
+sender.close()
+
+keyless("replicate", "office.rdbt", "--forget")
+puller = Caller("sender", "office.rdbt")
+tap.equal(allowed(puller, ADMIN_ONLY + ["replica.keyslots", "replica.lock"]), {},
+          "a backup host that pulls can change nothing")
+for holder, name in enumerate(office.images, 2):
+    puller.call("replica.hold", holder=holder, base=name)
+tap.equal([name for name, s in listing("office.rdbt").items() if s["held"]], ["best"],
+          "and cannot gather holds")
+puller.close()
+guard = Caller("fileserver", "office.rdbt")
+tap.equal(allowed(guard, ["snapshot.delete", "rollback", "replica.list", "replica.send",
+                          "replica.create", "replica.hold"]), {}, "nor can a file server")
+tap.equal(guard.call("status")["result"]["name"], "office", "which can read the status")
+guard.close()
+
+
+def replica_that(lie):
+    """A link to a real replica, whose answers are altered on their way back."""
+    script = os.path.join(os.environ["REDOUBT_SOURCE"], "tests", "replica", "liar.py")
+    return ("redoubt remote receiver honest.rdbt --allow-read | "
+            f"/usr/bin/python3 -B {shlex.quote(script)} {lie}")
+
+
+keyless("replicate", "office.rdbt", "honest.rdbt")
+fails(keyless("replicate", "office.rdbt", "--via", replica_that("omits"), "--verify", check=False),
+      3, "is missing", "--verify catches a replica that leaves blocks out")
+result = keyless("replicate", "office.rdbt", "--via", replica_that("shouts"), check=False)
+tap.ok(result.returncode == 1 and "?[2J" in result.stderr, "its words cannot steer the terminal",
+       result.stderr)
+office.stop()
+tap.done()
