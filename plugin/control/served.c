@@ -6,6 +6,7 @@
 #include "control/served.h"
 
 #include "common/units.h"
+#include "control/alarm.h"
 #include "control/describe.h"
 #include "control/location.h"
 #include "control/unlock.h"
@@ -122,8 +123,10 @@ static int open_volume(struct served *served, struct keyring *keyring, struct pr
         error = volume_open(served->io, &options, &volume, problem);
         served->volume = error ? NULL : volume;
     }
-    if (!error)
+    if (!error) {
+        alarm_restore(served, served->volume);
         error = start_thread(served, problem);
+    }
     if (error)
         close_volume(served, NULL);
     served->has_key = served->keyring != NULL;

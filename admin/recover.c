@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* redoubt recover */
+#include "admin/output.h"
+#include "admin/session.h"
+#include "common/child.h"
+#include "common/units.h"
+#include "snapshotter/judge.h"
+
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+/* Rows on either side of the proposal, and at the end, when the timeline is shortened. */
+#define ROWS_AROUND 6
+
+struct recovery {
+    struct invocation *invocation;
+    struct history history;
+    json_t *alarm; /* alarm.status's reply */
+    const struct entry *target;
+};
+
+static int survey(struct recovery *recovery)
+{
+    struct judge judge = {.control = session_control(recovery->invocation)};
+    struct problem problem;
+    int error = judge_new_snapshots(&judge, &problem);
+
+    if (error == -EINTR)
+        return fail("interrupted; nothing was rolled back");
+    /* Recovery matters most when something is wrong, so it goes on without those verdicts. */
+    if (history_load(judge.control, 0, &recovery->history, &problem) != 0)
+        return fail("%s", problem.text);
+    if (error)
+        notice("some snapshots could not be judged: %s", problem.text);
+    return session_call(recovery->invocation, "alarm.status", NULL, &recovery->alarm);
+}
+
+static int choose_target(struct recovery *recovery)
+{
+    const struct history *history = &recovery->history;
+    const char *wanted = option_text(recovery->invocation, "to");
+
+    recovery->target = wanted ? NULL : history_find(history, history->last_clean);
+    for (size_t i = 0; wanted && i < history->count; i++)
+        if (strcmp(history->entries[i].name, wanted) == 0)
+            recovery->target = &history->entries[i];
+    if (wanted && !recovery->target)
+        return fail("there is no snapshot named '%s'; `redoubt recover --all` lists them", wanted);
+    return EXIT_DONE;
+}
+
+static bool is_shown(const struct recovery *recovery, size_t row)
+{
+    size_t target = recovery->target ? (size_t)(recovery->target - recovery->history.entries) : 0;
+
+    return option_given(recovery->invocation, "all") ||
+           row + ROWS_AROUND >= recovery->history.count ||
+           (row + ROWS_AROUND >= target && row <= target + ROWS_AROUND);
+}
+
+static void print_timeline(const struct recovery *recovery)
+{
+    const json_t *alarm = json_object_get(recovery->alarm, "alarm");
+    struct table *table =
+        table_new(WORDS("", "TIME", ">CHANGED", "VERDICT", "VALIDATION", "SNAPSHOT"));
+    size_t hidden = 0;
+
+    if (member_flag(alarm, "active"))
+        printf("ALARM since %s: %s\n\n", member_text(alarm, "time"), member_text(alarm, "reason"));
+    for (size_t i = 0; i < recovery->history.count; i++) {
+        const struct entry *entry = &recovery->history.entries[i];
+
+        if (!is_shown(recovery, i)) {
+            hidden++;
+            continue;
+        }
+        table_cell(table, "%s", entry == recovery->target ? "=>" : "");
+        table_cell(table, "%s", format_time(entry->wall_ms).text);
+        table_cell(table, "%s", format_size(entry->changed_bytes).text);
+        table_cell(table, "%s", entry->verdict ? verdict_name(entry->verdict) : "-");
+        table_cell(table, "%s", entry->validation ? validation_name(entry->validation) : "-");
+        table_cell(table, "%s", entry->name);
+    }
+    table_print(table);
+    if (hidden)
+        printf("--all shows %zu more.\n", hidden);
+    if (recovery->target)
+        printf("\n%s %s, taken at %s.\n",
+               option_given(recovery->invocation, "to") ? "You chose"
+                                                        : "The last clean snapshot is",
+               recovery->target->name, format_time(recovery->target->wall_ms).text);
+    fflush(stdout);
+}
+
+static json_t *describe_recovery(const struct recovery *recovery, const char *undo)
+{
+    json_t *timeline = json_array();
+
+    for (size_t i = 0; i < recovery->history.count; i++) {
+        const struct entry *entry = &recovery->history.entries[i];
+
+        json_array_append_new(timeline,
+                              json_pack("{s:s, s:s, s:I, s:s?, s:s?}", "name", entry->name, "time",
+                                        format_time(entry->wall_ms).text, "changed_bytes",
+                                        (json_int_t)entry->changed_bytes, "verdict",
+                                        verdict_name(entry->verdict), "validation",
+                                        validation_name(entry->validation)));
+    }
+    return json_pack("{s:o, s:O, s:s?, s:b, s:s?}", "timeline", timeline, "alarm",
+                     json_object_get(recovery->alarm, "alarm"), "proposed",
+                     recovery->target ? recovery->target->name : NULL, "rolled_back", undo != NULL,
+                     "undo", undo);
+}
+
+static void report(const struct recovery *recovery, const char *undo)
+{
+    if (recovery->invocation->json) {
+        json_t *result = describe_recovery(recovery, undo);
+
+        print_json(result);
+        json_decref(result);
+    } else if (undo) {
+        printf("Rolled back to %s. Later work is in the snapshot %s.\n"
+               "Clean or disconnect the infected machine, then attach the file server again.\n",
+               recovery->target->name, undo);
+    }
+}
+
+static bool is_confirmed(void)
+{
+    char answer[16] = "";
+
+    fputs("Roll back to it? What the volume holds now is kept as a snapshot. [y/N] ", stderr);
+    if (!fgets(answer, sizeof(answer), stdin))
+        fputc('\n', stderr);
+    answer[strcspn(answer, " \r\n")] = '\0';
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+}
+
+static int roll_back(struct recovery *recovery)
+{
+    struct invocation *invocation = recovery->invocation;
+    json_t *reply = NULL;
+    int status = session_call(invocation, "rollback",
+                              json_pack("{s:s, s:b}", "name", recovery->target->name, "force",
+                                        option_given(invocation, "force")),
+                              &reply);
+
+    if (status != EXIT_DONE)
+        return status;
+    report(recovery, member_text(reply, "undo"));
+    json_decref(reply);
+    return session_call(invocation, "alarm.acknowledge", NULL, NULL);
+}
+
+static int decide(struct recovery *recovery)
+{
+    struct invocation *invocation = recovery->invocation;
+    bool yes = option_given(invocation, "yes");
+
+    if (recovery->history.count == 0)
+        return fail("%s has no snapshot to recover to; `redoubt serve --policy` takes them",
+                    invocation->operands[0]);
+    if (!invocation->json)
+        print_timeline(recovery);
+    if (option_given(invocation, "dry-run") || (invocation->json && !yes)) {
+        report(recovery, NULL);
+        return EXIT_DONE;
+    }
+    if (!recovery->target)
+        return fail("no snapshot of this volume's present history is known to be clean. Attach "
+                    "some to look at them, and name one with --to; on a replica, use `redoubt "
+                    "promote`");
+    if (!yes && !is_confirmed())
+        return fail("nothing was rolled back; answer y, or give --yes");
+    return roll_back(recovery);
+}
+
+static int run_recover(struct invocation *invocation)
+{
+    struct recovery recovery = {.invocation = invocation};
+    int status = survey(&recovery);
+
+    if (status == EXIT_DONE)
+        status = choose_target(&recovery);
+    if (status == EXIT_DONE)
+        status = decide(&recovery);
+    history_free(&recovery.history);
+    json_decref(recovery.alarm);
+    return status;
+}
+
+static const struct command_option recover_options[] = {
+    {"yes", OPTION_FLAG, NULL, "roll back without asking"},
+    {"dry-run", OPTION_FLAG, NULL, "show the timeline and the proposal, and stop"},
+    {"to", OPTION_TEXT, "NAME", "roll back to this snapshot instead"},
+    {"all", OPTION_FLAG, NULL, "show every snapshot"},
+    {"force", OPTION_FLAG, NULL, "go ahead with a client attached, whose requests then fail"},
+    {0},
+};
+
+static const struct command recover_command = {
+    .name = "recover",
+    .operands = "VOL",
+    .group = GROUP_RANSOMWARE,
+    .summary = "Find the last clean snapshot and roll back to it",
+    .details = "It judges recent snapshots that have no verdict, shows a timeline and asks before "
+               "it rolls back. That also ends the alarm. Later work stays reachable as a snapshot. "
+               "Detach the file server first. With --json it never asks, and acts only on --yes.",
+    .example = "redoubt recover office.rdbt\nredoubt recover office.rdbt --to monday --yes",
+    .takes = TAKES_KEY | TAKES_JSON,
+    .options = {recover_options},
+    .run = run_recover,
+};
+COMMAND(recover_command)

@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "control/alarm.h"
+
+#include "common/units.h"
+#include "control/describe.h"
+#include "store/bytes.h"
+
+#include <errno.h>
+
+#define MEMO_VERSION 1
+
+/* People silence an alarm first and recover afterwards, so it keeps its say for this long. */
+#define ACKNOWLEDGED_ALARM_COUNTS_MS ((uint64_t)86400 * 1000)
+
+/* The memo is a version, these as 64-bit numbers, and then the two reasons. */
+static const size_t numbers[] = {
+    offsetof(struct alarm, first.serial),        offsetof(struct alarm, first.source),
+    offsetof(struct alarm, latest.serial),       offsetof(struct alarm, latest.source),
+    offsetof(struct alarm, raised_wall_ms),      offsetof(struct alarm, suspect_from),
+    offsetof(struct alarm, acknowledged_serial), offsetof(struct alarm, acknowledged_ms),
+    offsetof(struct alarm, accepted_below),      offsetof(struct alarm, announced_serial),
+    offsetof(struct alarm, blindness_told),      offsetof(struct alarm, scrubbed_ms),
+    offsetof(struct alarm, validated_ms),        offsetof(struct alarm, lock_ms),
+    offsetof(struct alarm, read_only),           offsetof(struct alarm, fileserver_quota),
+    offsetof(struct alarm, raised_count),
+};
+
+#define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))
+#define MEMO_NUMBERS 8
+#define MEMO_REASONS (MEMO_NUMBERS + 8 * NUMBER_COUNT)
+
+_Static_assert(MEMO_REASONS + 2 * ALARM_REASON_BYTES <= VOLUME_MEMO_BYTES, "the alarm must fit");
+
+void alarm_load(struct volume *volume, struct alarm *alarm)
+{
+    uint8_t memo[VOLUME_MEMO_BYTES];
+
+    *alarm = (struct alarm){.lock_ms = ALARM_LOCK_DEFAULT_MS,
+                            .fileserver_quota = FILESERVER_QUOTA_DEFAULT};
+    volume_get_memo(volume, memo);
+    if (get_le64(memo) != MEMO_VERSION)
+        return;
+    for (size_t i = 0; i < NUMBER_COUNT; i++) {
+        uint64_t value = get_le64(memo + MEMO_NUMBERS + 8 * i) & INT64_MAX;
+
+        memcpy((char *)alarm + numbers[i], &value, sizeof(value));
+    }
+    memcpy(alarm->first.reason, memo + MEMO_REASONS, ALARM_REASON_BYTES - 1);
+    memcpy(alarm->latest.reason, memo + MEMO_REASONS + ALARM_REASON_BYTES, ALARM_REASON_BYTES - 1);
+}
+
+static void apply(struct served *served, const struct alarm *alarm)
+{
+    bool active = alarm_is_active(alarm);
+
+    served_refuse_writes(
+        served, active && alarm->read_only ? "an alarm is active; see `redoubt recover`" : NULL);
+    served_set_note(served, "alarm", active ? alarm_describe(alarm) : NULL);
+}
+
+int alarm_store(struct served *served, struct volume *volume, const struct alarm *alarm,
+                struct problem *problem)
+{
+    uint8_t stored[VOLUME_MEMO_BYTES];
+    uint8_t memo[VOLUME_MEMO_BYTES] = {0};
+
+    put_le64(memo, MEMO_VERSION);
+    for (size_t i = 0; i < NUMBER_COUNT; i++) {
+        uint64_t value;
+
+        memcpy(&value, (const char *)alarm + numbers[i], sizeof(value));
+        put_le64(memo + MEMO_NUMBERS + 8 * i, value);
+    }
+    memcpy(memo + MEMO_REASONS, alarm->first.reason, ALARM_REASON_BYTES);
+    memcpy(memo + MEMO_REASONS + ALARM_REASON_BYTES, alarm->latest.reason, ALARM_REASON_BYTES);
+    volume_get_memo(volume, stored);
+
+    int error = memcmp(memo, stored, sizeof(memo)) ? volume_set_memo(volume, memo, problem) : 0;
+
+    if (!error)
+        apply(served, alarm);
+    return error;
+}
+
+void alarm_restore(struct served *served, struct volume *volume)
+{
+    struct alarm alarm;
+
+    alarm_load(volume, &alarm);
+    apply(served, &alarm);
+}
+
+static json_t *describe_report(const struct alarm_report *report)
+{
+    static const char *const sources[] = {"admin", "detection", "fileserver"};
+    json_t *reason = json_string(report->reason);
+
+    return json_pack("{s:I, s:s, s:o}", "serial", (json_int_t)report->serial, "source",
+                     report->source <= ALARM_FROM_FILESERVER ? sources[report->source] : "unknown",
+                     "reason", reason ? reason : json_string(""));
+}
+
+json_t *alarm_describe(const struct alarm *alarm)
+{
+    bool active = alarm_is_active(alarm);
+
+    if (!alarm->first.serial)
+        return json_pack("{s:b, s:i}", "active", false, "count", 0);
+
+    json_t *described = describe_report(&alarm->first);
+
+    json_object_update_new(described, json_pack("{s:b, s:I, s:s, s:b}", "active", active, "count",
+                                                (json_int_t)alarm->raised_count, "time",
+                                                format_time((int64_t)alarm->raised_wall_ms).text,
+                                                "read_only", active && alarm->read_only));
+    if (alarm->latest.serial > alarm->first.serial)
+        json_object_set_new(described, "latest", describe_report(&alarm->latest));
+    return described;
+}
+
+int snapshot_before(struct volume *volume, const struct version_info *version,
+                    struct version_info *before)
+{
+    *before = *version;
+    /* Bounded, because a replica's catalog is not authenticated. */
+    for (unsigned steps = 0; steps < VERSIONS_MAX && before->parent.serial; steps++) {
+        int error = version_describe(volume, before->parent, before);
+
+        if (error)
+            return error;
+        if (before->kind == VERSION_SNAPSHOT)
+            return before->generation <= version->generation ? 0 : -EBADMSG;
+    }
+    return -ENOENT;
+}
+
+static bool is_tainted(const struct alarm *alarm, uint64_t clock_ms,
+                       const struct version_info *info)
+{
+    bool suspect = info->notes.verdict == VERDICT_SUSPECT;
+
+    if (info->generation >= alarm->accepted_below)
+        return suspect || (alarm_is_active(alarm) && info->generation >= alarm->suspect_from);
+    return info->generation >= alarm->suspect_from &&
+           excess(clock_ms, alarm->acknowledged_ms) < ACKNOWLEDGED_ALARM_COUNTS_MS;
+}
+
+/*
+ * A verdict speaks only of what changed since the snapshot before, so damage carries on into later
+ * snapshots that are called clean. The choice therefore starts afresh behind each tainted one.
+ * Doubtful ones just before it probably hold an attack's first files, and are a last resort.
+ */
+int alarm_last_clean(struct volume *volume, const struct alarm *alarm, struct version_info *clean)
+{
+    struct volume_status status;
+    struct version_info at;
+    enum {
+        NOTHING,
+        DOUBTFUL,
+        CLEAN
+    } found = NOTHING;
+    int error = version_find(volume, VERSION_HEAD, "", &at, NULL);
+
+    volume_status(volume, &status);
+    at.generation = UINT64_MAX;
+    for (unsigned steps = 0; !error && steps < VERSIONS_MAX; steps++) {
+        error = snapshot_before(volume, &at, &at);
+        if (error)
+            break;
+
+        bool doubtful =
+            at.notes.verdict == VERDICT_DOUBTFUL || at.notes.validation == VALIDATION_FAILED;
+
+        if (is_tainted(alarm, status.clock_ms, &at)) {
+            found = NOTHING;
+        } else if (found == NOTHING || (found == DOUBTFUL && !doubtful)) {
+            found = doubtful ? DOUBTFUL : CLEAN;
+            *clean = at;
+        }
+    }
+    if (error && error != -ENOENT)
+        return error;
+    return found == NOTHING ? -ENOENT : 0;
+}

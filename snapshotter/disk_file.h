@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Shows part of a clone as a file, through FUSE, for checkers that want a disk. */
+#ifndef REDOUBT_SNAPSHOTTER_DISK_FILE_H
+#define REDOUBT_SNAPSHOTTER_DISK_FILE_H
+
+#include "snapshotter/contents.h"
+#include "snapshotter/detect/layout.h"
+
+#include <sys/types.h>
+
+struct disk_file;
+
+/*
+ * Where the kernel allows it, hides this process's later mounts from all others, and has them go
+ * when it does. Call it before any thread starts.
+ */
+void disk_file_keep_private(void);
+
+/* Only `owner` can open it. Until it is closed, a thread of its own uses `clone`. */
+int disk_file_open(struct contents *clone, struct part part, uid_t owner, struct disk_file **opened,
+                   struct problem *problem);
+const char *disk_file_path(const struct disk_file *file);
+
+/* Returns the first error that reading or writing the clone met. */
+int disk_file_close(struct disk_file *file, struct problem *problem);
+
+#endif

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "snapshotter/jobs.h"
+
+#include "common/child.h"
+#include "snapshotter/members.h"
+#include "store/bytes.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define RETRY_MS 60000
+#define STOP_GRACE_MS 3000
+#define ALARM_VALIDATIONS_MAX 3 /* as many as an alarm locks */
+#define STATUS_DAMAGE 3
+
+struct outcome {
+    int status;
+    char last_line[600];
+};
+
+static void start(struct jobs *jobs, struct job *job, const char *const *argv, uint64_t clock_ms)
+{
+    struct problem problem = {"out of memory"};
+
+    job->output = memfd_create("redoubt-job", MFD_CLOEXEC);
+
+    struct child_options options = {.input = CHILD_NULL,
+                                    .output = job->output,
+                                    .errors = job->output,
+                                    .orphan_signal = SIGTERM};
+
+    if (job->output >= 0 && child_start(argv, &options, &job->pid, &problem) == 0)
+        return;
+    events_log(jobs->events, "cannot start `redoubt %s`: %s", argv[1], problem.text);
+    if (job->output >= 0)
+        close(job->output);
+    job->pid = 0;
+    job->not_before_ms = clock_ms + RETRY_MS;
+}
+
+static void read_last_line(int output, char *line, size_t size)
+{
+    off_t end = lseek(output, 0, SEEK_END);
+    ssize_t length = pread(output, line, size - 1, (off_t)excess(end, size - 1));
+
+    while (length > 0 && line[length - 1] == '\n')
+        length--;
+    line[length > 0 ? length : 0] = '\0';
+
+    const char *newline = strrchr(line, '\n');
+
+    if (newline)
+        memmove(line, newline + 1, strlen(newline));
+}
+
+/* True once, when the job has done its work. A run of failures is told of once, and retried. */
+static bool reap(struct jobs *jobs, struct job *job, const char *name, uint64_t clock_ms,
+                 struct outcome *outcome)
+{
+    if (!job->pid || (outcome->status = child_wait(job->pid, 0)) == -ETIMEDOUT)
+        return false;
+    read_last_line(job->output, outcome->last_line, sizeof(outcome->last_line));
+    close(job->output);
+    job->pid = 0;
+
+    bool done =
+        outcome->status == 0 || (outcome->status == STATUS_DAMAGE && job != &jobs->replication);
+
+    if (!done && !job->failing)
+        events_tell(jobs->events, "job-failed", json_pack("{s:s}", "job", name),
+                    "%s failed, and will be tried again: %s", name, outcome->last_line);
+    if (done && job->failing)
+        events_tell(jobs->events, "job-ok", json_pack("{s:s}", "job", name), "%s works again",
+                    name);
+    job->failing = !done;
+    job->not_before_ms = done ? 0 : clock_ms + RETRY_MS;
+    return done;
+}
+
+static bool is_idle(const struct job *job, uint64_t clock_ms)
+{
+    return !job->pid && clock_ms >= job->not_before_ms;
+}
+
+static bool is_due(uint64_t every_ms, uint64_t last_ms, uint64_t clock_ms)
+{
+    return every_ms && clock_ms >= last_ms + every_ms;
+}
+
+static void remember(struct jobs *jobs, const char *key, uint64_t clock_ms)
+{
+    struct problem problem;
+
+    if (control_call(jobs->control, "watch.remember", json_pack("{s:I}", key, (json_int_t)clock_ms),
+                     NULL, &problem) != 0)
+        events_log(jobs->events, "%s", problem.text);
+}
+
+static void tend_scrub(struct jobs *jobs, uint64_t now, uint64_t last_ms)
+{
+    struct outcome outcome;
+
+    if (reap(jobs, &jobs->scrub, "scrub", now, &outcome)) {
+        remember(jobs, "scrubbed_ms", now);
+        jobs->scrub.not_before_ms = now + jobs->policy->scrub_every_ms;
+        if (outcome.status == STATUS_DAMAGE)
+            events_tell(jobs->events, "damage", NULL,
+                        "scrub found damage; `redoubt scrub` names it");
+        else
+            events_log(jobs->events, "scrub found no damage");
+    } else if (is_idle(&jobs->scrub, now) && is_due(jobs->policy->scrub_every_ms, last_ms, now)) {
+        start(jobs, &jobs->scrub, WORDS(jobs->program, "scrub", "--", jobs->volume_path), now);
+    }
+}
+
+static void tend_validation(struct jobs *jobs, const struct entry *clean, bool alarm, uint64_t now,
+                            uint64_t last_ms)
+{
+    uint64_t every_ms = jobs->policy->validate_every_ms;
+    struct outcome outcome;
+
+    if (!alarm)
+        jobs->alarm_validations = 0;
+    if (reap(jobs, &jobs->validation, "validation", now, &outcome)) {
+        remember(jobs, "validated_ms", now);
+        if (outcome.status == STATUS_DAMAGE)
+            events_tell(jobs->events, "validation-failed", NULL, "%s", outcome.last_line);
+        else
+            events_log(jobs->events, "%s", outcome.last_line);
+        return;
+    }
+
+    bool urgent = alarm && every_ms && jobs->alarm_validations < ALARM_VALIDATIONS_MAX;
+
+    if (!clean || clean->validation != VALIDATION_NONE || !is_idle(&jobs->validation, now) ||
+        !(urgent || is_due(every_ms, last_ms, now)))
+        return;
+    jobs->alarm_validations += alarm;
+    start(jobs, &jobs->validation,
+          WORDS(jobs->program, "validate", "--", jobs->volume_path, clean->name), now);
+}
+
+static void start_replication(struct jobs *jobs, const struct entry *to_lock, uint64_t now)
+{
+    const struct policy *policy = jobs->policy;
+    char *destination = policy_expand(policy->replicate_to, jobs->volume_name);
+    struct words argv = {0};
+
+    words_add_all(&argv, WORDS(jobs->program, "replicate"));
+    if (strcmp(policy->replicate_only, "all") != 0)
+        words_add(&argv, "--only=%s", policy->replicate_only);
+    if (policy->replicate_via[0])
+        words_add(&argv, "--via=%s", policy->replicate_via);
+    if (policy->replicate_limit)
+        words_add(&argv, "--limit=%" PRIu64, policy->replicate_limit);
+    if (to_lock) {
+        words_add(&argv, "--lock-snapshot=%s", to_lock->name);
+        words_add(&argv, "--for=%" PRIu64 "s", policy->alarm_lock_ms / 1000);
+    }
+    words_add_all(&argv, WORDS("--", jobs->volume_path));
+    if (destination && *destination)
+        words_add(&argv, "%s", destination);
+    jobs->replication.subject = to_lock ? to_lock->generation : 0;
+    start(jobs, &jobs->replication, argv.list, now);
+    words_free(&argv);
+    free(destination);
+}
+
+static void tend_replication(struct jobs *jobs, const struct entry *clean, bool alarm, uint64_t now)
+{
+    uint64_t every_ms = jobs->policy->replicate_every_ms;
+    struct job *job = &jobs->replication;
+    struct outcome outcome;
+
+    if (reap(jobs, job, "replication", now, &outcome)) {
+        jobs->replicated_ms = now;
+        if (job->subject) {
+            jobs->secured = job->subject;
+            events_tell(jobs->events, "replica-locked", NULL,
+                        "the replica has the last clean snapshot, and has locked it");
+        }
+    }
+    if (!policy_replicates(jobs->policy) || !is_idle(job, now))
+        return;
+    if (alarm && clean && clean->generation != jobs->secured)
+        start_replication(jobs, clean, now);
+    else if ((every_ms && !jobs->replicated_ms) || is_due(every_ms, jobs->replicated_ms, now))
+        start_replication(jobs, NULL, now);
+}
+
+void jobs_tend(struct jobs *jobs, const struct history *history, const json_t *alarm, bool replica)
+{
+    const json_t *memory = json_object_get(alarm, "memory");
+    const struct entry *clean = history_find(history, history->last_clean);
+    bool active = flag_in(json_object_get(alarm, "alarm"), "active");
+    uint64_t now = number_in(memory, "clock_ms");
+
+    tend_scrub(jobs, now, number_in(memory, "scrubbed_ms"));
+    if (replica || history->count == 0)
+        return;
+    tend_validation(jobs, clean, active, now, number_in(memory, "validated_ms"));
+    tend_replication(jobs, clean, active, now);
+}
+
+void jobs_stop(struct jobs *jobs)
+{
+    struct job *all[] = {&jobs->validation, &jobs->scrub, &jobs->replication};
+
+    for (size_t i = 0; i < sizeof(all) / sizeof(all[0]); i++) {
+        if (!all[i]->pid)
+            continue;
+        child_stop(all[i]->pid, STOP_GRACE_MS);
+        close(all[i]->output);
+        all[i]->pid = 0;
+    }
+}

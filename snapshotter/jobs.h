@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The long jobs of a policy: validation, scrub and replication, each a `redoubt` command. */
+#ifndef REDOUBT_SNAPSHOTTER_JOBS_H
+#define REDOUBT_SNAPSHOTTER_JOBS_H
+
+#include "snapshotter/events.h"
+#include "snapshotter/history.h"
+
+#include <sys/types.h>
+
+struct job {
+    pid_t pid; /* 0 unless it runs */
+    int output;
+    uint64_t not_before_ms;
+    uint64_t subject; /* the generation of the last clean snapshot, if an alarm started it */
+    bool failing;
+};
+
+/* Start it zeroed but for the first six members. */
+struct jobs {
+    struct control *control;
+    const struct policy *policy;
+    struct events *events;
+    const char *program;
+    const char *volume_path;
+    const char *volume_name;
+
+    struct job validation, scrub, replication;
+    uint64_t replicated_ms;
+    uint64_t secured; /* the last clean snapshot that the replica has locked for an alarm */
+    unsigned alarm_validations;
+};
+
+/* Reaps those that have ended and starts those that are due. `alarm` is alarm.status's reply. */
+void jobs_tend(struct jobs *jobs, const struct history *history, const json_t *alarm, bool replica);
+
+void jobs_stop(struct jobs *jobs);
+
+#endif

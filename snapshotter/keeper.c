@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "snapshotter/keeper.h"
+
+#include "common/units.h"
+#include "snapshotter/members.h"
+#include "store/bytes.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Each costs a checkpoint, and the next snapshot must not have to wait. */
+#define CHANGES_PER_ROUND 16
+
+/* It takes a fifth more room to end a shortage, so that one at the threshold is told of once. */
+static void watch_space(struct keeper *keeper, const json_t *status)
+{
+    uint64_t free_bytes = number_in(status, "free_bytes");
+    uint64_t least = number_in(status, "capacity") / 100 * keeper->policy->low_space_percent;
+    bool is_short =
+        flag_in(status, "full") || free_bytes < least + (keeper->short_of_space ? least / 5 : 0);
+
+    if (is_short == keeper->short_of_space)
+        return;
+    keeper->short_of_space = is_short;
+
+    json_t *details = json_pack("{s:I}", "free_bytes", (json_int_t)free_bytes);
+
+    if (is_short)
+        events_tell(keeper->events, "space-low", details,
+                    "short of space (%s free), so short-lived snapshots have stopped. Raise the "
+                    "capacity with `redoubt resize`, or free space on the host",
+                    format_size(free_bytes).text);
+    else
+        events_tell(keeper->events, "space-ok", details,
+                    "there is space again, and all snapshots have resumed");
+}
+
+/* Changes that somebody else's snapshot has caught still need one that the schedule keeps. */
+static bool has_changed(const struct history *history, const json_t *status)
+{
+    return history->count == 0 || history->entries[history->count - 1].origin != ORIGIN_SCHEDULE ||
+           number_in(json_object_get(status, "head"), "changed_bytes") > 0;
+}
+
+static int create(struct keeper *keeper, const char *name, uint64_t lock_ms,
+                  struct problem *problem)
+{
+    return control_call(keeper->control, "snapshot.create",
+                        json_pack("{s:s, s:I, s:s}", "name", name, "lock_ms", (json_int_t)lock_ms,
+                                  "origin", "schedule"),
+                        NULL, problem);
+}
+
+int keeper_take(struct keeper *keeper, const struct history *history, const json_t *status,
+                struct problem *problem)
+{
+    char name[VERSION_NAME_MAX + 1];
+    time_t now = wall_clock_ms() / 1000;
+    struct tm utc;
+
+    watch_space(keeper, status);
+
+    struct due due = schedule_due(keeper->policy, history, keeper->short_of_space);
+
+    if (!due.snapshot || (keeper->policy->only_if_changed && !has_changed(history, status)))
+        return 0;
+
+    size_t length = strftime(name, sizeof(name), "auto-%Y%m%d-%H%M%S", gmtime_r(&now, &utc));
+    int error = create(keeper, name, due.lock_ms, problem);
+
+    if (error != -EEXIST)
+        return error;
+    /* The wall clock was set back. */
+    snprintf(name + length, sizeof(name) - length, "-%" PRIu64, number_in(status, "generation"));
+    return create(keeper, name, due.lock_ms, problem);
+}
+
+int keeper_tend(struct keeper *keeper, const struct history *history, bool prune,
+                struct problem *problem)
+{
+    struct fate *fates = calloc(history->count + 1, sizeof(*fates));
+    unsigned changes = 0;
+    int error = 0;
+
+    if (!fates)
+        return problem_set(problem, -ENOMEM, "out of memory");
+    schedule_fates(keeper->policy, history, fates);
+    if (prune)
+        pruning_clock_advance(&keeper->pruning_clock, keeper->policy, history);
+    /* Newest first, so that a backlog of pruning holds up no lock. */
+    for (size_t i = history->count; !error && changes < CHANGES_PER_ROUND && i-- > 0;) {
+        const struct entry *entry = &history->entries[i];
+
+        if (fates[i].lock_until_ms > max_u64(entry->locked_until_ms, history->clock_ms))
+            error = control_call(keeper->control, "snapshot.lock",
+                                 json_pack("{s:s, s:I, s:b}", "name", entry->name, "lock_ms",
+                                           (json_int_t)(fates[i].lock_until_ms - history->clock_ms),
+                                           "at_least", true),
+                                 NULL, problem);
+        else if (prune && schedule_may_prune(&keeper->pruning_clock, entry, fates[i]))
+            error = control_call(keeper->control, "watch.prune",
+                                 json_pack("{s:s}", "name", entry->name), NULL, problem);
+        else
+            continue;
+        changes++;
+        /* Deleted, locked, held or alarmed since the history was read. */
+        if (error == -ENOENT || error == -ESTALE || error == -EPERM || error == -EBUSY)
+            error = 0;
+    }
+    free(fates);
+    return error;
+}

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * When to take a snapshot, and how long to keep and lock each: pure functions of the policy and
+ * the history. Periods are counted on the volume's own clock, so the wall clock plays no part.
+ */
+#ifndef REDOUBT_SNAPSHOTTER_SCHEDULE_H
+#define REDOUBT_SNAPSHOTTER_SCHEDULE_H
+
+#include "snapshotter/history.h"
+#include "snapshotter/policy.h"
+
+struct due {
+    bool snapshot;
+    uint64_t lock_ms;
+};
+
+/* Due if some period under way has no snapshot yet. Periods that have passed are not made up. */
+struct due schedule_due(const struct policy *policy, const struct history *history,
+                        bool short_of_space);
+
+/* When the next period begins. */
+uint64_t schedule_next_ms(const struct policy *policy, uint64_t clock_ms);
+
+struct fate {
+    uint64_t keep_until_ms; /* UINT64_MAX if it is not the snapshotter's to prune */
+    uint64_t lock_until_ms;
+};
+
+/* Fills a fate for each entry. Verdicts and free space have no say in it. */
+void schedule_fates(const struct policy *policy, const struct history *history, struct fate *fates);
+
+/*
+ * Snapshots from before a pause in pruning age by a clock that takes up where it stopped and runs
+ * at double speed until it has caught up, so that downtime or an alarm ends in no mass pruning.
+ */
+struct pruning_clock {
+    uint64_t lagging_ms;
+    uint64_t resumed_ms;
+    uint64_t advanced_ms; /* 0 before the first round */
+};
+
+/* Call it for each round of pruning, and never while pruning is suspended. */
+void pruning_clock_advance(struct pruning_clock *clock, const struct policy *policy,
+                           const struct history *history);
+
+bool schedule_may_prune(const struct pruning_clock *clock, const struct entry *entry,
+                        struct fate fate);
+
+#endif

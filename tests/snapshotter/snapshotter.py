@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""One snapshotter, run alone, for a directory of volumes that each meet another trouble."""
+
+import atexit
+import concurrent.futures
+import os
+import random
+import subprocess
+import types
+
+import nbd
+
+import tap
+from scratch import Files
+from servers import Server, make_volume, redoubt
+from watching import ask, events, settled, snapshots, write_policy
+
+MIB = 1 << 20
+POLICY = write_policy("all", """
+[schedule fast]
+every = 1s
+keep = 3s
+[schedule slow]
+every = 2s
+keep = 1h
+[schedule daily]
+every = 1d
+lock = 1d
+[snapshots]
+low-space = 50%
+[scrub]
+every = 4s
+""")
+noise = random.Random(5).randbytes
+
+
+def export(name):
+    return types.SimpleNamespace(connect=lambda _="": server.connect(name))
+
+
+def write(name, data, offset=0):
+    handle = server.connect(name)
+    handle.pwrite(data, offset)
+    handle.shutdown()
+
+
+def slow_attack(volume="volumes/slow.rdbt"):
+    files = Files(export("slow"), 200)
+    good = settled(volume)
+    tap.wait_for(lambda: snapshots(volume)[-1]["age_ms"] > 4500)  # so that it stands in for `slow`
+    verdicts = []
+    for slot in range(5):
+        files.scramble([slot * 3])
+        verdicts.append(settled(volume)["verdict"])
+    tap.wait_for(lambda: events(volume, "alarm"))
+    return [(verdicts[0] == "doubtful", "one scrambled file in a snapshot raises no alarm"),
+            ([(event["reason"][:5], event["last_clean"]) for event in events(volume, "alarm")]
+             == [("over ", good["name"])], "but they add up, and the alarm reaches back to the first")]
+
+
+def blindness(volume="volumes/blind.rdbt"):
+    write("blind", b"LUKS\xba\xbe" + noise(MIB))
+    verdicts = [settled(volume)["verdict"]]
+    for _ in range(2):
+        write("blind", noise(MIB), MIB)
+        verdicts.append(settled(volume)["verdict"])
+    return [(verdicts == ["blind"] * 3
+             and [event["event"] for event in events(volume)] == ["detection-blind"],
+             "on a volume that its client encrypts, blindness is told once, and raises no alarm")]
+
+
+def suspension(volume="volumes/suspended.rdbt"):
+    redoubt("alarm", "raise", volume, "a note\x1b[2J $(on) the \"screen\"\n")
+    for number in range(5):
+        write("suspended", b"work %d" % number)
+        settled(volume)
+    held = snapshots(volume)
+    tap.wait_for(lambda: snapshots(volume)[-1]["age_ms"] > 5000)
+    kept = len(snapshots(volume)) == len(held)
+    redoubt("alarm", "acknowledge", volume)
+    return [(events(volume, "alarm")[0]["reason"] == 'a note [2J $(on) the "screen" ',
+             "an alarm's reason stays text, without control characters"),
+            (all(snapshot["verdict"] == "suspect" for snapshot in held[-5:]),
+             "snapshots during an alarm are suspect"),
+            (kept, "and are not pruned"),
+            (tap.wait_for(lambda: len(snapshots(volume)) < len(held)), "until it is acknowledged")]
+
+
+def shortage(volume="volumes/tight.rdbt"):
+    try:
+        for offset in range(0, 32 * MIB, 8 * MIB):
+            write("tight", b"plain words " * (8 * MIB // 12), offset)
+    except nbd.Error:
+        pass
+    told = tap.wait_for(lambda: events(volume, "space-low"))
+    redoubt("resize", volume, "--capacity", "1G")
+    return [(told, "a shortage of space is told of"),
+            (tap.wait_for(lambda: events(volume, "space-ok")) and settled(volume),
+             "and with room again, snapshots resume"),
+            (tap.wait_for(lambda: ask("status", volume)["scrubbed"]), "the policy runs scrub")]
+
+
+os.mkdir("volumes")
+for name in ("slow", "blind", "suspended"):
+    make_volume(f"volumes/{name}.rdbt", "256M")
+make_volume("volumes/tight.rdbt", "32M", "--capacity", "64M")
+with open("snapshotter.log", "w") as log:
+    snapshotter = subprocess.Popen(["redoubt", "snapshotter", "volumes", "--policy", POLICY],
+                                   stderr=log)
+atexit.register(snapshotter.terminate)
+server = Server("volumes")
+tap.ok(all(settled(f"volumes/{name}.rdbt") for name in ("slow", "blind", "suspended", "tight")),
+       "a snapshotter that starts before the server finds it")
+
+with concurrent.futures.ThreadPoolExecutor(4) as pool:
+    stories = [pool.submit(story) for story in (slow_attack, blindness, suspension, shortage)]
+with open("snapshotter.log") as log:
+    logged = log.read()
+for story in stories:
+    for passed, description in story.result():
+        tap.ok(passed, description, logged)
+snapshotter.terminate()
+tap.equal(snapshotter.wait(90), 0, "it stops cleanly")
+tap.done()
