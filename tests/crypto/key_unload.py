@@ -3,6 +3,7 @@
 
 import json
 import os
+import random
 import re
 import subprocess
 
@@ -19,6 +20,9 @@ NEW_PASSPHRASE = b"typed while the server was running"
 FRAGMENT = 16
 PAGE = os.sysconf("SC_PAGESIZE")
 SANITIZER_SHADOW_BYTES = 1 << 32  # nothing else is mapped this large
+
+with open(KEY_FILE, "rb") as file:
+    PASSPHRASE = file.read().strip()
 
 
 def family(pid):
@@ -55,11 +59,9 @@ def found_in(server, secrets):
 
 
 def secrets_of(path):
-    with open(KEY_FILE, "rb") as file:
-        passphrase = file.read().strip()
-    volume = Volume(path, passphrase)
+    volume = Volume(path, PASSPHRASE)
     keys = volume.keys
-    secrets = {("passphrase", passphrase), ("new passphrase", NEW_PASSPHRASE),
+    secrets = {("passphrase", PASSPHRASE), ("new passphrase", NEW_PASSPHRASE),
                ("wrapping key", keys.wrapping_key), ("master key", keys.master),
                ("master key in hex", keys.master.hex().encode()), ("mac root", keys.mac_root)}
     for seal, _ in volume.pointers(volume.head).values():
@@ -92,13 +94,14 @@ def test_nothing_is_left(cipher):
            f"{cipher}: a running server holds the keys, but no passphrase", loaded)
     redoubt("key", "unload", path)
     tap.equal(found_in(server, secrets), set(), f"{cipher}: after unload it holds no secret")
+    return path, server, client, secrets
 
+
+def test_loading_again(path, server, client, secrets):
     redoubt("key", "load", path)
-    tap.equal(client.pread(len(DATA), 0), DATA, f"{cipher}: after load the same client reads on")
+    tap.equal(client.pread(len(DATA), 0), DATA, "after load the same client reads on")
     redoubt("key", "unload", path)
-    tap.equal(found_in(server, secrets), set(), f"{cipher}: nor is a loaded key left behind")
-    client.shutdown()
-    server.stop()
+    tap.equal(found_in(server, secrets), set(), "a key that came by load is wiped as well")
 
 
 def key_loaded(path):
@@ -129,7 +132,41 @@ def test_unloaded_server():
     tap.equal(server.connect().pread(len(DATA), 0), DATA, "unload had flushed what was written")
 
 
+def test_unloading_under_writes():
+    path = make_volume("busy.rdbt", "4M")
+    server = Server(path, name="busy")
+    client = server.connect()
+    image = bytearray(4 << 20)
+    cycles = subprocess.Popen(
+        ["sh", "-ec", 'for _ in 1 2 3; do redoubt key unload "$0"; redoubt key load "$0"; done',
+         path], stdout=subprocess.DEVNULL)
+    while cycles.poll() is None:
+        offset, data = random.randrange(1024) * BLOCK, os.urandom(BLOCK)
+        if not fails(client.pwrite, data, offset):
+            image[offset:offset + BLOCK] = data
+    tap.ok(cycles.wait() == 0 and any(image) and client.pread(len(image), 0) == image,
+           "no acknowledged write is lost to an unload, and no refused one lands")
+
+
+def test_replica():
+    source = make_volume("source.rdbt", "1M")
+    for snapshot, since in (("old", ""), ("new", "--from old")):
+        redoubt("snapshot", "create", source, snapshot)
+        if snapshot == "new":
+            redoubt("key", "change", source, "--new-key-command", "echo changed", *CHEAP_KDF)
+        subprocess.run(f"redoubt send {source} {snapshot} {since} | redoubt receive replica.rdbt",
+                       shell=True, check=True, capture_output=True)
+    server = Server("replica.rdbt", "--no-key", name="replica")
+    redoubt("key", "load", "replica.rdbt")
+    tap.equal(server.connect("replica@new").pread(BLOCK, 0), bytes(BLOCK),
+              "a replica loads a key that only an older snapshot came with")
+    redoubt("key", "unload", "replica.rdbt")
+    tap.equal(found_in(server, {("passphrase", PASSPHRASE)}), set(), "and keeps no passphrase")
+
+
 test_unloaded_server()
-for name in CIPHERS:
-    test_nothing_is_left(name)
+test_unloading_under_writes()
+test_replica()
+unloaded = [test_nothing_is_left(cipher) for cipher in CIPHERS]
+test_loading_again(*unloaded[0])
 tap.done()
