@@ -7,6 +7,7 @@
 
 #include "admin/modules.h"
 #include "admin/output.h"
+#include "admin/policy_report.h"
 #include "admin/session.h"
 #include "common/units.h"
 #include "control/location.h"
@@ -212,6 +213,8 @@ static int serve(struct invocation *invocation, struct serve_plan *plan)
 
 static int run_serve(struct invocation *invocation)
 {
+    if (option_given(invocation, "check"))
+        return serve_policy_check(invocation);
     struct serve_plan plan = {0};
     int status = pass_options(invocation, &plan);
     if (!status)

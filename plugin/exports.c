@@ -4,6 +4,7 @@
 #include "admission.h"
 #include "common/units.h"
 #include "control/describe.h"
+#include "sockets.h"
 #include "volumes.h"
 
 #include <errno.h>
@@ -212,6 +213,7 @@ static void log_refusal(const struct handle *handle, const char *reason)
 
 void *exports_open(int readonly)
 {
+    sockets_widen();
     const char *name = nbdkit_export_name();
     struct handle *handle = name ? calloc(1, sizeof *handle) : NULL;
     if (!handle) {

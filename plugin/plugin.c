@@ -265,6 +265,7 @@ static struct nbdkit_plugin plugin = {
     .cleanup = plugin_cleanup,
     .unload = plugin_unload,
 
+    .preconnect = admission_preconnect,
     .list_exports = exports_list,
     .default_export = exports_default,
     .open = exports_open,

@@ -107,22 +107,18 @@ static int close_volume(struct served *served, struct problem *problem)
 
 static int open_volume(struct served *served, struct keyring *keyring, struct problem *problem)
 {
-    struct volume_label label;
+    const struct volume_options options = {
+        .keyring = keyring,
+        .read_only = served->options.file.read_only,
+        .discard_journal = served->options.discard_journal,
+        .cache_bytes = served->options.cache_bytes,
+        .context = served,
+        .log = log_line,
+    };
+    struct volume *volume = NULL;
+    int error = volume_open(served->io, &options, &volume, problem);
     served->keyring = keyring;
-    int error = volume_probe(served->io, &label, problem);
-    if (!error) {
-        const struct volume_options options = {
-            .keyring = keyring,
-            .read_only = served->options.file.read_only,
-            .discard_journal = served->options.discard_journal,
-            .cache_bytes = served->options.cache_bytes,
-            .context = served,
-            .log = log_line,
-        };
-        struct volume *volume = NULL;
-        error = volume_open(served->io, &options, &volume, problem);
-        served->volume = error ? NULL : volume;
-    }
+    served->volume = error ? NULL : volume;
     if (!error) {
         alarm_restore(served, served->volume);
         error = start_thread(served, problem);

@@ -35,9 +35,9 @@ int served_close(struct served *served, struct problem *problem);
 
 /*
  * Cancels long jobs, waits for requests in flight, checkpoints, closes, wipes the old key, and
- * opens again with `keyring`, which it takes over even on failure. With NULL, a replica is opened
- * writable and any other volume read-only. If the new key fails, one that was open stays so without
- * one. The calling thread must not have entered.
+ * opens again with `keyring`, which it takes over even on failure. With NULL, only a replica can be
+ * changed. If the new key fails, one that was open stays so without a key. The calling thread must
+ * not have entered.
  */
 int served_reopen(struct served *served, struct keyring *keyring, struct problem *problem);
 

@@ -90,15 +90,23 @@ int key_source_read(const struct key_source *source, struct passphrase **passphr
     return read_prompt(source, passphrase, problem);
 }
 
+static const char *rejection_advice(const struct passphrase *passphrase)
+{
+    if (passphrase->binary)
+        return "it was read as binary, so if it is text, save it as UTF-8";
+    uint8_t last = passphrase->length ? passphrase->bytes[passphrase->length - 1] : 0;
+    if (last == ' ' || last == '\t')
+        return "it ends with a space, which counts as part of it";
+    return "check the passphrase, or use the recovery key";
+}
+
 int explain_unlocking(int error, const struct passphrase *passphrase, uint64_t memory_needed,
                       struct problem *problem)
 {
     switch (error) {
     case -EKEYREJECTED:
         return problem_set(problem, error, "wrong key: it opens none of the volume's key slots; %s",
-                           passphrase->binary
-                               ? "it was read as binary, so if it is text, save it as UTF-8"
-                               : "check the passphrase, or use the recovery key");
+                           rejection_advice(passphrase));
     case -ENOMEM:
         return problem_set(problem, error,
                            "deriving the key needs %s of memory, which is not free; the key may "

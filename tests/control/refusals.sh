@@ -26,6 +26,8 @@ refused_by_all() {
 make_volume v.rdbt 16M
 (umask 077 && echo 'another passphrase' >wrong)
 refused_by_all "a wrong key" v.rdbt 'wrong key' wrong
+(umask 077 && echo 'a passphrase for tests ' >spaced)
+fails "a key with a stray space" 1 'ends with a space' redoubt rollback v.rdbt a --key-file spaced
 refused_by_all "a missing key file" v.rdbt 'cannot read the key file' absent
 refused "a failing key command" v.rdbt 'status 5' redoubt serve v.rdbt --unix s.sock \
     --key-command 'exit 5'

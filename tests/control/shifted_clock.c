@@ -29,6 +29,7 @@ static long shift_seconds(void)
     return strtol(years, NULL, 10) * YEAR_SECONDS;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */
 EXPORTED int clock_gettime(clockid_t clock, struct timespec *now)
 {
     long result = syscall(SYS_clock_gettime, clock, now);
@@ -54,3 +55,4 @@ EXPORTED time_t time(time_t *seconds)
         *seconds = now.tv_sec;
     return now.tv_sec;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
