@@ -46,7 +46,7 @@ int contents_write(struct contents *contents, const void *buffer, size_t length,
 int contents_open(struct contents *contents, struct control *control, const char *name, bool clone,
                   uint64_t size, struct problem *problem)
 {
-    *contents = (struct contents){.reader = {contents, read_contents, size},
+    *contents = (struct contents){.reader = {.context = contents, .read = read_contents, .size = size},
                                   .control = control,
                                   .clone = clone,
                                   .exchange = memfd_create("redoubt-blocks", MFD_CLOEXEC)};

@@ -57,17 +57,17 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-static bool cut_suffix(char *text, const char *suffix)
+/* testparm shows a section's last include, which is X.bans.0.0.0.0 once the guard has run. */
+static bool cut_after_stem(char *include)
 {
-    size_t length = strlen(text);
+    char *suffix = strstr(basename(include), SUFFIX);
 
-    if (length < strlen(suffix) || strcmp(text + length - strlen(suffix), suffix) != 0)
+    if (!suffix || (suffix[strlen(SUFFIX)] != '\0' && suffix[strlen(SUFFIX)] != '.'))
         return false;
-    text[length - strlen(suffix)] = '\0';
+    *suffix = '\0';
     return true;
 }
 
-/* testparm shows a section's last include, which is the inner one once that has been written. */
 static bool search_sections(char *settings, const char *directory, struct bans *bans)
 {
     const char *path = NULL;
@@ -80,7 +80,7 @@ static bool search_sections(char *settings, const char *directory, struct bans *
         else if (strncmp(line, "\tpath = ", 8) == 0)
             path = line + 8;
         else if (strncmp(line, "\tinclude = ", 11) == 0 &&
-                 (cut_suffix(line, SUFFIX PER_CLIENT) || cut_suffix(line, SUFFIX)))
+                 cut_after_stem(line))
             stem = line + 11;
         if (path && stem && is_same_file(path, directory)) {
             snprintf(bans->file, sizeof(bans->file), "%s" SUFFIX, stem);

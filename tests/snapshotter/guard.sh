@@ -18,8 +18,8 @@ logged() {
     (($(grep -c "$2" guard.log) >= $1))
 }
 
-is_frozen() {
-    ! fsfreeze --freeze disk 2>/dev/null || ! fsfreeze --unfreeze disk
+is_thawed() {
+    fsfreeze --freeze disk && fsfreeze --unfreeze disk
 }
 
 # as_alice COMMANDS
@@ -67,7 +67,7 @@ must as_alice "setmode \"${decoys[0]}\" -a"
 touch -m "disk/share/${decoys[0]}"
 must as_alice 'put policy mine; rename mine yours; del yours'
 ok "the file server gets a frozen snapshot" redoubt guard snapshot disk/share v.rdbt
-not_ok "and is thawed afterwards" is_frozen
+ok "and is thawed afterwards" is_thawed
 wait_for saved
 not_ok "none of that trips the guard" grep -q 'the decoy' guard.log
 
@@ -96,16 +96,13 @@ ok "as does renaming one" wait_for logged 1 'renamed the decoy'
 is "a local process gets nobody banned" "$(redoubt guard bans disk/share "${samba[@]}" --json)" "[]"
 ok "the guard stops cleanly" stop guard
 
-# A stalled server holds the snapshot up, and the command is killed meanwhile.
-cat >stalling <<EOF
-{ while [ ! -e stall ]; do dd bs=64k count=1 status=none; touch stall; done; cat >/dev/null; } |
-    redoubt remote fileserver v.rdbt
-EOF
-spawn freezer redoubt guard snapshot disk/share --via "sh stalling" --freeze-limit 1h
-wait_for pgrep -P "${PID[freezer]}" -x redoubt
-ok "a snapshot freezes the filesystem" wait_for is_frozen
+# A link that passes the greeting and then stalls, so that the command waits while frozen.
+stalling='{ dd bs=64k count=1 status=none; cat >unanswered; } | redoubt remote fileserver v.rdbt'
+spawn freezer redoubt guard snapshot disk/share --via "$stalling" --freeze-limit 1h
+wait_for grep -qa snapshot.request unanswered
+not_ok "a snapshot freezes the filesystem" is_thawed
 stop freezer KILL
-ok "which is thawed when the command is killed" timeout 90 touch disk/thawed
+ok "which is thawed when the command is killed" wait_for is_thawed
 
 stop smbd
 unmount_device disk

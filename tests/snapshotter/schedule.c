@@ -153,7 +153,7 @@ static void test_what_is_spared(void)
     uint64_t held = entries[history.count - 1].generation;
     uint64_t clean = entries[history.count - 2].generation;
 
-    run_for(23 * HOUR, BUSY | SPARSE);
+    run_for(23 * HOUR, BUSY);
     tap_ok(history_find(&history, requested), "a file server's snapshot stays for its day");
     run_for(2 * HOUR, BUSY);
     tap_ok(!history_find(&history, requested), "and then goes");
