@@ -30,6 +30,7 @@ static void print_progress_line(void *context, const char *stage, uint64_t done,
     (void)context;
     static uint64_t start_ms, shown_ms;
     uint64_t now_ms = monotonic_ms();
+    catch_interrupts(); /* so that Ctrl-C saves the point to resume from */
     if (!stage || !start_ms || !done)
         start_ms = shown_ms = stage ? now_ms : 0;
     if (!stage || now_ms - shown_ms < 1000 || done > total)

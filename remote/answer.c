@@ -156,23 +156,36 @@ static void join_job(struct answerer *answerer, pthread_t thread)
     }
 }
 
-static void run_with_stream(struct answerer *answerer, struct job *job, bool inward)
+/* From its success until the join, `job` is the thread's. `ours` gets the pipe's other end. */
+static int start_job(struct job *job, bool inward, pthread_t *thread, int *ours)
 {
     int ends[2];
+    int error = open_stream_pipe(ends, job->problem);
+    if (error)
+        return error;
+    *ours = ends[inward];
+    job->request.stream = ends[!inward];
+    error = -pthread_create(thread, NULL, run_job, job);
+    if (!error)
+        return 0;
+    close(ends[0]);
+    close(ends[1]);
+    return problem_set(job->problem, error, "cannot start a thread: %s", error_text(error));
+}
+
+static void run_with_stream(struct answerer *answerer, struct job *job, bool inward)
+{
+    int ours = -1;
     pthread_t thread;
-    job->error = open_stream_pipe(ends, job->problem);
-    if (!job->error) {
-        job->request.stream = ends[!inward];
-        job->error = -pthread_create(&thread, NULL, run_job, job);
-    }
-    if (job->error) {
+    int error = start_job(job, inward, &thread, &ours);
+    if (error) {
         json_decref(job->request.arguments);
+        job->error = error;
         return;
     }
 
-    int ours = ends[inward];
     (void)fcntl(ours, F_SETFL, O_NONBLOCK);
-    int error = inward ? pump_in(answerer, ours) : pump_out(answerer, ours);
+    error = inward ? pump_in(answerer, ours) : pump_out(answerer, ours);
     /* What has arrived is still stored: the operation ends by itself, at the end of the pipe. */
     if (error && !inward)
         answerer->abandoned = true;

@@ -12,7 +12,8 @@ struct link;
  * cancelled. A link that is `shared` may still have an earlier session's far end waiting on it.
  */
 int remote_link_open(const char *const *command, const struct control_options *callbacks,
-                     uint64_t timeout_ms, bool shared, struct link **link, struct problem *problem);
+                     uint64_t timeout_ms, bool shared, struct link **opened,
+                     struct problem *problem);
 int remote_link_send(struct link *link, const struct control_request *request, json_t **result,
                      struct problem *problem);
 int remote_link_close(struct link *link, struct problem *problem); /* takes NULL */

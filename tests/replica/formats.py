@@ -73,6 +73,11 @@ def message(kind, tag, payload=b""):
     return head + struct.pack("<I", zlib.crc32(head)) + payload
 
 
+def data_messages(tag, stream):
+    return b"".join(message(DATA, tag, stream[at:at + 65536])
+                    for at in range(0, len(stream), 65536))
+
+
 def read_message(file):
     """Its kind, tag and payload, or None at the end."""
     head = file.read(28)

@@ -18,6 +18,7 @@ HOUR = 3600 * 1000
 FOREVER = 1000 * 24 * HOUR
 
 office = Primary("office.rdbt", 4 * MIB)
+office.scramble(0, 4 * MIB)
 for name in "good", "better", "best":
     office.scramble(0, 16 * BLOCK)
     office.snapshot(name)
@@ -66,8 +67,10 @@ tap.ok(scrubs_clean("copy.rdbt"), "the replica is sound")
 tap.equal(digests("copy.rdbt", office.images), office.digests(),
           "and opens with the slots that came with its snapshots")
 fails(redoubt("promote", "copy.rdbt", "junk", check=False), 3, "junk", "junk cannot be promoted")
-result = redoubt("replicate", "office.rdbt", "copy.rdbt", "--verify", check=False)
-tap.ok(result.returncode == 3 and "forged: junk" in result.stdout, "--verify names it", result)
+result = report("replicate", "office.rdbt", "--verify",
+                "--via", "redoubt remote receiver copy.rdbt --allow-read", check=False)
+tap.equal([snapshot["state"] for snapshot in result["verified"]["snapshots"]],
+          ["forged"] + ["identical"] * 3, "--verify names it, and goes on to the others")
 
 receive("huge.rdbt", bytes(junk))
 tap.ok(report("status", "huge.rdbt")["capacity"] < shutil.disk_usage(".").total,

@@ -4,7 +4,7 @@
 import json
 import sys
 
-from formats import DATA, DATA_END, REPLY, Stream, message, read_message
+from formats import DATA, DATA_END, REPLY, Stream, data_messages, message, read_message
 
 lie = sys.argv[1]
 stream = b""
@@ -16,7 +16,7 @@ while received := read_message(sys.stdin.buffer):
     if kind == DATA_END and lie == "omits":
         shortened = Stream(stream)
         del shortened.frames[0]
-        sys.stdout.buffer.write(message(DATA, tag, bytes(shortened)))
+        sys.stdout.buffer.write(data_messages(tag, bytes(shortened)))
         stream = b""
     if kind == REPLY and lie == "shouts":
         payload = json.dumps({"error": "EIO", "problem": "\x1b[2J"}).encode()

@@ -9,7 +9,7 @@ import re
 import subprocess
 
 import tap
-from formats import DATA, DATA_END, REPLY, REQUEST, message, read_message
+from formats import DATA_END, REPLY, REQUEST, data_messages, message, read_message
 from servers import Server, make_volume, redoubt
 
 BLOCK = 4096
@@ -143,9 +143,7 @@ class Caller:
         request = json.dumps({"operation": operation, "arguments": arguments}).encode()
         self.write(message(REQUEST, self.tag, request))
         if stream is not None:
-            for at in range(0, len(stream), 65536):
-                self.write(message(DATA, self.tag, stream[at:at + 65536]))
-            self.write(message(DATA_END, self.tag))
+            self.write(data_messages(self.tag, stream) + message(DATA_END, self.tag))
         return self.reply()
 
     def reply(self):
