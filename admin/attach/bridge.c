@@ -253,7 +253,7 @@ int bridge_stop(const struct state *state, bool force, struct problem *problem)
 {
     if (unmount_file(state, force) && !force)
         return problem_set(problem, -EBUSY, "its device is still in use");
-    daemon_stop(state, "fuse", SIGTERM, RELEASE_LIMIT_MS);
+    daemon_stop(state, "fuse", 0, RELEASE_LIMIT_MS); /* it ends by itself once unmounted */
     daemon_stop(state, "relay", SIGTERM, force ? RELEASE_LIMIT_MS : LAST_FLUSH_LIMIT_MS);
     return 0;
 }

@@ -79,7 +79,7 @@ static void put_previous_versions(FILE *out, const struct share_settings *settin
 
 /*
  * By default files of under 10 bytes or over 100 MB go unscanned, and so does every file while
- * clamd is down. Quarantine breaks shadow_copy2, and a false alarm should move nothing.
+ * clamd is down. The cache would mistake one version of a file for another. Quarantine breaks shadow_copy2, and a false alarm should move nothing.
  */
 static void put_antivirus(FILE *out, const struct share_settings *settings)
 {
@@ -87,11 +87,12 @@ static void put_antivirus(FILE *out, const struct share_settings *settings)
                   "\tvirusfilter:scanner = clamav\n"
                   "\tvirusfilter:socket path = %s\n"
                   "\tvirusfilter:scan on open = yes\n"
+                  "\tvirusfilter:cache entry limit = 0\n"
                   "\tvirusfilter:min file size = 0\n"
                   "\tvirusfilter:max file size = 0\n"
                   "\tvirusfilter:block access on error = yes\n"
                   "\tvirusfilter:infected file action = nothing\n",
-                  settings->clamd_socket);
+                  settings->scanner_socket);
 }
 
 /* A share's list of modules replaces the global one, which therefore has to be repeated. */
@@ -103,7 +104,7 @@ static char *render(const struct samba_share *share, const struct share_settings
     FILE *out = open_memstream(&text, &length);
     if (!out)
         return NULL;
-    bool add_scanner = settings->clamd_socket && !strstr(global_modules, "virusfilter");
+    bool add_scanner = settings->scanner_socket && !strstr(global_modules, "virusfilter");
     bool add_versions = settings->versions_directory && !strstr(global_modules, "shadow_copy2");
     (void)fprintf(out, "\tpath = %s\n\tread only = no\n\tstrict sync = yes\n", settings->path);
     if (add_scanner || add_versions)
@@ -111,7 +112,7 @@ static char *render(const struct samba_share *share, const struct share_settings
                       add_scanner ? " virusfilter" : "", add_versions ? " shadow_copy2" : "");
     if (settings->versions_directory)
         put_previous_versions(out, settings);
-    if (settings->clamd_socket)
+    if (settings->scanner_socket)
         put_antivirus(out, settings);
     (void)fprintf(out, "\tavailable = no\n\tinclude = %s\n\tinclude = %s\n",
                   switch_file(share).text, bans);
@@ -125,7 +126,7 @@ static int check_paths(const struct samba_share *share, const struct share_setti
                        struct problem *problem)
 {
     struct path included = switch_file(share);
-    const char *paths[] = {settings->path, settings->clamd_socket, share->conf.text, included.text};
+    const char *paths[] = {settings->path, settings->scanner_socket, share->conf.text, included.text};
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
         const char *fault = paths[i] ? smb_path_fault(paths[i]) : NULL;
         if (fault)
@@ -148,7 +149,7 @@ int samba_define(const struct samba_share *share, const struct share_settings *s
     int error = check_paths(share, settings, problem);
     if (!error && settings->versions_directory)
         error = check_module("shadow_copy2", problem);
-    if (!error && settings->clamd_socket)
+    if (!error && settings->scanner_socket)
         error = check_module("virusfilter", problem);
     if (!error)
         error = smb_conf_get(share->conf.text, "global", "vfs objects", &global_modules, problem);

@@ -17,7 +17,7 @@ struct samba_share {
 struct share_settings {
     const char *path;
     const char *versions_directory; /* NULL for no Previous Versions */
-    const char *clamd_socket;       /* NULL for no antivirus */
+    const char *scanner_socket;     /* NULL for no antivirus */
 };
 
 int samba_define(const struct samba_share *share, const struct share_settings *settings,

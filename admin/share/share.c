@@ -2,6 +2,7 @@
 /* redoubt share */
 #include "admin/attach/daemon.h"
 #include "admin/notify.h"
+#include "admin/share/scanner.h"
 #include "admin/share/sharing.h"
 #include "admin/share/smb_conf.h"
 #include "admin/share/versions.h"
@@ -19,6 +20,7 @@
 #define DEFAULT_CLAMD_SOCKET "/run/clamav/clamd.ctl"
 #define DEFAULT_VERSIONS 20
 #define DEFAULT_INTERVAL_MS 30000
+#define SCANNER_START_MS 30000
 #define MIN_INTERVAL_MS 100
 
 static const struct command_option options[] = {
@@ -37,6 +39,7 @@ struct follower {
     struct attachment attachment;
     struct samba_share share;
     struct previous_versions *versions; /* NULL for none */
+    struct scanner_plan scanner; /* without a socket if there is no antivirus */
     uint64_t interval_ms;
     bool server_absent;
 };
@@ -87,6 +90,22 @@ static void leave_terminal(const struct state *state)
         notice("cannot leave the working directory");
 }
 
+static void start_scanner(const struct follower *follower)
+{
+    struct problem problem;
+    if (follower->scanner.socket.text[0] && scanner_start(&follower->scanner, &problem))
+        notice("%s", problem.text);
+}
+
+static int await_scanner(const struct follower *follower, struct problem *problem)
+{
+    const char *socket = follower->scanner.socket.text;
+    for (uint64_t began = monotonic_ms(); socket[0] && access(socket, F_OK); sleep_ms(5))
+        if (monotonic_ms() - began > SCANNER_START_MS)
+            return problem_set(problem, -ETIMEDOUT, "nothing came to listen on %s", socket);
+    return 0;
+}
+
 static int start_following(struct follower *follower, bool foreground, int mounted)
 {
     struct problem problem;
@@ -95,11 +114,16 @@ static int start_following(struct follower *follower, bool foreground, int mount
     if (pid == 0) {
         attachment_close(&follower->attachment);
         leave_terminal(&follower->attachment.state);
+        start_scanner(follower);
         follow(follower);
         return EXIT_DONE;
     }
+    if (foreground)
+        start_scanner(follower);
     int error = pid < 0 ? problem_set(&problem, -errno, "cannot fork: %s", error_text(-errno))
                         : sharing_record(&follower->attachment, &follower->share, pid, &problem);
+    if (!error)
+        error = await_scanner(follower, &problem);
     if (!error)
         error = samba_offer(&follower->share, &problem);
     if (error) {
@@ -119,12 +143,20 @@ static int start_following(struct follower *follower, bool foreground, int mount
     return EXIT_DONE;
 }
 
-static const char *clamd_socket(const struct invocation *invocation)
+/* Returns the socket that Samba is to ask, or NULL for no antivirus. */
+static const char *plan_scanner(const struct invocation *invocation, struct follower *follower)
 {
-    const char *given = option_text(invocation, "clamd-socket");
     if (!option_given(invocation, "antivirus"))
         return NULL;
-    return given ? given : DEFAULT_CLAMD_SOCKET;
+    const char *clamd = option_text(invocation, "clamd-socket");
+    struct scanner_plan *plan = &follower->scanner;
+    plan->socket = state_path(&follower->attachment.state, "scanner");
+    plan->clamd_socket = path_format("%s", clamd ? clamd : DEFAULT_CLAMD_SOCKET);
+    plan->mountpoint = follower->attachment.mountpoint;
+    plan->versions_directory = previous_versions_directory(plan->mountpoint.text);
+    if (access(plan->clamd_socket.text, F_OK))
+        notice("no file of the share will open until clamd listens on %s", plan->clamd_socket.text);
+    return plan->socket.text;
 }
 
 static int start_sharing(struct invocation *invocation, struct follower *follower)
@@ -137,15 +169,14 @@ static int start_sharing(struct invocation *invocation, struct follower *followe
     size_t limit = option_value(invocation, "versions", DEFAULT_VERSIONS);
     struct path versions_directory = previous_versions_directory(mountpoint);
     const struct share_settings settings = {mountpoint, limit ? versions_directory.text : NULL,
-                                            clamd_socket(invocation)};
+                                            plan_scanner(invocation, follower)};
     struct problem problem;
     if (samba_define(&follower->share, &settings, &problem))
         return fail("%s", problem.text);
-    if (settings.clamd_socket && access(settings.clamd_socket, F_OK))
-        notice("no file of the share will open until clamd listens on %s", settings.clamd_socket);
 
     catch_interrupts();
     sharing_stop(attachment);
+    state_forget(&attachment->state, "scanner");
     if (limit && !(follower->versions = previous_versions_new(attachment, limit)))
         return fail("out of memory");
     int status =

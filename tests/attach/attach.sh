@@ -95,4 +95,16 @@ ok "flushed data survived it all" cmp payload kept
 e2fsck -p -E journal_only office.img >/dev/null
 ok "on a sound filesystem" e2fsck -fn office.img
 
+stop s
+port=$(free_port)
+spawn s redoubt serve volumes --listen "127.0.0.1:$port" --tls-psk keys.psk --generate-psk
+await s port_is_open "$port"
+fails "a server that wants TLS" 1 'use an nbds' attach "nbd://127.0.0.1:$port/office" m
+printf 'redoubt:%064d\n' 1 >wrong.psk
+tls="nbds://redoubt@127.0.0.1:$port/office?tls-psk-file"
+fails "refuses a wrong key" 1 'cannot connect' attach "$tls=wrong.psk" m
+ok "and takes the right one" attach "$tls=keys.psk" m
+ok "to read through" cmp payload m/kept
+must redoubt detach m
+
 done_testing

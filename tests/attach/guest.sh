@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
-# Debian's kernel in QEMU attaches through its nbd driver, over TLS, and runs ext4 and F2FS through
+# Debian's kernel in QEMU attaches through its nbd driver, and runs ext4 and F2FS through
 # a crash of the server. The guest's network reaches that server's port and nothing else.
 source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 
@@ -17,7 +17,7 @@ carry() {
 build_guest() {
     local program filter
     mkdir -p root/{busybox,proc,sys,dev,run,tmp,etc}
-    cp -r "$guest"/{modules,order} keys.psk root
+    cp -r "$guest"/{modules,order} root
     cp "$REDOUBT_SOURCE/tests/attach/guest-init" root/init
     cp /etc/mke2fs.conf root/etc
     cp "$guest/busybox" root/busybox
@@ -42,7 +42,7 @@ build_guest() {
 }
 
 serve() {
-    spawn s redoubt serve volumes --listen "127.0.0.1:$port" --tls-psk keys.psk --generate-psk
+    spawn s redoubt serve volumes --listen "127.0.0.1:$port"
     await s port_is_open "$port"
 }
 
@@ -52,12 +52,12 @@ reaches() {
 }
 
 mkdir volumes
-for filesystem in ext4 f2fs; do make_volume volumes/$filesystem.rdbt 256M; done
+for filesystem in ext4 f2fs; do make_volume volumes/$filesystem.rdbt 64M; done
 port=$(free_port)
 serve
 build_guest
 
-spawn qemu qemu-system-x86_64 -accel tcg -m 1024 -nodefaults -display none -no-reboot \
+spawn qemu qemu-system-x86_64 -accel tcg -m 768 -nodefaults -display none -no-reboot \
     -serial file:console.log -kernel "$guest/kernel" -initrd initramfs \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' \
     -device virtio-net-pci,netdev=net,romfile= -netdev \

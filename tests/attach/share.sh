@@ -8,7 +8,7 @@ is "the servers are not on UTC" "$(date +%z)" +0545
 
 # snapshot NAME: each in a second of its own, since that is how Windows names them.
 snapshot() {
-    sync -f office
+    [[ ! -d office ]] || sync -f office
     must redoubt snapshot create office.rdbt "$1"
     local last=$EPOCHSECONDS
     while ((EPOCHSECONDS == last)); do sleep 0.05; done
@@ -36,21 +36,21 @@ fetch() {
 }
 
 make_volume office.rdbt 64M
-must redoubt snapshot create office.rdbt unformatted
+snapshot unformatted
 start_server s office.rdbt
 must attach "$(uri s)" office --mkfs ext4
 # shellcheck disable=SC2119
 start_samba
-sleep 1
 
 echo 'first draft' >office/report.txt
-echo 'do not lose me' >office/gone.txt
+mkdir -p office/a/b
+echo 'do not lose me' >office/a/b/gone.txt
 echo 'a HARMLESS-TEST-MARKER once' >office/cured.txt
 echo 'clean once' >office/marked.txt
 snapshot one
 one=$(token one)
 echo 'second draft' >office/report.txt
-rm office/gone.txt
+rm office/a/b/gone.txt
 echo 'clean now' >office/cured.txt
 echo 'a HARMLESS-TEST-MARKER now' >office/marked.txt
 
@@ -59,7 +59,7 @@ like "passing over a snapshot without a filesystem" "$OUTPUT" 'unformatted is le
 is "the present file" "$(fetch report.txt)" 'second draft'
 is "its earlier version is listed in UTC" "$(listed)" "$one"
 is "and can be fetched" "$(fetch "$one/report.txt")" 'first draft'
-is "so can a deleted file" "$(fetch "$one/gone.txt")" 'do not lose me'
+is "so can a deleted file" "$(fetch "$one/a/b/gone.txt")" 'do not lose me'
 not_ok "the past cannot be written" smb_on office "put key $one/report.txt"
 ok "the present can" smb_on office "put key uploaded"
 
@@ -90,9 +90,11 @@ like "a marked file does not" "$(fetch marked.txt)" NT_STATUS_
 ok "and stays where it was" test -s office/marked.txt
 is "Previous Versions still list" "$(listed)" "$one $two"
 is "and fetch" "$(fetch "$one/report.txt")" 'first draft'
-is "a deleted file too" "$(fetch "$one/gone.txt")" 'do not lose me'
+is "a deleted file too" "$(fetch "$one/a/b/gone.txt")" 'do not lose me'
 is "and the clean past of a marked file" "$(fetch "$one/marked.txt")" 'clean once'
 like "but not the marked past of a clean one" "$(fetch "$one/cured.txt")" NT_STATUS_
+ok "an upload is taken" smb_on office 'put office/marked.txt a/upload'
+like "and scanned when it is opened" "$(fetch a/upload)" NT_STATUS_ACCESS_DENIED
 stop clamd
 like "without clamd, no file opens" "$(fetch report.txt)" NT_STATUS_ACCESS_DENIED
 
