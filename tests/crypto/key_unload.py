@@ -136,7 +136,8 @@ def test_unloading_under_writes():
     path = make_volume("busy.rdbt", "4M")
     server = Server(path, name="busy")
     client = server.connect()
-    image = bytearray(4 << 20)
+    image = bytearray(DATA.ljust(4 << 20, b"\0"))
+    client.pwrite(DATA, 0)
     cycles = subprocess.Popen(
         ["sh", "-ec", 'for _ in 1 2 3; do redoubt key unload "$0"; redoubt key load "$0"; done',
          path], stdout=subprocess.DEVNULL)
@@ -144,7 +145,7 @@ def test_unloading_under_writes():
         offset, data = random.randrange(1024) * BLOCK, os.urandom(BLOCK)
         if not fails(client.pwrite, data, offset):
             image[offset:offset + BLOCK] = data
-    tap.ok(cycles.wait() == 0 and any(image) and client.pread(len(image), 0) == image,
+    tap.ok(cycles.wait() == 0 and client.pread(len(image), 0) == image,
            "no acknowledged write is lost to an unload, and no refused one lands")
 
 
