@@ -31,7 +31,7 @@ static const struct command compress_command = {
     .group = GROUP_VOLUMES,
     .summary = "turn compression of new writes on or off",
     .details = "METHOD is lz4 or none. With lz4, whoever holds the backing store or a replica can "
-               "see how well each block compresses, even without the key. 'redoubt status' shows "
+               "see how well each block compresses, even without the key. `redoubt status` shows "
                "the ratio.",
     .example = "redoubt compress office.rdbt lz4",
     .takes = TAKES_KEY | TAKES_JSON,

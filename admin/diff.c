@@ -120,7 +120,7 @@ static int run(struct invocation *invocation)
         print_totals(&listing);
     if (listing.bytes[UNREADABLE] == 0)
         return EXIT_DONE;
-    notice("part of the map is damaged, so changes there are unknown; run 'redoubt scrub'");
+    notice("part of the map is damaged, so changes there are unknown; run `redoubt scrub`");
     return EXIT_DAMAGE;
 }
 

@@ -2,6 +2,7 @@
 /* redoubt recipher. */
 #include "admin/output.h"
 #include "admin/session.h"
+#include "control/cipher_choice.h"
 
 #include <stdio.h>
 
@@ -27,7 +28,7 @@ static void print_outcome(const json_t *result)
     if (member_flag(result, "complete"))
         printf("The volume now uses %s throughout.\n", cipher);
     else if (member_flag(result, "resealing"))
-        printf("New writes use %s. The server is rewriting older blocks; 'redoubt status' shows "
+        printf("New writes use %s. The server is rewriting older blocks; `redoubt status` shows "
                "when it is done.\n",
                cipher);
     else
@@ -40,13 +41,18 @@ static void print_outcome(const json_t *result)
 
 static int run(struct invocation *invocation)
 {
-    const char *cipher = option_text(invocation, "cipher");
-    if (!cipher)
-        return fail_usage(invocation, "--cipher is required; 'redoubt ciphers' lists the choices");
+    const char *name = option_text(invocation, "cipher");
+    if (!name)
+        return fail_usage(invocation, "--cipher is required; `redoubt ciphers` lists the choices");
+    const bool allow_weak = option_given(invocation, "allow-weak-cipher");
+    const struct cipher *cipher;
+    struct problem problem;
+    if (cipher_choose(name, allow_weak, &cipher, &problem) != 0)
+        return fail_usage(invocation, "%s", problem.text);
+
     const bool new_writes_only = option_given(invocation, "new-writes-only");
     json_t *arguments =
-        json_pack("{s:s, s:b, s:b, s:b}", "cipher", cipher, "allow_weak",
-                  option_given(invocation, "allow-weak-cipher"), "wait",
+        json_pack("{s:s, s:b, s:b, s:b}", "cipher", cipher->name, "allow_weak", allow_weak, "wait",
                   option_given(invocation, "wait"), "new_writes_only", new_writes_only);
     json_t *result;
     int status = session_call(invocation, "recipher", arguments, &result);
@@ -61,12 +67,12 @@ static int run(struct invocation *invocation)
     print_result(invocation, result, print_outcome);
     if (!passed_over)
         return EXIT_DONE;
-    notice("some blocks are damaged and could not be rewritten; 'redoubt scrub' names them");
+    notice("some blocks are damaged and could not be rewritten; `redoubt scrub` names them");
     return EXIT_DAMAGE;
 }
 
 static const struct command_option options[] = {
-    {"cipher", OPTION_TEXT, "NAME", "the cipher to change to; see 'redoubt ciphers'"},
+    {"cipher", OPTION_TEXT, "NAME", "the cipher to change to; see `redoubt ciphers`"},
     {"allow-weak-cipher", OPTION_FLAG, NULL, "accept a cipher that protects little or nothing"},
     {"wait", OPTION_FLAG, NULL, "on a served volume, return only when all is rewritten"},
     {"new-writes-only", OPTION_FLAG, NULL, "leave old blocks as they are"},

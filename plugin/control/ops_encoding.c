@@ -18,6 +18,16 @@ struct recipher {
     int new_writes_only;
 };
 
+static int refuse_replica(struct call *call)
+{
+    struct volume_status status;
+    volume_status(call->volume, &status);
+    if (!status.replica)
+        return 0;
+    return problem_set(call->problem, -EROFS,
+                       "a replica stores blocks as they arrive; make this change on the primary");
+}
+
 static int read_request(struct call *call, struct recipher *request)
 {
     const char *name;
@@ -71,7 +81,7 @@ static int check_space(struct call *call, const struct version_info *head,
         "--new-writes-only",
         format_size(needed).text, room == on_host ? "host's filesystem" : "volume",
         format_size(room).text,
-        room == on_host ? "free space on the host" : "raise the capacity with 'redoubt resize'");
+        room == on_host ? "free space on the host" : "raise the capacity with `redoubt resize`");
 }
 
 static int switch_cipher(struct call *call, const struct cipher *cipher, bool reseal)
@@ -182,6 +192,8 @@ int run_recipher(struct call *call)
     struct recipher request = {0};
     int error = read_request(call, &request);
     if (!error)
+        error = refuse_replica(call);
+    if (!error)
         error = begin(call, &request);
     if (!error && (request.wait || !served_is_server(call->served)))
         error = finish(call);
@@ -193,6 +205,8 @@ int run_compress(struct call *call)
 {
     const char *name;
     int error = call_unpack(call, "{s:s}", "compression", &name);
+    if (!error)
+        error = refuse_replica(call);
     if (error)
         return error;
     const bool lz4 = strcasecmp(name, "lz4") == 0;

@@ -21,7 +21,7 @@ int replica_check(struct volume *volume, const uint8_t *volume_id, struct proble
     if (!status.replica)
         return problem_set(problem, -EROFS,
                            "the destination is a primary, not a replica: if it is to become one, "
-                           "run 'redoubt demote' on it");
+                           "run `redoubt demote` on it");
     return 0;
 }
 

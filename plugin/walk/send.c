@@ -34,7 +34,7 @@ static int read_failed(struct problem *problem, int error, uint64_t block)
     if (error == -EIO || error == -EBADMSG)
         return problem_set(problem, -EBADMSG,
                            "the volume that sends is damaged near offset %" PRIu64
-                           ": run 'redoubt scrub' on it",
+                           ": run `redoubt scrub` on it",
                            block * BLOCK_BYTES);
     return problem_set(problem, error, "cannot read the snapshot: %s", error_text(error));
 }

@@ -95,7 +95,7 @@ static int check_envelope(const uint8_t *in, size_t length, struct problem *prob
         return problem_set(problem, -ENODATA, "the stream is empty: see whether its sender failed");
     if (memcmp(in, MAGIC, min_u64(length, sizeof MAGIC)) != 0)
         return problem_set(problem, -EPROTO,
-                           "this is not a Redoubt stream: give it the output of 'redoubt send'");
+                           "this is not a Redoubt stream: give it the output of `redoubt send`");
     if (length >= HEADER_REQUIRED_FLAGS && get_le32(in + HEADER_VERSION) != STREAM_VERSION)
         return problem_set(problem, -EPROTO,
                            "the stream has format version %" PRIu32 ", and this program reads "

@@ -26,7 +26,7 @@ static int damaged(const struct verification *job, uint64_t offset, uint64_t len
     return problem_set(problem, -EBADMSG,
                        "snapshot '%s' is damaged or was altered within the %" PRIu64
                        " bytes at offset %" PRIu64
-                       "; run 'redoubt scrub' with the key to see which snapshots are whole",
+                       "; run `redoubt scrub` with the key to see which snapshots are whole",
                        job->snapshot.record.name, length, offset);
 }
 

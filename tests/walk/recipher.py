@@ -63,11 +63,19 @@ def refusals():
     for arguments, words in ((["--cipher", "des"], "--allow-weak-cipher"),
                              (["--cipher", "chacha20-poly135"], NEW), ([], "--cipher")):
         result = redoubt("recipher", volume, *arguments, check=False)
-        tap.ok(result.returncode != 0 and words in result.stderr,
+        tap.ok(result.returncode == 2 and words in result.stderr,
                f"recipher {' '.join(arguments)} is refused, mentioning {words}", result)
     tap.equal(status(volume)["cipher"], OLD, "and nothing changed")
     redoubt("recipher", volume, "--cipher", "none", "--allow-weak-cipher")
     tap.equal(status(volume)["cipher"], "none", "a weak cipher can be had on request")
+
+    redoubt("snapshot", "create", volume, "sent")
+    redoubt("replicate", volume, "replica.rdbt")
+    for command in (["recipher", "replica.rdbt", "--cipher", NEW],
+                    ["compress", "replica.rdbt", "lz4"]):
+        result = redoubt(*command, check=False)
+        tap.ok(result.returncode == 1 and "on the primary" in result.stderr,
+               f"{command[0]} on a replica points to the primary", result)
 
 
 def short_of_space():
@@ -90,13 +98,21 @@ def short_of_space():
     server.stop()
 
 
+def kill_midway(volume):
+    """Slow ciphers give the kill most of a second in which to land; if it is late, try again."""
+    for cipher in ("3des", "des") * 5:
+        server = Server(volume)
+        redoubt("recipher", volume, "--cipher", cipher, "--allow-weak-cipher")
+        server.crash()
+        if status(volume)["resealing"]:
+            break
+    return cipher
+
+
 def killed():
-    """The slow cipher and the size give the kill seconds in which to land."""
     volume = make_volume("killed.rdbt", "64M", "--cipher", OLD)
-    server = fill(volume, copies=2)
-    slow = ("--cipher", "3des", "--allow-weak-cipher")
-    cipher = report("recipher", volume, *slow)[1]["cipher"]
-    server.crash()
+    fill(volume, copies=2).stop()
+    cipher = kill_midway(volume)
     tap.equal((status(volume)["resealing"], status(volume)["cipher"]), (True, cipher),
               "a kill leaves the change recorded and unfinished")
     server = Server(volume)
