@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/attach/blank.h"
 
-#include "relay/export.h"
+#include "admin/relay/export.h"
 
 #include <errno.h>
 #include <stdlib.h>

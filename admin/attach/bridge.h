@@ -5,7 +5,7 @@
 
 #include "admin/attach/state.h"
 #include "admin/command.h"
-#include "relay/export.h"
+#include "admin/relay/export.h"
 
 struct bridge_plan {
     const char *uri;

@@ -2,7 +2,7 @@
 /* The parsers and choices behind attach and share that need no server. */
 #include "admin/share/spread.h"
 #include "common/address.h"
-#include "relay/export.h"
+#include "admin/relay/export.h"
 #include "tests/lib/tap.h"
 
 #include <string.h>

@@ -9,9 +9,10 @@ must mkfs.ext4 -q -b 1024 -d files old.img 32M
 must qemu-img convert -f raw -O qcow2 -c old.img old.qcow2
 printf 'the old passphrase' >old.key
 secret=(--object 'secret,id=old,file=old.key')
-# qemu-img gives up if its timing of the key derivation is disturbed.
-must wait_for qemu-img convert -f raw -O luks "${secret[@]}" -o key-secret=old,iter-time=10 \
-    old.img old.luks
+truncate -s 34M old.luks
+must cryptsetup luksFormat -q --type luks1 --pbkdf-force-iterations 1000 --key-file old.key old.luks
+must qemu-img convert -n -f raw "${secret[@]}" old.img \
+    --target-image-opts driver=luks,key-secret=old,file.filename=old.luks
 truncate -s 34M disk.img
 must sfdisk disk.img <<<'start=2048, size=32M'
 must dd if=old.img of=disk.img bs=1M seek=1 conv=notrunc

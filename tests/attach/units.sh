@@ -4,7 +4,7 @@
 source "$REDOUBT_SOURCE/tests/attach/attaching.sh"
 
 mkdir units
-for unit in "$REDOUBT_SOURCE"/systemd/*.service; do
+for unit in "$REDOUBT_SOURCE"/admin/systemd/*.service; do
     sed "/^Exec/s|=redoubt |=\"$REDOUBT\" |" "$unit" >"units/${unit##*/}"
 done
 export SYSTEMD_UNIT_PATH=$SCRATCH/units:
@@ -14,7 +14,7 @@ is "without a warning" "$(grep -i redoubt <<<"$OUTPUT")" ""
 ok "the server's exposure is under 2 of 10" \
     systemd-analyze security --offline=true --threshold=19 redoubt@office.service
 ok "its user can be created" \
-    systemd-sysusers --dry-run --root "$SCRATCH" "$REDOUBT_SOURCE/systemd/redoubt.sysusers"
+    systemd-sysusers --dry-run --root "$SCRATCH" "$REDOUBT_SOURCE/admin/systemd/redoubt.sysusers"
 
 # confined UNIT COMMAND...: with no more capabilities than the unit has.
 confined() {

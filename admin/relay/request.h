@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An NBD request as a value, so that it can be sent again. */
-#ifndef REDOUBT_RELAY_REQUEST_H
-#define REDOUBT_RELAY_REQUEST_H
+#ifndef REDOUBT_ADMIN_RELAY_REQUEST_H
+#define REDOUBT_ADMIN_RELAY_REQUEST_H
 
 #include <libnbd.h>
 #include <stdbool.h>

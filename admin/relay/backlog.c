@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "relay/backlog.h"
+#include "admin/relay/backlog.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reaches an NBD export within a time limit, and reads what a Redoubt server says about it. */
-#ifndef REDOUBT_RELAY_EXPORT_H
-#define REDOUBT_RELAY_EXPORT_H
+#ifndef REDOUBT_ADMIN_RELAY_EXPORT_H
+#define REDOUBT_ADMIN_RELAY_EXPORT_H
 
 #include "store/problem.h"
 

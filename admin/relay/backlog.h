@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Copies of the changes that a server has acknowledged but not flushed. The caller locks. */
-#ifndef REDOUBT_RELAY_BACKLOG_H
-#define REDOUBT_RELAY_BACKLOG_H
+#ifndef REDOUBT_ADMIN_RELAY_BACKLOG_H
+#define REDOUBT_ADMIN_RELAY_BACKLOG_H
 
-#include "relay/request.h"
+#include "admin/relay/request.h"
 
 #include <stddef.h>
 

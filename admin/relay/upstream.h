@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The connections of a relay to its server, which outlast a restart of that server. */
-#ifndef REDOUBT_RELAY_UPSTREAM_H
-#define REDOUBT_RELAY_UPSTREAM_H
+#ifndef REDOUBT_ADMIN_RELAY_UPSTREAM_H
+#define REDOUBT_ADMIN_RELAY_UPSTREAM_H
 
-#include "relay/export.h"
-#include "relay/request.h"
+#include "admin/relay/export.h"
+#include "admin/relay/request.h"
 
 #define UPSTREAM_CONNECTIONS_MAX 16U
 

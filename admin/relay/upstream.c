@@ -12,10 +12,10 @@
  * Giving up is final. After a rollback or a long outage the volume may no longer be what the
  * filesystem above remembers, and only mounting it again is safe.
  */
-#include "relay/upstream.h"
+#include "admin/relay/upstream.h"
 
 #include "common/units.h"
-#include "relay/backlog.h"
+#include "admin/relay/backlog.h"
 
 #include <errno.h>
 #include <nbdkit-plugin.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "relay/export.h"
+#include "admin/relay/export.h"
 
 #include "common/units.h"
 

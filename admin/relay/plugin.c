@@ -7,7 +7,7 @@
 #define NBDKIT_API_VERSION 2
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
 
-#include "relay/upstream.h"
+#include "admin/relay/upstream.h"
 
 #include <errno.h>
 #include <nbdkit-plugin.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "relay/request.h"
+#include "admin/relay/request.h"
 
 #include <errno.h>
 
