@@ -18,15 +18,27 @@
 static struct served *served;
 static struct version_info precious;
 
+static struct keyring *new_keyring(void)
+{
+    struct keyring *keyring;
+    tap_require(keyring_import(rig_spec(MIB).id, (uint8_t[MASTER_KEY_BYTES]){1}, &keyring) == 0);
+    return keyring;
+}
+
+/* Also drops the cached ciphers, which sit in mapped memory and so look like leaks. */
+static void reopen(void)
+{
+    tap_require(served_reopen(served, new_keyring(), NULL) == 0);
+}
+
 static void serve_scratch_volume(void)
 {
     const struct served_options options = {.file = {.create = true, .engine = IO_ENGINE_SYSCALLS},
                                            .server = true};
     const struct volume_spec spec = rig_spec(MIB);
     const struct snapshot_request request = {.name = "precious"};
-    struct keyring *keyring;
+    struct keyring *keyring = new_keyring();
     struct version_info head;
-    tap_require(keyring_import(spec.id, (uint8_t[MASTER_KEY_BYTES]){1}, &keyring) == 0);
     tap_require(served_open(tap_scratch("fuzzed.rdbt"), &options, &served, NULL) == 0);
     tap_require(volume_create(served_io(served), &spec, keyring, NULL) == 0);
     tap_require(served_reopen(served, keyring, NULL) == 0);
@@ -37,6 +49,7 @@ static void serve_scratch_volume(void)
     tap_require(snapshot_create(volume, head.id, &request, &precious.id, NULL) == 0);
     tap_require(version_describe(volume, precious.id, &precious) == 0);
     served_leave(served);
+    reopen();
 }
 
 static void require_snapshot(void)
@@ -65,8 +78,10 @@ static void run_request(const void *text, size_t length)
                             .problem = &problem};
         int result = operation_run(request.operation, &call, &(struct call_listener){0});
         json_decref(result < 0 ? failure_build(result, &problem) : call.result);
-        require_snapshot();
     }
+    if (operation_find(request.operation))
+        reopen();
+    require_snapshot();
     json_decref(request.message);
 }
 
