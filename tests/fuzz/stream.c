@@ -62,6 +62,12 @@ static struct version_id add_snapshot(const char *name, const uint8_t *image,
     return request.snapshot;
 }
 
+/* Its cipher handles hang from secret memory, where the leak checker does not look. */
+static void close_primary(void)
+{
+    rig_free(&world.primary);
+}
+
 static void build_world(void)
 {
     for (size_t block = 0; block < BLOCKS; block++) {
@@ -72,6 +78,7 @@ static void build_world(void)
     struct volume_spec spec = rig_spec(sizeof world.base);
     spec.compression = COMPRESSION_LZ4;
     rig_create(&world.primary, &spec);
+    require(atexit(close_primary) == 0);
     struct link full = {0};
     struct version_id base = add_snapshot("base", world.base, (struct version_id){0}, &full);
     add_snapshot("next", world.next, base, &world.good);
