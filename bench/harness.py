@@ -9,6 +9,7 @@ import os
 import pathlib
 import platform
 import shutil
+import signal
 import socket
 import statistics
 import subprocess
@@ -75,6 +76,8 @@ def scratch(parent: Path) -> Iterator[Path]:
     """A temporary directory with a file `key`, which $REDOUBT_KEY_FILE names from now on."""
     if not parent.is_dir():
         sys.exit(f"{parent} is not a directory: choose another with --directory")
+    # Unwind on SIGTERM too, so that no server and no large image stays behind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     with tempfile.TemporaryDirectory(prefix="redoubt-bench.", dir=parent.resolve()) as name:
         key = Path(name) / "key"
         key.touch(0o600)
