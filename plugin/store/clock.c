@@ -3,10 +3,12 @@
 #include "store/state.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 static uint8_t this_boot[BOOT_ID_BYTES];
+static int64_t boot_offset_ms;
 
 static bool parse_boot_id(const char *text, size_t length)
 {
@@ -22,18 +24,39 @@ static bool parse_boot_id(const char *text, size_t length)
     return count == (size_t)2 * BOOT_ID_BYTES;
 }
 
-/* Without the kernel's id, each process counts as a boot of its own: locks only last longer. */
-static void find_boot_id(void)
+/* Leaves `text` empty if the file cannot be read. */
+static void read_text(const char *path, char *text, size_t size)
 {
-    char text[64];
     ssize_t length = 0;
-    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
-        length = read(fd, text, sizeof text);
+        length = read(fd, text, size - 1);
         close(fd);
     }
-    if (length <= 0 || !parse_boot_id(text, (size_t)length))
+    text[length > 0 ? length : 0] = '\0';
+}
+
+/* A time namespace shifts CLOCK_BOOTTIME under the same boot id, which would end locks early. */
+static int64_t namespace_offset_ms(void)
+{
+    static const char name[] = "boottime";
+    char text[256];
+    read_text("/proc/self/timens_offsets", text, sizeof text);
+    char *at = strstr(text, name);
+    if (!at)
+        return 0;
+    const int64_t seconds = strtoll(at + strlen(name), &at, 10);
+    return seconds * 1000 + strtoll(at, NULL, 10) / 1000000;
+}
+
+/* Without the kernel's id, each process counts as a boot of its own: locks only last longer. */
+static void find_boot(void)
+{
+    char text[64];
+    read_text("/proc/sys/kernel/random/boot_id", text, sizeof text);
+    if (!parse_boot_id(text, strlen(text)))
         (void)random_bytes(this_boot, sizeof this_boot);
+    boot_offset_ms = namespace_offset_ms();
 }
 
 static int64_t milliseconds(clockid_t clock)
@@ -46,9 +69,9 @@ static int64_t milliseconds(clockid_t clock)
 static void system_moment(struct moment *moment)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_boot_id);
+    pthread_once(&once, find_boot);
     memcpy(moment->boot_id, this_boot, BOOT_ID_BYTES);
-    moment->boot_ms = (uint64_t)milliseconds(CLOCK_BOOTTIME);
+    moment->boot_ms = (uint64_t)(milliseconds(CLOCK_BOOTTIME) - boot_offset_ms);
     moment->wall_ms = milliseconds(CLOCK_REALTIME);
 }
 

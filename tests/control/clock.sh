@@ -31,6 +31,14 @@ must redoubt snapshot create v.rdbt kept --lock 30d
 check_lock stopped +20
 check_lock stopped -20
 
+year_on=(unshare --time --fork --boottime $((365 * 86400)))
+if "${year_on[@]}" true 2>/dev/null; then
+    fails "a time namespace ends no lock" 1 "locked for another (29|30)d" \
+        "${year_on[@]}" "$REDOUBT" snapshot delete v.rdbt kept
+else
+    skip "a time namespace ends no lock" "needs CAP_SYS_ADMIN and time namespaces"
+fi
+
 set_date +0
 spawn server "${faked[@]}" "${STOCK_NBDKIT:-nbdkit}" -f -U server.sock "$PLUGIN" v.rdbt
 await server nbd_answers "$(uri server)"
