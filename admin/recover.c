@@ -64,6 +64,7 @@ static void print_timeline(const struct recovery *recovery)
     const json_t *alarm = json_object_get(recovery->alarm, "alarm");
     struct table *table =
         table_new(WORDS("", "TIME", ">CHANGED", "VERDICT", "VALIDATION", "SNAPSHOT"));
+    uint64_t marked = recovery->target ? recovery->target->generation : 0;
     size_t hidden = 0;
 
     if (member_flag(alarm, "active"))
@@ -75,7 +76,7 @@ static void print_timeline(const struct recovery *recovery)
             hidden++;
             continue;
         }
-        table_cell(table, "%s", entry == recovery->target ? "=>" : "");
+        table_cell(table, "%s", entry->generation == marked ? "=>" : "");
         table_cell(table, "%s", format_time(entry->wall_ms).text);
         table_cell(table, "%s", format_size(entry->changed_bytes).text);
         table_cell(table, "%s", entry->verdict ? verdict_name(entry->verdict) : "-");

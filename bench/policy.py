@@ -67,9 +67,9 @@ def main() -> int:
     rows, met = [], True
     for load in options.load or LOADS:
         cost = Cost()
-        rates = harness.interleaved({"without": functools.partial(throughput, load, options, None),
-                                     "with": functools.partial(throughput, load, options, cost)},
-                                    options.rounds)
+        rates = harness.interleaved(options.rounds, {
+            "without": functools.partial(throughput, load, options, None),
+            "with": functools.partial(throughput, load, options, cost)})
         ratio = rates["with"] / rates["without"]
         within = ratio >= RATIO_TARGET and cost.memory <= MEMORY_TARGET
         met &= within

@@ -46,10 +46,11 @@ int contents_write(struct contents *contents, const void *buffer, size_t length,
 int contents_open(struct contents *contents, struct control *control, const char *name, bool clone,
                   uint64_t size, struct problem *problem)
 {
-    *contents = (struct contents){.reader = {.context = contents, .read = read_contents, .size = size},
-                                  .control = control,
-                                  .clone = clone,
-                                  .exchange = memfd_create("redoubt-blocks", MFD_CLOEXEC)};
+    *contents =
+        (struct contents){.reader = {.context = contents, .read = read_contents, .size = size},
+                          .control = control,
+                          .clone = clone,
+                          .exchange = memfd_create("redoubt-blocks", MFD_CLOEXEC)};
     if (contents->exchange < 0)
         return problem_set(problem, -errno, "cannot make a buffer: %s", error_text(-errno));
     snprintf(contents->name, sizeof(contents->name), "%s", name);

@@ -7,6 +7,7 @@
 #include "store/bytes.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* History from before the snapshotter ran must not delay the verdict on what happens now. */
 #define BACKLOG_MAX 32
@@ -21,6 +22,7 @@ struct docket {
     struct history history;
     bool alarm_active;
     bool blindness_told;
+    uint64_t reported_serial;             /* of the active alarm, unless detection raised it */
     uint64_t suspect_from, suspect_below; /* generations that an alarm has condemned */
     uint64_t settled_below;               /* acknowledged, or left behind by a rollback */
 };
@@ -36,9 +38,12 @@ static int load_docket(struct judge *judge, size_t newest, struct docket *docket
     if (error)
         return error;
 
+    const json_t *alarm = json_object_get(reply, "alarm");
     const json_t *memory = json_object_get(reply, "memory");
 
-    docket->alarm_active = flag_in(json_object_get(reply, "alarm"), "active");
+    docket->alarm_active = flag_in(alarm, "active");
+    if (docket->alarm_active && strcmp(text_in(alarm, "source"), "detection") != 0)
+        docket->reported_serial = number_in(alarm, "serial");
     docket->blindness_told = flag_in(memory, "blindness_told");
     docket->suspect_from = number_in(memory, "suspect_from");
     docket->settled_below = number_in(memory, "accepted_below");
@@ -203,27 +208,43 @@ static size_t choose_base(const struct docket *docket, uint64_t span_ms)
     return base;
 }
 
+static bool is_time_to_look(struct judge *judge, const struct history *history, size_t span,
+                            uint64_t span_ms)
+{
+    uint64_t newest = history->entries[history->count - 1].generation;
+    uint64_t last_ms = judge->looked_back[span].at_ms;
+
+    if (judge->looked_back[span].generation == newest ||
+        (last_ms && history->clock_ms < last_ms + span_ms / 3))
+        return false;
+    judge->looked_back[span].at_ms = history->clock_ms;
+    judge->looked_back[span].generation = newest;
+    return true;
+}
+
 int judge_look_back(struct judge *judge, struct problem *problem)
 {
     struct docket docket = {0};
     const struct history *history = &docket.history;
     int error = judge->policy->detect ? load_docket(judge, 0, &docket, problem) : 0;
-    size_t compared = excess(history->count, 2); /* the verdict has covered that one */
+    /* Whoever reports an attack does not know when it began, so that gets one look at every span.
+     */
+    bool reported = docket.reported_serial > judge->alarm_examined;
+    /* A verdict has covered the snapshot before the last, unless an alarm took its place. */
+    size_t compared = excess(history->count, reported ? 1 : 2);
 
-    for (size_t i = 0; !error && i < JUDGE_SPANS && history->count && !docket.alarm_active; i++) {
+    for (size_t i = 0; !error && i < JUDGE_SPANS && compared > 0; i++) {
         uint64_t span_ms = spans[i] * judge->policy->tiers[0].every_ms;
-        uint64_t newest = history->entries[history->count - 1].generation;
         size_t base = choose_base(&docket, span_ms);
 
-        if (base >= compared || judge->looked_back[i].generation == newest ||
-            (judge->looked_back[i].at_ms &&
-             history->clock_ms < judge->looked_back[i].at_ms + span_ms / 3))
+        if (base >= compared ||
+            (!reported && (docket.alarm_active || !is_time_to_look(judge, history, i, span_ms))))
             continue;
-        judge->looked_back[i].at_ms = history->clock_ms;
-        judge->looked_back[i].generation = newest;
         compared = base;
         error = compare_with(judge, &docket, base, problem);
     }
+    if (reported && !error)
+        judge->alarm_examined = docket.reported_serial;
     history_free(&docket.history);
     return error;
 }

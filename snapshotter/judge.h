@@ -16,6 +16,7 @@ struct judge {
 
     uint64_t import_seen_ms; /* when a large import was last under way; 0 if never */
     uint64_t unreadable;     /* the generation of the last snapshot that could not be assessed */
+    uint64_t alarm_examined; /* the serial of the last alarm that was looked back from */
     struct {
         uint64_t at_ms;
         uint64_t generation;

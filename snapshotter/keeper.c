@@ -88,7 +88,7 @@ int keeper_tend(struct keeper *keeper, const struct history *history, bool prune
         return problem_set(problem, -ENOMEM, "out of memory");
     schedule_fates(keeper->policy, history, fates);
     if (prune)
-        pruning_clock_advance(&keeper->pruning_clock, keeper->policy, history);
+        pruning_clock_advance(&keeper->pruning_clock, keeper->policy, history, fates);
     /* Newest first, so that a backlog of pruning holds up no lock. */
     for (size_t i = history->count; !error && changes < CHANGES_PER_ROUND && i-- > 0;) {
         const struct entry *entry = &history->entries[i];

@@ -98,14 +98,26 @@ void schedule_fates(const struct policy *policy, const struct history *history, 
     }
 }
 
+/* Pruning had got no further than the first snapshot that it would have taken. */
+static uint64_t where_pruning_stopped(const struct history *history, const struct fate *fates)
+{
+    uint64_t stopped_ms = history->clock_ms;
+
+    for (size_t i = 0; i < history->count; i++)
+        if (!history->entries[i].held && history->entries[i].locked_until_ms <= history->clock_ms)
+            stopped_ms = min_u64(
+                stopped_ms, max_u64(fates[i].keep_until_ms, history->entries[i].locked_until_ms));
+    return stopped_ms;
+}
+
 void pruning_clock_advance(struct pruning_clock *clock, const struct policy *policy,
-                           const struct history *history)
+                           const struct history *history, const struct fate *fates)
 {
     uint64_t now = history->clock_ms;
     uint64_t elapsed = excess(now, clock->advanced_ms);
 
     if (!clock->advanced_ms) {
-        clock->lagging_ms = history->count ? history->entries[history->count - 1].arrived_ms : now;
+        clock->lagging_ms = where_pruning_stopped(history, fates);
         clock->resumed_ms = now;
     } else if (elapsed > policy->tiers[0].every_ms + PAUSE_MS) {
         clock->resumed_ms = now;

@@ -41,7 +41,7 @@ struct pruning_clock {
 
 /* Call it for each round of pruning, and never while pruning is suspended. */
 void pruning_clock_advance(struct pruning_clock *clock, const struct policy *policy,
-                           const struct history *history);
+                           const struct history *history, const struct fate *fates);
 
 bool schedule_may_prune(const struct pruning_clock *clock, const struct entry *entry,
                         struct fate fate);

@@ -79,8 +79,7 @@ static bool search_sections(char *settings, const char *directory, struct bans *
             path = stem = NULL;
         else if (strncmp(line, "\tpath = ", 8) == 0)
             path = line + 8;
-        else if (strncmp(line, "\tinclude = ", 11) == 0 &&
-                 cut_after_stem(line))
+        else if (strncmp(line, "\tinclude = ", 11) == 0 && cut_after_stem(line))
             stem = line + 11;
         if (path && stem && is_same_file(path, directory)) {
             snprintf(bans->file, sizeof(bans->file), "%s" SUFFIX, stem);

@@ -91,7 +91,7 @@ static void print_snapshot(const json_t *result)
 static int run_snapshot(struct invocation *invocation)
 {
     struct words ssh_options = {0};
-    struct peer_options storage;
+    struct peer_options storage = {0};
     struct problem problem;
     json_t *result = NULL;
     int status = storage_from_options(invocation, &storage, &ssh_options);

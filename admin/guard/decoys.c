@@ -209,7 +209,7 @@ static int plant_one(struct decoys *decoys, int top, const struct stat *share, s
 
 int decoys_plant(struct decoys *decoys, size_t wanted, struct problem *problem)
 {
-    struct stat share;
+    struct stat share = {0};
     int top = open(decoys->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int error = top >= 0 && fstat(top, &share) == 0 ? 0 : -errno;
 

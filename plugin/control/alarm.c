@@ -22,7 +22,8 @@ static const size_t numbers[] = {
     offsetof(struct alarm, blindness_told),      offsetof(struct alarm, scrubbed_ms),
     offsetof(struct alarm, validated_ms),        offsetof(struct alarm, lock_ms),
     offsetof(struct alarm, read_only),           offsetof(struct alarm, fileserver_quota),
-    offsetof(struct alarm, raised_count),
+    offsetof(struct alarm, raised_count),        offsetof(struct alarm, raised_ms),
+    offsetof(struct alarm, recent_from),
 };
 
 #define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))
@@ -134,15 +135,22 @@ int snapshot_before(struct volume *volume, const struct version_info *version,
     return -ENOENT;
 }
 
+bool alarm_follows_another(const struct alarm *alarm, uint64_t clock_ms)
+{
+    uint64_t then_ms = alarm_is_active(alarm) ? alarm->raised_ms : clock_ms;
+
+    return alarm->acknowledged_serial &&
+           excess(then_ms, alarm->acknowledged_ms) < ACKNOWLEDGED_ALARM_COUNTS_MS;
+}
+
 static bool is_tainted(const struct alarm *alarm, uint64_t clock_ms,
                        const struct version_info *info)
 {
-    bool suspect = info->notes.verdict == VERDICT_SUSPECT;
-
-    if (info->generation >= alarm->accepted_below)
-        return suspect || (alarm_is_active(alarm) && info->generation >= alarm->suspect_from);
-    return info->generation >= alarm->suspect_from &&
-           excess(clock_ms, alarm->acknowledged_ms) < ACKNOWLEDGED_ALARM_COUNTS_MS;
+    if (alarm_is_active(alarm) && info->generation >= alarm->suspect_from)
+        return true;
+    return info->notes.verdict == VERDICT_SUSPECT &&
+           (info->generation >= alarm->accepted_below ||
+            (info->generation >= alarm->recent_from && alarm_follows_another(alarm, clock_ms)));
 }
 
 /*

@@ -31,10 +31,12 @@ struct alarm {
     struct alarm_report latest; /* what was reported while it was active */
     uint64_t raised_count;
     uint64_t raised_wall_ms;
+    uint64_t raised_ms;    /* on the volume's clock */
     uint64_t suspect_from; /* the generation from which that alarm doubts all */
     uint64_t acknowledged_serial;
     uint64_t acknowledged_ms; /* on the volume's clock */
     uint64_t accepted_below;  /* the generation before which nothing raises an alarm again */
+    uint64_t recent_from;     /* where the latest run of acknowledged alarms began */
 
     /* The snapshotter's own: watch.remember sets them. */
     uint64_t announced_serial;
@@ -49,6 +51,9 @@ static inline bool alarm_is_active(const struct alarm *alarm)
 {
     return alarm->first.serial > alarm->acknowledged_serial;
 }
+
+/* Whether the active alarm, or else the present moment, comes soon after an acknowledgement. */
+bool alarm_follows_another(const struct alarm *alarm, uint64_t clock_ms);
 
 void alarm_load(struct volume *volume, struct alarm *alarm);
 

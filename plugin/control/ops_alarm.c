@@ -23,7 +23,7 @@ static void copy_reason(char reason[ALARM_REASON_BYTES], const char *text)
     while (length > 0 && (text[length] & 0xc0) == 0x80)
         length--;
     memset(reason, 0, ALARM_REASON_BYTES);
-    memcpy(reason, text, length);
+    snprintf(reason, ALARM_REASON_BYTES, "%.*s", (int)length, text);
     for (size_t i = 0; i < length; i++) {
         uint8_t byte = (uint8_t)reason[i];
 
@@ -38,6 +38,12 @@ static uint64_t next_serial(const struct alarm *alarm)
 {
     return max_u64(max_u64(alarm->first.serial, alarm->latest.serial), alarm->acknowledged_serial) +
            1;
+}
+
+/* The least generation that a snapshot taken from now on can have. */
+static uint64_t next_generation(const struct volume_status *status)
+{
+    return status->generation + 1;
 }
 
 static int reply_alarm(struct call *call, const struct alarm *alarm)
@@ -77,7 +83,8 @@ static int take_snapshot(struct call *call, struct version_notes notes, struct v
     int error = version_find(call->volume, VERSION_HEAD, "", &head, call->problem);
 
     volume_status(call->volume, &status);
-    snprintf(name, sizeof(name), "%s-%" PRIu64, origin_name(notes.origin), status.generation);
+    snprintf(name, sizeof(name), "%s-%" PRIu64, origin_name(notes.origin),
+             next_generation(&status));
     if (!error)
         error = snapshot_create(call->volume, head.id, &request, NULL, call->problem);
     return error ? error : version_find(call->volume, VERSION_SNAPSHOT, name, made, call->problem);
@@ -127,12 +134,13 @@ static void snapshot_the_scene(struct call *call)
         call_notice(call, "the alarm took no snapshot: %s", call->problem->text);
 }
 
-static bool add_report(struct alarm *alarm, struct alarm_report report)
+static bool add_report(struct alarm *alarm, struct alarm_report report, uint64_t clock_ms)
 {
     report.serial = next_serial(alarm);
     if (!alarm_is_active(alarm)) {
         alarm->first = report;
         alarm->raised_count++;
+        alarm->raised_ms = clock_ms;
         alarm->raised_wall_ms = (uint64_t)wall_clock_ms();
         alarm->suspect_from = INT64_MAX;
         return true;
@@ -147,11 +155,13 @@ static bool add_report(struct alarm *alarm, struct alarm_report report)
 
 static int raise_alarm(struct call *call, struct alarm_report report, uint64_t suspect_from)
 {
+    struct volume_status status;
     struct alarm alarm;
 
     alarm_load(call->volume, &alarm);
+    volume_status(call->volume, &status);
 
-    bool is_new = add_report(&alarm, report);
+    bool is_new = add_report(&alarm, report, status.clock_ms);
     bool reaches_back = suspect_from < alarm.suspect_from;
 
     alarm.suspect_from = min_u64(alarm.suspect_from, suspect_from);
@@ -184,7 +194,7 @@ int run_alarm_raise(struct call *call)
         return problem_set(call->problem, -EACCES, "only the admin may call a snapshot suspect");
     copy_reason(report.reason, reason);
     volume_status(call->volume, &status);
-    info.generation = status.generation;
+    info.generation = next_generation(&status);
     if (first_suspect) {
         report.source = ALARM_FROM_DETECTION;
         error = version_find(call->volume, VERSION_SNAPSHOT, first_suspect, &info, call->problem);
@@ -212,9 +222,12 @@ int run_alarm_acknowledge(struct call *call)
     bool was_active = alarm_is_active(&alarm);
 
     if (was_active) {
+        alarm.recent_from = alarm_follows_another(&alarm, status.clock_ms)
+                                ? min_u64(alarm.recent_from, alarm.suspect_from)
+                                : alarm.suspect_from;
         alarm.acknowledged_serial = next_serial(&alarm);
         alarm.acknowledged_ms = status.clock_ms;
-        alarm.accepted_below = status.generation;
+        alarm.accepted_below = next_generation(&status);
         error = alarm_store(call->served, call->volume, &alarm, call->problem);
     }
     served_unlock_changes(call->served);

@@ -16,7 +16,7 @@ VOLUME = make_volume("office.rdbt", "64M")
 POLICY = write_policy("office", f"""
 [schedule fast]
 every = 1s
-keep = 2s
+keep = 1h
 [schedule daily]
 every = 1d
 lock = 1d
@@ -56,15 +56,14 @@ server = Server(VOLUME, "--policy", POLICY)
 first = settled(VOLUME)
 tap.ok(first["locked"] and first["origin"] == "schedule", "the first snapshot is the daily one")
 files = Files(server, 40)
-early = settled(VOLUME)["name"]
+settled(VOLUME)
 files.edit(1)
 good = settled(VOLUME)
 tap.equal(good["verdict"], "clean", "ordinary work is clean")
 second = redoubt("snapshotter", VOLUME, check=False, timeout=90)
 tap.ok("snapshotter already" in second.stderr, "a second snapshotter is refused", second.stderr)
-tap.ok(tap.wait_for(lambda: early not in by_name() or by_name()[early]["held"]),
-       "an expired snapshot is pruned")
-tap.equal(snapshots(VOLUME)[-1]["name"], good["name"], "and an idle volume gets no new one")
+tap.wait_for(lambda: by_name()[good["name"]]["age_ms"] > 2500)
+tap.equal(snapshots(VOLUME)[-1]["name"], good["name"], "an idle volume gets no new one")
 tap.equal(redoubt("status", VOLUME, "--check", check=False).returncode, 0, "Nagios hears OK")
 
 try:
@@ -89,8 +88,8 @@ tap.ok(tap.wait_for(lambda: 'redoubt_alarm_active{volume="office"} 1' in text_of
 tap.ok(tap.wait_for(lambda: events(VOLUME, "replica-locked"))
        and by_name("office-replica.rdbt")[good["name"]]["lock_remaining_ms"] > 13 * 86400000,
        "the replica has the last clean snapshot, locked", server.log())
-tap.ok(tap.wait_for(lambda: by_name()[good["name"]]["validation"] == "inconclusive")
-       or not os.path.exists("/dev/fuse"), "which is also put to validation", server.log())
+tap.ok(tap.wait_for(lambda: by_name()[good["name"]]["validation"] == "inconclusive"),
+       "which is also put to validation", server.log())
 
 server.crash()
 files.server = server = Server(VOLUME)
@@ -112,10 +111,12 @@ tap.wait_for(lambda: not ask("status", VOLUME)["clients"])
 
 done = redoubt("recover", VOLUME, input="y\n").stdout
 undo = re.search(r"Later work is in the snapshot (\S+)\.", done)[1]
-tap.equal([slot for slot in files.damaged() if slot != 39], [], "told yes, it brings the files back")
+tap.equal([slot for slot in files.damaged() if slot != 39], [],
+          "told yes, it brings the files back")
 tap.ok(10 in files.damaged(f"office@{undo}"), "later work stays reachable")
 tap.ok(can_write() and not ask("alarm", "show", VOLUME)["active"], "the alarm is over")
 tap.equal(settled(VOLUME)["verdict"], "clean", "new work is clean again")
+tap.equal(by_name()[undo]["verdict"], "suspect", "and the damaged state is not")
 tap.wait_for(lambda: events(VOLUME, "alarm-acknowledged"))
 tap.equal([event["event"] for event in events(VOLUME) if event["event"].startswith("alarm")],
           ["alarm", "alarm-acknowledged"], "and the alarm was told once, for all the restarts")

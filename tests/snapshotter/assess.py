@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""`assess` on bare volumes, where each case can be laid out exactly; and `recover` without alarm."""
+"""`assess` on bare volumes, where each case can be laid out exactly, and `recover` unaided."""
 
 import itertools
 import random
@@ -95,4 +95,12 @@ tap.equal([row["verdict"] for row in plan["timeline"][-4:]],
           ["clean", "doubtful", "suspect", "clean"], "recover judges what no snapshotter has")
 tap.equal((plan["proposed"], plan["rolled_back"]), (good, False),
           "and proposes the snapshot before the first damage, not a later one that carries it")
+
+redoubt("rollback", "v.rdbt", good, "--undo-name", next(names))
+for round_number in range(2):
+    redoubt("alarm", "raise", "v.rdbt")
+    redoubt("alarm", "acknowledge", "v.rdbt")
+    redoubt("snapshot", "create", "v.rdbt", next(names))
+    tap.equal(ask("recover", "v.rdbt")["proposed"], good,
+              f"acknowledging alarm {round_number + 1} does not make what it doubted clean")
 tap.done()

@@ -81,7 +81,7 @@ def short_test():
         for workload, seconds in zip(chosen, results):
             attack = workload in tuning.ATTACKS
             tap.equal(seconds is not None, attack,
-                      f"{workload.__name__} on {filesystem} raises {'the' if attack else 'no'} alarm")
+                      f"{workload.__name__} on {filesystem}: {'an' if attack else 'no'} alarm")
 
 
 def print_table(results, filesystems):

@@ -74,6 +74,17 @@ static void try_every_operation(void)
     control_close(control, NULL);
 }
 
+/* Too long, and the limit falls inside one of its characters. */
+static json_t *long_reason(int number)
+{
+    char text[400];
+    size_t length = snprintf(text, sizeof(text), "%03d ", number);
+
+    for (; length + 3 <= sizeof(text); length += 2)
+        memcpy(text + length, "\u00e9", 3);
+    return json_string(text);
+}
+
 static void *flood(void *unused)
 {
     struct control *control = connect_as(ROLE_FILESERVER);
@@ -84,10 +95,9 @@ static void *flood(void *unused)
 
         granted += error == 0;
         refused += error == -EDQUOT;
-        alarms += control_call(
-                      control, "alarm.raise",
-                      json_pack("{s:o}", "reason", json_sprintf("%d \u00e9%0181d\u00e9", round, 0)),
-                      NULL, &problem) == 0;
+        alarms +=
+            control_call(control, "alarm.raise", json_pack("{s:o}", "reason", long_reason(round)),
+                         NULL, &problem) == 0;
     }
     control_close(control, NULL);
     return unused;
@@ -139,16 +149,19 @@ int main(void)
     pthread_t threads[FLOODERS];
 
     signal(SIGPIPE, SIG_IGN);
+    tap_require(control_call(admin, "watch.remember", json_pack("{s:i}", "fileserver_quota", QUOTA),
+                             NULL, &problem) == 0);
     tap_require(control_call(admin, "snapshot.create", json_pack("{s:s}", "name", "unlocked"), NULL,
                              &problem) == 0);
     tap_require(control_call(admin, "snapshot.create",
                              json_pack("{s:s, s:I}", "name", "locked", "lock_ms",
                                        (json_int_t)(2 * ALARM_LOCK_DEFAULT_MS)),
                              NULL, &problem) == 0);
-    tap_require(control_call(admin, "watch.remember", json_pack("{s:i}", "fileserver_quota", QUOTA),
-                             NULL, &problem) == 0);
     tap_require(history_load(admin, 0, &before, &problem) == 0);
     try_every_operation();
+    /* Straight after the newest snapshot, which it must not take for a later one. */
+    tap_require(control_call(admin, "alarm.raise", json_pack("{s:o}", "reason", long_reason(-1)),
+                             NULL, &problem) == 0);
     for (int i = 0; i < FLOODERS; i++)
         tap_require(pthread_create(&threads[i], NULL, flood, NULL) == 0);
     for (int i = 0; i < FLOODERS; i++)

@@ -50,7 +50,7 @@ static void run_round(unsigned conditions)
 
     schedule_fates(&policy, &history, fates);
     if (!(conditions & ALARM))
-        pruning_clock_advance(&pruning, &policy, &history);
+        pruning_clock_advance(&pruning, &policy, &history, fates);
     for (size_t i = 0; i < history.count; i++) {
         entries[i].locked_until_ms = max_u64(entries[i].locked_until_ms, fates[i].lock_until_ms);
         if (conditions & ALARM || !schedule_may_prune(&pruning, &entries[i], fates[i]))
@@ -107,8 +107,10 @@ static void test_downtime(bool restart)
     start_afresh();
     run_for(3 * DAY + 25 * MINUTE, BUSY | SPARSE);
     history.clock_ms += 5 * DAY;
-    if (restart)
+    if (restart) {
         pruning = (struct pruning_clock){0};
+        add(ORIGIN_ROLLBACK, 0); /* recovery, while no snapshotter ran */
+    }
     run_for(10 * SECOND, BUSY);
     tap_is(taken, 1, "five days %s end in one snapshot, not a burst", restart ? "down" : "asleep");
     tap_is(entries[history.count - 1].locked_until_ms - entries[history.count - 1].arrived_ms,
@@ -118,7 +120,7 @@ static void test_downtime(bool restart)
     tap_ok(most_pruned_at_once <= 8, "the backlog goes a few at a time (%u)", most_pruned_at_once);
     tap_ok(count_aged(10 * MINUTE, HOUR, false) <= 51, "while new snapshots expire on time");
     run_for(6 * DAY, BUSY | SPARSE);
-    tap_is(count_aged(49 * HOUR, 30 * DAY, false), 10,
+    tap_is(count_aged(49 * HOUR, 30 * DAY, false), 10 + restart,
            "until only the dailies and the last before the gap are left");
 }
 

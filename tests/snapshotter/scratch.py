@@ -34,6 +34,7 @@ class Files:
 
     def damaged(self, export=""):
         handle = self.server.connect(export)
-        found = [handle.pread(len(data), slot * SLOT_BYTES) for slot, data in enumerate(self.wanted)]
+        found = [handle.pread(len(data), slot * SLOT_BYTES)
+                 for slot, data in enumerate(self.wanted)]
         handle.shutdown()
         return [slot for slot, data in enumerate(self.wanted) if found[slot] != data]

@@ -55,7 +55,29 @@ def slow_attack(volume="volumes/slow.rdbt"):
     tap.wait_for(lambda: events(volume, "alarm"))
     return [(verdicts[0] == "doubtful", "one scrambled file in a snapshot raises no alarm"),
             ([(event["reason"][:5], event["last_clean"]) for event in events(volume, "alarm")]
-             == [("over ", good["name"])], "but they add up, and the alarm reaches back to the first")]
+             == [("over ", good["name"])], "but they add up, and the alarm reaches back to it")]
+
+
+def reported_attack(volume="volumes/reported.rdbt"):
+    """Its snapshots are the admin's, from before any snapshotter ran."""
+    def first_damage():
+        return [row["verdict"] for row in snapshots(volume) if row["name"] == "damage-0"]
+
+    return [(tap.wait_for(lambda: first_damage() == ["suspect"])
+             and ask("recover", volume)["proposed"] == "good",
+             "an alarm by hand also reaches back to where a slow attack began")]
+
+
+def prepare_reported_attack(volume="volumes/reported.rdbt"):
+    own_server = Server(volume, name="reported")
+    files = Files(own_server, 200)
+    redoubt("snapshot", "create", volume, "good")
+    for slot in range(5):
+        files.scramble([slot * 3])
+        redoubt("snapshot", "create", volume, f"damage-{slot}")
+    redoubt("snapshot", "create", volume, "quiet")
+    redoubt("alarm", "raise", volume)
+    own_server.stop()
 
 
 def blindness(volume="volumes/blind.rdbt"):
@@ -101,9 +123,10 @@ def shortage(volume="volumes/tight.rdbt"):
 
 
 os.mkdir("volumes")
-for name in ("slow", "blind", "suspended"):
+for name in ("slow", "reported", "blind", "suspended"):
     make_volume(f"volumes/{name}.rdbt", "256M")
 make_volume("volumes/tight.rdbt", "32M", "--capacity", "64M")
+prepare_reported_attack()
 with open("snapshotter.log", "w") as log:
     snapshotter = subprocess.Popen(["redoubt", "snapshotter", "volumes", "--policy", POLICY],
                                    stderr=log)
@@ -112,8 +135,9 @@ server = Server("volumes")
 tap.ok(all(settled(f"volumes/{name}.rdbt") for name in ("slow", "blind", "suspended", "tight")),
        "a snapshotter that starts before the server finds it")
 
-with concurrent.futures.ThreadPoolExecutor(4) as pool:
-    stories = [pool.submit(story) for story in (slow_attack, blindness, suspension, shortage)]
+with concurrent.futures.ThreadPoolExecutor(5) as pool:
+    stories = [pool.submit(story)
+               for story in (slow_attack, reported_attack, blindness, suspension, shortage)]
 with open("snapshotter.log") as log:
     logged = log.read()
 for story in stories:

@@ -108,5 +108,7 @@ class Disk:
         if self._device:
             run("losetup", "--detach", self._device)
         self._unmount(self._fuse)
-        self._nbdfuse.terminate()
-        self._nbdfuse.wait()
+        try:
+            self._nbdfuse.wait(30)
+        except subprocess.TimeoutExpired:
+            self._nbdfuse.kill()
