@@ -44,9 +44,12 @@ int move_holds(struct volume *volume, uint64_t holder, const struct version_id *
     struct version_info info;
     int error = 0;
     /* The new ones first, so that no moment leaves nothing held. */
-    for (size_t i = 0; !error && i < count; i++)
+    for (size_t i = 0; !error && i < count; i++) {
         if (version_describe(volume, snapshots[i], &info) != 0 || !is_held_by(&info, holder))
             error = snapshot_hold(volume, snapshots[i], holder, true, problem);
+        if (error == -ESTALE) /* pruned a moment ago, which the sender will find out */
+            error = 0;
+    }
     for (uint32_t cursor = 0; !error && version_next(volume, &cursor, &info) == 0;)
         if (is_held_by(&info, holder) && !is_among(info.id, snapshots, count))
             error = snapshot_hold(volume, info.id, holder, false, problem);

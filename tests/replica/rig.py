@@ -107,6 +107,7 @@ class Primary:
 
     def detached(self, *command):
         self.handle.shutdown()
+        tap.wait_for(lambda: not report("status", self.path)["clients"])
         redoubt(*command)
         self.handle = self.server.connect()
 
