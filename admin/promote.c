@@ -9,6 +9,11 @@ static void print_promoted(const json_t *result)
 {
     printf("promoted: the volume is now a primary that starts from %s (%s)\n",
            member_text(result, "name"), member_text(result, "time"));
+    if (member_flag(result, "key_slots_dropped"))
+        puts("The key slots have changed since that snapshot arrived, and nothing proves who "
+             "changed them.\nOnly the one that you opened and the unchanged ones were kept: see "
+             "`redoubt key list`,\nand add a missing passphrase or recovery key with `redoubt key "
+             "add`.");
 }
 
 static int run(struct invocation *invocation)

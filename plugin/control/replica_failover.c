@@ -18,7 +18,8 @@ struct promotion {
     const char *name;
     int accept_damage;
     struct version_info snapshot;
-    struct keyslots keyslots; /* those that the passphrase opened */
+    struct keyslots keyslots; /* for the new primary */
+    bool slots_dropped;
     struct keyring *keyring;
     uint64_t audited_bytes;
 };
@@ -38,7 +39,15 @@ static int find_key(struct volume *volume, struct promotion *promotion)
     uint64_t memory_needed = 0;
     int slot = replica_unlock_for(volume, promotion->snapshot.id, call->secrets[0],
                                   &promotion->keyring, &promotion->keyslots, &memory_needed);
-    return slot < 0 ? explain_unlocking(slot, call->secrets[0], memory_needed, call->problem) : 0;
+    if (slot < 0)
+        return explain_unlocking(slot, call->secrets[0], memory_needed, call->problem);
+    error = replica_slots_to_keep(volume, promotion->snapshot.id, (unsigned)slot,
+                                  &promotion->keyslots, &promotion->slots_dropped);
+    if (!error)
+        return 0;
+    keyring_free(promotion->keyring);
+    return problem_set(call->problem, error, "cannot read the snapshot's key slots: %s",
+                       error_text(error));
 }
 
 static bool report_audit(void *context, uint64_t bytes)
@@ -152,9 +161,11 @@ int run_promote(struct call *call)
         (void)served_reopen(call->served, NULL, NULL);
     if (error)
         return error;
-    return call_reply(call, "{s:s, s:s, s:I}", "name", promotion.name, "time",
+    return call_reply(call, "{s:s, s:s, s:I, s:i, s:b}", "name", promotion.name, "time",
                       format_time(promotion.snapshot.record.wall_ms).text, "size",
-                      (json_int_t)promotion.snapshot.record.size);
+                      (json_int_t)promotion.snapshot.record.size, "key_slots",
+                      (int)keyslots_usable(&promotion.keyslots), "key_slots_dropped",
+                      promotion.slots_dropped);
 }
 
 static int refuse_if_attached(struct call *call)

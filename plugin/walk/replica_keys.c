@@ -104,9 +104,10 @@ int replica_unlock_for(struct volume *volume, struct version_id snapshot,
 
     struct keyslots own;
     volume_get_keyslots(volume, &own);
-    try_set(&search, &own);
+    /* The witness's slots first: a later sender may have made the others slow to try. */
     if (search.witness)
         try_snapshot(&search, volume, snapshot);
+    try_set(&search, &own);
     for (uint32_t i = 0; i < lineage.count && lineage.versions[i].kind == VERSION_SNAPSHOT; i++)
         try_snapshot(&search, volume, lineage.versions[i].id);
     lineage_free(&lineage);
@@ -149,5 +150,22 @@ int replica_slots_to_send(struct volume *volume, struct version_id snapshot,
         if (place < KEYSLOT_COUNT && find_slot(keyslots, own.slot[i]) == KEYSLOT_COUNT)
             memcpy(keyslots->slot[place], own.slot[i], KEYSLOT_BYTES);
     }
+    return 0;
+}
+
+int replica_slots_to_keep(struct volume *volume, struct version_id snapshot, unsigned opened_slot,
+                          struct keyslots *keyslots, bool *dropped)
+{
+    struct keyslots arrived, own;
+    int error = snapshot_keyslots(volume, snapshot, &arrived);
+    if (error)
+        return error;
+    volume_get_keyslots(volume, &own);
+    for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
+        if (i != opened_slot && (find_slot(&arrived, keyslots->slot[i]) == KEYSLOT_COUNT ||
+                                 find_slot(&own, keyslots->slot[i]) == KEYSLOT_COUNT))
+            memset(keyslots->slot[i], 0, KEYSLOT_BYTES);
+    *dropped =
+        memcmp(keyslots, &arrived, sizeof arrived) != 0 || memcmp(keyslots, &own, sizeof own) != 0;
     return 0;
 }

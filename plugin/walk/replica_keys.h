@@ -25,4 +25,11 @@ int replica_unlock_for(struct volume *volume, struct version_id snapshot,
 int replica_slots_to_send(struct volume *volume, struct version_id snapshot,
                           struct keyslots *keyslots);
 
+/*
+ * Thins the slots that opened to those that a promotion may adopt. The passphrase has proven only
+ * `opened_slot`; any other stays if it came with the snapshot and the replica has it still.
+ */
+int replica_slots_to_keep(struct volume *volume, struct version_id snapshot, unsigned opened_slot,
+                          struct keyslots *keyslots, bool *dropped);
+
 #endif

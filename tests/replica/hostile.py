@@ -9,10 +9,10 @@ import struct
 import time
 
 import tap
-from formats import DATA, KEYSLOTS_AT, REQUEST, SIZE_AT, Stream, message
+from formats import DATA, HASH_AT, KEYSLOTS_AT, REQUEST, SIZE_AT, Stream, message
 from rig import (BLOCK, MIB, Caller, Primary, dice, digests, fails, keyless, listing, names,
                  receive, report, scrubs_clean, send)
-from servers import redoubt
+from servers import CHEAP_KDF, redoubt
 
 HOUR = 3600 * 1000
 FOREVER = 1000 * 24 * HOUR
@@ -98,6 +98,36 @@ tap.equal([reply for reply in (sender.call("replica.receive", bytes(junk)),
                                sender.call("replica.keyslots", keyslots=good[512:1536].hex()))
            if "error" not in reply], [], "once it is promoted, a sender can do nothing to it")
 sender.close()
+
+
+def keys_after_promotion(replica, keyslots):
+    caller = Caller("receiver", replica)
+    assert "error" not in caller.call("replica.keyslots", keyslots=keyslots.hex())
+    caller.close()
+    told = "key add" in redoubt("promote", replica, "best").stdout
+    return told, [key for key in ("key", "revoked", "spare") if redoubt(
+        "snapshot", "create", replica, key, "--key-file", key, check=False).returncode == 0]
+
+
+def add_key(name):
+    with open(os.open(name, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+        file.write(f"the {name} passphrase")
+    redoubt("key", "add", "office.rdbt", "--new-key-file", name, *CHEAP_KDF)
+    return send("office.rdbt", "best", "--from", "better")[KEYSLOTS_AT:HASH_AT]
+
+
+add_key("spare")
+with_revoked = add_key("revoked")
+redoubt("key", "remove", "office.rdbt", "--key-file", "revoked")
+best = send("office.rdbt", "best")
+for replica in "untouched.rdbt", "revived.rdbt", "thinned.rdbt":
+    receive(replica, best)
+tap.equal(keys_after_promotion("untouched.rdbt", best[KEYSLOTS_AT:HASH_AT]),
+          (False, ["key", "spare"]), "a promotion keeps key slots that have not changed")
+tap.equal(keys_after_promotion("revived.rdbt", with_revoked), (True, ["key", "spare"]),
+          "a sender cannot revive a revoked key")
+tap.equal(keys_after_promotion("thinned.rdbt", good[KEYSLOTS_AT:HASH_AT]), (True, ["key"]),
+          "nor drop one unnoticed")
 
 keyless("replicate", "office.rdbt", "--forget")
 puller = Caller("sender", "office.rdbt")
