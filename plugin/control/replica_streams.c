@@ -5,6 +5,7 @@
 #include "common/hex.h"
 #include "common/units.h"
 #include "control/describe.h"
+#include "control/write_behind.h"
 #include "store/bytes.h"
 #include "walk/receive.h"
 #include "walk/send.h"
@@ -22,6 +23,7 @@ struct channel {
 
     uint64_t rate; /* bytes a second; 0 for no limit */
     uint64_t due_us;
+    struct write_behind *behind; /* NULL unless what is read gets stored */
 
     /* The start of the stream, if the caller had to read it to make the replica. */
     uint8_t early[STREAM_HEADER_BYTES];
@@ -69,6 +71,8 @@ static ssize_t channel_read(void *context, void *buffer, size_t length)
     }
     if (got > 0)
         channel->bytes += (uint64_t)got;
+    if (got > 0 && channel->behind)
+        write_behind_add(channel->behind, (uint64_t)got);
     return got;
 }
 
@@ -200,7 +204,11 @@ int run_replica_receive(struct call *call)
         return error;
 
     json_t *received = json_array(), *pruned = json_array();
+    struct write_behind behind;
+    channel.behind = &behind;
+    write_behind_start(&behind, served_io(call->served));
     error = receive_streams(&channel, (uint64_t)lock_ms, received);
+    write_behind_stop(&behind);
     /* Pruning first could take the stream's base. Pruning when full lets the next try succeed. */
     struct problem pruning;
     if (keep_ms && (!error || error == -ENOSPC) &&
