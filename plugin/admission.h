@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Who may connect to what: the addresses that the server or a volume is limited to, and one writing host at a
- * time. A peer on a Unix socket counts as this host, and no address rule applies to it.
+ * Who may connect to what: the addresses that the server or a volume is limited to, and one writing
+ * host at a time. A peer on a Unix socket counts as this host, and no address rule applies to it.
  *
  * nbdkit's ip filter would do for the server as a whole, but Debian 12's cannot parse an address.
  */
@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 #define ADMISSION_CONFIG_HELP                                                                      \
-    "client=[VOLUME=]ADDRESS[/BITS] Admit only these addresses; may be repeated.\n" \
+    "client=[VOLUME=]ADDRESS[/BITS] Admit only these addresses; may be repeated.\n"                \
     "shared=VOLUME                 Let several hosts write to VOLUME at once.\n"                   \
     "offer-clones=true             Offer clones over the network too.\n"
 

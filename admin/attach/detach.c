@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define CLIENTS_LEAVE_MS 5000
+#define CLIENTS_LEAVE_MS 15000
 
 /* Samba's processes let go of the filesystem a moment after they are told to. */
 static int unmount_shared(const struct attachment *attachment, struct problem *problem)

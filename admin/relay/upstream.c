@@ -14,8 +14,8 @@
  */
 #include "admin/relay/upstream.h"
 
-#include "common/units.h"
 #include "admin/relay/backlog.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <nbdkit-plugin.h>

@@ -79,7 +79,8 @@ static void put_previous_versions(FILE *out, const struct share_settings *settin
 
 /*
  * By default files of under 10 bytes or over 100 MB go unscanned, and so does every file while
- * clamd is down. The cache would mistake one version of a file for another. Quarantine breaks shadow_copy2, and a false alarm should move nothing.
+ * clamd is down. The cache would mistake one version of a file for another. Quarantine breaks
+ * shadow_copy2, and a false alarm should move nothing.
  */
 static void put_antivirus(FILE *out, const struct share_settings *settings)
 {
@@ -126,7 +127,8 @@ static int check_paths(const struct samba_share *share, const struct share_setti
                        struct problem *problem)
 {
     struct path included = switch_file(share);
-    const char *paths[] = {settings->path, settings->scanner_socket, share->conf.text, included.text};
+    const char *paths[] = {settings->path, settings->scanner_socket, share->conf.text,
+                           included.text};
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
         const char *fault = paths[i] ? smb_path_fault(paths[i]) : NULL;
         if (fault)

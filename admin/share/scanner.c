@@ -130,7 +130,8 @@ static struct verdict scan_open_versions(pid_t smbd, const char *present)
     for (const struct dirent *entry;
          !strcmp(verdict.text, CLEAN) && (entry = readdir(descriptors));) {
         struct path target = {""};
-        if (readlinkat(dirfd(descriptors), entry->d_name, target.text, sizeof target.text - 1) < 0 &&
+        if (readlinkat(dirfd(descriptors), entry->d_name, target.text, sizeof target.text - 1) <
+                0 &&
             errno == EACCES) {
             verdict = (struct verdict){"cannot see the open files of smbd ERROR"};
             found = true;
@@ -193,8 +194,8 @@ int scanner_start(const struct scanner_plan *plan, struct problem *problem)
     scanner = *plan;
     listener = unix_socket(scanner.socket.text, &address);
     int error = listener < 0 ? listener : 0;
-    if (!error &&
-        (bind(listener, (struct sockaddr *)&address, sizeof address) || listen(listener, SOMAXCONN)))
+    if (!error && (bind(listener, (struct sockaddr *)&address, sizeof address) ||
+                   listen(listener, SOMAXCONN)))
         error = -errno;
     if (!error)
         error = start_workers();

@@ -39,7 +39,7 @@ struct follower {
     struct attachment attachment;
     struct samba_share share;
     struct previous_versions *versions; /* NULL for none */
-    struct scanner_plan scanner; /* without a socket if there is no antivirus */
+    struct scanner_plan scanner;        /* without a socket if there is no antivirus */
     uint64_t interval_ms;
     bool server_absent;
 };

@@ -119,8 +119,10 @@ static int conf_open(const char *file, const char *name, struct conf *conf, stru
     *conf = (struct conf){.file = file};
     conf->directory = open(dirname(parent.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int error = conf->directory < 0 || flock(conf->directory, LOCK_EX) ? -errno : read_text(conf);
-    if (error || !conf->text)
-        return problem_set(problem, -EIO, "cannot read %s: %s", file, error_text(error));
+    if (error || !conf->text) {
+        problem_set(problem, 0, "cannot read %s: %s", file, error_text(error));
+        return -EIO;
+    }
 
     struct path end_line = path_format(END_LINE, name);
     conf->begin = strcasestr(conf->text, path_format(BEGIN_LINE, name).text);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The parsers and choices behind attach and share that need no server. */
+#include "admin/relay/export.h"
 #include "admin/share/spread.h"
 #include "common/address.h"
-#include "admin/relay/export.h"
 #include "tests/lib/tap.h"
 
 #include <string.h>

@@ -21,9 +21,7 @@ build_guest() {
     cp "$REDOUBT_SOURCE/tests/attach/guest-init" root/init
     cp /etc/mke2fs.conf root/etc
     cp "$guest/busybox" root/busybox
-    for program in $("$guest/busybox" --list | grep -vxE 'busybox|modprobe'); do
-        ln -s busybox "root/busybox/$program"
-    done
+    ln -s busybox root/busybox/sh
     for program in mkfs.ext4 mkfs.f2fs blkid mount; do
         carry "$(command -v $program)" "usr/bin/$program"
     done
@@ -46,8 +44,14 @@ serve() {
     await s port_is_open "$port"
 }
 
+# Slowly, since the emulator needs the processor more.
+said() {
+    sleep 0.3
+    grep -qE "guest: ($1|.*FAILED)" console.log
+}
+
 reaches() {
-    await qemu grep -qE "guest: ($1|.*FAILED)" console.log
+    await qemu said "$1"
     ! grep -q 'guest: .*FAILED' console.log || bail "$(grep 'guest: .*FAILED' console.log)"
 }
 
@@ -61,7 +65,7 @@ spawn qemu qemu-system-x86_64 -accel tcg -m 768 -nodefaults -display none -no-re
     -serial file:console.log -kernel "$guest/kernel" -initrd initramfs \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' \
     -device virtio-net-pci,netdev=net,romfile= -netdev \
-    "user,id=net,restrict=on,ipv6=off,guestfwd=tcp:10.0.2.100:10809-cmd:root/busybox/nc 127.0.0.1 $port"
+    "user,id=net,restrict=on,ipv6=off,guestfwd=tcp:10.0.2.100:10809-cmd:root/busybox/busybox nc 127.0.0.1 $port"
 
 reaches 'load before'
 for filesystem in ext4 f2fs; do must redoubt snapshot create volumes/$filesystem.rdbt live; done

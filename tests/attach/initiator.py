@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The least of an iSCSI initiator: one session that sends any command to LUN 1 and never retries."""
+"""A bare iSCSI initiator: one session that sends any command to LUN 1 and never retries."""
 
 import socket
 import struct

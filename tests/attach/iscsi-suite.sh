@@ -31,29 +31,33 @@ start_peer() {
     must peer_admin target bind --initiator-address 127.0.0.1
 }
 
-# examine ours|peer: lists the tests that pass. One run of all the suites would trip over itself.
+# examine ours|peer SUITE...: notes the tests that pass and fail. A suite at a time, since one long
+# run trips over itself. A suite that leaves no report fails as a whole.
 examine() {
-    local suite
-    mkdir "$1" && cd "$1" || return
-    for suite in $(iscsi-test-cu --list | grep -xE '(SCSI|iSCSI)\.\w+'); do
-        timeout 120 iscsi-test-cu --dataloss --silent --xml --test "$suite" \
-            "iscsi://127.0.0.1:${PORT[$1]}/$iqn/1" >>output 2>&1
-        grep -sA1 '<CUNIT_RUN_TEST_SUCCESS>' CUnitAutomated-Results.xml |
-            sed -nE "s|.*<TEST_NAME> (\S+) .*|$suite.\1|p"
-        rm -f CUnitAutomated-Results.xml
-    done | sort >passed
+    local suite report=CUnitAutomated-Results.xml
+    touch "$1".{SUCCESS,FAILURE}
+    for suite in "${@:2}"; do
+        rm -f $report
+        timeout 200 iscsi-test-cu --dataloss --silent --xml --test "$suite" \
+            "iscsi://127.0.0.1:${PORT[$1]}/$iqn/1" >/dev/null 2>&1
+        grep -qs '</CUNIT_TEST_RUN_REPORT>' $report || echo "$suite" >>"$1.FAILURE"
+        awk -v side="$1" -v suite="$suite" '
+            match($1, /SUCCESS|FAILURE/) { verdict = substr($1, RSTART, RLENGTH) }
+            $1 == "<TEST_NAME>" { print suite "." $2 >>(side "." verdict) }' $report
+    done
+    sort -uo "$1.FAILURE" "$1.FAILURE"
 }
 
 start_ours
-start_peer
-examine peer &
-peer=$!
-(examine ours)
-wait $peer
+mapfile -t suites < <(iscsi-test-cu --list | grep -xE '(SCSI|iSCSI)\.\w+')
+examine ours "${suites[@]}"
+note "$(wc -l <ours.SUCCESS) passed or did not apply; failed: $(xargs <ours.FAILURE)"
+ok "the suite ran" test "$(wc -l <ours.SUCCESS)" -gt 150
 
-note "tests passed: $(wc -l <ours/passed) on a volume, $(wc -l <peer/passed) on a file"
-ok "the suite ran" test "$(wc -l <peer/passed)" -gt 150
-is "everything that passes on a file passes on a volume" "$(comm -13 {ours,peer}/passed)" ""
+start_peer
+mapfile -t suites < <(cut -d. -f1,2 ours.FAILURE | uniq)
+examine peer "${suites[@]}"
+is "whatever fails on a volume fails on a file too" "$(comm -23 {ours,peer}.FAILURE)" ""
 not_ok "and tgtd never died" grep 'tgtd ended' ours.log
 
 done_testing

@@ -150,7 +150,7 @@ def test_rollback(server):
     handle = relay.connect()
     redoubt("snapshot", "create", VOLUME, "later")
     server = restart(server)
-    tap.ok(not fails(handle.pwrite, b"f" * 4096, 0), "a snapshot does not change the volume's identity")
+    tap.ok(not fails(handle.pwrite, b"f" * 4096, 0), "a snapshot is no reason to give up")
     server.crash()
     redoubt("rollback", VOLUME, "good")
     server = Server(VOLUME)

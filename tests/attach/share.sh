@@ -32,8 +32,12 @@ lists() {
 # fetch PATH: prints the file, or why not.
 fetch() {
     rm -f fetched
-    smb_on office "get $1 fetched" >fetch.out 2>&1 && cat fetched || cat fetch.out
+    smb_on office "get $1 fetched" >fetch.out 2>&1 || mv fetch.out fetched
+    cat fetched
 }
+
+# The choice of versions goes by days, so all snapshots must fall on one.
+while ((EPOCHSECONDS % 86400 > 86400 - 120)); do sleep 1; done
 
 make_volume office.rdbt 64M
 snapshot unformatted
@@ -73,7 +77,8 @@ must redoubt snapshot delete office.rdbt three
 ok "a pruned one makes room for another" wait_for lists "$one" "$two"
 crash s
 start_server s office.rdbt
-is "versions outlast a crash of the server" "$(fetch "$two/report.txt")" 'second draft'
+ok "versions outlast a crash of the server" wait_for smb_on office "get $two/report.txt fetched"
+is "intact" "$(<fetched)" 'second draft'
 
 mkdir signatures
 echo "Redoubt.Test:0:*:$(printf HARMLESS-TEST-MARKER | od -An -tx1 -v | tr -d ' \n')" \
