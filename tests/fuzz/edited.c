@@ -174,15 +174,18 @@ void fuzz_edited_volume(unsigned kinds, const uint8_t *data, size_t size)
         choose_pages(&primary, sample.killed, kinds);
         choose_pages(&replica, sample.replica, kinds);
     }
-    if (size < 1 + EDIT_BYTES)
+    if (size < 2)
         return;
     bool with_key = (data[0] & 1) || replica.page_count == 0;
     const struct target *target = with_key ? &primary : &replica;
 
     struct rig rig;
     rig_init(&rig, disk_copy(target->disk));
-    for (size_t i = 0; i < min_u64((size - 1) / EDIT_BYTES, EDITS_MAX); i++)
-        apply_edit(target, rig.disk, data + 1 + i * EDIT_BYTES);
+    for (size_t at = 1; at < min_u64(size, EDITS_MAX * EDIT_BYTES); at += EDIT_BYTES) {
+        uint8_t edit[EDIT_BYTES] = {0};
+        memcpy(edit, data + at, min_u64(size - at, sizeof edit));
+        apply_edit(target, rig.disk, edit);
+    }
     anatomy_forge(rig.disk, with_key ? rig_keyring() : NULL);
 
     /* A forged capacity must not make the simulated disk take all memory. */

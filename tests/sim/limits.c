@@ -138,14 +138,20 @@ static void test_metadata_exhaustion(void)
     rig_free(&rig);
 }
 
+/* Lays the pattern in a new volume, and trims all but its first MiB. */
+static void swell_and_shrink(struct rig *rig, struct pattern *bulk)
+{
+    create(rig, 256 * MIB);
+    tap_require(lay(rig, bulk) == 0 && volume_checkpoint(rig->volume, NULL) == 0);
+    tap_require(volume_zero(rig->volume, head_of(rig), VOLUME_BYTES - MIB, MIB) == 0);
+}
+
 static void test_punching(void)
 {
     struct rig rig;
     struct pattern bulk = solid(48 * MIB, 1), kept = solid(MIB, 1);
-    create(&rig, 256 * MIB);
-    tap_require(lay(&rig, &bulk) == 0 && volume_checkpoint(rig.volume, NULL) == 0);
+    swell_and_shrink(&rig, &bulk);
     uint64_t held = disk_counts(rig.disk).pages_held;
-    tap_require(volume_zero(rig.volume, head_of(&rig), VOLUME_BYTES - MIB, MIB) == 0);
     for (int minutes = 0; minutes < 120; minutes++) {
         rig.elapsed_ms += MINUTE_MS;
         rig_settle(&rig);
@@ -156,6 +162,24 @@ static void test_punching(void)
     tap_ok(rig_open(&rig) == 0 && shows(&rig, head_of(&rig), &kept), "... and nothing else does");
     tap_ok(lay(&rig, &bulk) == 0 && shows(&rig, head_of(&rig), &bulk) && rig_audits_clean(&rig),
            "... and it can be used again");
+    rig_free(&rig);
+}
+
+/* Checkpoints choose the space, and background work punches it later. Here writes come between. */
+static void test_punching_overtaken(void)
+{
+    struct rig rig;
+    struct pattern bulk = solid(8 * MIB, 1);
+    swell_and_shrink(&rig, &bulk);
+    uint64_t backing_bytes = rig_status(&rig).backing_bytes;
+    for (int hours = 0; hours < 3; hours++) {
+        rig.elapsed_ms += 60 * MINUTE_MS;
+        tap_require(volume_checkpoint(rig.volume, NULL) == 0);
+    }
+    bool chosen = rig_status(&rig).backing_bytes < backing_bytes;
+    tap_require(lay(&rig, &bulk) == 0);
+    rig_settle(&rig);
+    tap_ok(chosen && shows(&rig, head_of(&rig), &bulk), "space that is taken again is not punched");
     rig_free(&rig);
 }
 
@@ -220,6 +244,7 @@ int main(void)
     test_rollback_when_full(true, "host");
     test_metadata_exhaustion();
     test_punching();
+    test_punching_overtaken();
     test_resealing_resumes();
     test_wall_clock();
     return tap_done();

@@ -26,7 +26,6 @@ struct subject {
 typedef bool attack(struct disk *disk, const struct subject *subject, const struct part *part);
 
 static struct sample sample;
-static struct dice dice = {1};
 
 static void copy_page(struct disk *disk, uint64_t page, uint8_t bytes[PAGE_BYTES])
 {
@@ -39,10 +38,11 @@ static void copy_page(struct disk *disk, uint64_t page, uint8_t bytes[PAGE_BYTES
 /* Pages are mostly padding, so this aims at a byte that is in use, if it finds one. */
 static void flip_bit(struct disk *disk, uint64_t page, size_t from, size_t to)
 {
+    static struct dice dice = {1};
     uint8_t bytes[PAGE_BYTES];
     copy_page(disk, page, bytes);
     size_t at = dice_between(&dice, from, to - 1);
-    for (unsigned tries = 0; bytes[at] == 0 && tries < 200; tries++)
+    for (unsigned tries = 0; bytes[at] == 0 && tries < 10000; tries++)
         at = dice_between(&dice, from, to - 1);
     bytes[at] ^= 1U << dice_below(&dice, 8);
     disk_poke(disk, page, bytes);
@@ -58,13 +58,14 @@ static bool flip(struct disk *disk, const struct subject *subject, const struct 
 /* Mostly with a page of the same kind, which is the likeliest to pass for it. */
 static bool swap(struct disk *disk, const struct subject *subject, const struct part *part)
 {
+    static struct dice dice = {2};
     uint8_t mine[PAGE_BYTES], theirs[PAGE_BYTES];
     copy_page(disk, part->page, mine);
-    for (unsigned tries = 0; tries < 1000; tries++) {
+    for (unsigned tries = 0; tries < 4000; tries++) {
         const struct part *other =
             &subject->anatomy.parts[dice_below(&dice, subject->anatomy.count)];
         copy_page(disk, other->page, theirs);
-        if ((tries < 200 && other->kind != part->kind) || memcmp(mine, theirs, PAGE_BYTES) == 0)
+        if ((tries < 2000 && other->kind != part->kind) || memcmp(mine, theirs, PAGE_BYTES) == 0)
             continue;
         disk_poke(disk, part->page, theirs);
         disk_poke(disk, other->page, mine);
