@@ -4,13 +4,14 @@
 import json
 import os
 import re
+import signal
 
 import nbd
 
 import tap
 from scratch import Files
 from servers import Server, make_volume, redoubt
-from watching import ask, events, settled, snapshots, write_policy
+from watching import ask, events, run, settled, snapshots, write_policy
 
 VOLUME = make_volume("office.rdbt", "64M")
 POLICY = write_policy("office", f"""
@@ -55,8 +56,9 @@ def can_write():
 server = Server(VOLUME, "--policy", POLICY)
 first = settled(VOLUME)
 tap.ok(first["locked"] and first["origin"] == "schedule", "the first snapshot is the daily one")
+os.kill(int(run("pgrep", "-P", str(server.process.pid), "-f", " snapshotter ")), signal.SIGKILL)
 files = Files(server, 40)
-settled(VOLUME)
+tap.ok(settled(VOLUME), "a snapshotter that dies is started again", server.log())
 files.edit(1)
 good = settled(VOLUME)
 tap.equal(good["verdict"], "clean", "ordinary work is clean")

@@ -103,6 +103,11 @@ wait_for grep -qa snapshot.request unanswered
 not_ok "a snapshot freezes the filesystem" is_thawed
 stop freezer KILL
 ok "which is thawed when the command is killed" wait_for is_thawed
+rm unanswered
+spawn freezer redoubt guard snapshot disk/share --via "$stalling" --freeze-limit 0.2s
+wait_for grep -qa snapshot.request unanswered
+WAIT_SECONDS=15 ok "or when it takes too long" wait_for is_thawed
+stop freezer KILL
 
 stop smbd
 unmount_device disk
