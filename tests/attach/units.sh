@@ -43,6 +43,7 @@ while manager.recv(100) != b"READY=1":
 mkdir -p home/.libs
 cp "$REDOUBT" home
 cp "$REDOUBT_BUILD"/.libs/*.so home/.libs
+[[ $SANITIZER != address ]] || cp "$REDOUBT_SOURCE"/tests/lib/sanitized/nbdkit* home
 cp -p key home
 make_volume home/office.rdbt 64M
 chown -R nobody home
@@ -50,6 +51,7 @@ chmod 755 "$SCRATCH" "$SCRATCH/.."
 office="nbd+unix:///?socket=$SCRATCH/home/nbd"
 
 ok "the server, as an ordinary user, says when it is ready" starts s \
+    env PATH="$SCRATCH/home:$PATH" REDOUBT_BUILD="$SCRATCH/home" \
     setpriv --reuid nobody --regid nogroup --clear-groups --no-new-privs --bounding-set -all \
     home/redoubt serve home/office.rdbt --key-file home/key --unix "$SCRATCH/home/nbd"
 defer redoubt detach "$SCRATCH/office"
