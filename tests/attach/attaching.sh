@@ -4,13 +4,6 @@
 source "$REDOUBT_SOURCE/tests/lib/mounts.sh"
 need_mounts
 
-# As under systemd, unmounting must reach the mount namespaces that other tests make meanwhile.
-# Their copies would otherwise keep our devices busy.
-must mount --bind --make-private "$SCRATCH" "$SCRATCH"
-defer umount --lazy "$SCRATCH"
-must mount --make-shared "$SCRATCH"
-cd "$SCRATCH" || exit
-
 export REDOUBT_ATTACH_DIR=$SCRATCH/run
 
 # attach URI MOUNTPOINT [OPTION...]: is detached when the test ends.
