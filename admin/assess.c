@@ -66,8 +66,21 @@ static int run_validate(struct invocation *invocation)
 
     disk_file_keep_private();
 
-    int error = validate_snapshot(session_control(invocation), name, &validation, &problem);
+    /* An interruption stops the checker, but not the calls that clear up after it. */
+    struct control_options options = session_options(invocation);
 
+    options.cancelled = NULL;
+
+    struct control *control = control_new(invocation->operands[0], &options);
+
+    if (!control)
+        return fail("out of memory");
+    catch_interrupts();
+
+    int error = validate_snapshot(control, name, interrupted, &validation, &problem);
+    int closing_error = control_close(control, error ? NULL : &problem);
+
+    error = error ? error : closing_error;
     if (error)
         return fail_with(error, &problem);
     print_result(invocation,

@@ -11,6 +11,9 @@
 static int transfer(struct contents *contents, const char *operation, size_t length,
                     uint64_t offset, struct problem *problem)
 {
+    if (contents->cancelled && contents->cancelled())
+        return problem_set(problem, -EINTR, "interrupted");
+
     struct control_request request = {
         .operation = operation,
         .arguments =

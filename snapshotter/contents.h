@@ -11,7 +11,8 @@ struct contents {
     struct control *control;
     char name[VERSION_NAME_MAX + 1];
     bool clone;
-    int exchange; /* a file in memory, through which the bytes travel */
+    int exchange;            /* a file in memory, through which the bytes travel */
+    bool (*cancelled)(void); /* may be set after opening: transfers then fail with -EINTR */
 };
 
 /* The struct must stay where it is until it is closed, which is safe after a failure too. */

@@ -180,8 +180,8 @@ static void delete_abandoned_clones(struct control *control)
     json_decref(reply);
 }
 
-int validate_snapshot(struct control *control, const char *name, struct validation *validation,
-                      struct problem *problem)
+int validate_snapshot(struct control *control, const char *name, bool (*cancelled)(void),
+                      struct validation *validation, struct problem *problem)
 {
     char clone_name[48];
     struct contents clone;
@@ -199,6 +199,7 @@ int validate_snapshot(struct control *control, const char *name, struct validati
         return error;
     error = contents_open(&clone, control, clone_name, true, number_in(made, "size"), problem);
     json_decref(made);
+    clone.cancelled = cancelled;
     if (!error)
         error = check_parts(&clone, validation, problem);
     contents_close(&clone);

@@ -15,7 +15,7 @@ struct validation {
 };
 
 /* Notes the result on the snapshot. An error says nothing of the filesystem. */
-int validate_snapshot(struct control *control, const char *name, struct validation *validation,
-                      struct problem *problem);
+int validate_snapshot(struct control *control, const char *name, bool (*cancelled)(void),
+                      struct validation *validation, struct problem *problem);
 
 #endif

@@ -65,6 +65,13 @@ chmod +x spy/setpriv
 PATH=$SCRATCH/spy:$PATH must redoubt validate v.rdbt mounted
 is "both runs of the checker drop root" "$(grep -c 'reuid=65534.*no-new-privs.*e2fsck' spy/calls)" 2
 
+# The spy's parent is the validation.
+sed -i "2i kill -TERM \$PPID" spy/setpriv
+PATH=$SCRATCH/spy:$PATH fails "a validation can be interrupted" 1 interrupted \
+    redoubt validate v.rdbt mounted
+is "which leaves no clone and no false result" \
+    "$(redoubt clone list v.rdbt --json) $(noted mounted)" "[] passed"
+
 # No process has this number.
 must redoubt clone create v.rdbt mounted redoubt-validation-99999999
 stop server
