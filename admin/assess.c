@@ -64,7 +64,7 @@ static int run_validate(struct invocation *invocation)
     struct validation validation;
     struct problem problem;
 
-    disk_file_keep_private();
+    disk_file_prepare();
 
     /* An interruption stops the checker, but not the calls that clear up after it. */
     struct control_options options = session_options(invocation);

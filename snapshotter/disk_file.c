@@ -12,7 +12,6 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mount.h>
 #include <unistd.h>
 
 #define STOP_CHECK_MS 50
@@ -41,19 +40,17 @@ static void write_setting(const char *path, const char *format, unsigned id)
     fclose(file);
 }
 
-void disk_file_keep_private(void)
+void disk_file_prepare(void)
 {
     uid_t user = geteuid();
     gid_t group = getegid();
 
-    if (unshare(user == 0 ? CLONE_NEWNS : CLONE_NEWNS | CLONE_NEWUSER) != 0)
-        return; /* libfuse then mounts in public, through fusermount3 if need be */
-    if (user != 0) {
-        write_setting("/proc/self/setgroups", "deny", 0);
-        write_setting("/proc/self/uid_map", "%u %u 1", user);
-        write_setting("/proc/self/gid_map", "%u %u 1", group);
-    }
-    mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL);
+    /* Root needs none, and a namespace can keep an attached volume mounted after its detach. */
+    if (user == 0 || unshare(CLONE_NEWNS | CLONE_NEWUSER) != 0)
+        return;
+    write_setting("/proc/self/setgroups", "deny", 0);
+    write_setting("/proc/self/uid_map", "%u %u 1", user);
+    write_setting("/proc/self/gid_map", "%u %u 1", group);
 }
 
 static void get_attributes(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)

@@ -11,10 +11,10 @@
 struct disk_file;
 
 /*
- * Where the kernel allows it, hides this process's later mounts from all others, and has them go
- * when it does. Call it before any thread starts.
+ * Lets an ordinary user mount without a setuid helper, in namespaces of its own, where the kernel
+ * allows that. Call it before any thread starts.
  */
-void disk_file_keep_private(void);
+void disk_file_prepare(void);
 
 /* Only `owner` can open it. Until it is closed, a thread of its own uses `clone`. */
 int disk_file_open(struct contents *clone, struct part part, uid_t owner, struct disk_file **opened,

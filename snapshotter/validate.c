@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define CLONE_PREFIX "redoubt-validation-"
-#define NOBODY 65534
+#define UNUSED_ID 65533 /* reserved; not nobody, whose other processes could read the disk */
 #define CHECK_TIME_MS ((uint64_t)12 * 3600 * 1000)
 #define SANDBOX_DISK "/disk"
 #define E2FSCK_UNCORRECTED 4
@@ -31,7 +31,7 @@ struct check {
 static void add_confinement(struct words *argv, const char *disk)
 {
     if (geteuid() == 0) {
-        words_add_all(argv, WORDS("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+        words_add_all(argv, WORDS("setpriv", "--reuid=65533", "--regid=65533", "--clear-groups",
                                   "--no-new-privs", "--inh-caps=-all", "--pdeathsig=KILL"));
         return;
     }
@@ -114,7 +114,7 @@ static int check_part(struct contents *clone, struct part part, struct validatio
                       struct problem *problem)
 {
     struct disk_file *disk;
-    int error = disk_file_open(clone, part, geteuid() == 0 ? NOBODY : geteuid(), &disk, problem);
+    int error = disk_file_open(clone, part, geteuid() == 0 ? UNUSED_ID : geteuid(), &disk, problem);
 
     if (error)
         return error;

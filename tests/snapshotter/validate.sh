@@ -63,7 +63,7 @@ printf '#!/bin/sh\necho "$@" >>%q/spy/calls\nexec %q "$@"\n' "$SCRATCH" "$(comma
     >spy/setpriv
 chmod +x spy/setpriv
 PATH=$SCRATCH/spy:$PATH must redoubt validate v.rdbt mounted
-is "both runs of the checker drop root" "$(grep -c 'reuid=65534.*no-new-privs.*e2fsck' spy/calls)" 2
+is "both runs of the checker drop root" "$(grep -c 'reuid=65533.*no-new-privs.*e2fsck' spy/calls)" 2
 
 # The spy's parent is the validation.
 sed -i "2i kill -TERM \$PPID" spy/setpriv
