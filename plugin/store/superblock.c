@@ -253,28 +253,34 @@ static int refuse(const struct superblock_pair *pair, enum soundness soundness, 
         "both copies of the superblock are damaged; restore the volume from a replica");
 }
 
-/* Succeeds if anything that should be there could be read. */
-static int read_copies(struct io *io, struct superblock_pair *pair, uint64_t *bytes)
+/* Returns the error of a copy that is there but cannot be read. A missing one reads as zeros. */
+static int read_copies(struct io *io, struct superblock_pair *pair, uint64_t bytes)
 {
-    int error = io->ops->size(io, bytes);
-    if (error)
-        return error;
+    int result = 0;
     memset(pair->page, 0, sizeof pair->page);
-    error = io_read(io, 0, pair->page[0], PAGE_BYTES);
-    if (*bytes >= SUPERBLOCK_SPACING + PAGE_BYTES &&
-        io_read(io, SUPERBLOCK_SPACING, pair->page[1], PAGE_BYTES) == 0)
-        return 0;
-    return *bytes < PAGE_BYTES ? 0 : error;
+    for (unsigned copy = 0; copy < 2; copy++) {
+        const uint64_t offset = copy * SUPERBLOCK_SPACING;
+        const int error = bytes > offset ? io_read(io, offset, pair->page[copy], PAGE_BYTES) : 0;
+        if (error && bytes >= offset + PAGE_BYTES)
+            result = error;
+    }
+    return result;
+}
+
+static int refuse_unreadable(int error, struct problem *problem)
+{
+    return problem_set(problem, error, "cannot read the superblock: %s; check the disk",
+                       error_text(error));
 }
 
 int superblock_read(struct io *io, const struct keyring *keyring, struct superblock_pair *pair,
                     struct problem *problem)
 {
     uint64_t bytes;
-    const int error = read_copies(io, pair, &bytes);
+    int error = io->ops->size(io, &bytes);
     if (error)
-        return problem_set(problem, error, "cannot read the superblock: %s; check the disk",
-                           error_text(error));
+        return refuse_unreadable(error, problem);
+    error = read_copies(io, pair, bytes);
 
     struct superblock copies[2] = {0};
     enum soundness soundness[2];
@@ -286,6 +292,9 @@ int superblock_read(struct io *io, const struct keyring *keyring, struct superbl
                                                        : soundness[1] > soundness[0];
     pair->best_copy = best;
     pair->best = copies[best];
+    /* The unreadable copy may be the good one, and opening would write over it. */
+    if (error && soundness[best] < COPY_INTACT)
+        return refuse_unreadable(error, problem);
     if (soundness[best] != COPY_INTACT && soundness[best] != COPY_WITHOUT_KEYSLOTS)
         return refuse(pair, soundness[best], bytes, problem);
 

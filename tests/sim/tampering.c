@@ -199,6 +199,9 @@ static void test_keyslots(const struct subject *subject)
     tap_ok(volume_probe(disk_io(disk), &label, NULL) == 0 && label.keyslots_count == 1 &&
                memcmp(&label.keyslots[0], &wanted, sizeof wanted) == 0,
            "flipped key slots give way to the other copy");
+    disk_arm(disk, DISK_FAIL_READ, superblock->page == 0 ? 2 : 1);
+    tap_ok(volume_probe(disk_io(disk), &label, NULL) == -EIO,
+           "... and are not settled for when that copy cannot be read");
     flip_bit(disk, superblock->twin, SUPERBLOCK_KEYSLOTS_AT, PAGE_BYTES);
     tap_ok(volume_probe(disk_io(disk), &label, NULL) == 0 && label.keyslots_count == 0,
            "... and none are offered if both are flipped");
