@@ -32,8 +32,8 @@ build_guest() {
     filter=$(nbdkit --dump-config | sed -n 's/^filterdir=//p')/nbdkit-cow-filter.so
     carry "$filter" "$filter"
     if [[ $SANITIZER == address ]]; then
-        carry "$SANITIZER_RUNTIME" sanitizer.so
-        printf '%s\n' '#!/busybox/sh' 'LD_PRELOAD=/sanitizer.so exec /usr/bin/nbdkit "$@"' |
+        carry "$SANITIZER_RUNTIME" libasan.so # it recognises itself by this name
+        printf '%s\n' '#!/busybox/sh' 'LD_PRELOAD=/libasan.so exec /usr/bin/nbdkit "$@"' |
             install /dev/stdin root/redoubt/nbdkit
     fi
     (cd root && find . | cpio --quiet -o -H newc) >initramfs
