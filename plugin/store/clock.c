@@ -52,7 +52,7 @@ static int64_t namespace_offset_ms(void)
 /* Without the kernel's id, each process counts as a boot of its own: locks only last longer. */
 static void find_boot(void)
 {
-    char text[64];
+    char text[64] = "";
     read_text("/proc/sys/kernel/random/boot_id", text, sizeof text);
     if (!parse_boot_id(text, strlen(text)))
         (void)random_bytes(this_boot, sizeof this_boot);
