@@ -127,6 +127,7 @@ static void tend_validation(struct jobs *jobs, const struct entry *clean, bool a
         jobs->alarm_validations = 0;
     if (reap(jobs, &jobs->validation, "validation", now, &outcome)) {
         remember(jobs, "validated_ms", now);
+        jobs->validated = jobs->validation.subject;
         if (outcome.status == STATUS_DAMAGE)
             events_tell(jobs->events, "validation-failed", NULL, "%s", outcome.last_line);
         else
@@ -136,10 +137,11 @@ static void tend_validation(struct jobs *jobs, const struct entry *clean, bool a
 
     bool urgent = alarm && every_ms && jobs->alarm_validations < ALARM_VALIDATIONS_MAX;
 
-    if (!clean || clean->validation != VALIDATION_NONE || !is_idle(&jobs->validation, now) ||
-        !(urgent || is_due(every_ms, last_ms, now)))
+    if (!clean || clean->validation != VALIDATION_NONE || clean->generation == jobs->validated ||
+        !is_idle(&jobs->validation, now) || !(urgent || is_due(every_ms, last_ms, now)))
         return;
     jobs->alarm_validations += alarm;
+    jobs->validation.subject = clean->generation;
     start(jobs, &jobs->validation,
           WORDS(jobs->program, "validate", "--", jobs->volume_path, clean->name), now);
 }

@@ -12,7 +12,7 @@ struct job {
     pid_t pid; /* 0 unless it runs */
     int output;
     uint64_t not_before_ms;
-    uint64_t subject; /* the generation of the last clean snapshot, if an alarm started it */
+    uint64_t subject; /* the generation of the clean snapshot that it is about, if any */
     bool failing;
 };
 
@@ -27,7 +27,8 @@ struct jobs {
 
     struct job validation, scrub, replication;
     uint64_t replicated_ms;
-    uint64_t secured; /* the last clean snapshot that the replica has locked for an alarm */
+    uint64_t secured;   /* the last clean snapshot that the replica has locked for an alarm */
+    uint64_t validated; /* the latest, whose result the history shows only from the next round on */
     unsigned alarm_validations;
 };
 
