@@ -73,12 +73,17 @@ static void print_clients(const json_t *status)
     const json_t *clients = json_object_get(status, "clients");
     if (member_flag(status, "served") && json_array_size(clients) == 0)
         puts("Clients:      none");
-    for (size_t i = 0; i < json_array_size(clients); i++) {
+    for (size_t i = 0, count; i < json_array_size(clients); i += count) {
         const json_t *client = json_array_get(clients, i);
-        printf("%-14s%s on %s, %s, since %s\n", i ? "" : "Clients:", member_text(client, "peer"),
+        for (count = 1; json_equal(client, json_array_get(clients, i + count));)
+            count++;
+        printf("%-14s%s on %s, %s, since %s", i ? "" : "Clients:", member_text(client, "peer"),
                member_text(client, "export"),
                member_flag(client, "writable") ? "read-write" : "read-only",
                member_text(client, "since"));
+        if (count > 1)
+            printf(" (%zu connections)", count);
+        putchar('\n');
     }
 }
 
