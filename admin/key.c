@@ -4,8 +4,8 @@
 
 #include "admin/output.h"
 #include "admin/session.h"
+#include "common/hex.h"
 #include "common/units.h"
-#include "control/hex.h"
 #include "control/unlock.h"
 
 #include <inttypes.h>
@@ -24,11 +24,12 @@ static int fetch_keys(struct invocation *invocation, struct volume_keys *keys)
     label->replica = member_flag(result, "replica");
     keys->served = member_flag(result, "served");
     keys->key_loaded = member_flag(result, "key_loaded");
-    bool understood = label->keyslots_count <= sizeof label->keyslots / sizeof *label->keyslots &&
-                      hex_from_json(json_object_get(result, "id"), label->id, sizeof label->id);
+    bool understood =
+        label->keyslots_count <= sizeof label->keyslots / sizeof *label->keyslots &&
+        hex_decode(json_string_value(json_object_get(result, "id")), label->id, sizeof label->id);
     for (unsigned i = 0; understood && i < label->keyslots_count; i++)
-        understood =
-            hex_from_json(json_array_get(copies, i), &label->keyslots[i], sizeof *label->keyslots);
+        understood = hex_decode(json_string_value(json_array_get(copies, i)), &label->keyslots[i],
+                                sizeof *label->keyslots);
     json_decref(result);
     return understood ? EXIT_DONE
                       : fail("the server's key slots make no sense to this version; restart it");

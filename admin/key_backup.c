@@ -3,8 +3,8 @@
 #include "admin/key.h"
 #include "admin/output.h"
 #include "admin/session.h"
+#include "common/hex.h"
 #include "common/units.h"
-#include "control/hex.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -158,8 +158,7 @@ static int restore(struct invocation *invocation, struct volume_keys *keys)
     if (keys_unlock(invocation, keys) != EXIT_DONE)
         return fail("nothing was restored; it takes a key that was valid when %s was made", path);
 
-    json_t *arguments =
-        json_pack("{s:o}", "slots", hex_to_json(&backup.slots, sizeof backup.slots));
+    json_t *arguments = json_pack("{s:o}", "slots", hex_string(&backup.slots, sizeof backup.slots));
     status = keys_call(invocation, keys, "key.store", arguments, NULL);
     if (status != EXIT_DONE)
         return status;

@@ -6,8 +6,8 @@
 #include "admin/key.h"
 #include "admin/output.h"
 #include "admin/session.h"
+#include "common/hex.h"
 #include "common/units.h"
-#include "control/hex.h"
 #include "control/unlock.h"
 
 #include <errno.h>
@@ -61,8 +61,8 @@ static int begin_edit(struct invocation *invocation, struct volume_keys *keys)
 static int store_slots(struct invocation *invocation, const struct volume_keys *keys)
 {
     json_t *arguments =
-        json_pack("{s:o, s:o}", "slots", hex_to_json(&keys->slots, sizeof keys->slots), "replaces",
-                  hex_to_json(&keys->label.keyslots[0], sizeof keys->slots));
+        json_pack("{s:o, s:o}", "slots", hex_string(&keys->slots, sizeof keys->slots), "replaces",
+                  hex_string(&keys->label.keyslots[0], sizeof keys->slots));
     return keys_call(invocation, keys, "key.store", arguments, NULL);
 }
 

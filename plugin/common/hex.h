@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Bytes as hexadecimal JSON strings. */
+/* Bytes as hexadecimal JSON strings. Not for secrets: nothing wipes JSON. */
 #ifndef REDOUBT_COMMON_HEX_H
 #define REDOUBT_COMMON_HEX_H
 

@@ -3,7 +3,7 @@
  * Key slots, and loading and unloading the key. The caller runs Argon2id and sends the master key
  * as its first secret, so a server need not see a passphrase or spend the memory of a derivation.
  */
-#include "control/hex.h"
+#include "common/hex.h"
 #include "control/operation.h"
 #include "crypto/secret.h"
 
@@ -22,9 +22,9 @@ static int report_slots(struct call *call)
 
     json_t *copies = json_array();
     for (unsigned i = 0; i < label.keyslots_count; i++)
-        json_array_append_new(copies, hex_to_json(&label.keyslots[i], sizeof label.keyslots[i]));
+        json_array_append_new(copies, hex_string(&label.keyslots[i], sizeof label.keyslots[i]));
     return call_reply(call, "{s:o, s:o, s:b, s:b, s:b}", "id",
-                      hex_to_json(label.id, sizeof label.id), "copies", copies, "replica",
+                      hex_string(label.id, sizeof label.id), "copies", copies, "replica",
                       label.replica, "served", served_is_server(call->served), "key_loaded",
                       served_has_key(call->served));
 }
@@ -118,8 +118,9 @@ static int store_slots(struct call *call)
         error = check_master_key_sent(call);
     if (error)
         return error;
-    if (!hex_from_json(given, &slots, sizeof slots) || keyslots_usable(&slots) == 0 ||
-        (replaces && !hex_from_json(replaces, &expected, sizeof expected)))
+    if (!hex_decode(json_string_value(given), &slots, sizeof slots) ||
+        keyslots_usable(&slots) == 0 ||
+        (replaces && !hex_decode(json_string_value(replaces), &expected, sizeof expected)))
         return problem_set(call->problem, -EINVAL, "the request holds no usable key slot");
 
     error = served_is_server(call->served) ? 0 : reopen_with_key(call);
