@@ -16,6 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define EARLY_WRITEBACK_BYTES ((size_t)256 << 10)
 #define ZERO_FILL_STEP ((size_t)1 << 20)
 
 struct file {
@@ -68,10 +69,26 @@ static int file_read(struct io *io, const struct io_run *runs, size_t count)
     return transfer(file_of(io), IO_READ, runs, count);
 }
 
+/*
+ * The store syncs every few hundred MiB in any case, so the disk may as well work on long runs
+ * while the next ones are sealed. This waits for nothing, and leaves any error for the next sync to
+ * find.
+ */
+static void start_writeback(const struct file *file, const struct io_run *runs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (runs[i].length >= EARLY_WRITEBACK_BYTES)
+            (void)sync_file_range(file->fd, (off_t)runs[i].offset, (off_t)runs[i].length,
+                                  SYNC_FILE_RANGE_WRITE);
+}
+
 static int file_write(struct io *io, const struct io_run *runs, size_t count)
 {
     struct file *file = file_of(io);
-    return file->options.read_only ? -EROFS : transfer(file, IO_WRITE, runs, count);
+    const int error = file->options.read_only ? -EROFS : transfer(file, IO_WRITE, runs, count);
+    if (!error && !file->options.direct)
+        start_writeback(file, runs, count);
+    return error;
 }
 
 /*
