@@ -127,9 +127,8 @@ int workspace_open(struct workspace *workspace, unsigned index, uint64_t block, 
 static bool looks_random(const uint8_t *block)
 {
     uint8_t seen[256] = {0};
-    for (size_t at = 0; at < BLOCK_BYTES; at += BLOCK_BYTES / 8)
-        for (size_t i = 0; i < 16; i++)
-            seen[block[at + i]] = 1;
+    for (size_t i = 0; i < 128; i++)
+        seen[block[i * 31]] = 1; /* an odd step, so as not to meet the same field of every record */
     unsigned values = 0;
     for (size_t value = 0; value < sizeof seen; value++)
         values += seen[value];
