@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define COLUMNS_MAX 16
@@ -127,6 +128,22 @@ static struct {
     bool drawn;
 } meter = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+/* Cut to the terminal's width, since a line that has wrapped cannot be drawn over. */
+__attribute__((format(printf, 1, 2))) static void draw_line(const char *format, ...)
+{
+    struct winsize window;
+    char line[256];
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0) /* not a terminal */
+        return;
+    const size_t room = window.ws_col && window.ws_col < sizeof line ? window.ws_col : sizeof line;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line, room, format, arguments);
+    va_end(arguments);
+    (void)fprintf(stderr, "\r%s\033[K", line);
+    meter.drawn = true;
+}
+
 static void draw_progress(uint64_t done, uint64_t total, uint64_t elapsed_ms)
 {
     double per_ms = (double)(done - meter.start_done) / (double)elapsed_ms;
@@ -137,9 +154,8 @@ static void draw_progress(uint64_t done, uint64_t total, uint64_t elapsed_ms)
     if (total > done && per_ms >= 1)
         (void)snprintf(left, sizeof left, ", %s left",
                        format_duration((uint64_t)((double)(total - done) / per_ms) + 1000).text);
-    (void)fprintf(stderr, "\r%s: %s%s, %s/s%s\033[K", meter.stage, format_size(done).text, share,
-                  format_size((uint64_t)(per_ms * 1000)).text, left);
-    meter.drawn = true;
+    draw_line("%s: %s%s, %s/s%s", meter.stage, format_size(done).text, share,
+              format_size((uint64_t)(per_ms * 1000)).text, left);
 }
 
 void progress_show(const char *stage, uint64_t done, uint64_t total)
@@ -154,9 +170,18 @@ void progress_show(const char *stage, uint64_t done, uint64_t total)
         meter.next_ms = now + PROGRESS_DELAY_MS;
     } else if (now >= meter.next_ms) {
         meter.next_ms = now + PROGRESS_REDRAW_MS;
-        if (isatty(STDERR_FILENO))
-            draw_progress(done, total, now - meter.start_ms);
+        draw_progress(done, total, now - meter.start_ms);
     }
+    pthread_mutex_unlock(&meter.lock);
+}
+
+void progress_step(const char *what, unsigned step, unsigned total)
+{
+    pthread_mutex_lock(&meter.lock);
+    if (total)
+        draw_line("%s (%u of %u)", what, step, total);
+    else
+        draw_line("%s", what);
     pthread_mutex_unlock(&meter.lock);
 }
 

@@ -27,6 +27,8 @@ void table_print(struct table *table); /* and frees it */
 
 /* Bytes done, rate and time left, on standard error if that is a terminal. `total` may be 0. */
 void progress_show(const char *stage, uint64_t done, uint64_t total);
+/* The same line for work that is counted in steps: "what (3 of 12)". `total` may be 0. */
+void progress_step(const char *what, unsigned step, unsigned total);
 void progress_clear(void);
 
 #endif
