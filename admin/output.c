@@ -34,22 +34,6 @@ int print_result(const struct invocation *invocation, json_t *result,
     return EXIT_DONE;
 }
 
-const char *member_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-uint64_t member_number(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-bool member_flag(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
 struct table {
     size_t columns;
     size_t widths[COLUMNS_MAX];

@@ -4,6 +4,7 @@
 #define REDOUBT_ADMIN_OUTPUT_H
 
 #include "admin/command.h"
+#include "common/members.h"
 
 #include <jansson.h>
 
@@ -12,11 +13,6 @@ void print_json(const json_t *value);
 /* Prints `result` as JSON under --json and else through `as_text`, drops it, returns EXIT_DONE. */
 int print_result(const struct invocation *invocation, json_t *result,
                  void (*as_text)(const json_t *result));
-
-/* Members of an object, with "", 0 or false for one that is missing or of another type. */
-const char *member_text(const json_t *object, const char *key);
-uint64_t member_number(const json_t *object, const char *key);
-bool member_flag(const json_t *object, const char *key);
 
 /* Aligned columns. A heading that starts with '>' aligns its column to the right. */
 struct table;

@@ -2,9 +2,9 @@
 #include "snapshotter/events.h"
 
 #include "common/child.h"
+#include "common/members.h"
 #include "common/units.h"
 #include "control/describe.h"
-#include "snapshotter/members.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,9 +95,9 @@ static void start_hook(struct events *events, const json_t *event)
     struct problem problem = {"out of memory"};
     int input = memfd_create("redoubt-event", MFD_CLOEXEC);
 
-    words_add(&environment, "REDOUBT_EVENT=%s", text_in(event, "event"));
+    words_add(&environment, "REDOUBT_EVENT=%s", member_text(event, "event"));
     words_add(&environment, "REDOUBT_VOLUME=%s", events->volume_name);
-    words_add(&environment, "REDOUBT_MESSAGE=%s", text_in(event, "message"));
+    words_add(&environment, "REDOUBT_MESSAGE=%s", member_text(event, "message"));
 
     struct child_options options = {
         .input = input, .environment = environment.list, .own_session = true};

@@ -2,7 +2,7 @@
 #include "snapshotter/jobs.h"
 
 #include "common/child.h"
-#include "snapshotter/members.h"
+#include "common/members.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -198,13 +198,13 @@ void jobs_tend(struct jobs *jobs, const struct history *history, const json_t *a
 {
     const json_t *memory = json_object_get(alarm, "memory");
     const struct entry *clean = history_find(history, history->last_clean);
-    bool active = flag_in(json_object_get(alarm, "alarm"), "active");
-    uint64_t now = number_in(memory, "clock_ms");
+    bool active = member_flag(json_object_get(alarm, "alarm"), "active");
+    uint64_t now = member_number(memory, "clock_ms");
 
-    tend_scrub(jobs, now, number_in(memory, "scrubbed_ms"));
+    tend_scrub(jobs, now, member_number(memory, "scrubbed_ms"));
     if (replica || history->count == 0)
         return;
-    tend_validation(jobs, clean, active, now, number_in(memory, "validated_ms"));
+    tend_validation(jobs, clean, active, now, member_number(memory, "validated_ms"));
     tend_replication(jobs, clean, active, now);
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/judge.h"
 
+#include "common/members.h"
 #include "common/units.h"
 #include "snapshotter/contents.h"
-#include "snapshotter/members.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -41,12 +41,12 @@ static int load_docket(struct judge *judge, size_t newest, struct docket *docket
     const json_t *alarm = json_object_get(reply, "alarm");
     const json_t *memory = json_object_get(reply, "memory");
 
-    docket->alarm_active = flag_in(alarm, "active");
-    if (docket->alarm_active && strcmp(text_in(alarm, "source"), "detection") != 0)
-        docket->reported_serial = number_in(alarm, "serial");
-    docket->blindness_told = flag_in(memory, "blindness_told");
-    docket->suspect_from = number_in(memory, "suspect_from");
-    docket->settled_below = number_in(memory, "accepted_below");
+    docket->alarm_active = member_flag(alarm, "active");
+    if (docket->alarm_active && strcmp(member_text(alarm, "source"), "detection") != 0)
+        docket->reported_serial = member_number(alarm, "serial");
+    docket->blindness_told = member_flag(memory, "blindness_told");
+    docket->suspect_from = member_number(memory, "suspect_from");
+    docket->settled_below = member_number(memory, "accepted_below");
     docket->suspect_below = docket->alarm_active ? UINT64_MAX : docket->settled_below;
     for (size_t i = 0; i < docket->history.count; i++) {
         const struct entry *entry = &docket->history.entries[i];

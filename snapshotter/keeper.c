@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/keeper.h"
 
+#include "common/members.h"
 #include "common/units.h"
-#include "snapshotter/members.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -16,10 +16,10 @@
 /* It takes a fifth more room to end a shortage, so that one at the threshold is told of once. */
 static void watch_space(struct keeper *keeper, const json_t *status)
 {
-    uint64_t free_bytes = number_in(status, "free_bytes");
-    uint64_t least = number_in(status, "capacity") / 100 * keeper->policy->low_space_percent;
-    bool is_short =
-        flag_in(status, "full") || free_bytes < least + (keeper->short_of_space ? least / 5 : 0);
+    uint64_t free_bytes = member_number(status, "free_bytes");
+    uint64_t least = member_number(status, "capacity") / 100 * keeper->policy->low_space_percent;
+    bool is_short = member_flag(status, "full") ||
+                    free_bytes < least + (keeper->short_of_space ? least / 5 : 0);
 
     if (is_short == keeper->short_of_space)
         return;
@@ -41,7 +41,7 @@ static void watch_space(struct keeper *keeper, const json_t *status)
 static bool has_changed(const struct history *history, const json_t *status)
 {
     return history->count == 0 || history->entries[history->count - 1].origin != ORIGIN_SCHEDULE ||
-           number_in(json_object_get(status, "head"), "changed_bytes") > 0;
+           member_number(json_object_get(status, "head"), "changed_bytes") > 0;
 }
 
 static int create(struct keeper *keeper, const char *name, uint64_t lock_ms,
@@ -73,7 +73,8 @@ int keeper_take(struct keeper *keeper, const struct history *history, const json
     if (error != -EEXIST)
         return error;
     /* The wall clock was set back. */
-    snprintf(name + length, sizeof(name) - length, "-%" PRIu64, number_in(status, "generation"));
+    snprintf(name + length, sizeof(name) - length, "-%" PRIu64,
+             member_number(status, "generation"));
     return create(keeper, name, due.lock_ms, problem);
 }
 

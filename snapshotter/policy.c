@@ -1,17 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/policy.h"
 
-#include "common/child.h"
-#include "common/units.h"
 #include "control/alarm.h"
+#include "snapshotter/policy_text.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <ini.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define SECOND ((uint64_t)1000)
 #define MINUTE (60 * SECOND)
@@ -19,19 +16,6 @@
 #define DAY (24 * HOUR)
 #define SCHEDULED_MAX 20000 /* the snapshotter looks at every snapshot in each round */
 #define PLACEHOLDER "{volume}"
-
-enum value_kind {
-    VALUE_SWITCH,
-    VALUE_DURATION,
-    VALUE_PERIOD, /* a duration, or "never" */
-    VALUE_COUNT,
-    VALUE_PERCENT,
-    VALUE_SIZE,
-    VALUE_PATH,
-    VALUE_TEXT,
-    VALUE_COMMAND, /* for the shell, so ; and # start no comment */
-    VALUE_SELECTION,
-};
 
 struct setting {
     const char *section;
@@ -115,121 +99,6 @@ __attribute__((format(printf, 2, 3))) static bool refuse(struct parser *parser, 
     return false;
 }
 
-static char *trim(char *text)
-{
-    size_t length = strlen(text);
-
-    while (length > 0 && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
-    return text + strspn(text, " \t");
-}
-
-static bool starts_comment(const char *text)
-{
-    return *text == '#' || *text == ';';
-}
-
-/* Takes off spaces, a pair of quotes around the whole, and a comment after it. */
-static char *unwrap(char *text, bool has_comments)
-{
-    text = trim(text);
-
-    char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
-    const char *rest = closing ? closing + 1 + strspn(closing + 1, " \t") : NULL;
-
-    if (rest && (!*rest || (has_comments && starts_comment(rest)))) {
-        *closing = '\0';
-        return trim(text + 1);
-    }
-    for (char *at = text; has_comments && *at; at++) {
-        if (starts_comment(at) && (at == text || isblank((unsigned char)at[-1]))) {
-            *at = '\0';
-            break;
-        }
-    }
-    return trim(text);
-}
-
-/* Read_Only, "read only" and read-only are one key. */
-static char *normalise(char *name)
-{
-    name = unwrap(name, false);
-    for (char *at = name; *at; at++)
-        *at = *at == '_' || *at == ' ' ? '-' : (char)tolower((unsigned char)*at);
-    return name;
-}
-
-static bool is_one_of(const char *text, const char *const *words)
-{
-    while (*words && strcasecmp(text, *words) != 0)
-        words++;
-    return *words != NULL;
-}
-
-static const char *parse_switch(const char *text, bool *value)
-{
-    *value = is_one_of(text, WORDS("yes", "true", "on", "1"));
-    return *value || is_one_of(text, WORDS("no", "false", "off", "0")) ? NULL : "write yes or no";
-}
-
-static const char *parse_span(const char *text, uint64_t *ms)
-{
-    const char *fault = parse_duration(text, ms);
-
-    if (fault)
-        return fault;
-    if (*ms < SECOND)
-        return "the least is 1s";
-    return *ms > LOCK_MS_MAX ? "the most is 100 years" : NULL;
-}
-
-static const char *parse_percent(char *text, uint64_t *percent)
-{
-    size_t length = strlen(text);
-
-    if (length == 0 || text[length - 1] != '%')
-        return "write a percentage, such as 10%";
-    text[length - 1] = '\0';
-    return parse_number(trim(text), percent) || *percent > 100 ? "write 0% to 100%" : NULL;
-}
-
-static const char *parse_text(enum value_kind kind, char *text, char *value)
-{
-    if (strlen(text) >= POLICY_TEXT_BYTES)
-        return "it is too long";
-    if (kind == VALUE_PATH && *text && *text != '/')
-        return "write an absolute path";
-    if (kind == VALUE_SELECTION && !is_one_of(normalise(text), WORDS("locked", "newest", "all")))
-        return "write locked, newest or all";
-    snprintf(value, POLICY_TEXT_BYTES, "%s", text);
-    return NULL;
-}
-
-static const char *parse_value(enum value_kind kind, char *text, void *value)
-{
-    uint64_t *number = value;
-
-    switch (kind) {
-    case VALUE_SWITCH:
-        return parse_switch(text, value);
-    case VALUE_PERIOD:
-        *number = 0;
-        return is_one_of(text, WORDS("never", "off", "no", "0")) ? NULL : parse_span(text, number);
-    case VALUE_DURATION:
-        return parse_span(text, number);
-    case VALUE_COUNT:
-        return parse_number(text, number) || *number > FILESERVER_QUOTA_MAX
-                   ? "write a number from 0 to 1000"
-                   : NULL;
-    case VALUE_PERCENT:
-        return parse_percent(text, number);
-    case VALUE_SIZE:
-        return parse_size(text, number);
-    default:
-        return parse_text(kind, text, value);
-    }
-}
-
 static bool in_schedule(const struct parser *parser)
 {
     return strcmp(parser->section, "schedule") == 0;
@@ -260,10 +129,10 @@ static bool set(struct parser *parser, size_t index, char *text)
     parser->set_on_line[index] = parser->line;
     if (in_schedule(parser))
         base = &parser->policy->tiers[parser->tier_count - 1];
-    text = unwrap(text, setting->kind != VALUE_COMMAND);
+    text = text_unwrap(text, setting->kind != VALUE_COMMAND);
     snprintf(shown, sizeof(shown), "%s", text);
 
-    const char *fault = parse_value(setting->kind, text, (char *)base + setting->offset);
+    const char *fault = parse_policy_value(setting->kind, text, (char *)base + setting->offset);
 
     return !fault || refuse(parser, "bad value '%s' for %s: %s", shown, setting->key, fault);
 }
@@ -278,7 +147,7 @@ static int take_setting(void *context, const char *section, const char *name, co
     snprintf(name_copy, sizeof(name_copy), "%s", name);
     snprintf(value_copy, sizeof(value_copy), "%s", value);
 
-    const char *key = normalise(name_copy);
+    const char *key = text_normalise(name_copy);
 
     if (!parser->section)
         return refuse(parser, "'%s' comes before any [section]", key);
@@ -313,18 +182,18 @@ static bool begin_section(struct parser *parser, char *header)
 {
     char *end = strchr(header, ']');
 
-    if (!end || *unwrap(end + 1, true))
+    if (!end || *text_unwrap(end + 1, true))
         return refuse(parser,
                       "a section's header is a line such as [alarm], with nothing after it");
     *end = '\0';
 
-    char *kind = trim(header + 1);
+    char *kind = text_trim(header + 1);
     char *name = kind + strcspn(kind, " \t");
 
     if (*name)
         *name++ = '\0';
-    kind = normalise(kind);
-    name = normalise(name);
+    kind = text_normalise(kind);
+    name = text_normalise(name);
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         if (strcmp(settings[i].section, kind) != 0)
             continue;
@@ -372,8 +241,8 @@ static char *next_line(char *line, int size, void *context)
     if (byte == '\r' && (byte = getc(parser->file)) != '\n')
         ungetc(byte, parser->file);
     line[length] = '\0';
-    if (*trim(line) == '[') {
-        begin_section(parser, trim(line));
+    if (*text_trim(line) == '[') {
+        begin_section(parser, text_trim(line));
         line[0] = '\0';
     }
     return line;

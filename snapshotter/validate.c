@@ -2,8 +2,8 @@
 #include "snapshotter/validate.h"
 
 #include "common/child.h"
+#include "common/members.h"
 #include "snapshotter/disk_file.h"
-#include "snapshotter/members.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -166,7 +166,7 @@ static void delete_abandoned_clones(struct control *control)
     control_call(control, "clone.list", NULL, &reply, &ignored);
     json_array_foreach(json_object_get(reply, "items"), index, clone)
     {
-        const char *name = text_in(clone, "name");
+        const char *name = member_text(clone, "name");
         char *end;
 
         if (strncmp(name, CLONE_PREFIX, strlen(CLONE_PREFIX)) != 0)
@@ -197,7 +197,7 @@ int validate_snapshot(struct control *control, const char *name, bool (*cancelle
 
     if (error)
         return error;
-    error = contents_open(&clone, control, clone_name, true, number_in(made, "size"), problem);
+    error = contents_open(&clone, control, clone_name, true, member_number(made, "size"), problem);
     json_decref(made);
     clone.cancelled = cancelled;
     if (!error)

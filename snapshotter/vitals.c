@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/vitals.h"
 
+#include "common/members.h"
 #include "snapshotter/history.h"
-#include "snapshotter/members.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -45,7 +45,7 @@ int vitals_gather(struct control *control, struct vitals *vitals, struct problem
     summarise(&history, vitals);
     vitals->alarm = json_incref(json_object_get(reply, "alarm"));
     vitals->unsaved_changes =
-        number_in(json_object_get(vitals->status, "head"), "changed_bytes") > 0;
+        member_number(json_object_get(vitals->status, "head"), "changed_bytes") > 0;
     history_free(&history);
     json_decref(reply);
     if (error)
@@ -84,19 +84,20 @@ void vitals_print_metrics(const struct vitals *vitals, FILE *out)
     const json_t *status = vitals->status;
     const json_t *io = json_object_get(status, "io");
     const struct metric metrics[] = {
-        {"served", "Whether a server holds the volume", flag_in(status, "served")},
-        {"healthy", "Whether status has no warning", strcmp(text_in(status, "health"), "ok") == 0},
+        {"served", "Whether a server holds the volume", member_flag(status, "served")},
+        {"healthy", "Whether status has no warning",
+         strcmp(member_text(status, "health"), "ok") == 0},
         {"clients", "NBD connections", json_array_size(json_object_get(status, "clients"))},
-        {"read_bytes_total", "Bytes read", number_in(io, "bytes_read")},
-        {"written_bytes_total", "Bytes written", number_in(io, "bytes_written")},
-        {"flushes_total", "Flushes", number_in(io, "flushes")},
-        {"checkpoints_total", "Checkpoints", number_in(io, "checkpoints")},
-        {"damage_total", "Times that damage was met", number_in(status, "damage_count")},
-        {"size_bytes", "Size that clients see", number_in(status, "size")},
-        {"capacity_bytes", "Most backing store it may take", number_in(status, "capacity")},
-        {"used_bytes", "Space taken by all versions", number_in(status, "used_bytes")},
-        {"free_bytes", "Space left for writes", number_in(status, "free_bytes")},
-        {"snapshots", "Snapshots", number_in(status, "snapshots")},
+        {"read_bytes_total", "Bytes read", member_number(io, "bytes_read")},
+        {"written_bytes_total", "Bytes written", member_number(io, "bytes_written")},
+        {"flushes_total", "Flushes", member_number(io, "flushes")},
+        {"checkpoints_total", "Checkpoints", member_number(io, "checkpoints")},
+        {"damage_total", "Times that damage was met", member_number(status, "damage_count")},
+        {"size_bytes", "Size that clients see", member_number(status, "size")},
+        {"capacity_bytes", "Most backing store it may take", member_number(status, "capacity")},
+        {"used_bytes", "Space taken by all versions", member_number(status, "used_bytes")},
+        {"free_bytes", "Space left for writes", member_number(status, "free_bytes")},
+        {"snapshots", "Snapshots", member_number(status, "snapshots")},
         {"snapshots_locked", "Locked snapshots", vitals->locked},
         {"snapshots_suspect", "Suspect snapshots", vitals->suspect},
         {"snapshots_invalid", "Snapshots that failed validation", vitals->invalid},
@@ -106,12 +107,12 @@ void vitals_print_metrics(const struct vitals *vitals, FILE *out)
         {"replication_lag_seconds", "Age of the oldest snapshot after the last one replicated",
          vitals->replication_lag_ms / 1000},
         {"alarm_active", "Whether an alarm awaits acknowledgement",
-         flag_in(vitals->alarm, "active")},
-        {"alarms_total", "Alarms raised", number_in(vitals->alarm, "count")},
+         member_flag(vitals->alarm, "active")},
+        {"alarms_total", "Alarms raised", member_number(vitals->alarm, "count")},
     };
 
     for (size_t i = 0; i < sizeof(metrics) / sizeof(metrics[0]); i++)
-        print_metric(out, text_in(status, "name"), metrics[i]);
+        print_metric(out, member_text(status, "name"), metrics[i]);
 }
 
 static int replace_file(const struct vitals *vitals, const char *path)

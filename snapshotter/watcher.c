@@ -5,12 +5,13 @@
  */
 #include "snapshotter/watcher.h"
 
+#include "common/members.h"
 #include "common/units.h"
 #include "control/location.h"
+#include "snapshotter/announce.h"
 #include "snapshotter/jobs.h"
 #include "snapshotter/judge.h"
 #include "snapshotter/keeper.h"
-#include "snapshotter/members.h"
 #include "snapshotter/vitals.h"
 #include "store/bytes.h"
 
@@ -116,51 +117,15 @@ static int configure(struct watcher *watcher, struct problem *problem)
                         NULL, problem);
 }
 
-static void tell_alarm(struct watcher *watcher, const json_t *alarm)
+static int announce_news(struct watcher *watcher, const json_t *reply, struct problem *problem)
 {
-    const struct entry *clean = history_find(&watcher->history, watcher->history.last_clean);
-
-    events_tell(watcher->events, "alarm",
-                json_pack("{s:s, s:s, s:s?, s:b}", "source", text_in(alarm, "source"), "reason",
-                          text_in(alarm, "reason"), "last_clean", clean ? clean->name : NULL,
-                          "read_only", flag_in(alarm, "read_only")),
-                "ALARM from %s: %s. Last clean snapshot: %s. Pruning is suspended%s. See `redoubt "
-                "recover`, or `redoubt alarm acknowledge` if all is well",
-                text_in(alarm, "source"), text_in(alarm, "reason"), clean ? clean->name : "none",
-                flag_in(alarm, "read_only") ? " and writes are refused" : "");
-}
-
-/* What was told is remembered afterwards, so a crash may repeat an alarm but never swallows one. */
-static int announce(struct watcher *watcher, const json_t *reply, struct problem *problem)
-{
-    const json_t *alarm = json_object_get(reply, "alarm");
-    const json_t *latest = json_object_get(alarm, "latest");
-    const json_t *memory = json_object_get(reply, "memory");
-    uint64_t told = number_in(memory, "announced_serial");
-    uint64_t acknowledged = number_in(memory, "acknowledged_serial");
-    uint64_t newest =
-        max_u64(max_u64(number_in(alarm, "serial"), number_in(latest, "serial")), acknowledged);
-
-    if (newest <= told)
+    if (!announcement_is_due(reply))
         return 0;
 
-    int error = history_load(watcher->control, 0, &watcher->history, problem);
+    int error = announce(watcher->control, watcher->events, &watcher->history, reply, problem);
 
-    if (error)
-        return error;
-    if (number_in(alarm, "serial") > told)
-        tell_alarm(watcher, alarm);
-    if (number_in(latest, "serial") > told)
-        events_tell(watcher->events, "alarm-report",
-                    json_pack("{s:s, s:s}", "source", text_in(latest, "source"), "reason",
-                              text_in(latest, "reason")),
-                    "further report from %s: %s", text_in(latest, "source"),
-                    text_in(latest, "reason"));
-    if (acknowledged == newest)
-        events_tell(watcher->events, "alarm-acknowledged", NULL, "the alarm was acknowledged");
     sem_post(&watcher->judge_work);
-    return control_call(watcher->control, "watch.remember",
-                        json_pack("{s:I}", "announced_serial", (json_int_t)newest), NULL, problem);
+    return error;
 }
 
 /* A replica takes no snapshots, and prunes by rules of its own. */
@@ -169,10 +134,10 @@ static int keep_schedule(struct watcher *watcher, const json_t *status, bool ala
 {
     int error = history_load(watcher->control, 0, &watcher->history, problem);
 
-    watcher->replica = flag_in(status, "replica");
+    watcher->replica = member_flag(status, "replica");
     if (error || watcher->replica)
         return error;
-    if (!flag_in(status, "key_loaded"))
+    if (!member_flag(status, "key_loaded"))
         return problem_set(problem, -ENOKEY, "the key is not loaded");
     if (!watcher->configured && (error = configure(watcher, problem)) != 0)
         return error;
@@ -214,8 +179,8 @@ static void write_metrics(struct watcher *watcher)
 static int attend(struct watcher *watcher, const json_t *reply, uint64_t *pause_ms,
                   struct problem *problem)
 {
-    uint64_t clock_ms = number_in(json_object_get(reply, "memory"), "clock_ms");
-    bool alarm = flag_in(json_object_get(reply, "alarm"), "active");
+    uint64_t clock_ms = member_number(json_object_get(reply, "memory"), "clock_ms");
+    bool alarm = member_flag(json_object_get(reply, "alarm"), "active");
     int error = 0;
 
     if (clock_ms >= watcher->next_round_ms)
@@ -223,7 +188,7 @@ static int attend(struct watcher *watcher, const json_t *reply, uint64_t *pause_
     *pause_ms = min_u64(POLL_MS, watcher->next_round_ms - clock_ms);
     if (watcher->configured) {
         report(watcher, &watcher->keeping, error, problem);
-        error = announce(watcher, reply, problem);
+        error = announce_news(watcher, reply, problem);
     }
     if (watcher->configured || watcher->replica)
         jobs_tend(&watcher->jobs, &watcher->history, reply, watcher->replica);

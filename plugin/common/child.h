@@ -3,24 +3,12 @@
 #ifndef REDOUBT_COMMON_CHILD_H
 #define REDOUBT_COMMON_CHILD_H
 
+#include "common/words.h"
 #include "store/problem.h"
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
-
-/* A growing, NULL-terminated list of strings. Start it as {0}. Out of memory, adding aborts. */
-struct words {
-    const char **list;
-    size_t count;
-};
-
-void words_add(struct words *words, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void words_add_all(struct words *words, const char *const *list); /* takes NULL */
-void words_free(struct words *words);
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 #define CHILD_NULL (-1) /* in place of a descriptor: /dev/null */
 

@@ -4,6 +4,7 @@
 #include "common/units.h"
 #include "control/beacon.h"
 #include "control/dispatch.h"
+#include "control/local.h"
 #include "control/message.h"
 
 #include <errno.h>
@@ -23,9 +24,8 @@
 struct control {
     char *path;
     struct control_options options;
-    int socket;            /* to the server, or -1 */
-    struct served *served; /* the volume, if it is open here */
-    bool exclusive, replica;
+    int socket; /* to the server, or -1 */
+    struct local_volume local;
 };
 
 /* One call in progress. */
@@ -49,6 +49,7 @@ struct control *control_new(const char *path, const struct control_options *opti
     if (!control->options.role)
         control->options.role = ROLE_ADMIN;
     control->socket = -1;
+    control->local = (struct local_volume){.path = control->path, .options = &control->options};
     return control;
 }
 
@@ -59,19 +60,12 @@ static void disconnect(struct control *control)
     control->socket = -1;
 }
 
-static int release(struct control *control, struct problem *problem)
-{
-    int error = served_close(control->served, problem);
-    control->served = NULL;
-    return error;
-}
-
 int control_close(struct control *control, struct problem *problem)
 {
     if (!control)
         return 0;
     disconnect(control);
-    int error = release(control, problem);
+    int error = local_release(&control->local, problem);
     free(control->path);
     free(control);
     return error;
@@ -211,97 +205,6 @@ static int connect_as_role(struct control *control, struct problem *problem)
     return error == -ECONNRESET ? -ENOTCONN : error;
 }
 
-static int lend_passphrase(struct control *control, bool required,
-                           const struct passphrase **passphrase, struct problem *problem)
-{
-    *passphrase = NULL;
-    int error =
-        control->options.passphrase
-            ? control->options.passphrase(control->options.context, required, passphrase, problem)
-            : problem_set(problem, -ENOKEY, "%s is not being served, and this needs its key",
-                          control->path);
-    return error == -ENOKEY && !required ? 0 : error;
-}
-
-static void log_locally(const char *volume_name, const char *message)
-{
-    (void)fprintf(stderr, "redoubt: %s: %s\n", volume_name, message);
-}
-
-/* The store's words do not say which volume they are about, and a command may use two. */
-static int name_volume(const struct control *control, int error, struct problem *problem)
-{
-    if (!error)
-        return 0;
-    const struct problem cause = *problem;
-    return problem_set(problem, error, "%s: %s%s", control->path, cause.text,
-                       error == -EUCLEAN ? ", an option of `redoubt scrub` and `redoubt serve`"
-                                         : "");
-}
-
-static int take_lock(struct control *control, bool exclusive, bool must_write,
-                     struct problem *problem)
-{
-    struct served_options options = {.file.read_only = !exclusive,
-                                     .discard_journal = control->options.discard_journal,
-                                     .log = log_locally};
-    int error = served_open(control->path, &options, &control->served, problem);
-    if ((error == -EROFS || error == -EACCES || error == -EPERM) && exclusive && !must_write) {
-        options.file.read_only = true;
-        error = served_open(control->path, &options, &control->served, problem);
-    }
-    if (error)
-        return error;
-    control->exclusive = exclusive;
-    struct volume_label label;
-    error = volume_probe(served_io(control->served), &label, problem);
-    if (!error) {
-        control->replica = label.replica;
-        error = served_start(control->served, problem);
-    }
-    if (error)
-        release(control, NULL);
-    return name_volume(control, error, problem);
-}
-
-/* Holds the lock in the way that `needs` calls for. */
-static int hold_volume(struct control *control, unsigned needs, struct problem *problem)
-{
-    const struct passphrase *given = NULL;
-    int error = needs & NEEDS_KEY_IF_GIVEN ? lend_passphrase(control, false, &given, problem) : 0;
-    bool exclusive = given || needs & (NEEDS_WRITE | NEEDS_KEY | NEEDS_WRITABLE_IO);
-    if (!error && control->served && exclusive && !control->exclusive)
-        error = release(control, problem);
-    if (error || control->served)
-        return error;
-    return take_lock(control, exclusive, needs & NEEDS_WRITE, problem);
-}
-
-static int open_held_volume(struct control *control, unsigned needs, struct problem *problem)
-{
-    struct served *served = control->served;
-    struct volume *volume = served_enter(served);
-    if (volume) {
-        struct volume_status status;
-        volume_status(volume, &status);
-        control->replica = status.replica;
-        served_leave(served);
-    }
-    bool required = needs & NEEDS_KEY || (needs & NEEDS_WRITE && !control->replica);
-    const struct passphrase *passphrase = NULL;
-    struct keyring *keyring = NULL;
-    int error = 0;
-    if (!served_has_key(served) && (required || needs & NEEDS_KEY_IF_GIVEN))
-        error = lend_passphrase(control, required, &passphrase, problem);
-    if (!error && passphrase)
-        error = name_volume(control, served_unlock(served, passphrase, &keyring, problem), problem);
-    if (error || (volume && !keyring))
-        return error;
-    error = served_reopen(served, keyring, problem);
-    /* Such an operation may be what mends the volume. */
-    return !keyring && needs & NEEDS_NO_VOLUME ? 0 : name_volume(control, error, problem);
-}
-
 /* Between calls a server says nothing, so anything to read means that it has gone. */
 static void drop_dead_connection(struct control *control)
 {
@@ -312,7 +215,7 @@ static void drop_dead_connection(struct control *control)
 
 static int try_to_reach(struct control *control, unsigned needs, struct problem *problem)
 {
-    if (!control->served) {
+    if (!control->local.served) {
         int error = connect_as_role(control, problem);
         if (error != -ENOTCONN || control->options.served_only)
             return error;
@@ -320,10 +223,10 @@ static int try_to_reach(struct control *control, unsigned needs, struct problem 
             return -EWOULDBLOCK;
     }
     /* Even for an operation that needs a server: the lock may be with one that is starting. */
-    int error = hold_volume(control, needs & NEEDS_SERVER ? 0 : needs, problem);
+    int error = local_lock(&control->local, needs & NEEDS_SERVER ? 0 : needs, problem);
     if (error || !(needs & NEEDS_SERVER))
-        return error ? error : open_held_volume(control, needs, problem);
-    release(control, NULL);
+        return error ? error : local_open(&control->local, needs, problem);
+    local_release(&control->local, NULL);
     return problem_set(problem, -ENOTCONN,
                        "%s is not being served; `redoubt serve` starts a server", control->path);
 }
@@ -358,7 +261,7 @@ static int call_here(struct exchange *exchange, int stream, json_t **result,
 {
     const struct control_request *request = exchange->request;
     const struct call_listener listener = {exchange, take_event, exchange_cancelled};
-    struct call call = {.served = exchange->control->served,
+    struct call call = {.served = exchange->control->local.served,
                         .role = exchange->control->options.role,
                         .arguments =
                             request->arguments ? json_incref(request->arguments) : json_object(),
@@ -382,7 +285,7 @@ static int perform(struct exchange *exchange, json_t **result, struct problem *p
     if (error)
         return error;
     int stream = operation->needs & NEEDS_STREAM ? exchange->request->stream : -1;
-    if (control->served)
+    if (control->local.served)
         return call_here(exchange, stream, result, problem);
     /* The server changes these for a while, and may die before it changes them back. */
     int flags = stream < 0 ? -1 : fcntl(stream, F_GETFL);

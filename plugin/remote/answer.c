@@ -2,6 +2,7 @@
 #include "remote/answer.h"
 
 #include "common/units.h"
+#include "control/describe.h"
 #include "remote/transfer.h"
 #include "remote/wire.h"
 
@@ -29,19 +30,6 @@ struct answerer {
     bool finished;
 };
 
-static json_t *text_to_json(const char *text)
-{
-    json_t *string = json_string(text);
-    if (string)
-        return string;
-    struct problem copy; /* a path need not be UTF-8 */
-    problem_set(&copy, 0, "%s", text);
-    for (char *c = copy.text; *c; c++)
-        if (*c & 0x80)
-            *c = '?';
-    return json_string(copy.text);
-}
-
 static void send_event(struct answerer *answerer, json_t *event)
 {
     if (answerer->abandoned)
@@ -57,7 +45,7 @@ static void on_item(void *context, json_t *item)
 
 static void on_notice(void *context, const char *text)
 {
-    send_event(context, json_pack("{s:o}", "notice", text_to_json(text)));
+    send_event(context, json_pack("{s:o}", "notice", describe_text(text)));
 }
 
 static void on_progress(void *context, const char *stage, uint64_t done, uint64_t total)
@@ -66,7 +54,7 @@ static void on_progress(void *context, const char *stage, uint64_t done, uint64_
     if (!stage || monotonic_ms() < answerer->progress_ms)
         return;
     answerer->progress_ms = monotonic_ms() + PROGRESS_MS;
-    send_event(answerer, json_pack("{s:[o, I, I]}", "progress", text_to_json(stage),
+    send_event(answerer, json_pack("{s:[o, I, I]}", "progress", describe_text(stage),
                                    (json_int_t)done, (json_int_t)total));
 }
 
@@ -246,7 +234,7 @@ static int answer_request(struct answerer *answerer, const struct message *messa
     json_decref(request);
 
     json_t *reply = job.error ? json_pack("{s:s?, s:o}", "error", strerrorname_np(-job.error),
-                                          "problem", text_to_json(problem.text))
+                                          "problem", describe_text(problem.text))
                               : json_pack("{s:O*}", "result", job.result);
     json_decref(job.result);
     return wire_write(&answerer->wire, MESSAGE_REPLY, answerer->tag, reply);

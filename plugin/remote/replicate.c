@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "remote/replicate.h"
 
+#include "common/members.h"
 #include "remote/inventory.h"
 #include "remote/new_replica.h"
 #include "remote/transfer.h"
@@ -23,11 +24,6 @@ struct run {
 static const char *name_or_null(const struct listed *snapshot)
 {
     return snapshot ? snapshot->name : NULL;
-}
-
-static json_int_t number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
 }
 
 static bool is_replica(const struct inventory *side)
@@ -81,8 +77,8 @@ static int survey(struct run *run)
         return error;
 
     /* A far end is not asked which disk it is: it could gather holds by naming a new one daily. */
-    json_int_t disk = job->disks_take_turns ? number_in(run->replica.summary, "created_ms") : 0;
-    run->holder = holder_for(job->replica_address, (uint64_t)disk);
+    uint64_t disk = job->disks_take_turns ? member_number(run->replica.summary, "created_ms") : 0;
+    run->holder = holder_for(job->replica_address, disk);
     run->last_common = inventory_last_common(&run->source);
     return 0;
 }
@@ -149,7 +145,7 @@ static json_int_t measure(struct run *run, const struct listed *snapshot, const 
     json_t *arguments = json_pack("{s:s, s:s}", "name", snapshot->name, "base", base->name);
     json_t *result = NULL;
     int error = peer_call(run->job->source, "replica.measure", arguments, &result, NULL);
-    json_int_t bytes = error ? INT64_MAX : number_in(result, "bytes");
+    json_int_t bytes = error ? INT64_MAX : (json_int_t)member_number(result, "bytes");
     json_decref(result);
     return bytes;
 }
@@ -173,7 +169,7 @@ static void note_arrival(struct run *run, struct listed *snapshot, json_t *entry
     snapshot->common = true;
     if (!run->last_common || snapshot > run->last_common)
         run->last_common = snapshot;
-    run->bytes += (uint64_t)number_in(entry, "bytes");
+    run->bytes += member_number(entry, "bytes");
     if (run->job->sent)
         run->job->sent(entry);
     json_array_append_new(run->sent, entry);
@@ -208,9 +204,9 @@ static int send_one(struct run *run, struct listed *snapshot, const struct liste
     if (error) /* -ESTALE stands for anything that the source no longer has */
         return from.error == -ENOENT ? -ESTALE : error;
 
-    json_t *entry =
-        json_pack("{s:s, s:s?, s:I, s:b}", "name", snapshot->name, "base", name_or_null(base),
-                  "bytes", number_in(from.result, "bytes"), "resumed", start_block != 0);
+    json_t *entry = json_pack(
+        "{s:s, s:s?, s:I, s:b}", "name", snapshot->name, "base", name_or_null(base), "bytes",
+        (json_int_t)member_number(from.result, "bytes"), "resumed", start_block != 0);
     note_arrival(run, snapshot, entry, to.result);
     json_decref(from.result);
     json_decref(to.result);
@@ -288,7 +284,7 @@ static int lock_on_replica(struct run *run, json_t *report)
     if (!error)
         json_object_set_new(report, "locked",
                             json_pack("{s:s, s:I}", "name", job->lock_name, "lock_remaining_ms",
-                                      number_in(result, "lock_remaining_ms")));
+                                      (json_int_t)member_number(result, "lock_remaining_ms")));
     json_decref(result);
     return error;
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The fileserver role, given every operation and then a flood, on a real server. */
 #include "common/child.h"
+#include "common/members.h"
 #include "common/units.h"
 #include "control/alarm.h"
 #include "snapshotter/history.h"
-#include "snapshotter/members.h"
 #include "tests/lib/tap.h"
 
 #include <errno.h>
@@ -126,10 +126,10 @@ static void check_aftermath(struct control *admin, const struct history *before)
 
     const json_t *alarm = json_object_get(reply, "alarm");
 
-    tap_is(number_in(alarm, "count"), 1, "they count as one");
-    tap_ok(number_in(json_object_get(alarm, "latest"), "serial") <= 8,
+    tap_is(member_number(alarm, "count"), 1, "they count as one");
+    tap_ok(member_number(json_object_get(alarm, "latest"), "serial") <= 8,
            "with a few reports for the hook");
-    tap_ok(strlen(text_in(alarm, "reason")) > 150, "a long reason is cut between characters");
+    tap_ok(strlen(member_text(alarm, "reason")) > 150, "a long reason is cut between characters");
     tap_is(
         control_call(admin, "watch.prune", json_pack("{s:s}", "name", "unlocked"), NULL, &problem),
         -EBUSY, "the server itself refuses pruning meanwhile");

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "common/words.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void words_add(struct words *words, const char *format, ...)
+{
+    char *word = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&word, format, arguments);
+    va_end(arguments);
+    const char **list = reallocarray(words->list, words->count + 2, sizeof *list);
+    if (length < 0 || !list)
+        abort();
+    list[words->count++] = word;
+    list[words->count] = NULL;
+    words->list = list;
+}
+
+void words_add_all(struct words *words, const char *const *list)
+{
+    for (; list && *list; list++)
+        words_add(words, "%s", *list);
+}
+
+void words_free(struct words *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        free((char *)words->list[i]);
+    free(words->list);
+    *words = (struct words){0};
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "control/local.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+int local_release(struct local_volume *local, struct problem *problem)
+{
+    int error = served_close(local->served, problem);
+    local->served = NULL;
+    return error;
+}
+
+static int lend_passphrase(struct local_volume *local, bool required,
+                           const struct passphrase **passphrase, struct problem *problem)
+{
+    *passphrase = NULL;
+    int error =
+        local->options->passphrase
+            ? local->options->passphrase(local->options->context, required, passphrase, problem)
+            : problem_set(problem, -ENOKEY, "%s is not being served, and this needs its key",
+                          local->path);
+    return error == -ENOKEY && !required ? 0 : error;
+}
+
+static void log_locally(const char *volume_name, const char *message)
+{
+    (void)fprintf(stderr, "redoubt: %s: %s\n", volume_name, message);
+}
+
+/* The store's words do not say which volume they are about, and a command may use two. */
+static int name_volume(const struct local_volume *local, int error, struct problem *problem)
+{
+    if (!error)
+        return 0;
+    const struct problem cause = *problem;
+    return problem_set(problem, error, "%s: %s%s", local->path, cause.text,
+                       error == -EUCLEAN ? ", an option of `redoubt scrub` and `redoubt serve`"
+                                         : "");
+}
+
+static int take_lock(struct local_volume *local, bool exclusive, bool must_write,
+                     struct problem *problem)
+{
+    struct served_options options = {.file.read_only = !exclusive,
+                                     .discard_journal = local->options->discard_journal,
+                                     .log = log_locally};
+    int error = served_open(local->path, &options, &local->served, problem);
+    if ((error == -EROFS || error == -EACCES || error == -EPERM) && exclusive && !must_write) {
+        options.file.read_only = true;
+        error = served_open(local->path, &options, &local->served, problem);
+    }
+    if (error)
+        return error;
+    local->exclusive = exclusive;
+    struct volume_label label;
+    error = volume_probe(served_io(local->served), &label, problem);
+    if (!error) {
+        local->replica = label.replica;
+        error = served_start(local->served, problem);
+    }
+    if (error)
+        local_release(local, NULL);
+    return name_volume(local, error, problem);
+}
+
+int local_lock(struct local_volume *local, unsigned needs, struct problem *problem)
+{
+    const struct passphrase *given = NULL;
+    int error = needs & NEEDS_KEY_IF_GIVEN ? lend_passphrase(local, false, &given, problem) : 0;
+    bool exclusive = given || needs & (NEEDS_WRITE | NEEDS_KEY | NEEDS_WRITABLE_IO);
+    if (!error && local->served && exclusive && !local->exclusive)
+        error = local_release(local, problem);
+    if (error || local->served)
+        return error;
+    return take_lock(local, exclusive, needs & NEEDS_WRITE, problem);
+}
+
+int local_open(struct local_volume *local, unsigned needs, struct problem *problem)
+{
+    struct served *served = local->served;
+    struct volume *volume = served_enter(served);
+    if (volume) {
+        struct volume_status status;
+        volume_status(volume, &status);
+        local->replica = status.replica;
+        served_leave(served);
+    }
+    bool required = needs & NEEDS_KEY || (needs & NEEDS_WRITE && !local->replica);
+    const struct passphrase *passphrase = NULL;
+    struct keyring *keyring = NULL;
+    int error = 0;
+    if (!served_has_key(served) && (required || needs & NEEDS_KEY_IF_GIVEN))
+        error = lend_passphrase(local, required, &passphrase, problem);
+    if (!error && passphrase)
+        error = name_volume(local, served_unlock(served, passphrase, &keyring, problem), problem);
+    if (error || (volume && !keyring))
+        return error;
+    error = served_reopen(served, keyring, problem);
+    /* Such an operation may be what mends the volume. */
+    return !keyring && needs & NEEDS_NO_VOLUME ? 0 : name_volume(local, error, problem);
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "snapshotter/announce.h"
+
+#include "common/members.h"
+#include "store/bytes.h"
+
+static void tell_alarm(struct events *events, const struct history *history, const json_t *alarm)
+{
+    const struct entry *clean = history_find(history, history->last_clean);
+
+    events_tell(events, "alarm",
+                json_pack("{s:s, s:s, s:s?, s:b}", "source", member_text(alarm, "source"), "reason",
+                          member_text(alarm, "reason"), "last_clean", clean ? clean->name : NULL,
+                          "read_only", member_flag(alarm, "read_only")),
+                "ALARM from %s: %s. Last clean snapshot: %s. Pruning is suspended%s. See `redoubt "
+                "recover`, or `redoubt alarm acknowledge` if all is well",
+                member_text(alarm, "source"), member_text(alarm, "reason"),
+                clean ? clean->name : "none",
+                member_flag(alarm, "read_only") ? " and writes are refused" : "");
+}
+
+static void tell_further_report(struct events *events, const json_t *report)
+{
+    const char *source = member_text(report, "source");
+    const char *reason = member_text(report, "reason");
+
+    events_tell(events, "alarm-report", json_pack("{s:s, s:s}", "source", source, "reason", reason),
+                "further report from %s: %s", source, reason);
+}
+
+static uint64_t remembered(const json_t *status, const char *key)
+{
+    return member_number(json_object_get(status, "memory"), key);
+}
+
+static uint64_t newest_serial(const json_t *status)
+{
+    const json_t *alarm = json_object_get(status, "alarm");
+    const json_t *latest = json_object_get(alarm, "latest");
+
+    return max_u64(max_u64(member_number(alarm, "serial"), member_number(latest, "serial")),
+                   remembered(status, "acknowledged_serial"));
+}
+
+bool announcement_is_due(const json_t *status)
+{
+    return newest_serial(status) > remembered(status, "announced_serial");
+}
+
+/* What was told is remembered afterwards, so a crash may repeat an alarm but never swallows one. */
+int announce(struct control *control, struct events *events, struct history *history,
+             const json_t *status, struct problem *problem)
+{
+    const json_t *alarm = json_object_get(status, "alarm");
+    const json_t *latest = json_object_get(alarm, "latest");
+    uint64_t told = remembered(status, "announced_serial");
+    uint64_t newest = newest_serial(status);
+    int error = history_load(control, 0, history, problem);
+
+    if (error)
+        return error;
+    if (member_number(alarm, "serial") > told)
+        tell_alarm(events, history, alarm);
+    if (member_number(latest, "serial") > told)
+        tell_further_report(events, latest);
+    if (remembered(status, "acknowledged_serial") == newest)
+        events_tell(events, "alarm-acknowledged", NULL, "the alarm was acknowledged");
+    return control_call(control, "watch.remember",
+                        json_pack("{s:I}", "announced_serial", (json_int_t)newest), NULL, problem);
+}

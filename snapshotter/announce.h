@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Turns what happened to the alarm into events. `status` is a result of "alarm.status". */
+#ifndef REDOUBT_SNAPSHOTTER_ANNOUNCE_H
+#define REDOUBT_SNAPSHOTTER_ANNOUNCE_H
+
+#include "snapshotter/events.h"
+#include "snapshotter/history.h"
+
+bool announcement_is_due(const json_t *status);
+
+/* Reloads `history`, to name the last clean snapshot. */
+int announce(struct control *control, struct events *events, struct history *history,
+             const json_t *status, struct problem *problem);
+
+#endif
