@@ -66,3 +66,4 @@ include build-aux/am/replica.am
 include build-aux/am/attach.am
 include build-aux/am/snapshotter.am
 include build-aux/am/nbd.am
+include build-aux/am/bench.am

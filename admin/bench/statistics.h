@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Summaries of measurements. What cannot be known from too few values is NaN. */
+#ifndef REDOUBT_ADMIN_BENCH_STATISTICS_H
+#define REDOUBT_ADMIN_BENCH_STATISTICS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct summary {
+    double mean, median, minimum, maximum;
+    double deviation; /* of a sample: divided by n - 1 */
+};
+
+struct summary summarize(const double *values, size_t count);
+double geometric_mean(const double *values, size_t count);
+
+/* Any number of durations, to within 1%, in constant space. Start it as {0}. */
+#define HISTOGRAM_STEPS 64 /* per doubling */
+#define HISTOGRAM_BUCKETS (36 * HISTOGRAM_STEPS)
+
+struct histogram {
+    uint64_t total;
+    uint32_t counts[HISTOGRAM_BUCKETS];
+};
+
+void histogram_add(struct histogram *histogram, double seconds);
+double histogram_percentile(const struct histogram *histogram, double percent); /* nearest rank */
+
+double monotonic_seconds(void);
+
+#endif
