@@ -12,6 +12,8 @@
 
 #include "admin/attach/state.h"
 
+#define DEFAULT_CLAMD_SOCKET "/run/clamav/clamd.ctl"
+
 struct scanner_plan {
     struct path socket; /* ours, for Samba */
     struct path clamd_socket;

@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #define DEFAULT_CONF "/etc/samba/smb.conf"
-#define DEFAULT_CLAMD_SOCKET "/run/clamav/clamd.ctl"
 #define DEFAULT_VERSIONS 20
 #define DEFAULT_INTERVAL_MS 30000
 #define SCANNER_START_MS 30000
