@@ -68,3 +68,4 @@ include build-aux/am/snapshotter.am
 include build-aux/am/nbd.am
 include build-aux/am/bench.am
 include build-aux/am/bench-files.am
+include build-aux/am/package.am

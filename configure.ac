@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 AC_PREREQ([2.69])
-AC_INIT([Redoubt], [0.1.0], [], [redoubt])
+AC_INIT([Redoubt], [1.0.0], [], [redoubt])
 AC_CONFIG_SRCDIR([plugin/io/io.h])
 AC_CONFIG_AUX_DIR([build-aux/autotools])
 AC_CONFIG_MACRO_DIRS([build-aux/autotools])
@@ -52,6 +52,10 @@ AS_CASE([$with_sanitizer],
 AC_SUBST([SANITIZER], [$with_sanitizer])
 AC_SUBST([SANITIZER_CFLAGS])
 AC_SUBST([SANITIZER_RUNTIME])
+# The build runs a program of its own, and the sanitizers of gcc 12 crash at random on kernels with
+# wide address randomisation.
+AS_IF([test -n "$with_sanitizer" && setarch -R true 2>/dev/null],
+    [AC_SUBST([SANITIZER_LAUNCHER], ["setarch -R"])])
 AM_CONDITIONAL([ADDRESS_SANITIZER], [test "$with_sanitizer" = address])
 
 # The command finds its plugin from its own location, so an installed tree can be moved.

@@ -44,7 +44,7 @@ static void print_summary(FILE *out, const struct command *command, int column, 
     wrap(out, summary, column, indent);
 }
 
-void help_overview(FILE *out, const char *family)
+const char *help_heading(enum command_group group)
 {
     static const char *const headings[] = {
         [GROUP_VOLUMES] = "Volumes",
@@ -55,6 +55,11 @@ void help_overview(FILE *out, const char *family)
         [GROUP_RANSOMWARE] = "Ransomware",
         [GROUP_OTHER] = "Other",
     };
+    return headings[group];
+}
+
+void help_overview(FILE *out, const char *family)
+{
     (void)fprintf(out, "Usage: redoubt %s%sCOMMAND [ARGUMENT...]\n", family ? family : "",
                   family ? " " : "");
     if (!family)
@@ -64,15 +69,15 @@ void help_overview(FILE *out, const char *family)
     for (size_t i = 0; (command = command_at(i)); i++) {
         if (family && !command_in_family(command, family))
             continue;
-        if (heading != headings[command->group]) {
-            heading = headings[command->group];
+        if (heading != help_heading(command->group)) {
+            heading = help_heading(command->group);
             (void)fprintf(out, "\n%s:\n", heading);
         }
         print_summary(out, command, fprintf(out, "  %s", command->name), SUMMARY_COLUMN);
     }
     (void)fputs("\n`redoubt COMMAND --help` shows a command's options and an example.\n", out);
     if (!family)
-        (void)fputs("`redoubt --version` shows the version.\n"
+        (void)fputs("`redoubt --version` shows the version, and `man redoubt` the manual.\n"
                     "Exit status: 0 done, 1 failed, 2 usage, 3 damage found or verdict suspect.\n",
                     out);
 }

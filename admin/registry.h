@@ -13,6 +13,8 @@ const struct command *command_at(size_t index);
 /* Whether the command's name is `family` and one more word, as "key add" is of "key". */
 bool command_in_family(const struct command *command, const char *family);
 
+const char *help_heading(enum command_group group);
+
 /* Lists all commands, or those of one family. */
 void help_overview(FILE *out, const char *family);
 void help_command(const struct command *command);
