@@ -106,7 +106,7 @@ COMMAND(assess_command)
 
 static const struct command validate_command = {
     .name = "validate",
-    .operands = "VOL NAME",
+    .operands = "VOL SNAPSHOT",
     .group = GROUP_RANSOMWARE,
     .summary = "Check the filesystem in a snapshot",
     .details = "It replays the journal on a throwaway clone, runs the filesystem's checker without "

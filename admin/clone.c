@@ -86,7 +86,7 @@ static const struct command_option delete_options[] = {
 
 static const struct command delete_command = {
     .name = "clone delete",
-    .operands = "VOL NAME",
+    .operands = "VOL CLONE",
     .group = GROUP_HISTORY,
     .summary = "Delete a clone and what was written to it",
     .details = "To keep its contents, first run `redoubt snapshot create --clone NAME`.",

@@ -13,6 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define PLAUSIBLE_SIZE_MIN ((uint64_t)64 << 10)
+
 static int choose_cipher(const struct invocation *invocation, struct volume_spec *spec)
 {
     const char *name = option_text(invocation, "cipher");
@@ -121,7 +123,7 @@ static int run_create(struct invocation *invocation)
     struct stat existing;
     if (stat(path, &existing) == 0 && S_ISREG(existing.st_mode) && existing.st_size > 0)
         return fail("%s already exists and holds data, which was left alone; choose another "
-                    "name, or remove it first",
+                    "name, or see with `redoubt status` whether it is the volume that you want",
                     path);
 
     struct problem problem;
@@ -136,6 +138,10 @@ static int run_create(struct invocation *invocation)
         return fail_usage(invocation, "%s", problem.text);
     if (error)
         return fail("%s", problem.text);
+    if (spec.size < PLAUSIBLE_SIZE_MIN)
+        notice("warning: %s is too small for a filesystem. A size without a unit is in bytes; for "
+               "gigabytes write 100G",
+               format_size(spec.size).text);
     const struct cipher *cipher = cipher_by_id(spec.cipher);
     if (cipher->weakness)
         notice("warning: %s is weak: %s", cipher->name, cipher->weakness);

@@ -6,7 +6,7 @@
 
 static void print_demoted(const json_t *result)
 {
-    printf("demoted: the volume is now a replica, and its last contents are the snapshot %s\n",
+    printf("The volume is now a replica, and its last contents are the snapshot %s.\n",
            member_text(result, "name"));
 }
 

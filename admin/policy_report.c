@@ -6,7 +6,9 @@
 #include "common/units.h"
 #include "control/describe.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 int policy_from_option(const struct invocation *invocation, struct policy *policy)
 {
@@ -14,7 +16,15 @@ int policy_from_option(const struct invocation *invocation, struct policy *polic
     struct problem problem;
 
     policy_default(policy);
-    return path && policy_read(path, policy, &problem) != 0 ? fail("%s", problem.text) : EXIT_DONE;
+    if (!path || strcmp(path, "default") == 0)
+        return EXIT_DONE;
+
+    int error = policy_read(path, policy, &problem);
+
+    if (error == -ENOENT)
+        return fail("%s; check the path, or use the built-in one with --policy default",
+                    problem.text);
+    return error ? fail("%s", problem.text) : EXIT_DONE;
 }
 
 static void explain_schedules(const struct policy *policy)

@@ -7,7 +7,7 @@
 
 static void print_promoted(const json_t *result)
 {
-    printf("promoted: the volume is now a primary that starts from %s (%s)\n",
+    printf("The volume is now a primary that starts from %s, taken at %s.\n",
            member_text(result, "name"), member_text(result, "time"));
     if (member_flag(result, "key_slots_dropped"))
         puts("The key slots have changed since that snapshot arrived, and nothing proves who "
@@ -37,10 +37,11 @@ static const struct command_option options[] = {
 
 static const struct command promote_command = {
     .name = "promote",
-    .operands = "VOL NAME",
+    .operands = "VOL SNAPSHOT",
     .group = GROUP_REPLICAS,
     .summary = "make a replica the primary, starting from a snapshot",
-    .details = "First checks every block of the snapshot with the key, and the replica's record of "
+    .details = "`redoubt recover --dry-run` names the last clean snapshot. Promoting first checks "
+               "every block of the snapshot with the key, and the replica's record of "
                "its free space. All snapshots and locks stay. From then on the volume takes no "
                "streams, and the passphrase given here opens it.",
     .example = "redoubt promote copy.rdbt tuesday",

@@ -18,13 +18,15 @@ struct recovery {
     struct history history;
     json_t *alarm; /* alarm.status's reply */
     const struct entry *target;
+    bool replica;
 };
 
 static int survey(struct recovery *recovery)
 {
-    struct judge judge = {.control = session_control(recovery->invocation)};
-    struct problem problem;
-    int error = judge_new_snapshots(&judge, &problem);
+    struct judge judge = {.control = session_control(recovery->invocation),
+                          .whole_history = option_given(recovery->invocation, "all")};
+    struct problem problem, unjudged;
+    int error = judge_new_snapshots(&judge, &unjudged);
 
     if (error == -EINTR)
         return fail("interrupted; nothing was rolled back");
@@ -32,8 +34,15 @@ static int survey(struct recovery *recovery)
     if (history_load(judge.control, 0, &recovery->history, &problem) != 0)
         return fail("%s", problem.text);
     if (error)
-        notice("some snapshots could not be judged: %s", problem.text);
-    return session_call(recovery->invocation, "alarm.status", NULL, &recovery->alarm);
+        notice("some snapshots could not be judged: %s", unjudged.text);
+
+    json_t *volume = NULL;
+    int status = session_call(recovery->invocation, "status", NULL, &volume);
+
+    recovery->replica = member_flag(volume, "replica");
+    json_decref(volume);
+    return status ? status
+                  : session_call(recovery->invocation, "alarm.status", NULL, &recovery->alarm);
 }
 
 static int choose_target(struct recovery *recovery)
@@ -57,6 +66,34 @@ static bool is_shown(const struct recovery *recovery, size_t row)
     return option_given(recovery->invocation, "all") ||
            row + ROWS_AROUND >= recovery->history.count ||
            (row + ROWS_AROUND >= target && row <= target + ROWS_AROUND);
+}
+
+/* Says what the proposal rests on, since "clean" promises less than it seems to. */
+static void print_proposal(const struct recovery *recovery)
+{
+    const struct history *history = &recovery->history;
+    const struct entry *target = recovery->target;
+    bool chosen = option_given(recovery->invocation, "to");
+    bool suspect_later = false, clean_after_suspect = false;
+
+    for (const struct entry *entry = target + 1; entry < history->entries + history->count;
+         entry++) {
+        clean_after_suspect |= suspect_later && entry->verdict == VERDICT_CLEAN;
+        suspect_later |= entry->verdict == VERDICT_SUSPECT;
+    }
+    printf("\n%s %s, taken at %s.\n",
+           chosen ? "You chose"
+           : target->verdict == VERDICT_CLEAN
+               ? "The last clean snapshot is"
+               : "The best guess, which is not known to be clean, is",
+           target->name, format_time(target->wall_ms).text);
+    if (chosen)
+        return;
+    if (clean_after_suspect)
+        puts("A verdict is on what changed, so later ones that say clean still hold the damage.");
+    if (!suspect_later)
+        puts("No attack was detected after it. If files are damaged, go by TIME and CHANGED, look\n"
+             "into earlier snapshots, and choose one yourself.");
 }
 
 static void print_timeline(const struct recovery *recovery)
@@ -87,10 +124,9 @@ static void print_timeline(const struct recovery *recovery)
     if (hidden)
         printf("--all shows %zu more.\n", hidden);
     if (recovery->target)
-        printf("\n%s %s, taken at %s.\n",
-               option_given(recovery->invocation, "to") ? "You chose"
-                                                        : "The last clean snapshot is",
-               recovery->target->name, format_time(recovery->target->wall_ms).text);
+        print_proposal(recovery);
+    if (recovery->target && recovery->replica)
+        puts("This is a replica: `redoubt promote` makes it a primary that starts from there.");
     fflush(stdout);
 }
 
@@ -122,9 +158,10 @@ static void report(const struct recovery *recovery, const char *undo)
         print_json(result);
         json_decref(result);
     } else if (undo) {
-        printf("Rolled back to %s. Later work is in the snapshot %s.\n"
-               "Clean or disconnect the infected machine, then attach the file server again.\n",
-               recovery->target->name, undo);
+        printf(
+            "Rolled back to %s. Later work is in the snapshot %s.\n"
+            "Clean or disconnect the infected machine, then attach and share the volume again.\n",
+            recovery->target->name, undo);
     }
 }
 
@@ -169,10 +206,11 @@ static int decide(struct recovery *recovery)
         report(recovery, NULL);
         return EXIT_DONE;
     }
+    if (recovery->replica)
+        return fail("a replica is not rolled back, but promoted; see `redoubt promote --help`");
     if (!recovery->target)
         return fail("no snapshot of this volume's present history is known to be clean. Attach "
-                    "some to look at them, and name one with --to; on a replica, use `redoubt "
-                    "promote`");
+                    "some to look at them, and name one with --to");
     if (!yes && !is_confirmed())
         return fail("nothing was rolled back; answer y, or give --yes");
     return roll_back(recovery);
@@ -196,7 +234,7 @@ static const struct command_option recover_options[] = {
     {"yes", OPTION_FLAG, NULL, "roll back without asking"},
     {"dry-run", OPTION_FLAG, NULL, "show the timeline and the proposal, and stop"},
     {"to", OPTION_TEXT, "NAME", "roll back to this snapshot instead"},
-    {"all", OPTION_FLAG, NULL, "show every snapshot"},
+    {"all", OPTION_FLAG, NULL, "judge and show every snapshot, not only the latest"},
     {"force", OPTION_FLAG, NULL, "go ahead with a client attached, whose requests then fail"},
     {0},
 };
@@ -208,7 +246,8 @@ static const struct command recover_command = {
     .summary = "Find the last clean snapshot and roll back to it",
     .details = "It judges recent snapshots that have no verdict, shows a timeline and asks before "
                "it rolls back. That also ends the alarm. Later work stays reachable as a snapshot. "
-               "Detach the file server first. With --json it never asks, and acts only on --yes.",
+               "Detach the file server first. On a replica it only names the snapshot to promote. "
+               "With --json it never asks, and acts only on --yes.",
     .example = "redoubt recover office.rdbt\nredoubt recover office.rdbt --to monday --yes",
     .takes = TAKES_KEY | TAKES_JSON,
     .options = {recover_options},

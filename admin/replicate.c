@@ -5,6 +5,7 @@
 #include "admin/replica.h"
 #include "admin/session.h"
 #include "common/units.h"
+#include "control/describe.h"
 #include "control/location.h"
 #include "control/replica.h"
 
@@ -13,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 struct ends {
     struct peer_options source, replica;
@@ -79,12 +81,35 @@ static bool is_one_file(const struct ends *ends)
            source.st_ino == replica.st_ino;
 }
 
+/* HOST:PATH or \\HOST\SHARE would become a file of that name here, and pass for a copy elsewhere.
+ */
+static bool names_another_host(const struct peer_options *end)
+{
+    const char *path = end->address;
+    if (!path || is_remote(end) || strncmp(path, "rbd:", 4) == 0 || access(path, F_OK) == 0)
+        return false;
+    return path[0] == '\\' || path[strcspn(path, ":/")] == ':';
+}
+
+static bool is_directory(const struct peer_options *end)
+{
+    struct stat status;
+    return end->address && !is_remote(end) && stat(end->address, &status) == 0 &&
+           S_ISDIR(status.st_mode);
+}
+
 static const char *usage_fault(const struct invocation *invocation, const struct ends *ends)
 {
     if (!ends->replica.address && !ends->replica.via && !option_given(invocation, "forget"))
         return "say where the replica is: a path, ssh://HOST or --via COMMAND";
     if (option_given(invocation, "pull") && !is_remote(&ends->source))
         return "--pull needs --via COMMAND, or an ssh:// address as the source";
+    if (names_another_host(&ends->source) ||
+        (names_another_host(&ends->replica) && !option_given(invocation, "forget")))
+        return "write another machine as ssh://[USER@]HOST/PATH, or mount its share and give the "
+               "path. A file here with such a name needs ./ in front";
+    if (is_directory(&ends->replica))
+        return "the replica is a file: add its name to the directory, as in DIR/office.rdbt";
     if (is_one_file(ends))
         return "a volume cannot be its own replica";
     if (option_given(invocation, "lock-snapshot") != (option_value(invocation, "for", 0) != 0))
@@ -176,10 +201,12 @@ static int snapshot_now(struct peer *source, struct problem *problem)
 {
     int64_t now_ms = wall_clock_ms();
     char name[64];
-    (void)snprintf(name, sizeof name, "replicate-%.19s.%03dZ", format_time(now_ms).text,
+    (void)snprintf(name, sizeof name, "replicate-%s-%03d", format_stamp(now_ms).text,
                    (int)(now_ms % 1000));
     return peer_call(source, "snapshot.create",
-                     json_pack("{s:s, s:b}", "name", name, "if_changed", true), NULL, problem);
+                     json_pack("{s:s, s:s, s:b}", "name", name, "origin",
+                               origin_name(ORIGIN_REPLICATE), "if_changed", true),
+                     NULL, problem);
 }
 
 static int perform(struct invocation *invocation, const struct ends *ends, struct replication *job,

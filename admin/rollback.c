@@ -34,7 +34,7 @@ static const struct command_option rollback_options[] = {
 
 static const struct command rollback_command = {
     .name = "rollback",
-    .operands = "VOL NAME",
+    .operands = "VOL SNAPSHOT",
     .group = GROUP_HISTORY,
     .summary = "Return a volume to a snapshot, losing nothing",
     .details = "The present state is kept as a new snapshot, and later snapshots stay too. It is "

@@ -52,7 +52,7 @@ static const struct command_option options[] = {
 
 static const struct command send_command = {
     .name = "send",
-    .operands = "VOL NAME",
+    .operands = "VOL SNAPSHOT",
     .group = GROUP_REPLICAS,
     .summary = "write a snapshot as a stream, still encrypted",
     .details = "The stream goes to standard output. It needs no key, and the volume may be served "

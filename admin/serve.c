@@ -127,7 +127,8 @@ static bool await_ready(int fd)
     return read(fd, &line, 1) == 1;
 }
 
-static void announce_volume(const struct serve_plan *plan, size_t index, bool read_only)
+/* Returns whether it is a replica. */
+static bool announce_volume(const struct serve_plan *plan, size_t index, bool read_only)
 {
     const struct control_options options = {.served_only = !read_only};
     struct control *control = control_new(plan->volumes.list[index], &options);
@@ -142,19 +143,48 @@ static void announce_volume(const struct serve_plan *plan, size_t index, bool re
                read_only || member_flag(status, "key_loaded") ? "" : ", key not loaded", uri);
         free(uri);
     }
+    bool replica = member_flag(status, "replica");
     json_decref(status);
     control_close(control, NULL);
+    return replica;
 }
 
-static void announce(const struct invocation *invocation, const struct serve_plan *plan)
+static void advise(const struct invocation *invocation, const struct serve_plan *plan, size_t index)
 {
-    for (size_t i = 0; i < plan->volumes.count; i++)
-        announce_volume(plan, i, option_given(invocation, "read-only"));
-    char *uri = serve_uri(plan, plan->exports.list[0]);
+    char *uri = serve_uri(plan, plan->exports.list[index]);
     printf("To mount it, run as root (add --mkfs ext4 the first time):\n"
            "  redoubt attach '%s' MOUNTPOINT\n",
            uri);
     free(uri);
+    if (!option_given(invocation, "policy") && !option_given(invocation, "read-only"))
+        puts("Without --policy, nothing takes snapshots or watches for ransomware unless\n"
+             "`redoubt snapshotter` runs too. `--policy default` does both.");
+}
+
+static void advise_on_replica(const struct serve_plan *plan)
+{
+    struct words export = {0};
+    words_add(&export, "%s@SNAPSHOT", plan->exports.list[0]);
+    char *uri = serve_uri(plan, export.list[0]);
+    printf("To look into one that `redoubt snapshot list` shows, run as root:\n"
+           "  redoubt attach '%s' MOUNTPOINT\n"
+           "To work on it, `redoubt promote` it first.\n",
+           uri);
+    free(uri);
+    words_free(&export);
+}
+
+static void announce(const struct invocation *invocation, const struct serve_plan *plan)
+{
+    size_t first_primary = SIZE_MAX;
+    for (size_t i = 0; i < plan->volumes.count; i++) {
+        if (!announce_volume(plan, i, option_given(invocation, "read-only")) && i < first_primary)
+            first_primary = i;
+    }
+    if (first_primary == SIZE_MAX)
+        advise_on_replica(plan);
+    else
+        advise(invocation, plan, first_primary);
     (void)fflush(stdout);
     serve_network_ready(plan);
 }
@@ -260,7 +290,7 @@ static const struct command serve_command = {
                "Without --unix or --listen it uses a Unix socket in the runtime directory. "
                "office.rdbt is the export office, its snapshots are office@NAME and its clones "
                "office+NAME.",
-    .example = "redoubt serve office.rdbt --key-file office.key\n"
+    .example = "redoubt serve office.rdbt --key-file office.key --policy default\n"
                "redoubt serve /srv/volumes --unix /run/redoubt/all.sock",
     .takes = TAKES_KEY,
     .options = {serve_network_options, serve_policy_options, serve_options},

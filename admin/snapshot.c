@@ -121,7 +121,7 @@ static const struct command_option lock_options[] = {
 
 static const struct command lock_command = {
     .name = "snapshot lock",
-    .operands = "VOL NAME",
+    .operands = "VOL SNAPSHOT",
     .group = GROUP_HISTORY,
     .summary = "Keep anyone from deleting a snapshot for a time",
     .details = "A lock can be extended, but nobody can shorten or remove it. It runs on the "
@@ -153,7 +153,7 @@ static const struct command_option delete_options[] = {
 
 static const struct command delete_command = {
     .name = "snapshot delete",
-    .operands = "VOL NAME",
+    .operands = "VOL SNAPSHOT",
     .group = GROUP_HISTORY,
     .summary = "Delete a snapshot that is not locked",
     .details = "The snapshot goes at once. Its space is freed in the background, and that work "

@@ -74,7 +74,7 @@ static int run_snapshotter(struct invocation *invocation)
 }
 
 static const struct command_option snapshotter_options[] = {
-    {"policy", OPTION_TEXT, "FILE", "the policy (default: the built-in one)"},
+    {"policy", OPTION_TEXT, "FILE|default", "the policy (default: the built-in one)"},
     {"check", OPTION_FLAG, NULL, "explain what the policy will keep, and stop"},
     {0},
 };

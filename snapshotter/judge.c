@@ -133,7 +133,7 @@ static bool was_deleted(int error)
 int judge_new_snapshots(struct judge *judge, struct problem *problem)
 {
     struct docket docket = {0};
-    int error = load_docket(judge, BACKLOG_MAX, &docket, problem);
+    int error = load_docket(judge, judge->whole_history ? 0 : BACKLOG_MAX, &docket, problem);
 
     for (size_t i = 0; !error && i < docket.history.count; i++) {
         const struct entry *entry = &docket.history.entries[i];

@@ -8,11 +8,12 @@
 
 #define JUDGE_SPANS 5
 
-/* Start it zeroed but for the first three members. */
+/* Start it zeroed but for the first four members. */
 struct judge {
     struct control *control;
     const struct policy *policy; /* with `events`, NULL to give verdicts and do nothing more */
     struct events *events;
+    bool whole_history; /* not only the latest snapshots */
 
     uint64_t import_seen_ms; /* when a large import was last under way; 0 if never */
     uint64_t unreadable;     /* the generation of the last snapshot that could not be assessed */

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 
 /* Each costs a checkpoint, and the next snapshot must not have to wait. */
 #define CHANGES_PER_ROUND 16
@@ -57,8 +56,6 @@ int keeper_take(struct keeper *keeper, const struct history *history, const json
                 struct problem *problem)
 {
     char name[VERSION_NAME_MAX + 1];
-    time_t now = wall_clock_ms() / 1000;
-    struct tm utc;
 
     watch_space(keeper, status);
 
@@ -67,7 +64,7 @@ int keeper_take(struct keeper *keeper, const struct history *history, const json
     if (!due.snapshot || (keeper->policy->only_if_changed && !has_changed(history, status)))
         return 0;
 
-    size_t length = strftime(name, sizeof(name), "auto-%Y%m%d-%H%M%S", gmtime_r(&now, &utc));
+    size_t length = snprintf(name, sizeof(name), "auto-%s", format_stamp(wall_clock_ms()).text);
     int error = create(keeper, name, due.lock_ms, problem);
 
     if (error != -EEXIST)

@@ -84,12 +84,49 @@ int bridge_plan_from(struct invocation *invocation, struct path *uri, struct bri
                           "nbd+unix:///office?socket=PATH. `redoubt serve` prints the right one",
                           given);
     if (geteuid() != 0)
-        return fail("%s needs root", invocation->command->name);
+        return fail("%s needs root; run it with sudo", invocation->command->name);
     *plan = (struct bridge_plan){
         .uri = uri->text,
         .patience_ms = option_value(invocation, "reconnect", DEFAULT_PATIENCE_MS),
     };
     return EXIT_DONE;
+}
+
+struct offers {
+    struct problem volumes; /* their names, as many as fit */
+    bool snapshots;
+};
+
+static int note_offer(void *context, const char *name, const char *description)
+{
+    struct offers *offers = context;
+    const struct problem so_far = offers->volumes;
+    (void)description;
+    if (strchr(name, '@'))
+        offers->snapshots = true;
+    else
+        problem_set(&offers->volumes, 0, "%s%s%s", so_far.text, so_far.text[0] ? ", " : "", name);
+    return 0;
+}
+
+/* What to try next, to follow the cause. It may be empty. */
+static struct problem advice_on(const char *uri, int error)
+{
+    struct problem advice = {""};
+    struct offers offers = {0};
+    if (error == -ENOENT || error == -ECONNREFUSED)
+        problem_set(&advice, 0, ". Is `redoubt serve` running? It prints the URI to use");
+    if (error != -EACCES || export_list(uri, (nbd_list_callback){note_offer, &offers, NULL}, NULL))
+        return advice;
+    if (offers.volumes.text[0])
+        problem_set(&advice, 0, ". It offers %s%s", offers.volumes.text,
+                    offers.snapshots ? ", and the snapshots that `redoubt snapshot list` shows"
+                                     : "");
+    else if (offers.snapshots)
+        problem_set(&advice, 0,
+                    ". It offers only snapshots, as a replica does: attach VOLUME@SNAPSHOT, or "
+                    "`redoubt promote` it");
+    return advice;
 }
 
 static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct problem *problem)
@@ -98,8 +135,9 @@ static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct p
     struct problem cause;
     int error = export_connect(plan->uri, plan->export_name, &nbd, &cause);
     if (error)
-        return problem_set(problem, error, "cannot connect to %s: %s",
-                           plan->export_name ? plan->export_name : plan->uri, cause.text);
+        return problem_set(problem, error, "cannot connect to %s: %s%s",
+                           plan->export_name ? plan->export_name : plan->uri, cause.text,
+                           plan->export_name ? "" : advice_on(plan->uri, error).text);
     *bridge = (struct bridge){.identity = export_identity_of(nbd),
                               .size = (uint64_t)nbd_get_size(nbd),
                               .read_only = nbd_is_read_only(nbd) != 0};

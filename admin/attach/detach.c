@@ -26,7 +26,7 @@ static int unmount_shared(const struct attachment *attachment, struct problem *p
 static int run(struct invocation *invocation)
 {
     if (geteuid() != 0)
-        return fail("detach needs root");
+        return fail("detach needs root; run it with sudo");
     struct attachment attachment;
     struct problem problem;
     if (attachment_open(invocation->operands[0], &attachment, &problem))

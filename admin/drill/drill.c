@@ -226,7 +226,7 @@ static void print_outcome(const json_t *result)
 static int play(struct drill *drill)
 {
     if (set_up(drill) != 0 || attack(drill) != 0 || recover(drill) != 0)
-        return fail("the drill failed: %s. With --keep, its " SERVER_LOG " stays",
+        return fail("the drill failed: %s. With --keep-scratch, its " SERVER_LOG " stays",
                     drill->problem.text);
     print_result(drill->invocation,
                  json_pack("{s:i, s:i, s:i, s:I, s:I, s:s}", "files", drill->office.files,
@@ -262,7 +262,7 @@ static int play_in_new_directory(struct drill *drill)
     control_close(drill->control, NULL);
     if (drill->server)
         child_stop(drill->server, STOP_GRACE_MS);
-    if (option_given(drill->invocation, "keep"))
+    if (option_given(drill->invocation, "keep-scratch"))
         notice("the drill's files are in %s", directory);
     else if (nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
         notice("cannot remove %s: %s", directory, error_text(-errno));
@@ -294,7 +294,7 @@ static const struct command_option drill_options[] = {
     {"every", OPTION_DURATION, "TIME",
      "how often to snapshot (default: 10s, as the default policy)"},
     {"directory", OPTION_TEXT, "DIR", "where to make the scratch directory (default: $TMPDIR)"},
-    {"keep", OPTION_FLAG, NULL, "leave the scratch directory, to look around in"},
+    {"keep-scratch", OPTION_FLAG, NULL, "leave the scratch directory, to look around in"},
     {0},
 };
 

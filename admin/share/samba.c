@@ -167,12 +167,17 @@ int samba_define(const struct samba_share *share, const struct share_settings *s
     return error;
 }
 
-/* It is no failure if smbd is not running. `argument` may be NULL. */
-static void tell_smbd(const struct samba_share *share, const char *message, const char *argument)
+/* False if smbd is not running, which is no failure. `argument` may be NULL. */
+static bool tell_smbd(const struct samba_share *share, const char *message, const char *argument)
 {
-    (void)child_run(
-        WORDS("smbcontrol", "--configfile", share->conf.text, "--", "smbd", message, argument),
-        &(struct child_job){.timeout_ms = CONTROL_LIMIT_MS}, NULL);
+    return child_run(WORDS("smbcontrol", "--configfile", share->conf.text, "--", "smbd", message,
+                           argument),
+                     &(struct child_job){.timeout_ms = CONTROL_LIMIT_MS}, NULL) == 0;
+}
+
+bool samba_is_running(const struct samba_share *share)
+{
+    return tell_smbd(share, "ping", NULL);
 }
 
 int samba_offer(const struct samba_share *share, struct problem *problem)

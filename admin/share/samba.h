@@ -27,5 +27,6 @@ int samba_define(const struct samba_share *share, const struct share_settings *s
 int samba_offer(const struct samba_share *share, struct problem *problem);
 void samba_withdraw(const struct samba_share *share);
 bool samba_is_offered(const struct samba_share *share);
+bool samba_is_running(const struct samba_share *share);
 
 #endif

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_CONF "/etc/samba/smb.conf"
@@ -21,6 +22,7 @@
 #define DEFAULT_INTERVAL_MS 30000
 #define SCANNER_START_MS 30000
 #define MIN_INTERVAL_MS 100
+#define FRESH_ROOT_LINKS 3 /* no folder but lost+found */
 
 static const struct command_option options[] = {
     {"name", OPTION_TEXT, "NAME", "the share's name (the last part of MOUNTPOINT)"},
@@ -105,6 +107,20 @@ static int await_scanner(const struct follower *follower, struct problem *proble
     return 0;
 }
 
+static void warn_of_obstacles(const struct follower *follower, bool foreground)
+{
+    const char *mountpoint = follower->attachment.mountpoint.text;
+    struct stat top;
+    if (stat(mountpoint, &top) == 0 && top.st_uid == 0 && top.st_nlink <= FRESH_ROOT_LINKS &&
+        !(top.st_mode & (S_IWGRP | S_IWOTH)))
+        notice("only root can write to %s so far. Give it to your users' group with chgrp and "
+               "`chmod 2770`",
+               mountpoint);
+    /* As a service it may well start before Samba. */
+    if (!foreground && !samba_is_running(&follower->share))
+        notice("smbd does not answer, so nobody can connect yet. Start it: systemctl start smbd");
+}
+
 static int start_following(struct follower *follower, bool foreground, int mounted)
 {
     struct problem problem;
@@ -135,6 +151,7 @@ static int start_following(struct follower *follower, bool foreground, int mount
            follower->attachment.mountpoint.text, follower->share.name.text, mounted,
            mounted == 1 ? "" : "s");
     (void)fflush(stdout);
+    warn_of_obstacles(follower, foreground);
     if (foreground) {
         notify_ready();
         follow(follower);
@@ -230,7 +247,7 @@ static int check_options(struct invocation *invocation)
         return fail_usage(invocation, "--interval is at least 0.1s");
     if (socket && (socket[0] != '/' || !option_given(invocation, "antivirus")))
         return fail_usage(invocation, "--clamd-socket takes an absolute path, with --antivirus");
-    return geteuid() ? fail("share needs root") : EXIT_DONE;
+    return geteuid() ? fail("share needs root; run it with sudo") : EXIT_DONE;
 }
 
 static int run(struct invocation *invocation)

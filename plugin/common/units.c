@@ -184,15 +184,26 @@ struct phrase format_duration(uint64_t ms)
     return phrase;
 }
 
-struct phrase format_time(int64_t wall_ms)
+static struct phrase format_utc(int64_t wall_ms, bool for_name)
 {
     struct phrase phrase;
     time_t seconds = (time_t)(wall_ms / 1000);
     struct tm parts;
     if (!gmtime_r(&seconds, &parts) ||
-        !strftime(phrase.text, sizeof phrase.text, "%Y-%m-%dT%H:%M:%SZ", &parts))
+        !strftime(phrase.text, sizeof phrase.text,
+                  for_name ? "%Y%m%d-%H%M%S" : "%Y-%m-%dT%H:%M:%SZ", &parts))
         return (struct phrase){"unknown"};
     return phrase;
+}
+
+struct phrase format_time(int64_t wall_ms)
+{
+    return format_utc(wall_ms, false);
+}
+
+struct phrase format_stamp(int64_t wall_ms)
+{
+    return format_utc(wall_ms, true);
 }
 
 struct phrase format_id(const uint8_t id[16])

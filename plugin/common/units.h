@@ -23,6 +23,7 @@ struct phrase {
 struct phrase format_size(uint64_t bytes);     /* 1.5 GiB */
 struct phrase format_duration(uint64_t ms);    /* 2d 3h */
 struct phrase format_time(int64_t wall_ms);    /* 2031-04-05T06:07:08Z */
+struct phrase format_stamp(int64_t wall_ms);   /* 20310405-060708, for names */
 struct phrase format_id(const uint8_t id[16]); /* 32 hexadecimal digits */
 
 uint64_t monotonic_ms(void);

@@ -153,6 +153,27 @@ static bool is_tainted(const struct alarm *alarm, uint64_t clock_ms,
             (info->generation >= alarm->recent_from && alarm_follows_another(alarm, clock_ms)));
 }
 
+static int end_of_history(struct volume *volume, bool is_replica, struct version_info *end)
+{
+    struct version_info info;
+    uint32_t cursor = 0;
+    int error;
+
+    if (!is_replica) {
+        error = version_find(volume, VERSION_HEAD, "", &info, NULL);
+        info.generation = UINT64_MAX;
+        return error ? error : snapshot_before(volume, &info, end);
+    }
+    error = -ENOENT;
+    while (version_next(volume, &cursor, &info) == 0) {
+        if (info.kind == VERSION_SNAPSHOT && (error || info.generation > end->generation)) {
+            *end = info;
+            error = 0;
+        }
+    }
+    return error;
+}
+
 /*
  * A verdict speaks only of what changed since the snapshot before, so damage carries on into later
  * snapshots that are called clean. The choice therefore starts afresh behind each tainted one.
@@ -167,15 +188,12 @@ int alarm_last_clean(struct volume *volume, const struct alarm *alarm, struct ve
         DOUBTFUL,
         CLEAN
     } found = NOTHING;
-    int error = version_find(volume, VERSION_HEAD, "", &at, NULL);
 
     volume_status(volume, &status);
-    at.generation = UINT64_MAX;
-    for (unsigned steps = 0; !error && steps < VERSIONS_MAX; steps++) {
-        error = snapshot_before(volume, &at, &at);
-        if (error)
-            break;
 
+    int error = end_of_history(volume, status.replica, &at);
+
+    for (unsigned steps = 0; !error && steps < VERSIONS_MAX; steps++) {
         bool doubtful =
             at.notes.verdict == VERDICT_DOUBTFUL || at.notes.validation == VALIDATION_FAILED;
 
@@ -185,6 +203,7 @@ int alarm_last_clean(struct volume *volume, const struct alarm *alarm, struct ve
             found = doubtful ? DOUBTFUL : CLEAN;
             *clean = at;
         }
+        error = snapshot_before(volume, &at, &at);
     }
     if (error && error != -ENOENT)
         return error;

@@ -70,7 +70,10 @@ json_t *alarm_describe(const struct alarm *alarm);
 int snapshot_before(struct volume *volume, const struct version_info *version,
                     struct version_info *before);
 
-/* The newest of the head's ancestors that precedes all signs of an attack; -ENOENT if none does. */
+/*
+ * The newest of the head's ancestors that precedes all signs of an attack; -ENOENT if none does. A
+ * replica has no head, so its line of history is the one that ends in its newest snapshot.
+ */
 int alarm_last_clean(struct volume *volume, const struct alarm *alarm, struct version_info *clean);
 
 #endif

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* A client that has just disconnected is still listed until its thread has noticed. */
 #define DEPARTURE_GRACE_MS 1500
@@ -244,11 +243,9 @@ static int forecast_clone(struct call *call)
 
 static void choose_undo_name(struct call *call, char name[VERSION_NAME_MAX + 1])
 {
-    time_t now = time(NULL);
-    struct tm parts;
     struct version_info taken;
     size_t length =
-        strftime(name, VERSION_NAME_MAX, "before-rollback-%Y%m%dT%H%M%SZ", gmtime_r(&now, &parts));
+        snprintf(name, VERSION_NAME_MAX, "before-rollback-%s", format_stamp(wall_clock_ms()).text);
     for (unsigned number = 2; number < UNDO_NAME_TRIES &&
                               version_find(call->volume, VERSION_SNAPSHOT, name, &taken, NULL) == 0;
          number++)

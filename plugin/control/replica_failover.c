@@ -182,7 +182,7 @@ static int refuse_if_attached(struct call *call)
 int run_demote(struct call *call)
 {
     char fallback[64];
-    (void)snprintf(fallback, sizeof fallback, "demoted-%s", format_time(wall_clock_ms()).text);
+    (void)snprintf(fallback, sizeof fallback, "demoted-%s", format_stamp(wall_clock_ms()).text);
     struct snapshot_request last = {.name = fallback, .notes.origin = ORIGIN_DEMOTE};
     int error = call_unpack(call, "{s?s}", "name", &last.name);
     if (error)

@@ -33,7 +33,9 @@ static uint64_t default_capacity(const char *path, uint64_t size)
 
 static int cannot_create(const char *path, int error, struct problem *problem)
 {
-    return problem_set(problem, error, "cannot create the replica %s: %s", path, error_text(error));
+    return problem_set(problem, error, "cannot create the replica %s: %s", path,
+                       error == -ENOENT ? "its directory does not exist; is the disk mounted?"
+                                        : error_text(error));
 }
 
 static int format(struct io *io, const char *path, const struct volume_spec *given,

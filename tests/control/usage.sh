@@ -24,7 +24,7 @@ fails "a mistyped second word" 2 'did you mean "snapshot list"' redoubt snapshot
 fails "a mistyped first word" 2 'did you mean "snapshot list"' redoubt snapshots list v.rdbt
 fails "half a command" 2 'snapshot delete' redoubt snapshot
 fails "a mistyped option" 2 'did you mean --size' redoubt create v.rdbt --szie 1G
-fails "a missing operand" 2 'NAME is missing' redoubt rollback v.rdbt
+fails "a missing operand" 2 'SNAPSHOT is missing' redoubt rollback v.rdbt
 fails "a surplus operand" 2 'unexpected argument "x"' redoubt status v.rdbt x
 fails "a missing value" 2 'size needs a value' redoubt create v.rdbt --size --json
 fails "a repeated option" 2 'given twice' redoubt create v.rdbt --size 1G --size 2G

@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The manual against the program: its commands and options exist, and its links lead somewhere."""
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import tap
+
+SOURCE = Path(os.environ["REDOUBT_SOURCE"])
+PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")])
+CODE_BLOCK = re.compile(r"^ *```.*?^ *```|(?<=\n\n)(?: {4}[^\n]*\n)+", re.M | re.S)
+PRINTED_PAGE_LINES = 60
+
+
+def help_of(*command):
+    return subprocess.run(["redoubt", *command, "--help"], check=True, text=True,
+                          stdout=subprocess.PIPE).stdout
+
+
+HELP = {name: help_of(*name.split())
+        for name in re.findall(r"^  ([a-z]+(?: [a-z]+)?)  ", help_of(), re.M)}
+OPTIONS = {name: {"--help", *re.findall(r"^  (--[a-z-]+)", text, re.M)}
+           for name, text in HELP.items()}
+FAMILIES = {name.split()[0] for name in HELP}
+
+
+def code_in(text):
+    """Each line of a code block, and each span of code in the prose."""
+    for block in CODE_BLOCK.findall(text):
+        yield from block.replace("\\\n", " ").splitlines()
+    for span in re.findall(r"`([^`]+)`", CODE_BLOCK.sub("", text)):
+        yield " ".join(span.split())
+
+
+def command_lines(code):
+    """The words after each `redoubt` that starts a command, less quoted ones and comments."""
+    start = r'(?:^\s*|[$|;(] ?|&& |sudo |command="|release/)redoubt +'
+    for found in re.finditer(start + r"""(?=((?:'[^']*'|[^|;#&"])*))""", code):
+        yield re.sub(r"'[^']*'", "QUOTED", found[1]).split()
+
+
+def faults_of(words):
+    name = next((name for name in (" ".join(words[:2]), words[0]) if name in HELP), None)
+    if name:
+        used = re.findall(r"(?<![\w-])--[a-z][a-z-]*", " ".join(words))
+        return [f"{name} {option}" for option in used if option not in OPTIONS[name]]
+    is_general = not re.fullmatch("[a-z]+", words[0])
+    is_family = words[0] in FAMILIES and not (words[1:] and re.fullmatch("[a-z]+", words[1]))
+    return [] if is_general or is_family else [" ".join(words[:2])]
+
+
+def unknown_commands(pieces):
+    return [fault for code in pieces for words in command_lines(code) if words
+            for fault in faults_of(words)]
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", CODE_BLOCK.sub("", page.read_text()), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links_of(page):
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", page.read_text()) if "://" not in link]
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
+tap.equal(unknown_commands(code_in(
+    "Run `redoubt restore v` or `redoubt key\nrotate v`.\n\n    redoubt send v a | redoubt receive "
+    "w --now\n\n```\nredoubt serve v \\\n  --tls --unix s  # --no\n```\n")),
+    ["receive --now", "serve --tls", "restore v", "key rotate"], "wrong command lines are noticed")
+
+for page in PAGES:
+    title = page.relative_to(SOURCE)
+    if not page.name.startswith("format"):  # whose labels for hashes begin with "redoubt" too
+        tap.equal(unknown_commands(code_in(page.read_text())), [], f"{title}: commands and options")
+    tap.equal([link for link in links_of(page) if not leads_somewhere(page, link)], [],
+              f"{title}: links")
+
+tap.equal(unknown_commands(code for text in HELP.values()
+                           for code in [*text.partition("Example:")[2].splitlines(),
+                                        *code_in(text)]), [], "--help: commands and options")
+
+listed = {link.partition("#")[0] for link in links_of(SOURCE / "README.md")}
+tap.equal([page.name for page in SOURCE.glob("docs/*.md") if f"docs/{page.name}" not in listed], [],
+          "the README lists every page")
+tap.ok(len((SOURCE / "docs/recovery.md").read_text().splitlines()) <= PRINTED_PAGE_LINES,
+       "the recovery page fits one sheet")
+tap.done()
