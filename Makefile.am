@@ -70,3 +70,4 @@ include build-aux/am/manual.am
 include build-aux/am/bench.am
 include build-aux/am/bench-files.am
 include build-aux/am/package.am
+include build-aux/am/limits.am

@@ -25,6 +25,7 @@ struct member {
 static struct member members[DIRECTORY_VOLUMES_MAX];
 static size_t member_count;
 static bool alone;
+static struct budget *budget; /* NULL for one volume, which has nobody to share with */
 
 static void log_for_volume(const char *volume_name, const char *message)
 {
@@ -131,7 +132,12 @@ int volumes_open(struct volumes_settings *settings)
     settings->options.server = true;
     settings->options.log = log_for_volume;
     settings->options.file.notice = log_line;
-    settings->options.cache_bytes /= paths.count;
+    if (!alone && budget_new(settings->options.cache_bytes, paths.count, &budget) != 0) {
+        log_line("out of memory");
+        words_free(&paths);
+        return -1;
+    }
+    settings->options.budget = budget;
 
     uint64_t waited_ms = 0;
     for (size_t i = 0; i < paths.count; i++) {
@@ -188,6 +194,8 @@ void volumes_free(void)
     volumes_stop();
     while (member_count)
         served_close(members[--member_count].served, NULL);
+    budget_free(budget);
+    budget = NULL;
 }
 
 size_t volumes_count(void)

@@ -112,6 +112,7 @@ static int open_volume(struct served *served, struct keyring *keyring, struct pr
         .read_only = served->options.file.read_only,
         .discard_journal = served->options.discard_journal,
         .cache_bytes = served->options.cache_bytes,
+        .budget = served->options.budget,
         .context = served,
         .log = log_line,
     };

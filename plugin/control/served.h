@@ -20,6 +20,7 @@ struct served_options {
     bool server; /* serves NBD, rather than running one command */
     bool discard_journal;
     uint64_t cache_bytes;
+    struct budget *budget;                                     /* as in volume_options */
     void (*log)(const char *volume_name, const char *message); /* may be NULL */
 };
 

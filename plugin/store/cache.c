@@ -5,8 +5,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define NODES_MIN 32
 #define CLEAN_NODES_MIN 16 /* so that a path to a leaf survives while much else is dirty */
+
+static uint64_t buckets_for(uint64_t nodes)
+{
+    uint64_t buckets = CACHE_NODES_MIN;
+    while (buckets < nodes)
+        buckets *= 2;
+    return buckets;
+}
 
 int cache_init(struct cache *cache, struct io *io, struct reporter *reporter, uint64_t bytes)
 {
@@ -14,10 +21,8 @@ int cache_init(struct cache *cache, struct io *io, struct reporter *reporter, ui
     TAILQ_INIT(&cache->clean);
     TAILQ_INIT(&cache->frozen);
     TAILQ_INIT(&cache->spare);
-    cache->limit = max_u64(bytes / sizeof(struct node), NODES_MIN);
-    uint64_t buckets = NODES_MIN;
-    while (buckets < cache->limit)
-        buckets *= 2;
+    cache->limit = max_u64(bytes / sizeof(struct node), CACHE_NODES_MIN);
+    const uint64_t buckets = buckets_for(cache->limit);
     cache->bucket_mask = buckets - 1;
     cache->buckets = calloc(buckets, sizeof *cache->buckets);
     return cache->buckets ? 0 : -ENOMEM;
@@ -33,10 +38,48 @@ static void free_queue(struct node_queue *queue)
     }
 }
 
+void node_pool_init(struct node_pool *pool)
+{
+    pthread_mutex_init(&pool->mutex, NULL);
+    TAILQ_INIT(&pool->nodes);
+}
+
+void node_pool_destroy(struct node_pool *pool)
+{
+    free_queue(&pool->nodes);
+    pthread_mutex_destroy(&pool->mutex);
+}
+
+static struct node *take_first(struct node_queue *queue)
+{
+    struct node *node = TAILQ_FIRST(queue);
+    if (node)
+        TAILQ_REMOVE(queue, node, queue);
+    return node;
+}
+
+static struct node *take_from_pool(struct node_pool *pool)
+{
+    pthread_mutex_lock(&pool->mutex);
+    struct node *node = take_first(&pool->nodes);
+    pthread_mutex_unlock(&pool->mutex);
+    return node;
+}
+
+static void pool_spare_nodes(struct cache *cache)
+{
+    if (!cache->pool)
+        return;
+    pthread_mutex_lock(&cache->pool->mutex);
+    TAILQ_CONCAT(&cache->pool->nodes, &cache->spare, queue);
+    pthread_mutex_unlock(&cache->pool->mutex);
+}
+
 void cache_destroy(struct cache *cache)
 {
-    free_queue(&cache->clean);
-    free_queue(&cache->frozen);
+    TAILQ_CONCAT(&cache->spare, &cache->clean, queue);
+    TAILQ_CONCAT(&cache->spare, &cache->frozen, queue);
+    pool_spare_nodes(cache);
     free_queue(&cache->spare);
     free(cache->buckets);
 }
@@ -62,11 +105,12 @@ static struct node *lookup(struct cache *cache, const struct ref *ref, enum tree
 static struct node *new_node(struct cache *cache, enum tree_kind kind, unsigned level,
                              const uint8_t *page)
 {
-    struct node *node = TAILQ_FIRST(&cache->spare);
-    if (node)
-        TAILQ_REMOVE(&cache->spare, node, queue);
-    else if (!(node = malloc(sizeof *node)))
+    struct node *node = take_first(&cache->spare);
+    if (!node && cache->pool)
+        node = take_from_pool(cache->pool);
+    if (!node && !(node = malloc(sizeof *node)))
         return NULL;
+    cache->intake++;
     memset(node, 0, page ? offsetof(struct node, page) : sizeof *node);
     if (page)
         memcpy(node->page, page, PAGE_BYTES);
@@ -197,4 +241,30 @@ void cache_trim(struct cache *cache)
         TAILQ_INSERT_HEAD(&cache->spare, node, queue);
         cache->clean_nodes--;
     }
+}
+
+/* If memory is short the old table stays, and only the speed suffers. */
+static void rehash(struct cache *cache, uint64_t count)
+{
+    struct node_bucket *buckets = calloc(count, sizeof *buckets);
+    if (!buckets)
+        return;
+    free(cache->buckets);
+    cache->buckets = buckets;
+    cache->bucket_mask = count - 1;
+    for (struct node *node = TAILQ_FIRST(&cache->clean); node; node = TAILQ_NEXT(node, queue))
+        LIST_INSERT_HEAD(bucket_of(cache, &node->ref), node, bucket);
+    for (struct node *node = TAILQ_FIRST(&cache->frozen); node; node = TAILQ_NEXT(node, queue))
+        LIST_INSERT_HEAD(bucket_of(cache, &node->ref), node, bucket);
+}
+
+void cache_set_limit(struct cache *cache, uint64_t nodes)
+{
+    cache->limit = max_u64(nodes, CACHE_NODES_MIN);
+    cache_trim(cache);
+    pool_spare_nodes(cache);
+    /* Shrinking lags, so that a limit which wavers does not rebuild the table each time. */
+    const uint64_t buckets = buckets_for(cache->limit);
+    if (buckets > cache->bucket_mask + 1 || buckets * 4 <= cache->bucket_mask + 1)
+        rehash(cache, buckets);
 }

@@ -13,7 +13,10 @@
 #include "store/node.h"
 #include "store/reporter.h"
 
+#include <pthread.h>
 #include <sys/queue.h>
+
+#define CACHE_NODES_MIN 32
 
 struct node {
     TAILQ_ENTRY(node) queue;
@@ -30,6 +33,15 @@ struct node {
 LIST_HEAD(node_bucket, node);
 TAILQ_HEAD(node_queue, node);
 
+/* Unused nodes, on their way from one cache to another. */
+struct node_pool {
+    pthread_mutex_t mutex;
+    struct node_queue nodes;
+};
+
+void node_pool_init(struct node_pool *pool);
+void node_pool_destroy(struct node_pool *pool);
+
 struct cache {
     struct io *io;
     struct reporter *reporter;
@@ -38,7 +50,9 @@ struct cache {
     struct node_queue clean; /* in the order in which eviction looks at them */
     struct node_queue frozen;
     struct node_queue spare;
+    struct node_pool *pool; /* NULL unless memory is shared with other caches */
     uint64_t limit;
+    uint64_t intake; /* nodes read or made dirty, since its owner last reset this */
     uint64_t clean_nodes, frozen_nodes, dirty_nodes;
     uint64_t dirty_pages; /* that sealing the dirty nodes will allocate */
 };
@@ -52,6 +66,14 @@ struct miss {
 
 int cache_init(struct cache *cache, struct io *io, struct reporter *reporter, uint64_t bytes);
 void cache_destroy(struct cache *cache);
+
+static inline uint64_t cache_nodes(const struct cache *cache)
+{
+    return cache->clean_nodes + cache->frozen_nodes + cache->dirty_nodes;
+}
+
+/* Trims to a new limit, and passes the nodes that are unused then to the pool. */
+void cache_set_limit(struct cache *cache, uint64_t nodes);
 
 /*
  * Finds a node. If it is not in memory: with `miss`, describes it there and returns -EAGAIN; else

@@ -90,8 +90,9 @@ static int write_nodes(struct volume *volume)
     const struct cache *cache = &volume->cache;
     if (cache->frozen_nodes == 0)
         return 0;
-    struct node_writer writer = {.io = volume->io,
-                                 .room = min_u64(2 * cache->frozen_nodes, WRITE_PAGES)};
+    /* Volumes that share a budget may all be writing a checkpoint at once. */
+    const uint64_t pages = cache->pool ? 8 + cache->frozen_nodes / 8 : 2 * cache->frozen_nodes;
+    struct node_writer writer = {.io = volume->io, .room = min_u64(pages, WRITE_PAGES)};
     writer.buffer = aligned_alloc(IO_ALIGNMENT, writer.room * PAGE_BYTES);
     int error = writer.buffer ? 0 : -ENOMEM;
     for (unsigned copy = 0; copy < 2; copy++)

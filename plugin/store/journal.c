@@ -6,7 +6,8 @@
 #include "store/checkpoint.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define BATCH_PAGES_MAX 2048U
 
@@ -16,24 +17,60 @@
  */
 #define UNSYNCED_BLOCKS_MAX 4096U
 
+#define BUFFER_BYTES (BATCH_PAGES_MAX * PAGE_BYTES)
+
+static size_t affordable_bytes(const struct volume *volume)
+{
+    const uint64_t pages = min_u64(max_u64(volume->cache.limit / 32, 8), BATCH_PAGES_MAX);
+    return min_u64(volume->super.geometry.journal_pages / 2, pages) * PAGE_BYTES;
+}
+
+/* Only the part that is used takes memory, so the room for entries can follow the cache's size. */
+static uint8_t *map_buffer(void)
+{
+    void *buffer =
+        mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (buffer == MAP_FAILED)
+        return NULL;
+    (void)madvise(buffer, BUFFER_BYTES, MADV_NOHUGEPAGE);
+    return buffer;
+}
+
 int journal_init(struct volume *volume)
 {
     struct journal *journal = &volume->journal;
-    const uint64_t affordable = max_u64(volume->options.cache_bytes / PAGE_BYTES / 32, 8);
-    const uint64_t pages =
-        min_u64(volume->super.geometry.journal_pages / 2, min_u64(affordable, BATCH_PAGES_MAX));
     journal->next = volume->super.journal_start;
     journal->oldest_position = journal->next.position;
-    journal->entry_room = pages * PAGE_BYTES - BATCH_HEADER_BYTES;
-    journal->pending = aligned_alloc(IO_ALIGNMENT, pages * PAGE_BYTES);
-    journal->outgoing = aligned_alloc(IO_ALIGNMENT, pages * PAGE_BYTES);
+    journal->entry_room = affordable_bytes(volume) - BATCH_HEADER_BYTES;
+    journal->pending = map_buffer();
+    journal->outgoing = map_buffer();
     return journal->pending && journal->outgoing ? 0 : -ENOMEM;
 }
 
 void journal_destroy(struct journal *journal)
 {
-    free(journal->pending);
-    free(journal->outgoing);
+    if (journal->pending)
+        munmap(journal->pending, BUFFER_BYTES);
+    if (journal->outgoing)
+        munmap(journal->outgoing, BUFFER_BYTES);
+}
+
+void journal_fit(struct volume *volume)
+{
+    struct journal *journal = &volume->journal;
+    if (!journal->pending)
+        return;
+    const size_t bytes =
+        max_u64(affordable_bytes(volume), batch_pages(journal->pending_bytes) * PAGE_BYTES);
+    const size_t room = bytes - BATCH_HEADER_BYTES;
+    if (room < journal->entry_room) {
+        if (journal->writing)
+            return;
+        const size_t kept = divide_up(bytes, (uint64_t)getpagesize()) * (size_t)getpagesize();
+        (void)madvise(journal->pending + kept, BUFFER_BYTES - kept, MADV_DONTNEED);
+        (void)madvise(journal->outgoing, BUFFER_BYTES, MADV_DONTNEED);
+    }
+    journal->entry_room = room;
 }
 
 void journal_append(struct volume *volume, struct version_id head, uint64_t block, uint32_t count,

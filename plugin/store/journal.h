@@ -7,6 +7,8 @@
 
 int journal_init(struct volume *volume);
 void journal_destroy(struct journal *journal);
+/* Lets the memory for batches follow the size of the cache, as far as their contents allow. */
+void journal_fit(struct volume *volume);
 
 /* Notes a change for the next flush. `pointers` is NULL for a range of holes. */
 void journal_append(struct volume *volume, struct version_id head, uint64_t block, uint32_t count,

@@ -138,6 +138,7 @@ static int load(struct volume *volume)
         cache_init(&volume->cache, volume->io, &volume->reporter, volume->options.cache_bytes);
     if (error)
         return error;
+    budget_join(volume);
     bitmap_init(&volume->space.bitmap, &volume->cache, &super->geometry, &super->bitmap,
                 super->groups_reached);
     volume->space.generation = super->generation + 1;
@@ -186,6 +187,7 @@ void volume_free(struct volume *volume)
     catalog_destroy(&volume->catalog);
     space_destroy(&volume->space);
     cache_destroy(&volume->cache);
+    budget_leave(volume);
     workspaces_destroy(&volume->workspaces);
     journal_destroy(&volume->journal);
     pthread_cond_destroy(&volume->journal.written);

@@ -10,6 +10,7 @@
 #ifndef REDOUBT_STORE_STATE_H
 #define REDOUBT_STORE_STATE_H
 
+#include "store/budget.h"
 #include "store/catalog.h"
 #include "store/workspace.h"
 
@@ -97,6 +98,7 @@ struct volume {
     int failure;
 
     struct cache cache;
+    struct budget_share share;
     struct space space;
     struct catalog catalog;
     struct journal journal;

@@ -73,6 +73,14 @@ struct moment {
     int64_t wall_ms;  /* since 1970, UTC */
 };
 
+/*
+ * Memory that up to `volumes` open volumes share: a busy one borrows what idle ones leave. Free it,
+ * or NULL, after the last has closed.
+ */
+struct budget;
+int budget_new(uint64_t bytes, unsigned volumes, struct budget **made);
+void budget_free(struct budget *budget);
+
 struct volume_options {
     /* Must outlive the volume. Without it only a replica can be changed. */
     const struct keyring *keyring;
@@ -80,7 +88,8 @@ struct volume_options {
     bool read_only;
     /* Open in spite of a damaged journal (-EUCLEAN), giving up what cannot be replayed. */
     bool discard_journal;
-    uint64_t cache_bytes; /* 0 for the default */
+    uint64_t cache_bytes;  /* 0 for the default */
+    struct budget *budget; /* NULL to have all of that; else one that was made of as many bytes */
 
     void *context;
     /* Damage and failures, a line each. May be NULL; must not call the volume. */

@@ -25,6 +25,7 @@ static bool checkpoint_is_overdue(struct volume *volume)
 /* May wait. */
 static bool work_once(struct volume *volume)
 {
+    budget_review(volume);
     if (volume_changeable(volume) != 0)
         return false;
     if (checkpoint_step(volume))

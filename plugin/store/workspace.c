@@ -13,23 +13,43 @@ void workspaces_init(struct workspaces *pool, const struct keyring *keyring)
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .returned = PTHREAD_COND_INITIALIZER,
         .keyring = keyring,
+        .limit = WORKSPACES_MAX,
     };
 }
 
-static void free_idle(struct workspaces *pool)
+/* Counts one more, if that is allowed. The first always is, so that no volume waits for another. */
+static bool count_in(struct workspaces *pool)
 {
-    while (!SLIST_EMPTY(&pool->idle)) {
+    if (pool->count >= pool->limit)
+        return false;
+    if (pool->count > 0 && pool->spare && atomic_fetch_sub(pool->spare, 1) <= 0) {
+        atomic_fetch_add(pool->spare, 1);
+        return false;
+    }
+    pool->count++;
+    return true;
+}
+
+static void count_out(struct workspaces *pool)
+{
+    if (--pool->count > 0 && pool->spare)
+        atomic_fetch_add(pool->spare, 1);
+}
+
+static void free_idle(struct workspaces *pool, unsigned keep)
+{
+    while (pool->count > keep && !SLIST_EMPTY(&pool->idle)) {
         struct workspace *workspace = SLIST_FIRST(&pool->idle);
         SLIST_REMOVE_HEAD(&pool->idle, link);
         sealer_free(workspace->sealer);
         munmap(workspace, sizeof *workspace);
-        pool->count--;
+        count_out(pool);
     }
 }
 
 void workspaces_destroy(struct workspaces *pool)
 {
-    free_idle(pool);
+    free_idle(pool, 0);
     pthread_cond_destroy(&pool->returned);
     pthread_mutex_destroy(&pool->mutex);
 }
@@ -38,8 +58,25 @@ void workspaces_trim(struct workspaces *pool)
 {
     pthread_mutex_lock(&pool->mutex);
     if (!pool->wanted)
-        free_idle(pool);
+        free_idle(pool, 0);
     pool->wanted = false;
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+bool workspaces_are_crowded(struct workspaces *pool)
+{
+    pthread_mutex_lock(&pool->mutex);
+    const bool crowded = pool->waited || pool->count > 1;
+    pool->waited = false;
+    pthread_mutex_unlock(&pool->mutex);
+    return crowded;
+}
+
+void workspaces_set_limit(struct workspaces *pool, unsigned limit)
+{
+    pthread_mutex_lock(&pool->mutex);
+    pool->limit = (unsigned)min_u64(limit, WORKSPACES_MAX);
+    free_idle(pool, pool->limit);
     pthread_mutex_unlock(&pool->mutex);
 }
 
@@ -55,7 +92,6 @@ static int new_workspace(struct workspaces *pool, struct workspace **made)
         munmap(workspace, sizeof *workspace);
         return error;
     }
-    pool->count++;
     *made = workspace;
     return 0;
 }
@@ -65,13 +101,19 @@ int workspace_take(struct workspaces *pool, struct workspace **workspace)
     int error = 0;
     pthread_mutex_lock(&pool->mutex);
     pool->wanted = true;
-    while (SLIST_EMPTY(&pool->idle) && pool->count >= WORKSPACES_MAX)
+    while (SLIST_EMPTY(&pool->idle) && !count_in(pool)) {
+        pool->waited = true;
         pthread_cond_wait(&pool->returned, &pool->mutex);
+    }
     *workspace = SLIST_FIRST(&pool->idle);
     if (*workspace)
         SLIST_REMOVE_HEAD(&pool->idle, link);
     else
         error = new_workspace(pool, workspace);
+    if (error) {
+        count_out(pool);
+        pthread_cond_signal(&pool->returned);
+    }
     pthread_mutex_unlock(&pool->mutex);
     return error;
 }
@@ -80,6 +122,8 @@ void workspace_return(struct workspaces *pool, struct workspace *workspace)
 {
     pthread_mutex_lock(&pool->mutex);
     SLIST_INSERT_HEAD(&pool->idle, workspace, link);
+    if (pool->count > pool->limit)
+        free_idle(pool, pool->limit);
     pthread_cond_signal(&pool->returned);
     pthread_mutex_unlock(&pool->mutex);
 }

@@ -9,6 +9,7 @@
 #include "store/space.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* Longer requests are served a chunk at a time. */
 #define CHUNK_BLOCKS 256U
@@ -33,7 +34,10 @@ struct workspaces {
     pthread_cond_t returned;
     const struct keyring *keyring;
     SLIST_HEAD(, workspace) idle;
-    unsigned count;
+    unsigned count, limit;
+    atomic_int
+        *spare;  /* how many more the volumes of a budget may have, beyond one each; or NULL */
+    bool waited; /* since workspaces_are_crowded */
     bool wanted; /* since the last trim */
 };
 
@@ -41,6 +45,11 @@ void workspaces_init(struct workspaces *pool, const struct keyring *keyring);
 void workspaces_destroy(struct workspaces *pool);
 /* Frees them if none was wanted since the last call. */
 void workspaces_trim(struct workspaces *pool);
+
+/* Whether one has lately not been enough. */
+bool workspaces_are_crowded(struct workspaces *pool);
+/* Those above the limit are freed as they are returned. */
+void workspaces_set_limit(struct workspaces *pool, unsigned limit);
 
 /* May wait for one. Take it before the volume's lock, and before any claim. */
 int workspace_take(struct workspaces *pool, struct workspace **workspace);
