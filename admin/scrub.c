@@ -5,6 +5,7 @@
 #include "admin/output.h"
 #include "admin/replica.h"
 #include "admin/session.h"
+#include "control/describe.h"
 
 #include <errno.h>
 
@@ -37,10 +38,13 @@ static int discard_damaged_journal(struct invocation *invocation, bool *discarde
     return EXIT_DONE;
 }
 
-static int scrub_once(struct invocation *invocation, json_t **report)
+static int scrub_once(struct invocation *invocation, const char *resume, json_t **report)
 {
     const bool repair = !option_given(invocation, "no-repair");
-    return session_call(invocation, "scrub", json_pack("{s:b}", "repair", repair), report);
+    json_t *arguments = json_pack("{s:b}", "repair", repair);
+    if (resume)
+        json_object_set_new(arguments, "resume", describe_text(resume));
+    return session_call(invocation, "scrub", arguments, report);
 }
 
 /*
@@ -63,7 +67,7 @@ static int repair_from(struct invocation *invocation, const char *replica, json_
         total += mended;
         json_t *fresh = NULL;
         if (status == EXIT_DONE && mended > 0)
-            status = scrub_once(invocation, &fresh);
+            status = scrub_once(invocation, NULL, &fresh);
         if (fresh) {
             const uint64_t repaired =
                 member_number(*report, "repaired") + member_number(fresh, "repaired");
@@ -90,7 +94,7 @@ static int run(struct invocation *invocation)
     json_t *report = NULL;
     int status = discard ? discard_damaged_journal(invocation, &discarded) : EXIT_DONE;
     if (status == EXIT_DONE)
-        status = scrub_once(invocation, &report);
+        status = scrub_once(invocation, option_text(invocation, "resume"), &report);
     if (status != EXIT_DONE)
         return status;
 
@@ -108,6 +112,7 @@ static int run(struct invocation *invocation)
 
 static const struct command_option options[] = {
     {"no-repair", OPTION_FLAG, NULL, "only report"},
+    {"resume", OPTION_TEXT, "BOOKMARK", "go on from where a scrub said that it stopped"},
     {"repair-from", OPTION_TEXT, "REPLICA", "fetch lost blocks from this replica"},
     {"discard-journal", OPTION_FLAG, NULL,
      "open a volume whose journal is damaged, giving up the writes from the damage on"},

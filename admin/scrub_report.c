@@ -82,7 +82,8 @@ static void print_losses(const json_t *report)
 
 static void print_verdict(const json_t *report)
 {
-    printf("Read %s, %s.\n", format_size(member_number(report, "bytes_read")).text,
+    printf("%s %s, %s.\n", member_flag(report, "resumed") ? "Resumed, and read" : "Read",
+           format_size(member_number(report, "bytes_read")).text,
            member_flag(report, "tags_checked")
                ? "checking checksums, hashes and tags"
                : "checking checksums and hashes; deliberate edits show only with the key");

@@ -5,6 +5,7 @@
 #include "walk/scrub.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 /* Versions deleted since the scrub met them are left out. */
@@ -67,11 +68,25 @@ static int reply_with(struct call *call, const struct scrub_report *report)
                       "bitmap", describe_audit(&report->audit));
 }
 
-/* {repair?} -> the report */
+/* As a notice, since a server that is stopping words the failure itself. */
+static void tell_how_to_resume(struct call *call, const struct scrub_report *report)
+{
+    if (report->range_count > 0)
+        call_notice(call,
+                    "so far it found %" PRIu64 " blocks lost and %" PRIu64
+                    " with one good copy, and repaired %" PRIu64 "; check the health of the disk",
+                    report->lost, report->unrepaired, report->repaired);
+    if (report->bookmark.text[0])
+        call_notice(call, "to go on from here, scrub again with --resume %s",
+                    report->bookmark.text);
+}
+
+/* {repair?, resume?} -> the report */
 int run_scrub(struct call *call)
 {
     int repair = true;
-    int error = call_unpack(call, "{s?b}", "repair", &repair);
+    const char *resume = NULL;
+    int error = call_unpack(call, "{s?b, s?s}", "repair", &repair, "resume", &resume);
     if (error)
         return error;
     struct scrub_report *report = malloc(sizeof *report);
@@ -84,9 +99,15 @@ int run_scrub(struct call *call)
         call_notice(call, "the volume was not stopped cleanly, and without the key the writes "
                           "still in its journal are not checked");
 
-    struct call_stage stage = {call, "scrubbing"};
-    const struct progress progress = stage_progress(&stage);
-    error = scrub_run(call->volume, repair, &progress, report, call->problem);
+    struct call_stage stages[] = {{call, "scrubbing"}, {call, "checking free space"}};
+    const struct progress verifying = stage_progress(&stages[0]);
+    const struct progress auditing = stage_progress(&stages[1]);
+    const struct scrub_request request = {repair, resume, &verifying, &auditing};
+    error = scrub_run(call->volume, &request, report, call->problem);
+    if (error == -EINTR || error == -ECANCELED)
+        tell_how_to_resume(call, report);
+    if (!error)
+        error = call_reply(call, "{s:b}", "resumed", resume != NULL);
     if (!error)
         error = reply_with(call, report);
     free(report);

@@ -69,10 +69,10 @@ static int rebuild_bitmap(struct volume *volume, struct promotion *promotion)
     struct census_audit audit;
     error = census_audit(census, true, &visitor, &audit);
     census_end(census);
-    if (error)
+    if (error && error != -ELOOP)
         return problem_set(problem, error, "cannot check the replica's free space: %s",
                            error_text(error));
-    if (audit.doubled_bytes || (audit.unmarked_bytes && !audit.repaired))
+    if (error || audit.doubled_bytes || (audit.unmarked_bytes && !audit.repaired))
         return problem_set(problem, -EBADMSG,
                            "the replica's record of its space is beyond repair. Copy the snapshot "
                            "with 'redoubt send | redoubt receive', and promote the copy");
@@ -159,6 +159,10 @@ int run_promote(struct call *call)
         error = with_volume(take_over, &promotion);
     if (error && !had_key)
         (void)served_reopen(call->served, NULL, NULL);
+    if (error == -EINTR)
+        return problem_set(call->problem, error,
+                           "interrupted, and it is still a replica; run this again to promote it, "
+                           "which checks the snapshot from the start");
     if (error)
         return error;
     return call_reply(call, "{s:s, s:s, s:I, s:i, s:b}", "name", promotion.name, "time",

@@ -35,9 +35,7 @@ struct audit {
 /* Sectors of one page have disjoint bits, so masks add up however the page is shared out. */
 static uint64_t weigh(const struct audit *audit, uint64_t page, uint8_t mask)
 {
-    uint64_t mixed = (page + audit->key) * 0x9e3779b97f4a7c15;
-    mixed = (mixed ^ mixed >> 31) * 0xd6e8feb86659fd93;
-    return ((mixed ^ mixed >> 29) | 1) * mask;
+    return (mix_u64(page + audit->key) | 1) * mask;
 }
 
 /* With the lock held, like everything that touches the tally. */

@@ -58,6 +58,14 @@ static inline uint64_t min_u64(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+/* Scatters a number, and no two to the same value. Not for secrets. */
+static inline uint64_t mix_u64(uint64_t value)
+{
+    value *= 0x9e3779b97f4a7c15;
+    value = (value ^ value >> 31) * 0xd6e8feb86659fd93;
+    return value ^ value >> 29;
+}
+
 static inline uint64_t max_u64(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;

@@ -208,6 +208,16 @@ int census_verify(struct census *census, bool repair, const struct census_visito
     return error ? error : survey_maps(&survey);
 }
 
+struct census_position census_reached(const struct census *census)
+{
+    return census->reached;
+}
+
+void census_resume(struct census *census, const struct census_position *position)
+{
+    census->start = census->reached = *position;
+}
+
 static bool shows(struct volume *volume, const struct finding *finding, const struct tree *map)
 {
     const uint64_t block = finding->offset / BLOCK_BYTES;

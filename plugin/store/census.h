@@ -2,7 +2,8 @@
 /*
  * A census reads everything that a volume references, from the disk, each shared block once, while
  * clients go on. It holds the heads still under hidden snapshots and pauses deletion. If a writer
- * needs that space first, the census gives way and its calls fail with -ECANCELED.
+ * needs that space first, the census gives way and its calls fail with -ECANCELED. They fail
+ * with -ELOOP where trees refer to the same nodes over and over, as only forged ones do.
  */
 #ifndef REDOUBT_STORE_CENSUS_H
 #define REDOUBT_STORE_CENSUS_H
@@ -47,6 +48,16 @@ struct census_audit {
     bool repaired;           /* the bitmap was corrected */
 };
 
+/*
+ * How far census_verify has come: through the snapshots by age, then through each head. It keeps
+ * its meaning whatever becomes of the volume. All zeros is the start.
+ */
+struct census_position {
+    uint64_t head; /* a serial; 0 while among the snapshots */
+    uint64_t generation, serial;
+    uint64_t block;
+};
+
 /* One at a time: -EBUSY. */
 int census_begin(struct volume *volume, struct census **begun, struct problem *problem);
 void census_end(struct census *census);
@@ -56,6 +67,10 @@ void census_end(struct census *census);
  * `repair`, a bad copy is overwritten from the good one, which needs a writable `io` but no key.
  */
 int census_verify(struct census *census, bool repair, const struct census_visitor *visitor);
+
+struct census_position census_reached(const struct census *census);
+/* Lets census_verify pass over what an earlier census had checked. It may repeat some of that. */
+void census_resume(struct census *census, const struct census_position *position);
 
 /* Whether `version` shows the very block or node that a finding is about. */
 bool census_affects(struct census *census, const struct finding *finding,

@@ -2,6 +2,7 @@
 #include "store/survey.h"
 
 #include "store/head.h"
+#include "store/itinerary.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -102,12 +103,31 @@ struct ownership {
 struct map_walk {
     struct survey *survey;
     struct ownership ownership;
-    struct probe *probes; /* one for each level */
+    struct census_position at;
+    uint64_t checked_blocks; /* that far, an earlier census saw all that was born by its start */
+    struct probe *probes;    /* one for each level */
 };
 
 static bool is_own(const struct ownership *ownership, uint64_t birth, uint64_t last_block)
 {
     return birth > (last_block < ownership->cursor ? ownership->behind : ownership->ahead);
+}
+
+static bool is_due(const struct map_walk *walk, uint64_t birth, uint64_t last_block)
+{
+    return is_own(&walk->ownership, birth, last_block) &&
+           (last_block >= walk->checked_blocks || birth > walk->survey->census->start.generation);
+}
+
+/* The position never goes back, though a resumed census may visit places that lie behind it. */
+static void note_reached(const struct map_walk *walk, uint64_t block)
+{
+    struct census *census = walk->survey->census;
+    if (walk->survey->both_copies && block > walk->checked_blocks &&
+        itinerary_order(&walk->at, &census->reached) >= 0) {
+        census->reached = walk->at;
+        census->reached.block = block;
+    }
 }
 
 static int walk_leaf(const struct map_walk *walk, const uint8_t *page, uint64_t first_block)
@@ -116,18 +136,23 @@ static int walk_leaf(const struct map_walk *walk, const uint8_t *page, uint64_t 
     for (unsigned i = 0; i < LEAF_BLOCKS; i++) {
         if (leaf_cipher(page, i))
             leaf_get(page, i, &pointers[i]);
-        if (!is_own(&walk->ownership, pointers[i].birth, first_block))
+        if (!is_due(walk, pointers[i].birth, first_block))
             pointers[i] = (struct pointer){0};
     }
-    return walk->survey->leaf ? walk->survey->leaf(walk->survey, first_block, pointers) : 0;
+    const int error =
+        walk->survey->leaf ? walk->survey->leaf(walk->survey, first_block, pointers) : 0;
+    if (!error)
+        note_reached(walk, first_block + LEAF_BLOCKS);
+    return error;
 }
 
 static int walk_map(const struct map_walk *walk, const struct ref *ref, struct place place)
 {
     struct survey *survey = walk->survey;
-    if (ref_is_null(ref) ||
-        !is_own(&walk->ownership, ref->birth, place_end(place) * LEAF_BLOCKS - 1))
+    if (ref_is_null(ref) || !is_due(walk, ref->birth, place_end(place) * LEAF_BLOCKS - 1))
         return 0;
+    if (repeats_are_endless(&survey->repeats, ref->page[0]))
+        return -ELOOP;
     struct probe *probe = &walk->probes[place.level];
     probe->node = (struct miss){*ref, TREE_MAP, place.level};
     probe->place = place;
@@ -153,27 +178,18 @@ static int walk_map(const struct map_walk *walk, const struct ref *ref, struct p
     return result;
 }
 
-/* 1 if the slot holds a version to walk, 0 if not, -ENOENT past the last slot. */
 static int begin_version(struct map_walk *walk, uint32_t slot, struct record *record)
 {
-    const struct census *census = walk->survey->census;
-    struct volume *volume = census->volume;
+    struct volume *volume = walk->survey->census->volume;
     if (!volume->census_holds)
         return -ECANCELED;
-    if (slot >= volume->catalog.slots)
-        return -ENOENT;
-    const struct catalog_entry *entry = &volume->catalog.entries[slot];
-    if (!entry->kind || entry->generation > census->generation ||
-        (census->pinning && kind_is_head(entry->kind)))
-        return 0;
     walk->survey->version = catalog_id(&volume->catalog, slot);
     walk->ownership = (struct ownership){
         .cursor = volume->super.reaping_cursor,
         .behind = slot == volume->super.reaping_slot ? UINT64_MAX : shared_until(volume, slot, 0),
         .ahead = shared_until(volume, slot, VOLUME_BLOCKS_MAX),
     };
-    const int error = catalog_get(&volume->catalog, slot, NULL, record);
-    return error ? error : 1;
+    return catalog_get(&volume->catalog, slot, NULL, record);
 }
 
 static void check_record(const struct survey *survey, const struct record *record)
@@ -187,24 +203,37 @@ static void check_record(const struct survey *survey, const struct record *recor
                                                 .length = record->portable.size});
 }
 
+static int walk_version(struct map_walk *walk, const struct stop *stop)
+{
+    struct survey *survey = walk->survey;
+    struct census *census = survey->census;
+    struct record record;
+    volume_lock(census->volume);
+    const int error = begin_version(walk, stop->slot, &record);
+    volume_unlock(census->volume);
+    if (error)
+        return error;
+    check_record(survey, &record);
+    walk->at = stop->position;
+    walk->checked_blocks = survey->both_copies ? itinerary_checked(stop, &census->start) : 0;
+    if (walk->checked_blocks == VOLUME_BLOCKS_MAX)
+        return 0;
+    return walk_map(walk, &record.root, place_of_root(TREE_MAP));
+}
+
 int survey_maps(struct survey *survey)
 {
-    struct volume *volume = survey->census->volume;
     struct map_walk walk = {.survey = survey};
+    struct itinerary itinerary = {0};
     walk.probes = aligned_alloc(_Alignof(struct probe), (MAP_HEIGHT + 1) * sizeof *walk.probes);
-    int result = walk.probes ? 0 : -ENOMEM;
-    for (uint32_t slot = 0; result == 0; slot++) {
-        struct record record;
-        volume_lock(volume);
-        result = begin_version(&walk, slot, &record);
-        volume_unlock(volume);
-        if (result > 0) {
-            check_record(survey, &record);
-            result = walk_map(&walk, &record.root, place_of_root(TREE_MAP));
-        }
-    }
+    int error = walk.probes ? repeats_init(&survey->repeats) : -ENOMEM;
+    if (!error)
+        error = itinerary_plan(survey->census, &itinerary);
+    for (uint32_t i = 0; !error && i < itinerary.count; i++)
+        error = walk_version(&walk, &itinerary.stops[i]);
+    free(itinerary.stops);
     free(walk.probes);
-    return result == -ENOENT ? 0 : result;
+    return error;
 }
 
 /* Checks one node, unless it is not on the disk yet. Says which of its children exist. */
@@ -234,6 +263,9 @@ static int check_live_node(struct survey *survey, const struct tree *tree, struc
     if (stored)
         read_copies(survey, probe);
     census_leave(survey->census, ticket);
+    if (!link.dirty && !ref_is_null(&link.ref) &&
+        repeats_are_endless(&survey->repeats, link.ref.page[0]))
+        return -ELOOP;
     return stored ? conclude(survey, probe) : 0;
 }
 
@@ -254,5 +286,6 @@ static int walk_live(struct survey *survey, const struct tree *tree, struct prob
 int survey_live_tree(struct survey *survey, const struct tree *tree)
 {
     struct probe probe;
-    return walk_live(survey, tree, &probe, place_of_root(tree->kind));
+    const int error = repeats_init(&survey->repeats);
+    return error ? error : walk_live(survey, tree, &probe, place_of_root(tree->kind));
 }

@@ -4,12 +4,14 @@
 #define REDOUBT_STORE_SURVEY_H
 
 #include "store/census.h"
+#include "store/repeats.h"
 #include "store/state.h"
 
 struct census {
     struct volume *volume;
     bool pinning; /* the volume can change, so its heads are walked through hidden snapshots */
-    uint64_t generation; /* of the newest version that is walked */
+    uint64_t generation;                   /* of the newest version that is walked */
+    struct census_position start, reached; /* of census_verify */
 };
 
 struct survey {
@@ -19,6 +21,7 @@ struct survey {
     bool repair;
     bool complete; /* no node was lost */
     struct version_id version;
+    struct repeats repeats;
 
     void *context;
     /* Either may be NULL, and is called without the lock. Blocks that are not its own are holes. */

@@ -15,7 +15,8 @@ struct progress {
 /* `progress` may be NULL. */
 static inline bool progress_report(const struct progress *progress, uint64_t done, uint64_t total)
 {
-    return !progress || progress->report(progress->context, done < total ? done : total, total);
+    return !progress ||
+           progress->report(progress->context, total && done > total ? total : done, total);
 }
 
 #endif

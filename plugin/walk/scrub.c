@@ -16,8 +16,12 @@ struct mark {
 struct scrub {
     struct census *census;
     struct scrub_report *report;
-    const struct progress *progress;
-    uint64_t total_bytes;
+    const struct scrub_request *request;
+    uint64_t done_bytes, audited_bytes, total_bytes;
+
+    /* It stays before damage that is still there, so that the scrub that ends reports all of it. */
+    struct bookmark bookmark;
+    bool bookmark_stays;
 
     struct lineage lineage;
     struct mark *marks;        /* by position in the lineage */
@@ -98,6 +102,7 @@ static void on_finding(void *context, const struct finding *finding)
         report->repaired++;
     else
         report->unrepaired++;
+    scrub->bookmark_stays |= has_range(finding) && !finding->repaired;
 
     if (report->range_count > 0 && continues(&scrub->open.finding, finding)) {
         scrub->open.finding.length += finding->length;
@@ -120,14 +125,17 @@ static bool on_verify_progress(void *context, uint64_t bytes)
 {
     struct scrub *scrub = context;
     scrub->report->bytes_read += bytes;
-    return progress_report(scrub->progress, scrub->report->bytes_read, scrub->total_bytes);
+    scrub->done_bytes += bytes;
+    if (!scrub->bookmark_stays)
+        scrub->bookmark = (struct bookmark){census_reached(scrub->census), scrub->done_bytes};
+    return progress_report(scrub->request->verifying, scrub->done_bytes, scrub->total_bytes);
 }
 
-/* The audit goes over metadata that has been counted once already. */
 static bool on_audit_progress(void *context, uint64_t bytes)
 {
-    (void)bytes;
-    return on_verify_progress(context, 0);
+    struct scrub *scrub = context;
+    scrub->audited_bytes += bytes;
+    return progress_report(scrub->request->auditing, scrub->audited_bytes, 0);
 }
 
 static void list_damaged_versions(struct scrub *scrub)
@@ -143,8 +151,9 @@ static void list_damaged_versions(struct scrub *scrub)
     }
 }
 
-static int take_census(struct scrub *scrub, struct volume *volume, bool repair)
+static int take_census(struct scrub *scrub, struct volume *volume)
 {
+    const bool repair = scrub->request->repair;
     /* A catalog that cannot be listed is for the census to report; only the names are missed. */
     int error = lineage_load(volume, &scrub->lineage);
     scrub->marks = calloc(scrub->lineage.count + 1, sizeof *scrub->marks);
@@ -166,6 +175,11 @@ static int explain(int error, struct problem *problem)
 {
     if (error == -EINTR)
         return problem_set(problem, error, "the scrub was stopped before its end");
+    if (error == -ELOOP)
+        return problem_set(
+            problem, -EBADMSG,
+            "the volume's trees refer to the same pages over and over, which no "
+            "accident explains; treat it as forged, and use or make another replica");
     if (error == -ECANCELED)
         return problem_set(problem, error,
                            "the scrub gave way to writes that needed the space it was holding; "
@@ -186,22 +200,31 @@ static uint64_t damage_left(const struct scrub_report *report)
     return report->lost + report->unrepaired + bitmap_left;
 }
 
-int scrub_run(struct volume *volume, bool repair, const struct progress *progress,
+int scrub_run(struct volume *volume, const struct scrub_request *request,
               struct scrub_report *report, struct problem *problem)
 {
+    struct volume_status status;
+    volume_status(volume, &status);
     memset(report, 0, sizeof *report);
-    struct scrub scrub = {.report = report, .progress = progress};
+    report->tags_checked = status.has_key;
+    struct scrub scrub = {.report = report, .request = request};
+    if (request->resume && !bookmark_parse(request->resume, &status, &scrub.bookmark))
+        return problem_set(problem, -EINVAL,
+                           "that bookmark is mistyped, or from another volume, or from a scrub %s "
+                           "the key; check it, or scrub from the start",
+                           status.has_key ? "without" : "with");
     int error = census_begin(volume, &scrub.census, problem);
     if (error)
         return error;
-
-    struct volume_status status;
     volume_status(volume, &status);
-    report->tags_checked = status.has_key;
     scrub.total_bytes = status.used_bytes;
+    scrub.done_bytes = scrub.bookmark.done_bytes;
+    census_resume(scrub.census, &scrub.bookmark.position);
 
-    error = take_census(&scrub, volume, repair);
+    error = take_census(&scrub, volume);
     census_end(scrub.census);
+    if (scrub.bookmark.position.block > 0)
+        report->bookmark = bookmark_format(&scrub.bookmark, &status);
     lineage_free(&scrub.lineage);
     free(scrub.marks);
     if (error)

@@ -6,7 +6,7 @@
 #ifndef REDOUBT_WALK_SCRUB_H
 #define REDOUBT_WALK_SCRUB_H
 
-#include "store/census.h"
+#include "walk/bookmark.h"
 #include "walk/progress.h"
 
 #define SCRUB_RANGES_MAX 256U
@@ -19,7 +19,15 @@ struct damaged_range {
     struct version_id versions[SCRUB_RANGE_VERSIONS_MAX]; /* the first of them, oldest first */
 };
 
+struct scrub_request {
+    bool repair;        /* mend what has a second copy, and correct the bitmap */
+    const char *resume; /* the bookmark of a scrub that was stopped, or NULL */
+    const struct progress *verifying, *auditing; /* may be NULL */
+};
+
 struct scrub_report {
+    /* Set even if it fails; empty if there is nothing to go on from. Never past lasting damage. */
+    struct bookmark_text bookmark;
     uint64_t bytes_read;
     bool tags_checked; /* the key was there */
 
@@ -40,10 +48,10 @@ struct scrub_report {
 };
 
 /*
- * Checks the whole volume while clients go on. With `repair` it mends what has a second copy and
- * corrects the bitmap. Damage is no failure: it returns 0, and the report says what was found.
+ * Checks the whole volume while clients go on. Damage is no failure: it returns 0, and the report
+ * says what was found.
  */
-int scrub_run(struct volume *volume, bool repair, const struct progress *progress,
+int scrub_run(struct volume *volume, const struct scrub_request *request,
               struct scrub_report *report, struct problem *problem);
 
 /* Whether it found damage, repaired or not. A leak alone wastes space but harms nothing. */

@@ -311,18 +311,21 @@ static void test_scrub_costs(uint64_t distinct_bytes)
 {
     static struct scrub_report report;
     reopen();
-    tap_require(scrub_run(volume, true, NULL, &report, &problem) == 0);
+    tap_require(scrub_run(volume, &(struct scrub_request){.repair = true}, &report, &problem) == 0);
     tap_ok(!scrub_found_damage(&report) && bytes_read >= distinct_bytes &&
                bytes_read < distinct_bytes + 4 * MIB,
            "a scrub of 21 versions reads each shared block once: %" PRIu64 " KiB",
            bytes_read >> 10);
 
     struct volume_status status;
-    tap_is(scrub_run(volume, true, &(struct progress){NULL, stop_at_once}, &report, &problem),
+    tap_is(scrub_run(volume,
+                     &(struct scrub_request){.verifying = &(struct progress){NULL, stop_at_once}},
+                     &report, &problem),
            -EINTR, "a scrub can be stopped");
     tap_require(volume_finish_deletions(volume, &problem) == 0);
     volume_status(volume, &status);
-    tap_ok(status.deleting == 0 && scrub_run(volume, true, NULL, &report, &problem) == 0,
+    tap_ok(status.deleting == 0 &&
+               scrub_run(volume, &(struct scrub_request){.repair = true}, &report, &problem) == 0,
            "and leaves nothing behind");
 }
 
