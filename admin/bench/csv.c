@@ -3,7 +3,7 @@
 #include "admin/bench/formats.h"
 #include "admin/bench/report.h"
 #include "admin/output.h"
-#include "common/child.h"
+#include "common/words.h"
 
 #include <string.h>
 
@@ -30,21 +30,12 @@ static void write_value(FILE *out, const json_t *value)
         fprintf(out, "%.6g", json_real_value(value));
 }
 
-static void add_once(struct words *keys, const char *key)
-{
-    for (size_t i = 0; i < keys->count; i++) {
-        if (strcmp(keys->list[i], key) == 0)
-            return;
-    }
-    words_add(keys, "%s", key);
-}
-
 static void gather_keys(const json_t *report, struct words *keys)
 {
     const json_t *table, *column;
     for (size_t i = 0; (table = json_array_get(json_object_get(report, "tables"), i)); i++) {
         for (size_t j = 0; (column = json_array_get(json_object_get(table, "columns"), j)); j++)
-            add_once(keys, member_text(column, "key"));
+            words_place(keys, member_text(column, "key"));
     }
 }
 

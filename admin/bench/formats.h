@@ -8,5 +8,6 @@
 
 void print_text(const json_t *reports);
 void write_csv(FILE *out, const json_t *reports);
+void write_html(FILE *out, const json_t *reports);
 
 #endif

@@ -35,7 +35,7 @@ static writer *writer_for(const char *path)
     static const struct {
         const char *ending;
         writer *write;
-    } formats[] = {{".json", write_json}, {".csv", write_csv}};
+    } formats[] = {{".html", write_html}, {".json", write_json}, {".csv", write_csv}};
     const char *ending = strrchr(path, '.');
     for (size_t i = 0; ending && i < sizeof formats / sizeof *formats; i++) {
         if (strcasecmp(ending, formats[i].ending) == 0)

@@ -89,7 +89,8 @@ json_t *report_table(json_t *report, const struct table_spec *spec)
     put_text(table, "name", spec->name);
     put_text(table, "title", spec->title);
     put_text(table, "note", spec->note);
-    json_object_update_new(table, json_pack("{s:[], s:[], s:[]}", "columns", "charts", "rows"));
+    json_object_update_new(
+        table, json_pack("{s:b, s:[], s:[], s:[]}", "summary", false, "columns", "charts", "rows"));
     for (const struct column *column = spec->columns; column->key; column++) {
         json_t *entry = append_object(table, "columns");
         put_text(entry, "key", column->key);
@@ -110,6 +111,11 @@ void report_chart(json_t *table, const struct chart *chart)
     put_text(entry, "series", chart->series);
     put_text(entry, "low", chart->low);
     put_text(entry, "high", chart->high);
+}
+
+void report_mark_summary(json_t *table)
+{
+    json_object_set_new(table, "summary", json_true());
 }
 
 json_t *report_row(json_t *table)

@@ -146,6 +146,12 @@ int server_start(struct bench_server *server, const struct scratch *scratch,
     return error;
 }
 
+void server_ask_to_stop(const struct bench_server *server)
+{
+    if (server->pid)
+        kill(server->pid, SIGTERM);
+}
+
 void server_stop(struct bench_server *server)
 {
     if (server->pid)

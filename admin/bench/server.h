@@ -38,6 +38,8 @@ int server_start(struct bench_server *server, const struct scratch *scratch,
 
 /* Also removes the image. Takes one that is all zeros, or stopped. */
 void server_stop(struct bench_server *server);
+/* Returns at once, so that many can wind down together before server_stop. */
+void server_ask_to_stop(const struct bench_server *server);
 
 /* User and system time of all its threads so far; NaN if it has ended. */
 double server_cpu_seconds(const struct bench_server *server);

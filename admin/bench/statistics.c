@@ -46,11 +46,23 @@ double geometric_mean(const double *values, size_t count)
     return count ? exp(sum / (double)count) : NAN;
 }
 
+double overhead_of(const double *speeds, const double *reference, size_t count)
+{
+    return summarize(reference, count).median / summarize(speeds, count).median - 1;
+}
+
 void histogram_add(struct histogram *histogram, double seconds)
 {
     double place = log2(fmax(seconds / HISTOGRAM_LEAST_SECONDS, 1)) * HISTOGRAM_STEPS;
     histogram->counts[(size_t)fmin(place, HISTOGRAM_BUCKETS - 1)]++;
     histogram->total++;
+}
+
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+        into->counts[i] += from->counts[i];
+    into->total += from->total;
 }
 
 double histogram_percentile(const struct histogram *histogram, double percent)

@@ -3,7 +3,7 @@
 #include "admin/bench/formats.h"
 #include "admin/bench/report.h"
 #include "admin/output.h"
-#include "common/child.h"
+#include "common/words.h"
 
 #include <string.h>
 
@@ -55,8 +55,12 @@ static void print_report(const json_t *report)
 {
     const json_t *item;
     print_paragraph(member_text(report, "title"));
-    for (size_t i = 0; (item = json_array_get(json_object_get(report, "tables"), i)); i++)
-        print_table(item);
+    for (int summaries = 0; summaries <= 1; summaries++) {
+        for (size_t i = 0; (item = json_array_get(json_object_get(report, "tables"), i)); i++) {
+            if (member_flag(item, "summary") == summaries)
+                print_table(item);
+        }
+    }
     for (size_t i = 0; (item = json_array_get(json_object_get(report, "conclusions"), i)); i++) {
         putchar('\n');
         print_paragraph(json_is_string(item) ? json_string_value(item) : "");

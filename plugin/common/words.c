@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void words_add(struct words *words, const char *format, ...)
 {
@@ -24,6 +25,16 @@ void words_add_all(struct words *words, const char *const *list)
 {
     for (; list && *list; list++)
         words_add(words, "%s", *list);
+}
+
+size_t words_place(struct words *words, const char *word)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        if (strcmp(words->list[i], word) == 0)
+            return i;
+    }
+    words_add(words, "%s", word);
+    return words->count - 1;
 }
 
 void words_free(struct words *words)

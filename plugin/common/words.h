@@ -13,6 +13,7 @@ struct words {
 
 void words_add(struct words *words, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void words_add_all(struct words *words, const char *const *list); /* takes NULL */
+size_t words_place(struct words *words, const char *word); /* its index; adds it unless there */
 void words_free(struct words *words);
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})

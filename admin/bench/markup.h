@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Text in HTML and SVG. Whatever comes from a report goes through these. */
+#ifndef REDOUBT_ADMIN_BENCH_MARKUP_H
+#define REDOUBT_ADMIN_BENCH_MARKUP_H
+
+#include <stdio.h>
+
+void markup_text(FILE *out, const char *text); /* also safe in a quoted attribute */
+
+/* `opening` is a tag without its brackets, such as: td class="number". It is not escaped. */
+void markup_element(FILE *out, const char *opening, const char *text);
+
+#endif
