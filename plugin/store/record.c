@@ -115,7 +115,6 @@ void record_encode(const struct record *record, uint8_t out[RECORD_BYTES])
     out[AT_NOTES] = record->notes.origin;
     out[AT_NOTES + 1] = record->notes.verdict;
     out[AT_NOTES + 2] = record->notes.validation;
-    out[AT_NOTES + 3] = record->notes.schedule;
     put_le64(out + AT_SERIAL, record->serial);
     put_le32(out + AT_PARENT, record->parent);
     ref_encode(&record->root, out + AT_ROOT);
@@ -153,7 +152,7 @@ bool record_decode(const uint8_t in[RECORD_BYTES], struct record *record)
     if (!record->kind)
         return all_zero(in, RECORD_BYTES);
     record->notes =
-        (struct version_notes){in[AT_NOTES], in[AT_NOTES + 1], in[AT_NOTES + 2], in[AT_NOTES + 3]};
+        (struct version_notes){in[AT_NOTES], in[AT_NOTES + 1], in[AT_NOTES + 2]};
     record->serial = get_le64(in + AT_SERIAL);
     record->parent = get_le32(in + AT_PARENT);
     ref_decode(in + AT_ROOT, &record->root);

@@ -14,7 +14,6 @@ enum field {
     AT_VERSION = 8,
     AT_STATE = 12,
     AT_REQUIRED_FEATURES = 16,
-    AT_OPTIONAL_FEATURES = 24,
     AT_ID = 32,
     AT_GENERATION = 48,
     AT_SIZE = 56,
@@ -71,7 +70,6 @@ static void encode_fields(const struct superblock *super, uint8_t *page)
     put_le32(page + AT_STATE, (super->replica ? STATE_REPLICA : 0) |
                                   (super->clean ? STATE_CLEAN : 0) |
                                   (super->resealing ? STATE_RESEALING : 0));
-    put_le64(page + AT_OPTIONAL_FEATURES, super->optional_features);
     memcpy(page + AT_ID, super->id, VOLUME_ID_BYTES);
     put_le64(page + AT_GENERATION, super->generation);
     put_le64(page + AT_SIZE, super->size);
@@ -108,7 +106,6 @@ static void decode_fields(const uint8_t *page, struct superblock *super)
     super->replica = state & STATE_REPLICA;
     super->clean = state & STATE_CLEAN;
     super->resealing = state & STATE_RESEALING;
-    super->optional_features = get_le64(page + AT_OPTIONAL_FEATURES);
     memcpy(super->id, page + AT_ID, VOLUME_ID_BYTES);
     super->generation = get_le64(page + AT_GENERATION);
     super->size = get_le64(page + AT_SIZE);

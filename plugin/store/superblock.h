@@ -18,7 +18,6 @@ struct journal_mark {
 
 struct superblock {
     uint8_t id[VOLUME_ID_BYTES];
-    uint64_t optional_features; /* unknown ones are carried along */
     bool replica;
     bool clean; /* nothing was journalled after it */
     bool resealing;

@@ -41,7 +41,6 @@ struct version_notes {
     uint8_t origin;
     uint8_t verdict;
     uint8_t validation;
-    uint8_t schedule;
 };
 
 struct version_info {
