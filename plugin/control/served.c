@@ -111,6 +111,7 @@ static int open_volume(struct served *served, struct keyring *keyring, struct pr
         .keyring = keyring,
         .read_only = served->options.file.read_only,
         .discard_journal = served->options.discard_journal,
+        .combine_writes = !served->options.file.read_only,
         .cache_bytes = served->options.cache_bytes,
         .budget = served->options.budget,
         .context = served,

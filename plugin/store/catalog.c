@@ -14,16 +14,16 @@ static bool free_replaced(void *context, const struct ref *ref, struct place pla
     return true;
 }
 
-static int place_anywhere(void *context, const struct ref *old, struct place place, unsigned copy,
-                          uint64_t *page)
+static int place_node(void *context, const struct ref *old, struct place place, unsigned copy,
+                      uint64_t *page)
 {
-    (void)old, (void)place, (void)copy;
-    return space_take_page(context, page);
+    (void)old, (void)place;
+    return space_place_node(context, copy, page);
 }
 
 static struct tree_owner owner_of(struct catalog *catalog)
 {
-    return (struct tree_owner){catalog->space, free_replaced, NULL, place_anywhere, NULL};
+    return (struct tree_owner){catalog->space, free_replaced, NULL, place_node, NULL};
 }
 
 static int edit_leaf(struct catalog *catalog, struct tree *tree, uint64_t leaf, uint8_t **page)

@@ -13,6 +13,36 @@ struct head *head_find(struct volume *volume, uint64_t serial)
     return NULL;
 }
 
+int head_for_writing(struct volume *volume, struct version_id id, struct head **head)
+{
+    *head = head_find(volume, id.serial);
+    return *head ? volume_changeable(volume) : -ESTALE;
+}
+
+struct leaf_range {
+    struct version_id head;
+    uint64_t first, end;
+};
+
+static int look_up_leaves(struct volume *volume, void *argument, struct miss *miss)
+{
+    const struct leaf_range *range = argument;
+    const struct head *head = head_find(volume, range->head.serial);
+    int error = 0;
+    for (uint64_t leaf = range->first; head && miss && !error && leaf < range->end; leaf++) {
+        const uint8_t *page;
+        error = tree_leaf(&volume->cache, &head->map, leaf, miss, &page);
+    }
+    return error;
+}
+
+/* What fails here fails again where it matters. */
+void head_fetch_leaves(struct volume *volume, struct version_id id, uint64_t block, uint64_t count)
+{
+    struct leaf_range range = {id, block / LEAF_BLOCKS, divide_up(block + count, LEAF_BLOCKS)};
+    (void)volume_look_up(volume, look_up_leaves, &range);
+}
+
 void head_add(struct volume *volume, uint32_t slot, const struct record *record)
 {
     volume->heads[volume->head_count++] = (struct head){
@@ -116,17 +146,17 @@ static bool salvage_if_covered(void *context, const struct ref *ref, struct plac
     return place.level == 0 && covers_leaf(context, place.first_leaf);
 }
 
-static int place_anywhere(void *context, const struct ref *old, struct place place, unsigned copy,
-                          uint64_t *page)
+static int place_node(void *context, const struct ref *old, struct place place, unsigned copy,
+                      uint64_t *page)
 {
     const struct edit *edit = context;
-    (void)old, (void)place, (void)copy;
-    return space_take_page(&edit->volume->space, page);
+    (void)old, (void)place;
+    return space_place_node(&edit->volume->space, copy, page);
 }
 
 static struct tree_owner owner_of(struct edit *edit)
 {
-    return (struct tree_owner){edit, free_if_own, salvage_if_covered, place_anywhere, NULL};
+    return (struct tree_owner){edit, free_if_own, salvage_if_covered, place_node, NULL};
 }
 
 static int edit_leaf(struct edit *edit, uint64_t leaf, uint8_t **page)

@@ -13,6 +13,10 @@ struct view {
 
 int heads_load(struct volume *volume);
 struct head *head_find(struct volume *volume, uint64_t serial);
+/* Fails if the head is gone, or the volume cannot be changed. */
+int head_for_writing(struct volume *volume, struct version_id id, struct head **head);
+/* Brings the leaves of a range into the cache, reading them without the lock. May wait. */
+void head_fetch_leaves(struct volume *volume, struct version_id id, uint64_t block, uint64_t count);
 void head_add(struct volume *volume, uint32_t slot, const struct record *record);
 /* Its map must be sealed. Other heads may move. */
 void head_remove(struct volume *volume, struct head *head);

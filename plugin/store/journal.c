@@ -4,6 +4,7 @@
 #include "store/batch.h"
 #include "store/blocks.h"
 #include "store/checkpoint.h"
+#include "store/primer.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -180,12 +181,25 @@ static void write_batch(struct volume *volume)
     checkpoint_request_if_due(volume);
 }
 
+/* Keeps other flushes from the ring meanwhile. May wait. */
+static void prepare_for_batch(struct volume *volume)
+{
+    struct journal *journal = &volume->journal;
+    journal->writing = true;
+    primer_step(volume);
+    journal->writing = false;
+    pthread_cond_broadcast(&journal->written);
+}
+
 int volume_flush(struct volume *volume)
 {
     struct journal *journal = &volume->journal;
     volume_lock(volume);
     const uint64_t changes = journal->changes;
     volume->flushes++;
+    if (journal->durable_changes < changes && !journal->writing && can_write_batch(volume) &&
+        !volume->failure)
+        prepare_for_batch(volume);
     while (journal->durable_changes < changes && !volume->failure) {
         if (journal->writing)
             pthread_cond_wait(&journal->written, &volume->mutex);

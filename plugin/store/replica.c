@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A volume as a replica: receiving snapshots, and changing between replica and primary. */
 #include "store/change.h"
+#include "store/discard.h"
 #include "store/write.h"
 
 #include <errno.h>

@@ -39,13 +39,20 @@ static void search_again_from(struct space *space, uint64_t page)
 {
     for (size_t grade = 0; grade < RUN_GRADES; grade++)
         space->searched[grade] = min_u64(space->searched[grade], page);
+    space->searched_apart = min_u64(space->searched_apart, page);
+}
+
+void space_rewind(struct space *space)
+{
+    space->run.pages = 0;
 }
 
 void space_forget_searches(struct space *space)
 {
     search_again_from(space, 0);
-    space->run.pages = 0;
+    space_rewind(space);
     space->first_missing_group = 0;
+    space->fresh_from = 0;
 }
 
 static bool may_lack_group(const struct link *link, unsigned level, uint64_t unused)
@@ -93,18 +100,26 @@ static bool may_hold_run(const struct link *link, unsigned level, uint64_t pages
     return link->ref.summary[BITMAP_LONGEST_RUN] >= pages;
 }
 
-static bool find_run_in_group(struct space *space, const struct tree_search *search, uint64_t from)
+/* What to look for: the first run from a page on that is long enough, cut off at `most`. */
+struct wanted_run {
+    uint64_t from, least, most;
+};
+
+static bool find_in_group(const struct space *space, const struct tree_search *search,
+                          struct wanted_run wanted, struct extent *found)
 {
     const struct geometry *geometry = &space->bitmap.geometry;
     const struct fence *fence = fence_find(&space->fences, search->leaf);
     const uint64_t start = group_start(geometry, search->leaf);
-    unsigned first = (unsigned)max_u64(group_header_pages(search->leaf), excess(from, start));
+    unsigned first =
+        (unsigned)max_u64(group_header_pages(search->leaf), excess(wanted.from, start));
     while (first < geometry->group_pages) {
+        const unsigned limit = (unsigned)min_u64(geometry->group_pages, first + wanted.most);
         unsigned end = first;
-        while (end < geometry->group_pages && !search->page[end] && !fence_blocks(fence, end))
+        while (end < limit && !search->page[end] && !fence_blocks(fence, end))
             end++;
-        if (end - first >= search->argument) {
-            space->run = (struct extent){start + first, end - first};
+        if (end - first >= wanted.least) {
+            *found = (struct extent){start + first, end - first};
             return true;
         }
         first = end + 1;
@@ -112,24 +127,35 @@ static bool find_run_in_group(struct space *space, const struct tree_search *sea
     return false;
 }
 
+/* On failure, `found->page` is where the search ended. */
+static bool find_free(struct space *space, struct wanted_run wanted, struct extent *found)
+{
+    const struct geometry *geometry = &space->bitmap.geometry;
+    struct tree_search search = {.wanted = may_hold_run,
+                                 .argument = wanted.least,
+                                 .leaf = group_of(geometry, wanted.from),
+                                 .end = space->bitmap.groups_reached};
+    for (; bitmap_seek(&space->bitmap, &search) > 0; search.leaf++)
+        if (find_in_group(space, &search, wanted, found))
+            return true;
+    *found = (struct extent){group_start(geometry, search.end), 0};
+    return false;
+}
+
+static uint64_t long_run_pages(const struct space *space)
+{
+    return space->bitmap.geometry.group_pages / 16;
+}
+
 /* The lowest run is taken first: it is the likeliest to be in the host's page cache still. */
 static bool find_run(struct space *space, enum run_grade grade)
 {
-    const struct geometry *geometry = &space->bitmap.geometry;
-    const uint64_t pages[RUN_GRADES] = {geometry->group_pages / 16,
-                                        max_u64(geometry->group_pages / 256, 2), 1};
-    struct tree_search search = {.wanted = may_hold_run,
-                                 .argument = pages[grade],
-                                 .leaf = group_of(geometry, space->searched[grade]),
-                                 .end = space->bitmap.groups_reached};
-    for (; bitmap_seek(&space->bitmap, &search) > 0; search.leaf++) {
-        if (find_run_in_group(space, &search, space->searched[grade])) {
-            space->searched[grade] = space->run.page;
-            return true;
-        }
-    }
-    space->searched[grade] = group_start(geometry, search.end);
-    return false;
+    const uint32_t group_pages = space->bitmap.geometry.group_pages;
+    const uint64_t least[RUN_GRADES] = {long_run_pages(space), max_u64(group_pages / 256, 2), 1};
+    const struct wanted_run wanted = {space->searched[grade], least[grade], group_pages};
+    const bool found = find_free(space, wanted, &space->run);
+    space->searched[grade] = space->run.page;
+    return found;
 }
 
 /* Long runs keep writes sequential, but the file does not grow for them while it is half empty. */
@@ -157,6 +183,7 @@ int space_reserve(struct space *space, uint32_t pages, struct extent *extent)
         return error;
     space->run.page += extent->pages;
     space->run.pages -= extent->pages;
+    space->fresh_from = max_u64(space->fresh_from, space->run.page);
     return 0;
 }
 
@@ -229,7 +256,7 @@ void space_free_node(struct space *space, const struct ref *ref)
             space_free(space, ref->page[copy] * PAGE_SECTORS, PAGE_SECTORS);
 }
 
-int space_take_page(struct space *space, uint64_t *page)
+static int take_next_page(struct space *space, uint64_t *page)
 {
     struct extent extent;
     int error = space_reserve(space, 1, &extent);
@@ -239,6 +266,31 @@ int space_take_page(struct space *space, uint64_t *page)
     error = space_mark(space, extent.page * PAGE_SECTORS, PAGE_SECTORS);
     space_unreserve(space, extent, !error);
     return error;
+}
+
+/* The lowest free page outside the run and not near its next page, or else the run's last. */
+static bool find_page_apart(struct space *space, uint64_t *page)
+{
+    const struct extent run = space->run;
+    const uint64_t distance = long_run_pages(space);
+    const uint64_t beyond = run.page + max_u64(run.pages, distance);
+    struct extent free;
+    bool found = find_free(space, (struct wanted_run){space->searched_apart, 1, 1}, &free);
+    if (found && free.page + distance > run.page && free.page < beyond)
+        found = find_free(space, (struct wanted_run){beyond, 1, 1}, &free);
+    *page = space->searched_apart = free.page;
+    if (found || run.pages <= distance)
+        return found;
+    *page = run.page + --space->run.pages;
+    return true;
+}
+
+/* Damage comes in stretches, and should not take both copies. A full volume has no choice. */
+int space_place_node(struct space *space, unsigned copy, uint64_t *page)
+{
+    if (copy > 0 && (space->run.pages > 0 || open_run(space)) && find_page_apart(space, page))
+        return space_mark(space, *page * PAGE_SECTORS, PAGE_SECTORS);
+    return take_next_page(space, page);
 }
 
 void space_release(struct space *space, uint64_t generation)

@@ -24,6 +24,8 @@ struct space {
 
     struct extent run;             /* being handed out */
     uint64_t searched[RUN_GRADES]; /* no run of that grade starts before this page */
+    uint64_t searched_apart;       /* the same for second copies, as far as is known */
+    uint64_t fresh_from;           /* no run has reached this page since the volume was opened */
     uint64_t first_missing_group;  /* every group before it has a leaf */
     bool host_is_full;
 
@@ -48,13 +50,16 @@ int space_reserve(struct space *space, uint32_t pages, struct extent *extent);
 /* Ends a reservation, after what was written there has been marked, or was not `used`. */
 void space_unreserve(struct space *space, struct extent extent, bool used);
 
+/* Gives up the present run, so that the next reservation starts at the lowest one again. */
+void space_rewind(struct space *space);
+
 int space_mark(struct space *space, uint64_t sector, uint64_t sectors);
 /* Cannot fail: what it is unable to free stays marked, for scrub to reclaim. */
 void space_free(struct space *space, uint64_t sector, uint64_t sectors);
 void space_free_node(struct space *space, const struct ref *ref);
 
-/* Reserves and marks one page. */
-int space_take_page(struct space *space, uint64_t *page);
+/* Finds and marks a page for one copy of a node. Second copies go far from the first. */
+int space_place_node(struct space *space, unsigned copy, uint64_t *page);
 
 /* Lets what was freed in a generation be used again. */
 void space_release(struct space *space, uint64_t generation);

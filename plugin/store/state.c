@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/state.h"
 
+#include "io/combiner.h"
 #include "store/head.h"
 #include "store/journal.h"
 
@@ -128,7 +129,8 @@ static void init_locks(struct volume *volume)
     pthread_cond_init(&volume->progress, NULL);
     pthread_cond_init(&volume->unclaimed, NULL);
     pthread_cond_init(&volume->journal.written, NULL);
-    pthread_mutex_init(&volume->mutex, NULL);
+    /* It is held for well under a microsecond as a rule, far less than it takes to fall asleep. */
+    volume->mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 }
 
 static int load(struct volume *volume)
@@ -160,7 +162,7 @@ int volume_new(struct io *io, const struct volume_options *options, const struct
     init_locks(volume);
     workspaces_init(&volume->workspaces, options->keyring);
     TAILQ_INIT(&volume->claims);
-    volume->io = io;
+    volume->io = options->combine_writes ? io_combiner_new(io) : io;
     volume->options = *options;
     if (!options->cache_bytes)
         volume->options.cache_bytes = VOLUME_CACHE_DEFAULT;
@@ -172,7 +174,7 @@ int volume_new(struct io *io, const struct volume_options *options, const struct
     volume->puncher.swept_at_ms = volume->checkpoint.frozen_at_ms = volume_clock(volume, NULL);
     volume->puncher.swept_generation = super->generation;
 
-    const int error = load(volume);
+    const int error = volume->io ? load(volume) : -ENOMEM;
     if (error)
         volume_free(volume);
     else
@@ -190,6 +192,8 @@ void volume_free(struct volume *volume)
     budget_leave(volume);
     workspaces_destroy(&volume->workspaces);
     journal_destroy(&volume->journal);
+    if (volume->io && volume->options.combine_writes)
+        volume->io->ops->close(volume->io);
     pthread_cond_destroy(&volume->journal.written);
     pthread_cond_destroy(&volume->work);
     pthread_cond_destroy(&volume->progress);

@@ -82,6 +82,11 @@ struct puncher {
     bool more;
 };
 
+struct primer {
+    uint64_t small_batches; /* in a row */
+    uint64_t journal_until;
+};
+
 struct volume {
     struct checkpoint checkpoint;
     pthread_mutex_t mutex;
@@ -104,6 +109,7 @@ struct volume {
     struct journal journal;
     struct workspaces workspaces;
     struct puncher puncher;
+    struct primer primer;
     struct head heads[HEADS_MAX];
     unsigned head_count;
 

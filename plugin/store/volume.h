@@ -88,6 +88,8 @@ struct volume_options {
     bool read_only;
     /* Open in spite of a damaged journal (-EUCLEAN), giving up what cannot be replayed. */
     bool discard_journal;
+    /* Small writes reach the backing store together, at the latest with the next sync. */
+    bool combine_writes;
     uint64_t cache_bytes;  /* 0 for the default */
     struct budget *budget; /* NULL to have all of that; else one that was made of as many bytes */
 

@@ -5,7 +5,6 @@
  */
 #include "store/write.h"
 
-#include "store/admission.h"
 #include "store/blocks.h"
 #include "store/checkpoint.h"
 #include "store/head.h"
@@ -15,48 +14,10 @@
 #include <inttypes.h>
 
 #define SALT_BLOCKS 65536U /* 256 MiB under one subkey */
-#define DISCARD_BLOCKS ((uint64_t)NODE_CHILDREN * LEAF_BLOCKS)
-
-static bool is_blocked(const struct volume *volume, const struct claim *claim)
-{
-    for (const struct claim *other = TAILQ_FIRST(&volume->claims); other && other != claim;
-         other = TAILQ_NEXT(other, link))
-        if (other->head.serial == claim->head.serial &&
-            other->block < claim->block + claim->count &&
-            claim->block < other->block + other->count)
-            return true;
-    return false;
-}
-
-void claim_begin(struct volume *volume, struct claim *claim)
-{
-    claim->cipher = volume->super.cipher;
-    claim->compress = volume->super.compression == COMPRESSION_LZ4;
-    TAILQ_INSERT_TAIL(&volume->claims, claim, link);
-    while (is_blocked(volume, claim))
-        pthread_cond_wait(&volume->unclaimed, &volume->mutex);
-}
-
-bool claim_try(struct volume *volume, struct claim *claim)
-{
-    if (is_blocked(volume, claim))
-        return false;
-    claim_begin(volume, claim);
-    return true;
-}
-
-void claim_end(struct volume *volume, struct claim *claim)
-{
-    /* Resealing must come back for blocks that were on their way when the cipher changed. */
-    if (claim->cipher != volume->super.cipher)
-        volume->reseal_cursor = min_u64(volume->reseal_cursor, claim->block);
-    TAILQ_REMOVE(&volume->claims, claim, link);
-    pthread_cond_broadcast(&volume->unclaimed);
-}
 
 /* A new head takes no writes until its record is durable: the journal could not name it. */
-static int admit(struct volume *volume, struct version_id head, enum urgency urgency,
-                 uint64_t pages, unsigned flags)
+int write_admit(struct volume *volume, struct version_id head, enum urgency urgency, uint64_t pages,
+                unsigned flags)
 {
     const struct catalog_entry *entry = catalog_entry(&volume->catalog, head);
     if (!entry || !kind_is_head(entry->kind))
@@ -176,33 +137,12 @@ static int write_runs(struct volume *volume, const struct chunk *chunk, uint64_t
     return !error || error == -ENOSPC || error == -EDQUOT ? error : -EIO;
 }
 
-/* Brings the leaves of a range into the cache. What fails here fails again where it matters. */
-static int look_up_leaves(struct volume *volume, void *argument, struct miss *miss)
-{
-    const struct claim *range = argument;
-    const struct head *head = head_find(volume, range->head.serial);
-    const uint64_t end = divide_up(range->block + range->count, LEAF_BLOCKS);
-    int error = 0;
-    for (uint64_t leaf = range->block / LEAF_BLOCKS; head && miss && !error && leaf < end; leaf++) {
-        const uint8_t *page;
-        error = tree_leaf(&volume->cache, &head->map, leaf, miss, &page);
-    }
-    return error;
-}
-
-static int writable_head(struct volume *volume, struct version_id id, struct head **head)
-{
-    *head = head_find(volume, id.serial);
-    return *head ? volume_changeable(volume) : -ESTALE;
-}
-
 static int install(struct volume *volume, const struct chunk *chunk)
 {
     const struct pointer *pointers = chunk->workspace->pointers;
-    struct claim range = {.head = chunk->version, .block = chunk->block, .count = chunk->count};
     struct head *head;
-    (void)volume_look_up(volume, look_up_leaves, &range);
-    int error = writable_head(volume, chunk->version, &head);
+    head_fetch_leaves(volume, chunk->version, chunk->block, chunk->count);
+    int error = head_for_writing(volume, chunk->version, &head);
     if (!error)
         error = head_install(volume, head, chunk->block, chunk->count, pointers);
     if (error)
@@ -229,8 +169,8 @@ int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags
     workspace->extent_count = 0;
 
     volume_lock(volume);
-    int error = admit(volume, chunk->version, blocks ? URGENCY_WRITE : URGENCY_TRIM,
-                      blocks + map_pages, flags);
+    int error = write_admit(volume, chunk->version, blocks ? URGENCY_WRITE : URGENCY_TRIM,
+                            blocks + map_pages, flags);
     if (!error)
         error = take_salt(volume, blocks, &salt);
     if (!error)
@@ -287,8 +227,8 @@ static int write_piece(struct volume *volume, struct chunk *chunk, const uint8_t
     return error;
 }
 
-static int write_range(struct volume *volume, struct version_id head, const uint8_t *data,
-                       uint64_t length, uint64_t offset)
+int write_range(struct volume *volume, struct version_id head, const uint8_t *data, uint64_t length,
+                uint64_t offset)
 {
     struct chunk chunk = {.version = head};
     if (length == 0)
@@ -312,73 +252,4 @@ int volume_write(struct volume *volume, struct version_id head, const void *buff
         error = write_range(volume, head, buffer, length, offset);
     volume->bytes_written += error ? 0 : length;
     return error;
-}
-
-/* Moves the start of a range up to its first leaf, or to its end if it has none. */
-static int look_up_first_leaf(struct volume *volume, void *argument, struct miss *miss)
-{
-    struct claim *range = argument;
-    const uint64_t end = range->block + range->count;
-    struct tree_search search = {.wanted = link_holds_anything,
-                                 .leaf = range->block / LEAF_BLOCKS,
-                                 .end = divide_up(end, LEAF_BLOCKS)};
-    struct head *head;
-    int result = writable_head(volume, range->head, &head);
-    if (!result)
-        result = tree_seek(&volume->cache, &head->map, &search, miss);
-    range->block = min_u64(max_u64(range->block, search.leaf * LEAF_BLOCKS), end);
-    range->count = end - range->block;
-    return result > 0 || result == -EBADMSG ? 0 : result;
-}
-
-static int discard_claimed(struct volume *volume, struct claim *claim)
-{
-    struct head *head;
-    uint64_t done = 0;
-    (void)volume_look_up(volume, look_up_leaves, claim);
-    int error =
-        admit(volume, claim->head, URGENCY_TRIM, map_change_pages(claim->block, claim->count), 0);
-    if (!error)
-        error = writable_head(volume, claim->head, &head);
-    if (!error)
-        error = head_punch(volume, head, claim->block, claim->count, &done);
-    if (done > 0)
-        journal_append(volume, claim->head, claim->block, done, NULL);
-    checkpoint_request_if_due(volume);
-    return report_damaged_map(volume, error, claim->block + done);
-}
-
-int blocks_discard(struct volume *volume, struct version_id head, uint64_t block, uint64_t count)
-{
-    const uint64_t end = block + count;
-    int error = 0;
-    while (!error && block < end) {
-        struct claim claim = {.head = head, .block = block, .count = end - block};
-        volume_lock(volume);
-        error = volume_look_up(volume, look_up_first_leaf, &claim);
-        claim.count = min_u64(claim.count, DISCARD_BLOCKS - claim.block % DISCARD_BLOCKS);
-        if (!error && claim.count > 0) {
-            claim_begin(volume, &claim);
-            error = discard_claimed(volume, &claim);
-            claim_end(volume, &claim);
-        }
-        volume_unlock(volume);
-        block = claim.block + claim.count;
-    }
-    return error;
-}
-
-int volume_zero(struct volume *volume, struct version_id head, uint64_t length, uint64_t offset)
-{
-    int error = request_check(volume, head, length, offset, true);
-    if (error)
-        return error;
-    const uint64_t before = min_u64(length, -offset % BLOCK_BYTES);
-    const uint64_t after = (length - before) % BLOCK_BYTES;
-    /* Whole blocks go first: on a full volume they may free the room that the ends need. */
-    error = blocks_discard(volume, head, (offset + before) / BLOCK_BYTES,
-                           (length - before) / BLOCK_BYTES);
-    if (!error)
-        error = write_range(volume, head, NULL, before, offset);
-    return error ? error : write_range(volume, head, NULL, after, offset + length - after);
 }

@@ -3,27 +3,26 @@
 #ifndef REDOUBT_STORE_WRITE_H
 #define REDOUBT_STORE_WRITE_H
 
+#include "store/admission.h"
+#include "store/claim.h"
 #include "store/read.h"
-
-/*
- * With the lock held. Claims are granted in the order in which they were made; claim_begin may wait
- * for that, and claim_try gives up instead.
- */
-void claim_begin(struct volume *volume, struct claim *claim);
-bool claim_try(struct volume *volume, struct claim *claim);
-void claim_end(struct volume *volume, struct claim *claim);
 
 enum store_flags {
     STORE_SEALED = 1,  /* the sources are ciphertext, and the seals are complete */
     STORE_NO_WAIT = 2, /* fail with -EWOULDBLOCK rather than wait for a checkpoint */
 };
 
+/* With the lock held: makes sure of room for a change to a head. May wait. */
+int write_admit(struct volume *volume, struct version_id head, enum urgency urgency, uint64_t pages,
+                unsigned flags);
+
 /* Stores the sources of a claimed chunk's workspace, and points the head to them. */
 int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags);
 int chunk_write(struct volume *volume, const struct chunk *chunk, const struct claim *claim,
                 const uint8_t *plain, unsigned flags);
 
-/* Makes holes of any range of blocks, in time that follows what is mapped there. */
-int blocks_discard(struct volume *volume, struct version_id head, uint64_t block, uint64_t count);
+/* Writes a range that has been checked. `data` NULL means zeros, within a single block. */
+int write_range(struct volume *volume, struct version_id head, const uint8_t *data, uint64_t length,
+                uint64_t offset);
 
 #endif

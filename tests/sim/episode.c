@@ -109,6 +109,7 @@ static void found_site(struct sim *sim, uint64_t size, bool cramped)
     *site = (struct site){.sim = sim, .name = spec.replica ? "B" : "A", .cramped = cramped};
     format(site, &spec);
     site->rig.verbose = sim->verbose;
+    site->rig.options.combine_writes = dice_one_in(dice, 3);
     site->rig.options.cache_bytes = DICE_PICK(dice, cache_sizes);
     site_trace(site, "size %" PRIu64 ", capacity %" PRIu64 ", journal %u, cache %" PRIu64 "%s",
                size, spec.capacity, spec.journal_pages, site->rig.options.cache_bytes,

@@ -57,5 +57,7 @@ static void fill_pause(void *context)
 
 void site_enable_overlap(struct site *site)
 {
-    disk_observe(site->rig.disk, (struct disk_observer){site, fill_pause});
+    /* A combiner calls the disk with its lock held, so nothing can go on inside that call. */
+    if (!site->rig.options.combine_writes)
+        disk_observe(site->rig.disk, (struct disk_observer){site, fill_pause});
 }

@@ -249,6 +249,7 @@ static void give_way(void *context)
 
 static void start_volume(struct stage *stage)
 {
+    stage->rig.options.combine_writes = !stage->rig.options.combine_writes;
     tap_require(rig_open(&stage->rig) == 0 && volume_start(stage->rig.volume) == 0);
     stage->head = rig_find(&stage->rig, VERSION_HEAD, NULL);
 }
