@@ -71,3 +71,4 @@ include build-aux/am/bench.am
 include build-aux/am/bench-files.am
 include build-aux/am/package.am
 include build-aux/am/limits.am
+include build-aux/am/compat.am

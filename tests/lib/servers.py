@@ -60,10 +60,11 @@ class Server:
     def uri(self, export=""):
         return f"nbd+unix:///{urllib.parse.quote(export)}?socket={self.socket}"
 
-    def connect(self, export=""):
+    def connect(self, export="", full_info=False):
         """A libnbd handle that can ask for extents and leaves all checks to the server."""
         handle = nbd.NBD()
         handle.set_strict_mode(0)
+        handle.set_full_info(full_info)
         handle.add_meta_context(nbd.CONTEXT_BASE_ALLOCATION)
         handle.connect_uri(self.uri(export))
         return handle
