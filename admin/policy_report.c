@@ -75,9 +75,10 @@ static void explain(const struct policy *policy)
     explain_job("Scrub", policy->scrub_every_ms);
     explain_job("Replication", policy_replicates(policy) ? policy->replicate_every_ms : 0);
     if (policy_replicates(policy))
-        printf("Replica: %s, which gets %s snapshots.\n",
+        printf("Replica: %s, which gets %s snapshots%s.\n",
                policy->replicate_via[0] ? policy->replicate_via : policy->replicate_to,
-               policy->replicate_only);
+               policy->replicate_only,
+               strcmp(policy->replicate_only, "locked") == 0 ? " and the newest" : "");
     printf("Event history: %s\n",
            policy->events_file[0] ? policy->events_file : "VOL.events.jsonl");
     printf("Hook: %s\n", policy->hook[0] ? policy->hook : "none, so an alarm calls nobody");

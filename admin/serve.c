@@ -185,6 +185,8 @@ static void announce(const struct invocation *invocation, const struct serve_pla
         advise_on_replica(plan);
     else
         advise(invocation, plan, first_primary);
+    if (plan->psk_file)
+        puts("On another machine, tls-psk-file is the path of its own copy of that key.");
     (void)fflush(stdout);
     serve_network_ready(plan);
 }
@@ -268,6 +270,7 @@ static int run_serve(struct invocation *invocation)
     free((char *)plan.path);
     free(plan.unix_socket);
     free(plan.network_uri);
+    free(plan.psk_file);
     return status;
 }
 

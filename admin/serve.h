@@ -19,6 +19,8 @@ struct serve_plan {
      */
     char *unix_socket;
     char *network_uri; /* up to the export name: nbd://HOST:PORT */
+    char *psk_file;    /* absolute; NULL unless clients need a copy of it */
+    bool certificates; /* clients need one */
 
     void *policy; /* belongs to the serve_policy functions */
 };

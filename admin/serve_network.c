@@ -3,6 +3,7 @@
 #include "admin/notify.h"
 #include "admin/serve.h"
 #include "common/address.h"
+#include "control/location.h"
 #include "crypto/hash.h"
 
 #include <errno.h>
@@ -87,6 +88,7 @@ static int plan_psk(struct invocation *invocation, struct serve_plan *plan, char
         return fail("cannot create %s: %s", path, error_text(error));
     words_add(&plan->server_arguments, "--tls=require");
     words_add(&plan->server_arguments, "--tls-psk=%s", path);
+    plan->psk_file = absolute_path(path);
     return read_psk_user(path, user);
 }
 
@@ -107,6 +109,7 @@ static int plan_certificates(const char *directory, struct serve_plan *plan)
     words_add(&plan->server_arguments, "--tls=require");
     words_add(&plan->server_arguments, "--tls-certificates=%s", directory);
     words_add(&plan->server_arguments, "--tls-verify-peer");
+    plan->certificates = true;
     return EXIT_DONE;
 }
 

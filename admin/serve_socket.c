@@ -40,6 +40,11 @@ char *serve_uri(const struct serve_plan *plan, const char *export_name)
     if (!plan->network_uri) {
         (void)fputs("?socket=", out);
         put_encoded(out, plan->unix_socket);
+    } else if (plan->psk_file) {
+        (void)fputs("?tls-psk-file=", out);
+        put_encoded(out, plan->psk_file);
+    } else if (plan->certificates) {
+        (void)fputs("?tls-certificates=CLIENT-DIR", out);
     }
     if (fclose(out) != 0)
         abort();

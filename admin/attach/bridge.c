@@ -61,7 +61,8 @@ static struct path with_absolute_paths(const char *uri)
     const char *query = strchr(uri, '?');
     bool relative = false;
     for (const char *c = uri; *c; c++) {
-        (void)fputc(*c, out);
+        /* People type names as they are, and no valid URI holds these. */
+        (void)fprintf(out, *c == ' ' || *c & 0x80 ? "%%%02X" : "%c", (unsigned char)*c);
         if (query && (c == query || (c > query && *c == '&'))) {
             relative = names_relative_path(c + 1);
         } else if (relative && *c == '=') {
@@ -110,11 +111,15 @@ static int note_offer(void *context, const char *name, const char *description)
 }
 
 /* What to try next, to follow the cause. It may be empty. */
-static struct problem advice_on(const char *uri, int error)
+static struct problem advice_on(const char *uri, int error, const char *cause)
 {
     struct problem advice = {""};
     struct offers offers = {0};
-    if (error == -ENOENT || error == -ECONNREFUSED)
+    if (strstr(cause, "gnutls") || strstr(cause, "PSK") || strstr(cause, "getlogin"))
+        problem_set(&advice, 0,
+                    ". For a pre-shared key, write nbds://redoubt@HOST/NAME?tls-psk-file=FILE, "
+                    "where FILE is an exact copy of the server's");
+    else if (strstr(cause, "connect:") && (error == -ENOENT || error == -ECONNREFUSED))
         problem_set(&advice, 0, ". Is `redoubt serve` running? It prints the URI to use");
     if (error != -EACCES || export_list(uri, (nbd_list_callback){note_offer, &offers, NULL}, NULL))
         return advice;
@@ -137,7 +142,7 @@ static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct p
     if (error)
         return problem_set(problem, error, "cannot connect to %s: %s%s",
                            plan->export_name ? plan->export_name : plan->uri, cause.text,
-                           plan->export_name ? "" : advice_on(plan->uri, error).text);
+                           plan->export_name ? "" : advice_on(plan->uri, error, cause.text).text);
     *bridge = (struct bridge){.identity = export_identity_of(nbd),
                               .size = (uint64_t)nbd_get_size(nbd),
                               .read_only = nbd_is_read_only(nbd) != 0};

@@ -143,6 +143,9 @@ const char *endpoint_parse(const char *text, unsigned default_port, struct endpo
     if (length == 0 || length >= sizeof host || (*rest && (*rest != ':' || strchr(rest + 1, ':'))))
         return "write HOST:PORT, with an IPv6 address in brackets and 0.0.0.0 for every address";
     memcpy(host, start, length);
+    /* The resolver would take 10809 for the address 0.0.42.57. */
+    if (strspn(host, "0123456789") == length)
+        return "a port needs an address before it: write HOST:PORT, with 0.0.0.0 for every address";
 
     endpoint->port = default_port;
     if (*rest && !parse_between(rest + 1, 1, UINT16_MAX, &endpoint->port))

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Starting and stopping a server, its key, and a directory of volumes."""
 
+import json
 import os
 import pty
 import re
@@ -19,7 +20,9 @@ DATA, MORE = os.urandom(MIB), os.urandom(MIB)
 
 
 def is_stopped(path):
-    return not report("status", path)["served"]
+    """A server that is stopping may drop the question, which is no answer yet."""
+    status = redoubt("status", path, "--json", check=False)
+    return status.returncode == 0 and not json.loads(status.stdout)["served"]
 
 
 def test_stopping():

@@ -38,6 +38,17 @@ start_server r copy.rdbt
 ok "serving a replica shows a URI that can work" wait_for grep 'attach .*/copy@SNAPSHOT' r.log
 fails "attach a replica itself" 1 'only snapshots.*promote' redoubt attach "$(uri r copy)" office
 
+fails "a port alone" 2 'needs an address' redoubt serve tiny.rdbt --listen 10809
+make_volume far.rdbt 64M
+spawn far redoubt serve far.rdbt --listen "127.0.0.1:$(free_port)" --tls-psk far.psk --generate-psk
+await far grep 'redoubt attach' far.log
+printed=$(grep -oP "redoubt attach '\K[^']+" far.log)
+fails "a URI without its key" 1 'tls-psk-file=FILE' redoubt attach "${printed%\?*}" far
+sed 's/$/\r/' far.psk >windows.psk
+fails "a key that went through Windows" 1 'no filesystem' \
+    redoubt attach "${printed/far.psk/windows.psk}" far
+ok "the URI that serve prints for TLS works" attach "$printed" far --mkfs ext4
+
 for number in {1..34}; do
     must redoubt snapshot create office.rdbt "later-$number"
 done
@@ -48,6 +59,8 @@ is "recover judges the latest snapshots" "$(unjudged)" 2
 is "and with --all the rest" "$(unjudged --all)" 0
 
 must attach "$(uri s)" office --mkfs ext4
+must redoubt snapshot create office.rdbt 'fin de journée'
+ok "spaces and accents in a URI" attach "$(uri s 'office@fin de journée')" look
 samba_globals "$SCRATCH/samba" "$(free_port)" >stopped.conf
 fails "Samba is stopped, and nobody may write" 0 'only root can write.*smbd does not answer' \
     redoubt share office --smb-conf stopped.conf --versions 0
