@@ -66,6 +66,7 @@ include build-aux/am/replica.am
 include build-aux/am/attach.am
 include build-aux/am/snapshotter.am
 include build-aux/am/nbd.am
+include build-aux/am/ceph.am
 include build-aux/am/manual.am
 include build-aux/am/bench.am
 include build-aux/am/bench-files.am

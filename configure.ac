@@ -32,6 +32,17 @@ REDOUBT_LIBRARY([UTF8PROC], [libutf8proc], [libutf8proc-dev])
 REDOUBT_LIBRARY([FUSE], [fuse3], [libfuse3-dev])
 AC_SEARCH_LIBS([log2], [m], [], [AC_MSG_ERROR([the C maths library is missing])])
 
+# Only librbd's headers are needed here: the library is loaded when a volume in Ceph is opened.
+AC_ARG_WITH([rbd], [AS_HELP_STRING([--without-rbd], [leave out volumes in Ceph (default: if found)])])
+AS_IF([test "$with_rbd" != no],
+    [AC_CHECK_DECL([rados_blocklist_add], [with_rbd=yes],
+        [AS_IF([test "$with_rbd" = yes],
+            [AC_MSG_ERROR([librbd 16 or later is missing: on Debian, install librbd-dev])])],
+        [[#include <rbd/librbd.h>]])])
+AM_CONDITIONAL([RBD], [test "$with_rbd" = yes])
+AM_CONDITIONAL([SANITIZED], [test "${with_sanitizer:-no}" != no])
+AC_SEARCH_LIBS([dlopen], [dl])
+
 # Debian's Python modules belong to the system's interpreter, whatever comes first in PATH.
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
 

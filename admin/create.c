@@ -3,6 +3,7 @@
 #include "admin/output.h"
 #include "admin/session.h"
 #include "common/units.h"
+#include "control/backing.h"
 #include "control/cipher_choice.h"
 #include "control/location.h"
 #include "crypto/cipher.h"
@@ -10,8 +11,6 @@
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define PLAUSIBLE_SIZE_MIN ((uint64_t)64 << 10)
 
@@ -72,11 +71,9 @@ static int make_key(const struct invocation *invocation, struct volume_spec *spe
     return error;
 }
 
-static int format(const char *path, const struct volume_spec *spec, const struct keyring *keyring,
-                  struct problem *problem)
+static int format(const char *path, bool existed, const struct volume_spec *spec,
+                  const struct keyring *keyring, struct problem *problem)
 {
-    struct stat before;
-    bool existed = lstat(path, &before) == 0;
     const struct io_file_options options = {.create = true};
     struct io *io;
     int error = open_backing(path, &options, &io, problem);
@@ -86,9 +83,10 @@ static int format(const char *path, const struct volume_spec *spec, const struct
     uint64_t size = 1;
     bool was_empty = !io->fixed_size && io->ops->size(io, &size) == 0 && size == 0;
     error = volume_create(io, spec, keyring, problem);
-    if (error && was_empty && (existed ? truncate(path, 0) : unlink(path)) != 0)
+    if (!error || !was_empty)
+        io->ops->close(io);
+    else if (backing_abandon(path, io, existed) != 0)
         notice("remove the unfinished volume %s yourself", path);
-    io->ops->close(io);
     return error;
 }
 
@@ -120,18 +118,21 @@ static int run_create(struct invocation *invocation)
     if (status)
         return status;
     /* The store checks too, but only after a passphrase has been typed twice. */
-    struct stat existing;
-    if (stat(path, &existing) == 0 && S_ISREG(existing.st_mode) && existing.st_size > 0)
+    struct problem problem;
+    bool empty;
+    int absence = backing_examine(path, &empty, &problem);
+    if (absence && absence != -ENOENT)
+        return fail("%s", problem.text);
+    if (!empty)
         return fail("%s already exists and holds data, which was left alone; choose another "
                     "name, or see with `redoubt status` whether it is the volume that you want",
                     path);
 
-    struct problem problem;
     struct keyring *keyring = NULL;
     int error = make_key(invocation, &spec, &keyring, &problem);
     if (!error) {
         catch_interrupts();
-        error = format(path, &spec, keyring, &problem);
+        error = format(path, !absence, &spec, keyring, &problem);
     }
     keyring_free(keyring);
     if (error == -ERANGE)
@@ -167,9 +168,9 @@ static const struct command create_command = {
     .operands = "VOL",
     .group = GROUP_VOLUMES,
     .summary = "Make a new, empty volume",
-    .details =
-        "VOL is a new file, by custom NAME.rdbt, or a blank block device. A file takes space "
-        "only as it is written. Existing data is never overwritten.",
+    .details = "VOL is a new file, by custom NAME.rdbt, a blank block device, or rbd:POOL/IMAGE "
+               "for a new image in Ceph. A file or an image takes space "
+               "only as it is written. Existing data is never overwritten.",
     .example = "redoubt create office.rdbt --size 100G --key-file office.key",
     .takes = TAKES_KEY | TAKES_JSON,
     .options = {create_options},

@@ -3,6 +3,7 @@
 #include "admin/replica.h"
 #include "admin/session.h"
 #include "common/hex.h"
+#include "control/backing.h"
 #include "remote/new_replica.h"
 #include "remote/wire.h"
 #include "walk/stream.h"
@@ -45,11 +46,16 @@ static int create_from_header(const char *path, uint64_t capacity, json_t *argum
 /* An empty replica would turn away every other volume's streams. */
 static void remove_if_empty(struct invocation *invocation)
 {
+    const char *path = invocation->operands[0], *image = backing_image(path);
     json_t *list = NULL;
-    if (control_call(session_control(invocation), "snapshot.list", NULL, &list, NULL) == 0 &&
-        json_array_size(json_object_get(list, "items")) == 0)
-        (void)unlink(invocation->operands[0]);
+    bool empty =
+        control_call(session_control(invocation), "snapshot.list", NULL, &list, NULL) == 0 &&
+        json_array_size(json_object_get(list, "items")) == 0;
     json_decref(list);
+    if (empty && !image)
+        (void)unlink(path);
+    else if (empty && session_end(invocation) == EXIT_DONE)
+        (void)io_rbd_remove(image);
 }
 
 static void print_receipt(const json_t *result)

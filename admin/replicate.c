@@ -5,6 +5,7 @@
 #include "admin/replica.h"
 #include "admin/session.h"
 #include "common/units.h"
+#include "control/backing.h"
 #include "control/describe.h"
 #include "control/location.h"
 #include "control/replica.h"
@@ -75,10 +76,13 @@ static void find_ends(struct invocation *invocation, struct ends *ends)
 static bool is_one_file(const struct ends *ends)
 {
     struct stat source, replica;
-    return !is_remote(&ends->source) && !is_remote(&ends->replica) && ends->source.address &&
-           ends->replica.address && stat(ends->source.address, &source) == 0 &&
-           stat(ends->replica.address, &replica) == 0 && source.st_dev == replica.st_dev &&
-           source.st_ino == replica.st_ino;
+    if (is_remote(&ends->source) || is_remote(&ends->replica) || !ends->source.address ||
+        !ends->replica.address)
+        return false;
+    if (backing_image(ends->source.address))
+        return strcmp(ends->source.address, ends->replica.address) == 0;
+    return stat(ends->source.address, &source) == 0 && stat(ends->replica.address, &replica) == 0 &&
+           source.st_dev == replica.st_dev && source.st_ino == replica.st_ino;
 }
 
 /* HOST:PATH or \\HOST\SHARE would become a file of that name here, and pass for a copy elsewhere.
@@ -86,7 +90,7 @@ static bool is_one_file(const struct ends *ends)
 static bool names_another_host(const struct peer_options *end)
 {
     const char *path = end->address;
-    if (!path || is_remote(end) || strncmp(path, "rbd:", 4) == 0 || access(path, F_OK) == 0)
+    if (!path || is_remote(end) || backing_image(path) || access(path, F_OK) == 0)
         return false;
     return path[0] == '\\' || path[strcspn(path, ":/")] == ':';
 }

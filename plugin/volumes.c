@@ -2,6 +2,7 @@
 #include "volumes.h"
 
 #include "common/units.h"
+#include "control/backing.h"
 #include "control/beacon.h"
 #include "control/location.h"
 #include "control/server.h"
@@ -11,7 +12,9 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The lock may be with a short command, or with a server that has been told to stop. */
 #define LOCK_PATIENCE_MS 10000
@@ -37,14 +40,23 @@ static void log_line(const char *message)
     nbdkit_error("%s", message);
 }
 
+/* Only a lone volume can be in Ceph, so there is nothing left to serve. */
+static void stop_for_successor(void)
+{
+    log_line("another process has taken the volume over, so this server stops; writes that were "
+             "not flushed may be lost");
+    kill(getpid(), SIGTERM);
+}
+
 /* `waited_ms` is shared by all volumes, so that a directory of busy ones fails as fast as one. */
 static int take_lock(const char *path, const struct served_options *options, uint64_t *waited_ms,
                      struct served **served, struct problem *problem)
 {
-    for (;; *waited_ms += 20, sleep_ms(20)) {
+    for (uint64_t start = monotonic_ms() - *waited_ms;; sleep_ms(20)) {
         int error = served_open(path, options, served, problem);
         if (error != -EWOULDBLOCK)
             return error;
+        *waited_ms = monotonic_ms() - start;
         if (*waited_ms >= RIVAL_PATIENCE_MS && beacon_is_lit(path))
             return problem_set(problem, error,
                                "it is already in use by another server; stop that one first, or "
@@ -111,6 +123,8 @@ static int add_member(struct volumes_settings *settings, const char *path, uint6
         error = open_locked(settings, member.served, problem);
     if (!error && !settings->options.file.read_only)
         error = control_server_new(member.served, &member.control, problem);
+    if (!error && (error = backing_suspend(path, served_io(member.served), problem)))
+        control_server_stop(member.control);
     if (error)
         served_close(member.served, NULL);
     else
@@ -132,6 +146,7 @@ int volumes_open(struct volumes_settings *settings)
     settings->options.server = true;
     settings->options.log = log_for_volume;
     settings->options.file.notice = log_line;
+    settings->options.file.taken_over = stop_for_successor;
     if (!alone && budget_new(settings->options.cache_bytes, paths.count, &budget) != 0) {
         log_line("out of memory");
         words_free(&paths);
@@ -157,7 +172,9 @@ int volumes_start(void)
         log_line("warning: keys cannot be locked in memory and may reach swap; raise `ulimit -l`");
     for (size_t i = 0; i < member_count; i++) {
         struct problem problem;
-        if (served_start(members[i].served, &problem) != 0 ||
+        struct served *served = members[i].served;
+        if (backing_resume(served_path(served), served_io(served), &problem) != 0 ||
+            served_start(served, &problem) != 0 ||
             (members[i].control && control_server_start(members[i].control, &problem) != 0)) {
             log_for_volume(served_name(members[i].served), problem.text);
             return -1;

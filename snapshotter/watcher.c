@@ -7,6 +7,7 @@
 
 #include "common/members.h"
 #include "common/units.h"
+#include "control/backing.h"
 #include "control/location.h"
 #include "snapshotter/announce.h"
 #include "snapshotter/jobs.h"
@@ -16,7 +17,6 @@
 #include "store/bytes.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -24,9 +24,9 @@
 #include <unistd.h>
 
 #define POLL_MS 500
+#define CEPH_POLL_MS 5000  /* looking for a server takes a new connection to the cluster */
 #define ROUND_MS_MAX 10000 /* other people's snapshots get a verdict even under a slow schedule */
 #define RETELL_MS (3600 * 1000)
-#define CLAIM_OFFSET 1 /* a byte of the volume, whose lock says that it has a snapshotter */
 
 /* A task that keeps failing is told of once an hour. */
 struct trouble {
@@ -225,6 +225,7 @@ static void *keep_watch(void *context)
                 events_log(watcher->events, "the snapshotter waits: %s", problem.text);
             watcher->waiting = true;
             watcher->configured = false;
+            pause_ms = backing_image(watcher->path) ? CEPH_POLL_MS : pause_ms;
         } else if (watcher->configured) {
             watcher->waiting = false;
         }
@@ -233,21 +234,6 @@ static void *keep_watch(void *context)
     }
     jobs_stop(&watcher->jobs);
     return NULL;
-}
-
-/* Two policies on one volume would prune each other's snapshots. */
-static int claim_volume(struct watcher *watcher, struct problem *problem)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_start = CLAIM_OFFSET, .l_len = 1};
-
-    watcher->claim = open(watcher->path, O_RDWR | O_CLOEXEC);
-    if (watcher->claim < 0)
-        return problem_set(problem, -errno, "cannot open %s: %s", watcher->path,
-                           error_text(-errno));
-    if (fcntl(watcher->claim, F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES))
-        return problem_set(problem, -EBUSY, "%s has a snapshotter already; stop that one first",
-                           watcher->path);
-    return 0;
 }
 
 static bool assemble(struct watcher *watcher, const char *program)
@@ -298,7 +284,9 @@ int watcher_start(const char *volume_path, const struct policy *policy, const ch
     sem_init(&watcher->stop, 0, 0);
     sem_init(&watcher->judge_work, 0, 0);
 
-    int error = claim_volume(watcher, problem);
+    /* Two policies on one volume would prune each other's snapshots. */
+    watcher->claim = backing_claim(watcher->path, problem);
+    int error = watcher->claim < 0 ? watcher->claim : 0;
 
     if (!error && !assemble(watcher, program))
         error = problem_set(problem, -ENOMEM, "out of memory or threads for %s", volume_path);

@@ -1,64 +1,82 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "control/beacon.h"
 
+#include "control/backing.h"
+#include "io/abstract.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stddef.h>
-#include <stdio.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define BEACON_BASE ((off_t)1 << 62)
 #define TOKEN_MASK (((uint64_t)1 << 61) - 1)
 
-struct beacon {
+struct sighting {
     uint64_t token;
     uid_t user;
 };
 
-static socklen_t make_address(uint64_t token, struct sockaddr_un *address)
+static struct abstract_name socket_name(uint64_t token)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
-                          "redoubt-control-%016" PRIx64, token);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    return abstract_name("redoubt-control-%016" PRIx64, token);
 }
 
-int beacon_listen(int volume_fd, struct problem *problem)
+int beacon_prepare(struct beacon *beacon, const char *path, struct io *io, struct problem *problem)
 {
-    uint64_t token;
-    if (getrandom(&token, sizeof token, 0) != sizeof token)
+    *beacon = (struct beacon){.volume_fd = -1};
+    if (backing_image(path)) {
+        beacon->token = io_rbd_token(io);
+        return 0;
+    }
+    if (getrandom(&beacon->token, sizeof beacon->token, 0) != sizeof beacon->token)
         return problem_set(problem, -EIO, "the kernel gives no random numbers");
-    token &= TOKEN_MASK;
-    struct sockaddr_un address;
-    socklen_t length = make_address(token, &address);
-    struct flock lock = {
-        .l_type = F_WRLCK, .l_start = BEACON_BASE + (off_t)token, .l_len = (off_t)geteuid() + 1};
+    beacon->token &= TOKEN_MASK;
+    beacon->volume_fd = open(path, O_RDWR | O_CLOEXEC);
+    if (beacon->volume_fd >= 0)
+        return 0;
+    int error = -errno;
+    return problem_set(problem, error, "cannot open %s: %s", path, error_text(error));
+}
 
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, length) == 0 &&
-        listen(fd, SOMAXCONN) == 0 && fcntl(volume_fd, F_OFD_SETLK, &lock) == 0)
+int beacon_listen(const struct beacon *beacon, struct problem *problem)
+{
+    const struct abstract_name name = socket_name(beacon->token);
+    int fd = abstract_bind(&name, SOCK_STREAM);
+    if (fd < 0)
+        return problem_set(problem, fd, "cannot make the control socket: %s", error_text(fd));
+    if (beacon->volume_fd < 0)
+        return fd;
+    struct flock lock = {.l_type = F_WRLCK,
+                         .l_start = BEACON_BASE + (off_t)beacon->token,
+                         .l_len = (off_t)geteuid() + 1};
+    if (fcntl(beacon->volume_fd, F_OFD_SETLK, &lock) == 0)
         return fd;
     int error = -errno;
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     return problem_set(problem, error,
                        "cannot publish the control socket: %s; the volume's filesystem must "
                        "support byte-range locks, and no other program may hold one on it",
                        error_text(error));
 }
 
-void beacon_withdraw(int volume_fd)
+void beacon_withdraw(const struct beacon *beacon)
 {
     struct flock lock = {.l_type = F_UNLCK, .l_start = BEACON_BASE};
-    fcntl(volume_fd, F_OFD_SETLK, &lock);
+    if (beacon->volume_fd >= 0)
+        fcntl(beacon->volume_fd, F_OFD_SETLK, &lock);
 }
 
-static bool read_beacon(const char *path, struct beacon *beacon)
+void beacon_close(struct beacon *beacon)
+{
+    if (beacon->volume_fd >= 0)
+        close(beacon->volume_fd);
+    beacon->volume_fd = -1;
+}
+
+static bool sight_on_file(const char *path, struct sighting *sighting)
 {
     /* Merely opening some other kinds of file has effects. */
     struct stat status;
@@ -72,43 +90,66 @@ static bool read_beacon(const char *path, struct beacon *beacon)
     bool lit = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK &&
                lock.l_start >= BEACON_BASE && lock.l_len > 0;
     close(fd);
-    *beacon = (struct beacon){(uint64_t)(lock.l_start - BEACON_BASE), (uid_t)(lock.l_len - 1)};
+    *sighting = (struct sighting){(uint64_t)(lock.l_start - BEACON_BASE), (uid_t)(lock.l_len - 1)};
     return lit;
+}
+
+/* Anyone can take the name of a server that has gone, and its beacon may outlast it. */
+static int approach(struct sighting sighting, struct problem *problem)
+{
+    const struct abstract_name name = socket_name(sighting.token);
+    uid_t user;
+    int fd = abstract_connect(&name, SOCK_STREAM, &user);
+    if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM)
+        return problem_set(problem, fd, "cannot make a socket: %s", error_text(fd));
+    if (fd >= 0 && (user == sighting.user || user == 0))
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return -ENOTCONN;
+}
+
+static int refuse_unserved(const char *path, struct problem *problem)
+{
+    return problem_set(problem, -ENOTCONN,
+                       "%s is not being served%s; `redoubt serve` starts a server", path,
+                       backing_image(path) ? " on this host" : "");
+}
+
+static int connect_by_image(const char *path, struct problem *problem)
+{
+    struct io_rbd_facts facts;
+    int error = backing_inspect(path, &facts, problem);
+    if (error)
+        return error;
+    int fd = facts.holder.host[0]
+                 ? approach((struct sighting){facts.holder.token, facts.holder.user}, problem)
+                 : -ENOTCONN;
+    return fd == -ENOTCONN ? refuse_unserved(path, problem) : fd;
 }
 
 bool beacon_is_lit(const char *path)
 {
-    struct beacon beacon;
-    return read_beacon(path, &beacon);
-}
-
-/* A dying server may lose its socket an instant before its lock, and anyone can take the name. */
-static bool is_published_user(int fd, const struct beacon *beacon)
-{
-    struct ucred peer;
-    socklen_t length = sizeof peer;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           (peer.uid == beacon->user || peer.uid == 0);
+    struct sighting sighting;
+    if (!backing_image(path))
+        return sight_on_file(path, &sighting);
+    int fd = connect_by_image(path, NULL);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
 }
 
 int beacon_connect(const char *path, struct problem *problem)
 {
-    struct beacon beacon;
-    if (!read_beacon(path, &beacon))
-        return problem_set(problem, -ENOTCONN,
-                           "%s is not being served; `redoubt serve` starts a server", path);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0) {
-        int error = -errno;
-        return problem_set(problem, error, "cannot make a socket: %s", error_text(error));
-    }
-    struct sockaddr_un address;
-    socklen_t length = make_address(beacon.token, &address);
-    if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, length)) == 0 &&
-        is_published_user(fd, &beacon))
+    struct sighting sighting;
+    if (backing_image(path))
+        return connect_by_image(path, problem);
+    if (!sight_on_file(path, &sighting))
+        return refuse_unserved(path, problem);
+    int fd = approach(sighting, problem);
+    if (fd != -ENOTCONN)
         return fd;
-    close(fd);
-    return problem_set(problem, -ENOTCONN,
+    return problem_set(problem, fd,
                        "the server of %s cannot be reached from here; if it runs in a container "
                        "or on another host, run this there",
                        path);

@@ -7,17 +7,29 @@
  * its end. Only someone who can write the volume can take such a lock, so nobody else can pose as
  * the server; the lock belongs to the inode, so any path to it will do; and both lock and socket
  * end with the process, so nothing goes stale.
+ *
+ * An image in Ceph has no such locks. There the name and the user id are in the record that its
+ * holder keeps in the image's metadata, which counts only while that user listens under that name.
  */
 #ifndef REDOUBT_CONTROL_BEACON_H
 #define REDOUBT_CONTROL_BEACON_H
 
+#include "io/io.h"
 #include "store/problem.h"
 
 #include <stdbool.h>
 
-/* Returns a listening socket. `volume_fd` is open for writing and carries the lock. */
-int beacon_listen(int volume_fd, struct problem *problem);
-void beacon_withdraw(int volume_fd);
+struct beacon {
+    uint64_t token;
+    int volume_fd; /* carries the lock; -1 for an image */
+};
+
+/* While the process still has its privileges. `io` is the volume's, and open for writing. */
+int beacon_prepare(struct beacon *beacon, const char *path, struct io *io, struct problem *problem);
+/* Returns a listening socket. */
+int beacon_listen(const struct beacon *beacon, struct problem *problem);
+void beacon_withdraw(const struct beacon *beacon);
+void beacon_close(struct beacon *beacon);
 
 bool beacon_is_lit(const char *path);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "control/location.h"
 
+#include "control/backing.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
@@ -10,7 +12,7 @@
 
 char *absolute_path(const char *path)
 {
-    if (path[0] == '/')
+    if (path[0] == '/' || backing_image(path))
         return strdup(path);
     char *here = getcwd(NULL, 0), *whole = NULL;
     if (!here || asprintf(&whole, "%s/%s", here, path) < 0)
@@ -78,35 +80,4 @@ int volumes_in_directory(const char *directory, struct words *paths, struct prob
                            "%s to be found",
                            directory, VOLUME_SUFFIX);
     return 0;
-}
-
-static const char *opening_advice(int error)
-{
-    switch (error) {
-    case -ENOENT:
-        return "it does not exist; check the path";
-    case -EWOULDBLOCK:
-        return "it is in use by another process, which `fuser -v` names; wait for that or stop it";
-    case -EBUSY:
-        return "the device is mounted or otherwise in use; release it first";
-    case -EISDIR:
-    case -ENOTBLK:
-        return "it is neither a regular file nor a block device, so it is not a Redoubt volume";
-    case -EOPNOTSUPP:
-        return "its filesystem cannot bypass the page cache; use --cache page";
-    case -EACCES:
-        return "permission denied; run this as root or as the volume's owner";
-    default:
-        return error_text(error);
-    }
-}
-
-int open_backing(const char *path, const struct io_file_options *options, struct io **io,
-                 struct problem *problem)
-{
-    int error = io_file_open(path, options, io);
-    if (error == -ENOENT && options->create)
-        return problem_set(problem, error, "cannot create %s: its directory does not exist", path);
-    return error ? problem_set(problem, error, "cannot open %s: %s", path, opening_advice(error))
-                 : 0;
 }

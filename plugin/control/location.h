@@ -4,12 +4,14 @@
 #define REDOUBT_CONTROL_LOCATION_H
 
 #include "common/child.h"
-#include "io/file.h"
 
 #define VOLUME_SUFFIX ".rdbt"
 #define DIRECTORY_VOLUMES_MAX 256
 
-/* To be freed. Symbolic links are kept, since a link's name is the volume's. NULL on failure. */
+/*
+ * To be freed; NULL on failure. Symbolic links are kept, since a link's name is the volume's, and
+ * rbd:POOL/IMAGE stays as it is.
+ */
 char *absolute_path(const char *path);
 
 /* To be freed: office for /srv/office.rdbt. NULL if out of memory. */
@@ -20,9 +22,5 @@ int volume_name_check(const char *path, struct problem *problem);
 
 /* Adds the paths of a directory's volumes, in the order of their names. -ENOENT if it has none. */
 int volumes_in_directory(const char *directory, struct words *paths, struct problem *problem);
-
-/* io_file_open, with each failure put into words. */
-int open_backing(const char *path, const struct io_file_options *options, struct io **io,
-                 struct problem *problem);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "common/units.h"
 #include "control/alarm.h"
+#include "control/backing.h"
 #include "control/describe.h"
 #include "control/location.h"
 #include "control/unlock.h"
@@ -175,6 +176,7 @@ int served_shut(struct served *served, struct problem *problem)
     close_gate(served);
     served->shut = true;
     int error = close_volume(served, problem);
+    backing_let_go(served->path, served->io);
     open_gate(served);
     return error;
 }

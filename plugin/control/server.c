@@ -10,7 +10,6 @@
 #include "crypto/secret.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -32,7 +31,8 @@ struct connection {
 
 struct control_server {
     struct served *served;
-    int volume_fd, listener;
+    struct beacon beacon;
+    int listener;
     pthread_t acceptor;
     atomic_bool stopping;
     pthread_mutex_t lock;
@@ -206,7 +206,7 @@ static bool is_admin(const struct control_server *server, int fd)
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
         return false;
     return peer.uid == 0 || peer.uid == geteuid() ||
-           (fstat(server->volume_fd, &volume) == 0 && peer.uid == volume.st_uid);
+           (fstat(server->beacon.volume_fd, &volume) == 0 && peer.uid == volume.st_uid);
 }
 
 static bool start_connection(struct control_server *server, int fd)
@@ -273,12 +273,10 @@ int control_server_new(struct served *served, struct control_server **server,
     struct control_server *made = calloc(1, sizeof *made);
     if (!made)
         return problem_set(problem, -ENOMEM, "out of memory");
-    made->volume_fd = open(served_path(served), O_RDWR | O_CLOEXEC);
-    if (made->volume_fd < 0) {
-        int error = -errno;
+    int error = beacon_prepare(&made->beacon, served_path(served), served_io(served), problem);
+    if (error) {
         free(made);
-        return problem_set(problem, error, "cannot open %s: %s", served_path(served),
-                           error_text(error));
+        return error;
     }
     made->served = served;
     made->listener = -1;
@@ -289,14 +287,14 @@ int control_server_new(struct served *served, struct control_server **server,
 
 int control_server_start(struct control_server *server, struct problem *problem)
 {
-    int listener = beacon_listen(server->volume_fd, problem);
+    int listener = beacon_listen(&server->beacon, problem);
     if (listener < 0)
         return listener;
     server->listener = listener;
     int error = -pthread_create(&server->acceptor, NULL, accept_connections, server);
     if (!error)
         return 0;
-    beacon_withdraw(server->volume_fd);
+    beacon_withdraw(&server->beacon);
     close(listener);
     server->listener = -1;
     return problem_set(problem, error, "cannot start a thread: %s", error_text(error));
@@ -322,14 +320,14 @@ void control_server_stop(struct control_server *server)
     if (!server)
         return;
     if (server->listener >= 0) {
-        beacon_withdraw(server->volume_fd);
+        beacon_withdraw(&server->beacon);
         server->stopping = true;
         shutdown(server->listener, SHUT_RDWR);
         pthread_join(server->acceptor, NULL);
         close(server->listener);
         end_connections(server);
     }
-    close(server->volume_fd);
+    beacon_close(&server->beacon);
     pthread_mutex_destroy(&server->lock);
     free(server);
 }

@@ -17,6 +17,8 @@ struct io_file_options {
     enum io_engine engine;
     /* Told once per process that io_uring was refused, and why. May be NULL. */
     void (*notice)(const char *message);
+    /* Told once, in any thread, that another process has taken an image in Ceph. May be NULL. */
+    void (*taken_over)(void);
 };
 
 /*

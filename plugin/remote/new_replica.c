@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "remote/new_replica.h"
 
-#include "control/location.h"
+#include "control/backing.h"
 #include "crypto/cipher.h"
 #include "store/bytes.h"
 
@@ -95,6 +95,21 @@ static int create_file(const char *path, const struct volume_spec *spec, struct 
     return error;
 }
 
+/* Made in place, and removed again if that fails. */
+static int create_image(const char *path, const struct volume_spec *spec, struct problem *problem)
+{
+    struct io *io;
+    int error = open_backing(path, &(struct io_file_options){.create = true}, &io, problem);
+    if (error)
+        return error;
+    error = format(io, path, spec, problem);
+    if (error && error != -EEXIST)
+        (void)backing_abandon(path, io, false);
+    else
+        io->ops->close(io);
+    return error;
+}
+
 int new_replica(const char *path, const struct volume_spec *spec, struct problem *problem)
 {
     if (!spec->size || spec->size > VOLUME_SIZE_MAX || spec->size % SECTOR_BYTES)
@@ -104,7 +119,7 @@ int new_replica(const char *path, const struct volume_spec *spec, struct problem
     if (error == -ENOENT && strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0)
         return problem_set(problem, error, "there is no device %s: is the disk attached?", path);
     if (error == -ENOENT)
-        return create_file(path, spec, problem);
+        return (backing_image(path) ? create_image : create_file)(path, spec, problem);
     if (error)
         return error;
     error = format(io, path, spec, problem);

@@ -21,14 +21,14 @@ verified_fio() {
 
 make_image first.raw
 make_image second.raw
-make_volume disk.rdbt "$(stat -c %s first.raw)"
-start_server server disk.rdbt
+make_volume "$VOLUME" "$(stat -c %s first.raw)"
+start_server server "$VOLUME"
 URI=$(uri server)
 
 ok "nbdcopy writes an image over four connections" nbdcopy -C 4 -T 4 --flush first.raw "$URI"
 ok "and reads it back" reads_as "$URI" first.raw
 ok "its holes stay holes" test "$(data_bytes)" -lt $((12 * 1024 * 1024))
-must redoubt snapshot create disk.rdbt first
+must redoubt snapshot create "$VOLUME" first
 
 must qemu-img convert -f raw -O qcow2 second.raw second.qcow2
 ok "qemu-img converts a qcow2 image in" qemu-img convert -n -W -O raw second.qcow2 "$URI"
@@ -52,6 +52,6 @@ ok "fio writes sectors of one block from eight connections" \
 ok "every sector of those blocks is written" nbd_python -u "$URI" \
     -c 'assert all(any(h.pread(512, at)) for at in range(0, 2 << 20, 512))'
 ok "the server stops cleanly" stop server
-start_server server disk.rdbt
+start_server server "$VOLUME"
 ok "and after a restart fio verifies them all" verified_fio "${sectors[@]}" --verify_only
 done_testing

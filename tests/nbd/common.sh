@@ -2,6 +2,10 @@
 # shellcheck shell=bash
 source "$REDOUBT_SOURCE/tests/lib/mounts.sh"
 
+# The tests of Ceph run these again on an image.
+# shellcheck disable=SC2034
+VOLUME=${TEST_VOLUME:-disk.rdbt}
+
 # reads_as URI FILE
 reads_as() {
     nbdcopy "$1" - | cmp - "$2"

@@ -3,8 +3,8 @@
 # The plugin under plain nbdkit: in the foreground, as a daemon, behind filters, with a directory.
 source "$REDOUBT_SOURCE/tests/nbd/common.sh"
 
-make_volume disk.rdbt 4M
-plugin=("$PLUGIN" file=disk.rdbt key-file=key)
+make_volume "$VOLUME" 4M
+plugin=("$PLUGIN" file="$VOLUME" key-file=key)
 URI=$(uri server)
 
 must nbdkit "$PLUGIN" --dump-plugin
@@ -24,7 +24,7 @@ PID[daemon]=$(<daemon.pid)
 defer stop daemon
 ok "a daemon given relative paths serves the same data" reads_as "$(uri daemon)" written
 not_ok "it still holds the volume's lock" nbdkit --unix - "${plugin[@]}" --run true
-ok "it answers commands" redoubt snapshot create disk.rdbt kept
+ok "it answers commands" redoubt snapshot create "$VOLUME" kept
 cp written kept.img
 ok "it takes writes" round_trip "$(uri daemon)"
 ok "and serves the snapshot" reads_as "$(uri daemon disk@kept)" kept.img

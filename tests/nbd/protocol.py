@@ -3,6 +3,7 @@
 
 import concurrent.futures
 import errno
+import os
 import random
 import threading
 
@@ -11,6 +12,7 @@ import nbd
 import tap
 from servers import Server, make_volume, redoubt
 
+VOLUME = os.environ.get("TEST_VOLUME", "disk.rdbt")
 BLOCK = 4096
 MIB = 1 << 20
 GIB = 1 << 30
@@ -138,7 +140,7 @@ def test_shared_block(server):
 
 def test_snapshots(server, handle):
     handle.pwrite(b"old", 0)
-    redoubt("snapshot", "create", "disk.rdbt", "monday")
+    redoubt("snapshot", "create", VOLUME, "monday")
     handle.pwrite(b"new", 0)
     snapshot = server.connect("disk@monday")
     tap.ok(snapshot.is_read_only(), "a snapshot is a read-only export")
@@ -177,13 +179,13 @@ def test_durability(server):
     ]:
         request(server)
         server.crash()
-        server = Server("disk.rdbt")
+        server = Server(VOLUME)
         tap.equal(server.connect().pread(BLOCK, 0), wanted * BLOCK, f"{what} outlives a kill")
     tap.equal(server.stop(), 0, "the server stops cleanly")
 
 
 def main():
-    server = Server(make_volume("disk.rdbt", SIZE))
+    server = Server(make_volume(VOLUME, SIZE))
     handle = server.connect()
     test_handshake(handle)
     test_extents(handle)
@@ -194,7 +196,7 @@ def main():
     test_snapshots(server, handle)
     handle.shutdown()
     tap.equal(server.stop(), 0, "the server stops cleanly")
-    test_durability(Server("disk.rdbt"))
+    test_durability(Server(VOLUME))
     tap.done()
 
 
