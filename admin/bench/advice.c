@@ -73,21 +73,20 @@ static void explain_choice(json_t *report, const struct standings *standings,
     if (chosen != standings->usual)
         report_conclusion(
             report,
-            "Recommendation: %s. It beat the default, %s, in all %u rounds, by %.0f%% "
-            "at the median. Use it with `redoubt create --cipher %s`.",
+            "Recommendation: %s. It beat the default, %s, in all %u runs, by %.0f%% at the median. "
+            "Use it with `redoubt create --cipher %s`.",
             name, standings->usual->cipher->name, standings->rounds,
             100 * overhead_of(standings->usual->speeds, chosen->speeds, standings->rounds), name);
     else if (standings->rounds < ROUNDS_TO_DECIDE)
         report_conclusion(report,
                           "Recommendation: %s, only because it is the default here. It takes "
-                          "--rounds %d or more to tell a faster cipher from noise.",
+                          "--runs %d or more to tell a faster cipher from noise.",
                           name, ROUNDS_TO_DECIDE);
     else
-        report_conclusion(
-            report,
-            "Recommendation: %s, the default here. No other %d-bit cipher in this run "
-            "was clearly faster.",
-            name, STRENGTH_BITS);
+        report_conclusion(report,
+                          "Recommendation: %s, the default here. No other %d-bit cipher measured "
+                          "here was clearly faster.",
+                          name, STRENGTH_BITS);
 }
 
 struct comparison {
@@ -132,23 +131,22 @@ void advise(json_t *report, const struct standings *standings)
     if (rounds >= ROUNDS_TO_DECIDE)
         explain_ties(report, ties);
     if (rounds > 1)
-        report_conclusion(report,
-                          "A cipher's slowest and fastest rounds were typically %.0f%% apart.%s",
-                          100 * spread,
-                          spread > NOISY_SPREAD ? " That is noisy: repeat this when the machine is "
-                                                  "idle, or with a longer --time."
-                                                : "");
-    report_method(
-        report,
-        "A difference is clear if it holds in each of at least %d rounds, and the medians "
-        "are apart by %.0f%% and by half the typical gap between slowest and fastest round. The "
-        "recommendation is the default cipher, unless "
-        "another with a %d-bit key is clearly faster overall; then it is the fastest of "
-        "those. Weak ciphers are never candidates, nor in FIPS mode are unapproved ones.",
-        ROUNDS_TO_DECIDE, 100 * MARGIN, STRENGTH_BITS);
+        report_conclusion(
+            report, "A cipher's slowest and fastest runs were typically %.0f%% apart.%s",
+            100 * spread,
+            spread > NOISY_SPREAD
+                ? " That is noisy: repeat this when the machine is idle, or with a longer --time."
+                : "");
+    report_method(report,
+                  "A difference is clear if it holds in each of at least %d runs, and the medians "
+                  "are apart by %.0f%% and by half the typical gap between slowest and fastest "
+                  "run. The recommendation is the default cipher, unless another with a %d-bit key "
+                  "is clearly faster overall; then it is the fastest of those. Weak ciphers are "
+                  "never candidates, nor in FIPS mode are unapproved ones.",
+                  ROUNDS_TO_DECIDE, 100 * MARGIN, STRENGTH_BITS);
 
     json_t *recommendation = json_pack("{s:s, s:b, s:b, s:o}", "cipher", chosen->cipher->name,
-                                       "default", chosen == standings->usual, "enough_rounds",
+                                       "default", chosen == standings->usual, "enough_runs",
                                        rounds >= ROUNDS_TO_DECIDE, "too_close", ties);
     put_real(recommendation, "spread", spread);
     json_object_set_new(report, "recommendation", recommendation);

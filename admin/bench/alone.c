@@ -108,7 +108,7 @@ static void add_table(json_t *report, const struct workbench *work,
     for (size_t i = 0; i < ciphers->count; i++) {
         const struct outcome *outcome = &work->outcomes[i][direction];
         json_t *row = report_row(table);
-        put_text(row, "cipher", ciphers->values[i]->name);
+        put_cipher(row, ciphers->values[i]);
         put_outcome(row, outcome, rounds);
         put_overhead(row, "overhead_vs_none", outcome, &work->outcomes[none][direction], rounds);
     }
@@ -131,7 +131,7 @@ static int play(struct bench *bench, struct workbench *work, const struct cipher
     add_table(bench->report, work, ciphers, SEALING, rounds);
     add_table(bench->report, work, ciphers, OPENING, rounds);
     report_method(bench->report,
-                  "Alone, one thread encrypts or decrypts the same %d blocks for %s a round, with "
+                  "Alone, one thread encrypts or decrypts the same %d blocks for %s a run, with "
                   "the code that volumes use: authentication is included, and when encrypting a "
                   "checksum too. Throughput there is per second of the thread's processor time, "
                   "and latency is a block's share of the time for all %d. The cipher none still "

@@ -14,6 +14,7 @@
 #include <string.h>
 
 #define COLOURS 8
+#define GREY 6
 #define BAR_PITCH 22
 #define LETTER_WIDTH 7
 #define LABEL_LETTERS_MAX 22
@@ -33,7 +34,7 @@ const char chart_style[] =
     "line.one{stroke:var(--ink);stroke-width:1;stroke-dasharray:3 3}"
     "line.whisker{stroke:var(--ink);stroke-width:1.2}line.range{opacity:.3;stroke-width:5}"
     ".c0{--c:#4e95d0}.c1{--c:#e69f00}.c2{--c:#1fa87f}.c3{--c:#cc79a7}"
-    ".c4{--c:#d55e00}.c5{--c:#8f7fdc}.c6{--c:#8c9199}.c7{--c:#9bab2e}"
+    ".c4{--c:#d55e00}.c5{--c:#8f7fdc}.c6{--c:#9da4ad}.c7{--c:#9bab2e}"
     ".legend{display:flex;flex-wrap:wrap;gap:.2rem 1rem;font-size:.8rem;margin-top:.5rem}"
     ".legend i{display:inline-block;width:1.2rem;margin-right:.4rem;vertical-align:middle;"
     "border-top:3px solid var(--c)}.legend .dashed i{border-top-style:dotted}"
@@ -51,6 +52,7 @@ struct plot {
 struct point {
     struct cell label, series;
     double value, low, high;
+    bool muted;
 };
 
 /* False for a row that cannot be drawn. */
@@ -60,7 +62,8 @@ static bool read_point(const struct plot *plot, size_t index, struct point *poin
     *point = (struct point){.label = format_cell(row, plot->label_column),
                             .value = member_real(row, member_text(plot->chart, "value")),
                             .low = member_real(row, member_text(plot->chart, "low")),
-                            .high = member_real(row, member_text(plot->chart, "high"))};
+                            .high = member_real(row, member_text(plot->chart, "high")),
+                            .muted = member_flag(row, "muted")};
     if (plot->series_column)
         point->series = format_cell(row, plot->series_column);
     return !isnan(point->value);
@@ -142,9 +145,10 @@ static void draw_bar(struct plot *plot, const struct point *point, double y)
     double zero = share(plot, 0), end = share(plot, point->value);
     draw_text(out, "end", 0, -8, y,
               shortened(plot->series_column ? point->series.text : point->label.text).text);
+    draw_line(out, "grid", 0, y, 1, y);
     fprintf(out, "<rect class=\"c%zu\" x=\"%.2f%%\" y=\"%.1f\" width=\"%.2f%%\" height=\"14\">",
-            words_place(&plot->series, point->series.text) % COLOURS, 100 * fmin(zero, end), y - 7,
-            100 * fabs(end - zero));
+            point->muted ? GREY : words_place(&plot->series, point->series.text) % COLOURS,
+            100 * fmin(zero, end), y - 7, 100 * fabs(end - zero));
     write_tooltip(plot, point);
     fputs("</rect>", out);
     draw_line(out, "axis", zero, y - BAR_PITCH / 2.0, zero, y + BAR_PITCH / 2.0);

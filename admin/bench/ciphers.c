@@ -151,35 +151,35 @@ static uint64_t prepare(const struct plan *plan, struct contest contests[EXPERIM
 static void describe(json_t *report, const struct plan *plan)
 {
     json_t *settings = report_settings(report);
-    put_count(settings, "rounds", plan->rounds);
+    put_count(settings, "runs", plan->rounds);
     put_real(settings, "run_seconds", (double)plan->time_ms / 1000);
     put_count(settings, "volume_bytes", plan->size);
     if (plan->request_sizes.count || plan->connections.count || plan->lz4)
         put_count(settings, "sweep_volume_bytes", plan->sweep_size);
     report_method(
         report,
-        "Each cipher has a scratch volume under a `redoubt serve` of its own, filled with "
-        "random data and reached over a Unix socket. The unencrypted export is nbdkit's "
-        "file plugin on a plain file in the same directory, so a difference from it is that of the "
-        "whole server, snapshots and tuning included. Client and servers share this "
-        "machine's processors.");
+        "Each cipher has a scratch volume under a `redoubt serve` of its own, filled with random "
+        "data and reached over a Unix socket. The unencrypted export is nbdkit's file plugin on a "
+        "plain file in the same directory, so a difference from it is that of the whole server, "
+        "snapshots and tuning included. Client and servers share this machine's processors.");
     report_method(
         report,
-        "In each round of a job every server takes one turn, in a new random order. A "
-        "turn sends requests for %s. Writes stop early once they have covered the volume, "
-        "and are timed through a final flush. Reads come from the host's page cache where "
+        "The servers take turns: each does one run of a job, in a new random order, before any "
+        "does the next. A run sends requests for %s. Writes stop early once they have covered the "
+        "volume, and are timed through a final flush. Reads come from the host's page cache where "
         "memory allows, so they show the cipher's cost with no disk to hide it.",
         format_value((double)plan->time_ms / 1000, UNIT_SECONDS).text);
     report_method(
-        report, "Throughput is the median of the rounds; whiskers run from the slowest to the "
+        report, "Throughput is the median of the runs; whiskers run from the slowest to the "
                 "fastest. Latency is the median and 99th percentile of all requests, from sending "
                 "to answer, so it includes waiting behind the others in flight. CPU is the "
                 "server's user and system time, without the client and the kernel's write-back "
                 "threads. Overhead is the reference's throughput divided by the row's, minus one.");
     if (plan->lz4)
-        report_method(report, "The text for lz4 is generated: lines of recurring words and random "
-                              "numbers. Stored is the space that blocks take, divided by their "
-                              "size. Real files will differ.");
+        report_method(
+            report,
+            "The text for lz4 is generated: lines of recurring words and random numbers. Stored is "
+            "the space that blocks take, divided by their size. Real files will differ.");
 }
 
 static int measure(struct bench *bench, const void *context)
@@ -226,7 +226,7 @@ static int run_ciphers(struct invocation *invocation)
     struct plan plan = {.rounds = ROUNDS_DEFAULT, .time_ms = TIME_DEFAULT_MS, .size = SIZE_DEFAULT};
     if (bench_ciphers(invocation, "cipher", "all", &plan.compared) ||
         bench_ciphers(invocation, "cipher", cipher_default()->name, &plan.swept) ||
-        bench_bounded(invocation, "rounds", 1, ROUNDS_MAX, &plan.rounds) ||
+        bench_bounded(invocation, "runs", 1, ROUNDS_MAX, &plan.rounds) ||
         bench_bounded(invocation, "time", 1, TIME_MAX_MS, &plan.time_ms) ||
         bench_bounded(invocation, "size", REQUEST_BYTES_MAX, SIZE_MAX_BYTES, &plan.size) ||
         read_sweeps(invocation, &plan))
@@ -244,8 +244,8 @@ static const struct command_option ciphers_options[] = {
     {"request-size", OPTION_TEXT, "SIZE,...|all", "also sweep the size of requests, 512 to 4M"},
     {"connections", OPTION_TEXT, "N,...|all", "also sweep the number of connections, 1 to 16"},
     {"lz4", OPTION_FLAG, NULL, "also measure compression, on text and on random data"},
-    {"rounds", OPTION_NUMBER, "N", "turns that each cipher takes at each job (default: 5)"},
-    {"time", OPTION_DURATION, "TIME", "the length of a turn (default: 0.1s)"},
+    {"runs", OPTION_NUMBER, "N", "how often each cipher does each job (default: 5)"},
+    {"time", OPTION_DURATION, "TIME", "the length of a run (default: 0.1s)"},
     {"size", OPTION_SIZE, "SIZE", "of each scratch volume (default: 64M, and 256M in sweeps)"},
     {0},
 };
@@ -258,8 +258,8 @@ static const struct command ciphers_command = {
     .details = "Times each cipher alone, and then through NBD beside the cipher none and an "
                "unencrypted export. It uses scratch volumes only, needs no privilege, and takes "
                "about a minute and up to 4 GiB of disk. Run it while the machine is idle.",
-    .example = "redoubt bench ciphers --directory /srv/volumes --output ciphers.html\n"
-               "redoubt bench ciphers --cipher aes-256-gcm --request-size all --lz4",
+    .example = "redoubt bench ciphers --directory /srv/volumes --output ciphers.html\nredoubt "
+               "bench ciphers --cipher aes-256-gcm --request-size all --lz4",
     .takes = TAKES_JSON,
     .options = {ciphers_options, bench_options, publish_options},
     .run = run_ciphers,

@@ -71,14 +71,17 @@ static unsigned connections_needed(const struct contest *contest)
     return most;
 }
 
+/* The status tells of the last checkpoint. */
 static int ask_stored_ratio(const struct bench_server *server, double *ratio,
                             struct problem *problem)
 {
     struct control *control =
         control_new(server->image, &(struct control_options){.served_only = true});
     json_t *status = NULL;
-    int error = control ? control_call(control, "status", NULL, &status, problem)
+    int error = control ? control_call(control, "checkpoint", NULL, NULL, problem)
                         : problem_set(problem, -ENOMEM, "out of memory");
+    if (!error)
+        error = control_call(control, "status", NULL, &status, problem);
     *ratio = 1 / member_real(status, "compression_ratio");
     json_decref(status);
     control_close(control, NULL);
@@ -100,12 +103,11 @@ static int start_and_fill(struct match *match, size_t index)
         return error;
 
     struct traffic_result ignored;
-    contestant->stored_ratio = 1;
     error = traffic_connect(&seat->source, seat->server.uri, connections_needed(match->contest),
                             contestant->payload, problem);
     if (!error)
         error = traffic_run(&seat->source, &fill, INFINITY, &ignored, NULL, problem);
-    if (!error && contestant->lz4)
+    if (!error && contestant->cipher)
         error = ask_stored_ratio(&seat->server, &contestant->stored_ratio, problem);
     return error ? server_blame(&seat->server, error, problem) : 0;
 }

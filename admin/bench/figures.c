@@ -28,13 +28,19 @@ struct layout {
     void (*put_references)(json_t *row, const struct contest *contest, size_t index, size_t job);
 };
 
+void put_cipher(json_t *row, const struct cipher *cipher)
+{
+    put_text(row, "cipher", cipher ? cipher->name : UNENCRYPTED);
+    json_object_set_new(row, "muted", json_boolean(!cipher || cipher->weakness));
+}
+
 void put_outcome(json_t *row, const struct outcome *outcome, unsigned rounds)
 {
     struct summary throughput = summarize(outcome->throughput, rounds);
     put_real(row, "throughput", throughput.median);
     put_real(row, "throughput_min", throughput.minimum);
     put_real(row, "throughput_max", throughput.maximum);
-    put_reals(row, "throughput_by_round", outcome->throughput, rounds);
+    put_reals(row, "throughput_by_run", outcome->throughput, rounds);
     put_real(row, "latency_median_seconds", histogram_percentile(&outcome->latencies, 50));
     put_real(row, "latency_p99_seconds", histogram_percentile(&outcome->latencies, 99));
     put_real(row, "cpu_seconds_per_gib", outcome->cpu_seconds / (outcome->bytes / GIB));
@@ -77,6 +83,7 @@ static void put_compression(json_t *row, const struct contest *contest, size_t i
     snprintf(label, sizeof label, "%s, %s data", contestant_name(contestant),
              payload_name(contestant->payload));
     put_text(row, "label", label);
+    json_object_del(row, "muted"); /* here colour tells lz4 from none */
     put_text(row, "data", payload_name(contestant->payload));
     put_text(row, "compression", contestant->lz4 ? "lz4" : "none");
     put_real(row, "stored_ratio", contestant->stored_ratio);
@@ -116,7 +123,7 @@ static void add_tables(json_t *report, const struct contest *contest, const stru
             table = begin_table(report, layout, job);
         for (size_t i = 0; i < contest->contestant_count; i++) {
             json_t *row = report_row(table);
-            put_text(row, "cipher", contestant_name(&contest->contestants[i]));
+            put_cipher(row, contest->contestants[i].cipher);
             put_count(row, "request_bytes", job->request_bytes);
             put_count(row, "connections", job->connections);
             put_count(row, "depth", job->depth);
@@ -221,8 +228,8 @@ void add_overall_table(json_t *report, const struct contest *contest)
     static const struct column columns[] = {
         {"cipher", "Cipher", UNIT_TEXT, false},
         {"throughput", "Throughput", UNIT_BYTES_PER_SECOND, false},
-        {"throughput_min", "Slowest round", UNIT_BYTES_PER_SECOND, false},
-        {"throughput_max", "Fastest round", UNIT_BYTES_PER_SECOND, false},
+        {"throughput_min", "Slowest run", UNIT_BYTES_PER_SECOND, false},
+        {"throughput_max", "Fastest run", UNIT_BYTES_PER_SECOND, false},
         OVERHEAD_COLUMNS,
         {"remark", "Remark", UNIT_TEXT, false},
         {0},
@@ -242,11 +249,11 @@ void add_overall_table(json_t *report, const struct contest *contest)
         const double *speeds = standings.list[i].speeds;
         struct summary speed = summarize(speeds, rounds);
         json_t *row = report_row(table);
-        put_text(row, "cipher", contestant_name(&contest->contestants[i]));
+        put_cipher(row, contest->contestants[i].cipher);
         put_real(row, "throughput", speed.median);
         put_real(row, "throughput_min", speed.minimum);
         put_real(row, "throughput_max", speed.maximum);
-        put_reals(row, "throughput_by_round", speeds, rounds);
+        put_reals(row, "throughput_by_run", speeds, rounds);
         put_real(row, "overhead_vs_none", overhead_of(speeds, standings.none->speeds, rounds));
         put_real(row, "overhead_vs_unencrypted",
                  overhead_of(speeds, standings.unencrypted->speeds, rounds));

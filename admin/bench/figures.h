@@ -9,13 +9,14 @@
 /* clang-format off */
 #define OUTCOME_COLUMNS                                                                            \
     {"throughput", "Throughput", UNIT_BYTES_PER_SECOND, false},                                    \
-    {"throughput_min", "Slowest round", UNIT_BYTES_PER_SECOND, true},                              \
-    {"throughput_max", "Fastest round", UNIT_BYTES_PER_SECOND, true},                              \
+    {"throughput_min", "Slowest run", UNIT_BYTES_PER_SECOND, true},                              \
+    {"throughput_max", "Fastest run", UNIT_BYTES_PER_SECOND, true},                              \
     {"latency_median_seconds", "Latency", UNIT_SECONDS, false},                                    \
     {"latency_p99_seconds", "99th pct", UNIT_SECONDS, false},                                      \
     {"cpu_seconds_per_gib", "CPU/GiB", UNIT_SECONDS, false}
 /* clang-format on */
 
+void put_cipher(json_t *row, const struct cipher *cipher); /* NULL for the unencrypted export */
 void put_outcome(json_t *row, const struct outcome *outcome, unsigned rounds);
 void put_overhead(json_t *row, const char *key, const struct outcome *outcome,
                   const struct outcome *reference, unsigned rounds);

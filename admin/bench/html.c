@@ -31,7 +31,11 @@ static const char page_style[] =
     ".soft{color:var(--soft);font-size:.9rem;margin:.2rem 0}"
     ".findings{background:var(--tint);border-left:4px solid #4e95d0;padding:.1rem 1rem;"
     "margin:1.2rem 0}.findings p{margin:.7rem 0}.findings p:first-child{font-weight:600}"
-    ".sheet{overflow-x:auto}figure{break-inside:avoid}"
+    "code{font-size:.9em}time{white-space:nowrap}figure{break-inside:avoid}"
+    /* A shadow at the edge of a table that scrolls, which the first layer covers at its end. */
+    ".sheet{overflow-x:auto;background:linear-gradient(var(--paper) 0 0) right/14px 100% no-repeat "
+    "local,linear-gradient(to left,#8888,#8880) right/12px 100% no-repeat}"
+    "@media print{.sheet{overflow:visible;background:none}table{font-size:8pt}}"
     "table{border-collapse:collapse;width:100%;font-size:.85rem;font-variant-numeric:tabular-nums}"
     "th,td{padding:.25rem .6rem;border-bottom:1px solid var(--rule);text-align:left;"
     "white-space:nowrap}th{border-color:var(--soft)}.number{text-align:right}"
@@ -132,7 +136,7 @@ static void write_paragraphs(FILE *out, const json_t *paragraphs)
     const json_t *paragraph;
     for (size_t i = 0; (paragraph = json_array_get(paragraphs, i)); i++) {
         if (json_is_string(paragraph))
-            markup_element(out, "p", json_string_value(paragraph));
+            markup_paragraph(out, json_string_value(paragraph));
     }
 }
 
@@ -179,7 +183,7 @@ static void write_contents(FILE *out, const json_t *reports)
         fprintf(out, "<a href=\"#report-%zu\">", i + 1);
         markup_text(out, member_text(report, "title"));
         fputs(", ", out);
-        markup_text(out, member_text(report, "started"));
+        markup_element(out, "time", member_text(report, "started"));
         fputs("</a>", out);
     }
     fputs("</nav>\n", out);

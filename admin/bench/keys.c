@@ -96,7 +96,7 @@ static int describe_slot(struct trial *trial, unsigned rounds)
 {
     json_t *slots, *report = trial->bench->report, *settings = report_settings(report);
     int error = run_key_command(trial->bench, &trial->chosen, "list", &slots);
-    put_count(settings, "rounds", rounds);
+    put_count(settings, "runs", rounds);
     put_count(settings, "volume_bytes", VOLUME_BYTES);
     put_count(settings, "kdf_memory_bytes",
               member_number(json_array_get(slots, 0), "memory_bytes"));
@@ -105,13 +105,13 @@ static int describe_slot(struct trial *trial, unsigned rounds)
     report_method(report,
                   "Each time is that of a whole `redoubt key load` or `redoubt key unload`, from "
                   "start to exit, on a served scratch volume. The four steps follow each other in "
-                  "every round. The key is the same size whatever the cipher.");
-    report_method(report,
-                  "Loading opens a key slot with Argon2id, and the server then opens the volume "
-                  "again. A second volume has the cheapest slot there is, which leaves only the "
-                  "rest. It is also unloaded with %s of unflushed writes, which unloading must "
-                  "first make durable.",
-                  format_size(VOLUME_BYTES).text);
+                  "every run. The key is the same size whatever the cipher.");
+    report_method(
+        report,
+        "Loading opens a key slot with Argon2id, and the server then opens the volume again. A "
+        "second volume has the cheapest slot there is, which leaves only the rest. It is also "
+        "unloaded with %s of unflushed writes, which unloading must first make durable.",
+        format_size(VOLUME_BYTES).text);
     return error;
 }
 
@@ -140,14 +140,15 @@ static void add_table(const struct trial *trial, unsigned rounds)
         put_real(row, "median_seconds", time.median);
         put_real(row, "min_seconds", time.minimum);
         put_real(row, "max_seconds", time.maximum);
-        put_reals(row, "seconds_by_round", trial->seconds[*step], rounds);
+        put_reals(row, "seconds_by_run", trial->seconds[*step], rounds);
         medians[*step] = format_value(time.median, UNIT_SECONDS);
     }
+    report_conclusion(report, "Loading a key takes %s, and unloading it %s.", medians[LOAD].text,
+                      medians[UNLOAD].text);
     report_conclusion(report,
-                      "Loading a key takes %s, and unloading it %s. With the cheapest key slot "
-                      "loading takes %s: the slot's own time is spent on purpose, since every "
-                      "guess at a passphrase costs as much.",
-                      medians[LOAD].text, medians[UNLOAD].text, medians[LOAD_CHEAPEST_SLOT].text);
+                      "With the cheapest key slot, loading takes %s. A slot's own time is spent on "
+                      "purpose: every guess at a passphrase costs as much.",
+                      medians[LOAD_CHEAPEST_SLOT].text);
 }
 
 static int start_servers(struct trial *trial, const struct plan *plan)
@@ -188,7 +189,7 @@ static int run_keys(struct invocation *invocation)
     static const struct benchmark benchmark = {"keys", "Time to load and unload a key", measure};
     struct plan plan = {.rounds = ROUNDS_DEFAULT};
     uint64_t memory = KDF_MEMORY_MIN, time_ms = 1;
-    if (bench_bounded(invocation, "rounds", 1, ROUNDS_MAX, &plan.rounds) ||
+    if (bench_bounded(invocation, "runs", 1, ROUNDS_MAX, &plan.rounds) ||
         bench_bounded(invocation, "kdf-memory", KDF_MEMORY_MIN, KDF_MEMORY_MAX, &memory) ||
         bench_bounded(invocation, "kdf-time", 1, KDF_TIME_MAX_MS, &time_ms))
         return EXIT_USAGE;
@@ -202,7 +203,7 @@ static int run_keys(struct invocation *invocation)
 }
 
 static const struct command_option keys_options[] = {
-    {"rounds", OPTION_NUMBER, "N", "how often to repeat each step (default: 5)"},
+    {"runs", OPTION_NUMBER, "N", "how often to repeat each step (default: 5)"},
     {"kdf-memory", OPTION_SIZE, "SIZE", "the key slot's memory, as for `redoubt create`"},
     {"kdf-time", OPTION_DURATION, "TIME", "the key slot's time, likewise"},
     {0},
@@ -215,8 +216,7 @@ static const struct command keys_command = {
     .summary = "Measure the time to load and unload a key",
     .details = "Times `redoubt key load` and `redoubt key unload` on served scratch volumes. It "
                "needs no privilege, and takes about 10 seconds.",
-    .example = "redoubt bench keys\n"
-               "redoubt bench keys --kdf-memory 1G --kdf-time 3s",
+    .example = "redoubt bench keys\nredoubt bench keys --kdf-memory 1G --kdf-time 3s",
     .takes = TAKES_JSON,
     .options = {keys_options, bench_options, publish_options},
     .run = run_keys,

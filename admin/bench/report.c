@@ -223,7 +223,9 @@ struct cell format_value(double value, enum unit unit)
                  value * 100);
         return cell;
     default:
-        snprintf(cell.text, sizeof cell.text, "%.15g", value);
+        if (value != floor(value))
+            return with_suffix(value, "");
+        snprintf(cell.text, sizeof cell.text, "%.0f", value);
         return cell;
     }
 }

@@ -61,7 +61,7 @@ json_t *report_table(json_t *report, const struct table_spec *spec);
 void report_chart(json_t *table, const struct chart *chart); /* a ratio's has a line at 1 */
 void report_mark_summary(json_t *table);                     /* shown next to the conclusions */
 
-/* Returns a new, empty row. A cell left unset shows as a dash. */
+/* Returns a new, empty row. A cell left unset shows as a dash. "muted": true greys its bar. */
 json_t *report_row(json_t *table);
 
 /* For rows and other objects. Text need not be UTF-8; NaN and infinity become null. */
