@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-void markup_text(FILE *out, const char *text); /* also safe in a quoted attribute */
+void markup_text(FILE *out, const char *text);      /* also safe in a quoted attribute */
 void markup_paragraph(FILE *out, const char *text); /* sets `commands` as code */
 
 /* `opening` is a tag without its brackets, such as: td class="number". It is not escaped. */

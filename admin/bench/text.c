@@ -28,7 +28,7 @@ static void print_paragraph(const char *text)
 
 static void print_table(const json_t *table)
 {
-    const json_t *shown[REPORT_SHOWN_COLUMNS_MAX], *column, *row;
+    const json_t *shown[REPORT_SHOWN_COLUMNS_MAX] = {0}, *column, *row;
     struct words headings = {0};
     for (size_t i = 0; (column = json_array_get(json_object_get(table, "columns"), i)); i++) {
         if (member_flag(column, "detail") || headings.count == REPORT_SHOWN_COLUMNS_MAX)

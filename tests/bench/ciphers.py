@@ -35,7 +35,7 @@ def bench(*arguments, **options):
 
 def measure(*arguments, **options):
     result = bench(*arguments, "--json", **options)
-    if not tap.equal((result.returncode, result.stderr), (0, ""), "it runs, quietly off a terminal"):
+    if not tap.equal((result.returncode, result.stderr), (0, ""), "it runs, and says no more"):
         tap.done()
     report = json.loads(result.stdout)
     return report, {table["name"]: table["rows"] for table in report["tables"]}
@@ -96,8 +96,8 @@ def test_every_cipher():
     tap.equal(list(tables), ["alone-seal", "alone-open", *JOBS, "overall"], "the tables")
     for name, rows in tables.items():
         served = not name.startswith("alone")
-        tap.equal(sorted(row["cipher"] for row in rows), sorted(available + ["unencrypted"] * served),
-                  f"{name} has every cipher")
+        tap.equal(sorted(row["cipher"] for row in rows),
+                  sorted(available + ["unencrypted"] * served), f"{name} has every cipher")
         tap.ok(all(is_summed_up(row, 2) for row in rows)
                and overheads_hold(rows, "overhead_vs_none", cipher="none")
                and (not served
@@ -109,12 +109,13 @@ def test_every_cipher():
            "every row has latencies and processor time")
     tap.ok(all(close(row["throughput_by_run"][1], statistics.geometric_mean(
                tables[job][place]["throughput_by_run"][1] for job in JOBS))
-               for place, row in enumerate(tables["overall"])), "overall is the jobs' geometric mean")
+               for place, row in enumerate(tables["overall"])), "overall is a geometric mean")
     advice = report["recommendation"]
     tap.equal((advice["cipher"], advice["enough_runs"]), (DEFAULT, False),
               "two runs do not displace the default")
-    tap.ok({"processors", "memory_bytes", "kernel", "filesystem", "nbdkit"} <= set(report["machine"])
-           and report["method"], "the report tells of the machine and the method", report["machine"])
+    facts = {"processors", "memory_bytes", "kernel", "filesystem", "nbdkit"}
+    tap.ok(facts <= set(report["machine"]) and report["method"],
+           "the report tells of the machine and the method", report["machine"])
     check_clean("after a run")
 
 
@@ -139,7 +140,8 @@ def test_sweeps():
     tap.ok(overheads_hold(tables["lz4-read"], "overhead_vs_uncompressed", compression="none"),
            "lz4 is compared with the same data uncompressed")
 
-    requests = re.findall(r" (Read|Write|Flush) id=\d+ (?:offset=(\w+) count=(\w+))?", log.read_text())
+    requests = re.findall(r" (Read|Write|Flush) id=\d+ (?:offset=(\w+) count=(\w+))?",
+                          log.read_text())
     tap.equal({(verb, int(count, 16)) for verb, _, count in requests if count},
               {(verb, size) for verb in ("Read", "Write") for size in (512, 4096, MIB, 4 * MIB)},
               "the server saw requests of just those sizes")
@@ -165,7 +167,7 @@ def test_against_known_delay():
 
 def test_failing_servers():
     for words, wanted, description in [
-            (["--filter=error", "{file}", "error-pread-rate=1"], "Input/output error", "fails reads"),
+            (["--filter=error", "{file}", "error-pread-rate=1"], "output error", "fails reads"),
             (["null", "4M"], "does not hold what was written", "loses data"),
             (["{file}", "nonsense=1"], "nonsense", "does not start")]:
         result = bench("ciphers", *TINY, "--cipher", "none", "--output", "failed.json",
@@ -201,7 +203,7 @@ def finish(process, terminal):
 
 def test_endings():
     process, terminal, shown = start_long_run()
-    tap.ok(re.search(rb"filling, unencrypted \(1 of 15\)", shown), "a terminal shows progress", shown)
+    tap.ok(re.search(rb"filling, unencrypted \(1 of 15\)", shown), "progress is shown", shown)
     os.killpg(process.pid, signal.SIGINT)
     output, status, said = finish(process, terminal)
     tap.ok((output, status) == (b"", 1) and b"interrupted" in said, "Ctrl-C ends it", said)
@@ -216,12 +218,13 @@ def test_endings():
 
 
 def test_refusals():
+    too_many = ",".join(f"{n}K" for n in range(1, 34))
     for arguments, status, wanted in [
             (["ciphers", "--cipher", "aes-256-obc"], 2, "did you mean aes-256"),
             (["ciphers", "--cipher", "none,"], 2, "unknown cipher"),
             (["ciphers", "--request-size", "8M"], 2, "512 B to 4 MiB"),
             (["ciphers", "--request-size", "1000"], 2, "multiples of 512"),
-            (["ciphers", "--request-size", ",".join(f"{n}K" for n in range(1, 34))], 2, "at most 32"),
+            (["ciphers", "--request-size", too_many], 2, "at most 32"),
             (["ciphers", "--connections", "0"], 2, "1 to 16"),
             (["ciphers", "--connections", "many"], 2, '"many"'),
             (["ciphers", "--runs", "101"], 2, "1 to 100"),
@@ -249,9 +252,9 @@ def test_keys():
     tap.ok(all([row["min_seconds"], row["median_seconds"], row["max_seconds"]]
                == sorted(row["seconds_by_run"]) and row["min_seconds"] > 0 for row in rows),
            "their figures follow from the runs", rows)
-    tap.equal(report["settings"]["kdf_memory_bytes"], MIB, "the slot has the cost that was asked for")
+    tap.equal(report["settings"]["kdf_memory_bytes"], MIB, "the slot costs what was asked")
     tap.ok(json.loads((HERE / "keys.json").read_text()) == report
-           and (HERE / "keys.html").read_text().count("<rect") == 4, "one run gives several formats")
+           and (HERE / "keys.html").read_text().count("<rect") == 4, "it gives several formats")
     check_clean("after keys")
 
 

@@ -84,7 +84,7 @@ def test_text():
                "a     x      100 MiB/s  -25%\n"
                "b     x     50.0 MiB/s  +75%\n"
                "a     y              -     -\n"
-               "Sample", "Conclusion Sample\n"], "a table is aligned, and the conclusion comes last")
+               "Sample", "Conclusion Sample\n"], "a table is aligned, and conclusions follow")
     shown = report("-", given=result([{"name": "\x1b[2J"}], text="\x1b[2J"))[1]
     tap.ok("?[2J" in shown and "\x1b" not in shown, "a result cannot steer the terminal", shown)
 
@@ -127,8 +127,8 @@ def test_charts():
               [(0, 25), (25, 75)], "a negative bar runs to the left")
     page = Page(result(ROWS, [chart("lines", series="kind")]))
     zero = max(y for y, in page.numbers("line", "y1"))
-    tap.equal([(x, zero - y) for x, y in page.numbers("circle", "cx", "cy")], [(25, 220), (75, 110)],
-              "points are evenly spaced, and in proportion")
+    tap.equal([(x, zero - y) for x, y in page.numbers("circle", "cx", "cy")],
+              [(25, 220), (75, 110)], "points are evenly spaced, and in proportion")
     for speed in (0, 1e-320, 1e308, -5):
         tap.ok(Page(result([{"name": "é" * 200, "speed": speed}],
                            [chart("lines"), chart("bars")])).is_sound(), f"a chart of {speed}")
@@ -180,7 +180,7 @@ def test_files():
         got = report(*arguments, given=given)
         tap.ok(got[:2] == (status, "") and wanted in got[2], f"refused: {wanted}", got)
     tap.ok(json.loads(pathlib.Path("one.json").read_text()) == result(ROWS)
-           and not list(pathlib.Path().glob("*.*.*")), "refusals change no file, and leave no draft")
+           and not list(pathlib.Path().glob("*.*.*")), "refusals change and leave no file")
 
 
 test_text()
