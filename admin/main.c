@@ -37,6 +37,23 @@ static bool asks_for_help(const char *word)
     return word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
 }
 
+/* What other storage tools call it. NULL for any other word. */
+static const char *usual_name(const char *word)
+{
+    static const char *const names[][2] = {
+        {"backup", "replicate"},   {"check", "scrub"},      {"format", "create"},
+        {"fsck", "scrub"},         {"info", "status"},      {"init", "create"},
+        {"list", "snapshot list"}, {"ls", "snapshot list"}, {"mount", "attach"},
+        {"restore", "recover"},    {"umount", "detach"},    {"unmount", "detach"},
+        {"version", "--version"},
+    };
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(word, names[i][0]) == 0)
+            return names[i][1];
+    }
+    return NULL;
+}
+
 static int suggest(const char *first, const char *second)
 {
     char both[128], family[64] = "";
@@ -56,6 +73,8 @@ static int suggest(const char *first, const char *second)
     const char *best = one.best;
     if (known_family || (best && two.best && strncmp(two.best, best, strlen(best)) == 0))
         best = two.best;
+    if (usual_name(first))
+        best = usual_name(first);
     if (best)
         notice("unknown command \"%s\"; did you mean \"%s\"?", known_family ? both : first, best);
     else

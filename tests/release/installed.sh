@@ -37,7 +37,8 @@ finished_booting() {
 }
 
 boot() {
-    local options=(--quiet --register=no --private-network --link-journal=no --console=pipe)
+    local options=(--quiet --register=no --private-network --link-journal=no --console=pipe
+        --capability=CAP_IPC_LOCK --system-call-filter='fanotify_init fanotify_mark')
     if [[ -d /run/systemd/system ]]; then
         options+=(--property=DeviceAllow={/dev/fuse,/dev/loop-control,block-loop})
     else
@@ -101,8 +102,8 @@ ok "nbdkit knows the plugin by its name, and it serves" inside sh -ec '
     nbdkit -U - redoubt plain.rdbt key-file=key --run "test -S \$unixsocket"'
 
 must apt_install bubblewrap fuse3 libnbd-bin libiscsi-bin man-db bash-completion \
-    samba samba-vfs-modules smbclient tgt
-must inside systemctl disable tgt nmbd
+    samba samba-vfs-modules smbclient tgt clamav-daemon
+must inside systemctl disable tgt nmbd clamav-daemon{,.socket} clamav-freshclam
 provide_devices
 defer keep_journal
 boot
@@ -116,10 +117,12 @@ must booted sh -ec "
     install -d /etc/redoubt
     (umask 077; head -c 32 /dev/urandom | base64 >/etc/redoubt/office.key)
     redoubt create $VOLUME --size 256M --key-file /etc/redoubt/office.key
+    redoubt key add $VOLUME --recovery --key-file /etc/redoubt/office.key
     chown redoubt $VOLUME
     echo 'SHARE_OPTIONS=--interval 1s' >/etc/redoubt/office.conf
     useradd clerk && printf 'a-password\na-password\n' | smbpasswd -s -a clerk"
-ok "the server and the snapshotter start" booted systemctl enable --now "${UNITS[@]:0:2}"
+ok "the server starts" booted systemctl enable --now redoubt@office
+ok "and brings its snapshotter" wait_for all_active "${UNITS[@]:0:2}"
 must booted sh -ec "redoubt attach '$OFFICE' /srv/office --mkfs ext4
     chown clerk /srv/office && redoubt detach /srv/office"
 ok "the attachment, the share and the guard start" booted systemctl enable --now "${UNITS[@]:2}" ||
@@ -154,9 +157,23 @@ ok "and the confined snapshotter validates a snapshot" \
     wait_for reports 'any(.[]; .validation == "passed")' snapshot list $VOLUME
 ok "the attachment stops" booted systemctl stop redoubt-attach@office
 ok "recover rolls back" booted redoubt recover $VOLUME --to good --yes
-must booted systemctl start redoubt-attach@office
-ok "the share and the guard start with the attachment" wait_for all_active "${UNITS[@]}"
+must booted systemctl stop redoubt@office
+not_ok "without its server the attachment fails" booted systemctl start redoubt-attach@office
+must booted systemctl start redoubt@office
+ok "it tries again, and brings the share and the guard" wait_for all_active "${UNITS[@]}"
 ok "the first draft is back" shows report.txt 'first draft'
+
+# Debian's unit of clamd insists on the official signatures.
+printf HARMLESS-TEST-MARKER >"$TREE/srv/marked"
+echo "Redoubt.Test:0:*:$(od -An -tx1 -v "$TREE/srv/marked" | tr -d ' \n')" \
+    >"$TREE/var/lib/clamav/test.ndb"
+must booted sh -ec "install -d -o clamav /run/clamav && systemd-run clamd --foreground
+    echo SHARE_OPTIONS=--antivirus >>/etc/redoubt/office.conf"
+must wait_for booted test -S /run/clamav/clamd.ctl
+ok "the share restarts with antivirus" booted systemctl restart redoubt-share@office
+must smb 'put /srv/marked marked'
+ok "a clean file opens" shows report.txt 'first draft'
+fails "a marked one does not" 1 ACCESS_DENIED smb 'get marked /dev/null'
 
 must booted sh -ec "systemctl stop redoubt-attach@office
     echo 'ISCSI_OPTIONS=--listen 127.0.0.1 --iqn iqn.2026-01.a:b' >>/etc/redoubt/office.conf
@@ -165,6 +182,8 @@ ok "the iSCSI target starts" booted systemctl start redoubt-iscsi@office
 ok "and answers" booted iscsi-inq iscsi://clerk%a-long-secret@127.0.0.1/iqn.2026-01.a:b/1
 ok "all stop" booted systemctl stop redoubt-iscsi@office "${UNITS[@]}"
 is "and none has failed" "$(booted systemctl --failed --no-legend --plain | grep redoubt)" ""
+keep_journal
+is "the server could lock its keys in memory" "$(grep -c 'cannot be locked' journal.log)" 0
 ok "the volume is sound" booted redoubt scrub $VOLUME --key-file /etc/redoubt/office.key
 
 if [[ $1 == *.deb ]]; then
