@@ -85,8 +85,7 @@ static bool is_one_file(const struct ends *ends)
            source.st_dev == replica.st_dev && source.st_ino == replica.st_ino;
 }
 
-/* HOST:PATH or \\HOST\SHARE would become a file of that name here, and pass for a copy elsewhere.
- */
+/* HOST:PATH or \\HOST\SHARE would become a file here, and pass for a copy elsewhere. */
 static bool names_another_host(const struct peer_options *end)
 {
     const char *path = end->address;
@@ -235,6 +234,15 @@ static int perform(struct invocation *invocation, const struct ends *ends, struc
     return error ? error : closing;
 }
 
+/* What comes of a backup disk that is not mounted, where its mount point exists. */
+static bool shares_filesystem(const struct ends *ends)
+{
+    struct stat source, replica;
+    return !is_remote(&ends->source) && !is_remote(&ends->replica) &&
+           stat(ends->source.address, &source) == 0 && stat(ends->replica_name, &replica) == 0 &&
+           S_ISREG(source.st_mode) && source.st_dev == replica.st_dev;
+}
+
 static int replicate_between(struct invocation *invocation, const struct ends *ends)
 {
     struct replication job = {
@@ -258,10 +266,14 @@ static int replicate_between(struct invocation *invocation, const struct ends *e
 
     struct problem problem;
     json_t *report = json_object();
+    bool is_new = access(ends->replica_name, F_OK) != 0;
     int error = perform(invocation, ends, &job, report, &problem);
     words_free(&names);
     json_object_set_new(report, "ok", json_boolean(!error));
     print_result(invocation, report, print_report);
+    if (is_new && shares_filesystem(ends))
+        notice("warning: the new replica is on the volume's own filesystem, and would be lost with "
+               "it. Is the backup disk mounted?");
     return error ? fail_with(error, &problem) : EXIT_DONE;
 }
 

@@ -17,7 +17,7 @@ truncate -s 34M disk.img
 must sfdisk disk.img <<<'start=2048, size=32M'
 must dd if=old.img of=disk.img bs=1M seek=1 conv=notrunc
 
-for name in raw qcow2 luks partition; do make_volume volumes/$name.rdbt 64M; done
+for name in raw qcow2 luks partition rekeyed; do make_volume volumes/$name.rdbt 64M; done
 make_volume volumes/whole.rdbt 64M
 start_server s volumes
 
@@ -27,11 +27,12 @@ ok "a LUKS image" qemu-img convert -n -t writeback -O raw "${secret[@]}" \
     --image-opts driver=luks,key-secret=old,file.filename=old.luks "$(uri s luks)"
 ok "one partition of a disk" nbdcopy --flush -- \
     [ nbdkit -r --filter=partition file disk.img partition=1 ] "$(uri s partition)"
+ok "another volume" nbdcopy --flush "$(uri s raw)" "$(uri s rekeyed)"
 must nbdcopy --flush disk.img "$(uri s whole)"
 
 crash s
 start_server s volumes
-for name in raw qcow2 luks partition; do
+for name in raw qcow2 luks partition rekeyed; do
     ok "$name: is the same, even after a crash" qemu-img compare -f raw -F raw old.img "$(uri s $name)"
     must attach "$(uri s $name)" $name
     ok "$name: attaches, with its files" cmp files/payload $name/payload

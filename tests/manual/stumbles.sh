@@ -13,6 +13,7 @@ for place in vault:office.rdbt backup@vault:/backup/office.rdbt '\\nas\backup\of
     ok "is not made here instead" test ! -e "$place"
 done
 ok "a file may have such a name" redoubt replicate office.rdbt ./10:30.rdbt
+like "one beside the volume draws a warning" "$OUTPUT" "volume's own filesystem"
 fails "a directory as the replica" 2 'add its name' redoubt replicate office.rdbt .
 fails "a disk that is not mounted" 1 'is the disk mounted' redoubt replicate office.rdbt usb/o.rdbt
 
