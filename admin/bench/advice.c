@@ -42,6 +42,15 @@ static bool is_candidate(const struct standings *standings, const struct standin
            (!standings->fips_mode || cipher_fips_approved(cipher));
 }
 
+static bool has_rivals(const struct standings *standings)
+{
+    for (size_t i = 0; i < standings->count; i++) {
+        if (&standings->list[i] != standings->usual && is_candidate(standings, &standings->list[i]))
+            return true;
+    }
+    return false;
+}
+
 static const struct standing *choose(const struct standings *standings)
 {
     const struct standing *best = standings->usual;
@@ -77,6 +86,10 @@ static void explain_choice(json_t *report, const struct standings *standings,
             "Use it with `redoubt create --cipher %s`.",
             name, standings->usual->cipher->name, standings->rounds,
             100 * overhead_of(standings->usual->speeds, chosen->speeds, standings->rounds), name);
+    else if (!has_rivals(standings))
+        report_conclusion(
+            report, "Recommendation: %s, the default here. No other %d-bit cipher was measured.",
+            name, STRENGTH_BITS);
     else if (standings->rounds < ROUNDS_TO_DECIDE)
         report_conclusion(report,
                           "Recommendation: %s, only because it is the default here. It takes "
@@ -125,9 +138,10 @@ void advise(json_t *report, const struct standings *standings)
 
     explain_choice(report, standings, chosen);
     report_conclusion(
-        report, "Over the four jobs it takes %s, and %s.",
-        compare(standings, chosen, standings->none, "the cipher none").text,
-        compare(standings, chosen, standings->unencrypted, "an unencrypted export").text);
+        report, "Over the four jobs it takes %s%s%s.",
+        compare(standings, chosen, standings->unencrypted, "an unencrypted export").text,
+        standings->none ? ", and " : "",
+        standings->none ? compare(standings, chosen, standings->none, "the cipher none").text : "");
     if (rounds >= ROUNDS_TO_DECIDE)
         explain_ties(report, ties);
     if (rounds > 1)

@@ -17,7 +17,8 @@ struct standings {
     struct standing list[CIPHER_ID_MAX + 1];
     size_t count;
     unsigned rounds;
-    const struct standing *usual, *none, *unencrypted; /* in the list; `usual` is the default */
+    /* In the list. `usual` is the default, and `none` is NULL where it is not available. */
+    const struct standing *usual, *none, *unencrypted;
     bool fips_mode;
 };
 

@@ -102,15 +102,14 @@ static void add_table(json_t *report, const struct workbench *work,
     };
     json_t *table = report_table(report, &specs[direction]);
     chart_throughput(table, CHART_BARS, "cipher", NULL);
-    size_t none = 0;
-    while (ciphers->values[none] != cipher_by_name("none"))
-        none++;
+    const struct outcome *none =
+        ciphers->values[0] == cipher_by_name("none") ? &work->outcomes[0][direction] : NULL;
     for (size_t i = 0; i < ciphers->count; i++) {
         const struct outcome *outcome = &work->outcomes[i][direction];
         json_t *row = report_row(table);
         put_cipher(row, ciphers->values[i]);
         put_outcome(row, outcome, rounds);
-        put_overhead(row, "overhead_vs_none", outcome, &work->outcomes[none][direction], rounds);
+        put_overhead(row, "overhead_vs_none", outcome, none, rounds);
     }
 }
 

@@ -5,7 +5,7 @@
 
 #include "admin/bench/bench.h"
 
-/* Adds a table and its method to the report. `ciphers` includes `none`. */
+/* Adds two tables and their method to the report. If `ciphers` has `none`, it comes first. */
 int measure_ciphers_alone(struct bench *bench, const struct cipher_list *ciphers, unsigned rounds,
                           double seconds);
 

@@ -52,10 +52,12 @@ static struct traffic *add_job(struct contest *contest, struct traffic job)
     return &contest->jobs[contest->job_count++];
 }
 
+/* FIPS mode can rule it out. */
 static struct cipher_list with_none_first(const struct cipher_list *ciphers)
 {
     struct cipher_list all = {0};
-    cipher_list_add(&all, cipher_by_name("none"));
+    if (cipher_available(cipher_by_name("none")))
+        cipher_list_add(&all, cipher_by_name("none"));
     for (size_t i = 0; i < ciphers->count; i++)
         cipher_list_add(&all, ciphers->values[i]);
     return all;

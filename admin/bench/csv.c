@@ -27,7 +27,7 @@ static void write_value(FILE *out, const json_t *value)
     else if (json_is_integer(value))
         fprintf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     else if (json_is_real(value))
-        fprintf(out, "%.6g", json_real_value(value));
+        fprintf(out, json_real_value(value) >= 1e6 ? "%.0f" : "%.6g", json_real_value(value));
 }
 
 static void gather_keys(const json_t *report, struct words *keys)

@@ -3,6 +3,7 @@
 
 #include "common/units.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #define GIB (1024.0 * 1024 * 1024)
@@ -49,7 +50,8 @@ void put_outcome(json_t *row, const struct outcome *outcome, unsigned rounds)
 void put_overhead(json_t *row, const char *key, const struct outcome *outcome,
                   const struct outcome *reference, unsigned rounds)
 {
-    put_real(row, key, overhead_of(outcome->throughput, reference->throughput, rounds));
+    put_real(row, key,
+             reference ? overhead_of(outcome->throughput, reference->throughput, rounds) : NAN);
 }
 
 void chart_throughput(json_t *table, enum chart_kind kind, const char *label, const char *series)
@@ -58,10 +60,11 @@ void chart_throughput(json_t *table, enum chart_kind kind, const char *label, co
                                         series, "throughput_min", "throughput_max"});
 }
 
+/* The number of contestants, if it is not among them. */
 static size_t index_of(const struct contest *contest, const struct cipher *cipher)
 {
     size_t index = 0;
-    while (contest->contestants[index].cipher != cipher)
+    while (index < contest->contestant_count && contest->contestants[index].cipher != cipher)
         index++;
     return index;
 }
@@ -69,8 +72,9 @@ static size_t index_of(const struct contest *contest, const struct cipher *ciphe
 static void put_baselines(json_t *row, const struct contest *contest, size_t index, size_t job)
 {
     const struct outcome *outcome = contest_outcome(contest, index, job);
+    size_t none = index_of(contest, cipher_by_name("none"));
     put_overhead(row, "overhead_vs_none", outcome,
-                 contest_outcome(contest, index_of(contest, cipher_by_name("none")), job),
+                 none < contest->contestant_count ? contest_outcome(contest, none, job) : NULL,
                  contest->rounds);
     put_overhead(row, "overhead_vs_unencrypted", outcome,
                  contest_outcome(contest, index_of(contest, NULL), job), contest->rounds);
@@ -195,10 +199,11 @@ void add_lz4_tables(json_t *report, const struct contest *contest)
 
 static void rank(const struct contest *contest, struct standings *standings)
 {
+    size_t none = index_of(contest, cipher_by_name("none"));
     standings->count = contest->contestant_count;
     standings->rounds = contest->rounds;
     standings->usual = &standings->list[index_of(contest, cipher_default())];
-    standings->none = &standings->list[index_of(contest, cipher_by_name("none"))];
+    standings->none = none < standings->count ? &standings->list[none] : NULL;
     standings->unencrypted = &standings->list[index_of(contest, NULL)];
     standings->fips_mode = crypto_fips_mode();
     for (size_t i = 0; i < standings->count; i++) {
@@ -254,7 +259,8 @@ void add_overall_table(json_t *report, const struct contest *contest)
         put_real(row, "throughput_min", speed.minimum);
         put_real(row, "throughput_max", speed.maximum);
         put_reals(row, "throughput_by_run", speeds, rounds);
-        put_real(row, "overhead_vs_none", overhead_of(speeds, standings.none->speeds, rounds));
+        put_real(row, "overhead_vs_none",
+                 standings.none ? overhead_of(speeds, standings.none->speeds, rounds) : NAN);
         put_real(row, "overhead_vs_unencrypted",
                  overhead_of(speeds, standings.unencrypted->speeds, rounds));
         put_text(row, "remark", remark_on(standings.list[i].cipher));

@@ -18,11 +18,12 @@
 
 void put_cipher(json_t *row, const struct cipher *cipher); /* NULL for the unencrypted export */
 void put_outcome(json_t *row, const struct outcome *outcome, unsigned rounds);
+/* Null without a reference. */
 void put_overhead(json_t *row, const char *key, const struct outcome *outcome,
                   const struct outcome *reference, unsigned rounds);
 void chart_throughput(json_t *table, enum chart_kind kind, const char *label, const char *series);
 
-/* In these, the contestants include `none` and the unencrypted export. */
+/* In these, the contestants include the unencrypted export, and `none` if it is available. */
 
 void add_job_tables(json_t *report, const struct contest *contest);
 void add_request_size_tables(json_t *report, const struct contest *contest);

@@ -156,6 +156,19 @@ def test_sweeps():
               "each run of writes covers no place twice, and ends with a flush")
 
 
+def test_fips_mode():
+    in_fips_mode = os.environ | {"LIBGCRYPT_FORCE_FIPS_MODE": "1"}
+    ciphers = json.loads(subprocess.check_output(["redoubt", "ciphers", "--json"],
+                                                 env=in_fips_mode))
+    usable = {cipher["name"]: cipher for cipher in ciphers if cipher["available"]}
+    report, tables = measure("ciphers", *TINY, "--runs", "1", env=in_fips_mode)
+    tap.equal({row["cipher"]: row["overhead_vs_none"] is not None for row in tables["overall"]},
+              dict.fromkeys([*usable, "unencrypted"], "none" in usable),
+              "FIPS mode measures what it can, which may leave out none")
+    tap.ok(usable[report["recommendation"]["cipher"]]["fips_approved"],
+           "and recommends an approved cipher")
+
+
 def test_against_known_delay():
     """A loaded machine can only add to a delay, so these bounds hold on any."""
     _, tables = measure("ciphers", *TINY, "--runs", "1", "--cipher", "none",
@@ -260,6 +273,7 @@ def test_keys():
 
 test_every_cipher()
 test_sweeps()
+test_fips_mode()
 test_against_known_delay()
 test_failing_servers()
 test_endings()
