@@ -9,6 +9,7 @@
 #include "walk/stream.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -58,6 +59,33 @@ static void remove_if_empty(struct invocation *invocation)
         (void)io_rbd_remove(image);
 }
 
+/* The block at which a snapshot that has partly arrived would go on, or 0. */
+static uint64_t find_bookmark(struct invocation *invocation)
+{
+    json_t *list = NULL;
+    struct control_options options = session_options(invocation);
+    options.cancelled = NULL; /* this is asked after Ctrl-C */
+    struct control *control = control_new(invocation->operands[0], &options);
+    if (control)
+        (void)control_call(control, "replica.list", NULL, &list, NULL);
+    (void)control_close(control, NULL);
+    const uint64_t block = member_number(json_object_get(list, "incoming"), "cursor");
+    json_decref(list);
+    return block;
+}
+
+static void wind_up(struct invocation *invocation, int error, bool new_file)
+{
+    (void)session_end(invocation);
+    const bool cut_short = error == -EINTR || error == -EPIPE;
+    const uint64_t bookmark = cut_short ? find_bookmark(invocation) : 0;
+    if (bookmark && (interrupted() || !new_file))
+        notice("what arrived is kept; to go on, send that snapshot again with --resume %" PRIu64,
+               bookmark);
+    else if (new_file)
+        remove_if_empty(invocation);
+}
+
 static void print_receipt(const json_t *result)
 {
     print_names("received", json_object_get(result, "received"));
@@ -92,10 +120,13 @@ static int run(struct invocation *invocation)
     }
 
     const struct control_request request = {"replica.receive", arguments, .stream = STDIN_FILENO};
-    int status = session_send(invocation, &request, &result);
-    if (status != EXIT_DONE && new_file)
-        remove_if_empty(invocation);
-    return status != EXIT_DONE ? status : print_result(invocation, result, print_receipt);
+    catch_interrupts();
+    error = control_send(session_control(invocation), &request, &result, &problem);
+    if (!error)
+        return print_result(invocation, result, print_receipt);
+    const int status = fail_with(error, &problem);
+    wind_up(invocation, error, new_file);
+    return status;
 }
 
 static const struct command receive_command = {

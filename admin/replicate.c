@@ -274,6 +274,8 @@ static int replicate_between(struct invocation *invocation, const struct ends *e
     if (is_new && shares_filesystem(ends))
         notice("warning: the new replica is on the volume's own filesystem, and would be lost with "
                "it. Is the backup disk mounted?");
+    if (error && interrupted())
+        return fail("interrupted; what arrived is kept, and the same command goes on from there");
     return error ? fail_with(error, &problem) : EXIT_DONE;
 }
 

@@ -5,6 +5,7 @@
 #include "admin/scrub.h"
 #include "admin/session.h"
 
+#include <errno.h>
 #include <string.h>
 
 struct repair {
@@ -48,8 +49,13 @@ static int mend_range(struct repair *repair, const json_t *damage)
     uint64_t offset = member_number(damage, "offset");
     uint64_t end = offset + member_number(damage, "length");
     int error = 0;
-    for (uint64_t block = offset / BLOCK_BYTES; !error && block * BLOCK_BYTES < end; block++)
-        error = mend_block(repair, version, block);
+    for (uint64_t block = offset / BLOCK_BYTES; !error && block * BLOCK_BYTES < end; block++) {
+        progress_show("fetching", repair->mended * BLOCK_BYTES, 0);
+        error = interrupted() ? problem_set(&repair->problem, -EINTR,
+                                            "interrupted; what was fetched is kept, and the same "
+                                            "command fetches the rest")
+                              : mend_block(repair, version, block);
+    }
     return error;
 }
 

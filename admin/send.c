@@ -24,14 +24,18 @@ static int run(struct invocation *invocation)
 
     const struct control_request request = {
         .operation = dry_run ? "replica.measure" : "replica.send",
-        .arguments = json_pack("{s:s, s:s*, s:I}", "name", invocation->operands[1], "base",
+        .arguments = json_pack("{s:s, s:s*, s:I, s:I}", "name", invocation->operands[1], "base",
                                option_text(invocation, "from"), "rate",
-                               (json_int_t)option_value(invocation, "limit", 0)),
+                               (json_int_t)option_value(invocation, "limit", 0), "start_block",
+                               (json_int_t)option_value(invocation, "resume", 0)),
         .stream = STDOUT_FILENO,
     };
     widen_pipe(STDOUT_FILENO);
     json_t *result = NULL;
     int status = session_send(invocation, &request, dry_run ? &result : NULL);
+    if (status != EXIT_DONE && interrupted() && !dry_run)
+        notice("the stream is incomplete; `redoubt receive` keeps what it gets of it, and prints "
+               "the --resume that sends the rest");
     if (status != EXIT_DONE)
         return status;
     if (dry_run)
@@ -46,6 +50,8 @@ static int run(struct invocation *invocation)
 static const struct command_option options[] = {
     {"from", OPTION_TEXT, "BASE", "send only the difference from this snapshot"},
     {"limit", OPTION_SIZE, "SIZE", "send at most this much a second"},
+    {"resume", OPTION_NUMBER, "BOOKMARK",
+     "send only the rest, from where `receive` said it stopped"},
     {"dry-run", OPTION_FLAG, NULL, "only say how much it would be"},
     {0},
 };

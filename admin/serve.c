@@ -22,6 +22,7 @@
 #include <unistd.h>
 
 #define RIVAL_PATIENCE_MS 1500
+#define THREADS_MAX 64
 #define STOP_NOTICE_MS 10000
 
 static int find_volumes(const char *operand, struct serve_plan *plan)
@@ -68,6 +69,11 @@ static int pass_options(const struct invocation *invocation, struct serve_plan *
     if (option_given(invocation, "no-key") &&
         (option_given(invocation, "key-file") || option_given(invocation, "key-command")))
         return fail_usage(invocation, "--no-key cannot go with a key");
+    const uint64_t threads = option_value(invocation, "threads", 1);
+    if (threads < 1 || threads > THREADS_MAX)
+        return fail_usage(invocation, "--threads must be from 1 to %d", THREADS_MAX);
+    if (option_given(invocation, "threads"))
+        words_add(&plan->server_arguments, "--threads=%u", (unsigned)threads);
     for (const char *const *name = WORDS("cache", "cache-size", "key-command"); *name; name++) {
         if (option_given(invocation, *name))
             words_add(&plan->plugin_arguments, "%s=%s", *name, option_text(invocation, *name));
@@ -277,6 +283,8 @@ static int run_serve(struct invocation *invocation)
 static const struct command_option serve_options[] = {
     {"cache", OPTION_TEXT, "page|direct", "use the host's page cache (default), or bypass it"},
     {"cache-size", OPTION_SIZE, "SIZE", "memory for the metadata of all volumes (default: 256M)"},
+    {"threads", OPTION_NUMBER, "COUNT",
+     "requests that each connection may have under way, each with a buffer (default: 16)"},
     {"no-key", OPTION_FLAG, NULL, "start without a key, and wait for `redoubt key load`"},
     {"read-only", OPTION_FLAG, NULL, "never write to the backing store, not even to recover"},
     {"discard-journal", OPTION_FLAG, NULL,

@@ -7,6 +7,7 @@
 #include <nbdkit-plugin.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +15,8 @@
 #define SILENCE_BEFORE_PROBES_S 840
 #define PROBE_INTERVAL_S 10
 #define PROBES 6
+/* Twice the limit on exports in use, which does not count those that never finish greeting. */
+#define SOCKETS_MAX 1024
 
 struct rule {
     struct rule *next;
@@ -39,6 +42,9 @@ static struct rule *rules; /* constant once serving */
 static bool clones_over_network;
 static pthread_mutex_t writers_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct admission *writers;
+static atomic_uint socket_count;
+static pthread_key_t socket_key;
+static int socket_key_error;
 
 static int add_rule(const char *volume, size_t length, const struct address_range *clients)
 {
@@ -128,12 +134,39 @@ static bool is_shared(const char *volume)
     return false;
 }
 
+static void count_socket_out(void *count)
+{
+    atomic_fetch_sub((atomic_uint *)count, 1);
+}
+
+static void make_socket_key(void)
+{
+    socket_key_error = pthread_key_create(&socket_key, count_socket_out);
+}
+
+/* No callback says that a handshake was given up, but the connection's thread ends with it. */
+static int count_socket_in(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_socket_key);
+    if (socket_key_error || pthread_setspecific(socket_key, &socket_count) != 0) {
+        nbdkit_error("out of memory");
+        return -1;
+    }
+    if (++socket_count <= SOCKETS_MAX)
+        return 0;
+    nbdkit_error("refused a connection: %d are open already, with or without an export; `ss -p` "
+                 "shows whose they are",
+                 SOCKETS_MAX);
+    return -1;
+}
+
 int admission_preconnect(int readonly)
 {
     (void)readonly;
     struct peer peer = current_peer();
     if (rules_admit(&peer, ""))
-        return 0;
+        return count_socket_in();
     nbdkit_error("refused %s: it is not among the allowed addresses",
                  address_format(&peer.address).text);
     return -1;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/problem.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,6 +19,6 @@ int problem_set(struct problem *problem, int error, const char *format, ...)
 
 const char *error_text(int error)
 {
-    const char *text = strerrordesc_np(-error);
+    const char *text = error == -EINTR ? "interrupted" : strerrordesc_np(-error);
     return text ? text : "unknown error";
 }
