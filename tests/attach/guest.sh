@@ -5,39 +5,9 @@
 source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 
 [[ $(uname -m) == x86_64 ]] || skip_all "the guest's kernel runs this machine's programs: x86-64 only"
-guest=$("$REDOUBT_SOURCE/tests/attach/fetch-guest" 2>fetch.log) || bail "cannot fetch the guest"
+here=$REDOUBT_SOURCE/tests/attach
+must "$here/fetch-guest"
 export WAIT_SECONDS=400
-
-# carry FILE DESTINATION: into the guest, with its libraries.
-carry() {
-    install -D "$1" "root/$2"
-    ldd "$1" 2>/dev/null | grep -oP '(=> |^\s+)\K/\S+' | xargs -r cp --no-clobber --parents -L -t root
-}
-
-build_guest() {
-    local program filter
-    mkdir -p root/{busybox,proc,sys,dev,run,tmp,etc}
-    cp -r "$guest"/{modules,order} root
-    cp "$REDOUBT_SOURCE/tests/attach/guest-init" root/init
-    cp /etc/mke2fs.conf root/etc
-    cp "$guest/busybox" root/busybox
-    ln -s busybox root/busybox/sh
-    for program in mkfs.ext4 mkfs.f2fs blkid mount; do
-        carry "$(command -v $program)" "usr/bin/$program"
-    done
-    carry "$guest/nbd-client" usr/bin/nbd-client
-    carry "$REDOUBT" redoubt/redoubt
-    carry "${PLUGIN%/*}/nbdkit-redoubt-relay-plugin.so" redoubt/.libs/nbdkit-redoubt-relay-plugin.so
-    carry "${STOCK_NBDKIT:-$(command -v nbdkit)}" usr/bin/nbdkit
-    filter=$(nbdkit --dump-config | sed -n 's/^filterdir=//p')/nbdkit-cow-filter.so
-    carry "$filter" "$filter"
-    if [[ $SANITIZER == address ]]; then
-        carry "$SANITIZER_RUNTIME" libasan.so # it recognises itself by this name
-        printf '%s\n' '#!/busybox/sh' 'LD_PRELOAD=/libasan.so exec /usr/bin/nbdkit "$@"' |
-            install /dev/stdin root/redoubt/nbdkit
-    fi
-    (cd root && find . | cpio --quiet -o -H newc) >initramfs
-}
 
 serve() {
     spawn s redoubt serve volumes --listen "127.0.0.1:$port"
@@ -59,13 +29,7 @@ mkdir volumes
 for filesystem in ext4 f2fs; do make_volume volumes/$filesystem.rdbt 64M; done
 port=$(free_port)
 serve
-build_guest
-
-spawn qemu qemu-system-x86_64 -accel tcg -m 768 -nodefaults -display none -no-reboot \
-    -serial file:console.log -kernel "$guest/kernel" -initrd initramfs \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' \
-    -device virtio-net-pci,netdev=net,romfile= -netdev \
-    "user,id=net,restrict=on,ipv6=off,guestfwd=tcp:10.0.2.100:10809-cmd:root/busybox/busybox nc 127.0.0.1 $port"
+spawn qemu "$here/boot-guest" "$REDOUBT" "$here/guest-script" "$port"
 
 reaches 'load before'
 for filesystem in ext4 f2fs; do must redoubt snapshot create volumes/$filesystem.rdbt live; done
