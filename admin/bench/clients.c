@@ -19,9 +19,9 @@
 #define TIME_MOST_MS 3600000
 
 static const struct command_option options[] = {
-    {"clients", OPTION_TEXT, "LIST", "how many at once (default: " DEFAULT_CLIENTS ")"},
-    {"cipher", OPTION_TEXT, "LIST",
-     "a volume for each, or for `all` (default: that of `create`, and none)"},
+    {"clients", OPTION_TEXT, "N,...", "how many at once (default: " DEFAULT_CLIENTS ")"},
+    {"cipher", OPTION_TEXT, "NAME,...|all",
+     "a volume for each (default: that of `create`, and none)"},
     {"time", OPTION_DURATION, "TIME", "the length of a run, in whole seconds (default: 10s)"},
     {"runs", OPTION_NUMBER, "N", "how many to take the median of (default: 3)"},
     {0},
@@ -175,7 +175,7 @@ static void report_loads(json_t *report, const struct plan *plan, const struct s
 static void describe(json_t *report, const struct plan *plan, const char *driver)
 {
     put_count(report_settings(report), "runs", plan->runs);
-    put_count(report_settings(report), "seconds", plan->seconds);
+    put_count(report_settings(report), "run_seconds", plan->seconds);
     report_method(report,
                   "dbench replays, for each client, the file operations that Samba makes under "
                   "NetBench, without Samba or a network. A run lasts %ju s after a fifth as long "
@@ -194,6 +194,8 @@ static int open_subjects(struct bench *bench, const struct plan *plan, struct su
         bytes += server_space(&spec);
     }
     int error = scratch_require_space(bench->scratch.data, bytes, &bench->problem);
+    if (!error)
+        error = mounted_isolate(&bench->problem);
     for (size_t i = 0; i < subject_count(plan) && !error; i++) {
         struct server_spec spec = subject_spec(plan, i);
         error = mounted_open(&subjects[i].mounted, &bench->scratch, &plan->mounted, &spec,

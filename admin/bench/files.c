@@ -12,14 +12,14 @@
 
 #define DEFAULT_RUNS 10
 #define DEFAULT_SIZE ((uint64_t)1 << 30)
-#define SIZE_LEAST ((uint64_t)32 << 20)
+#define SIZE_LEAST ((uint64_t)8 << 20)
 #define SIZE_MOST ((uint64_t)256 << 30)
 
 static const struct command_option options[] = {
     {"size", OPTION_SIZE, "SIZE", "the data in each set of files (default: 1G)"},
     {"runs", OPTION_NUMBER, "N", "how many, with the first, which is reported apart (default: 10)"},
-    {"sets", OPTION_TEXT, "LIST", "only some of huge, large, medium and small"},
-    {"cipher", OPTION_TEXT, "LIST", "a volume for each, or for `all` (default: that of `create`)"},
+    {"sets", OPTION_TEXT, "NAME,...", "only some of huge, large, medium and small"},
+    {"cipher", OPTION_TEXT, "NAME,...|all", "a volume for each (default: that of `create`)"},
     {"antivirus", OPTION_FLAG, NULL, "have clamd scan the volumes' files as they are opened"},
     {"clamd-socket", OPTION_TEXT, "PATH",
      "where clamd listens (default: " DEFAULT_CLAMD_SOCKET ")"},
@@ -51,9 +51,14 @@ static int choose_shapes(const struct invocation *invocation, struct files_plan 
         named[index] = true;
         item = item[length] ? item + length + 1 : NULL;
     }
-    for (size_t i = 0; i < FILE_SHAPES; i++)
-        if (!list || named[i])
-            plan->shapes[plan->shape_count++] = file_shape_at(i, plan->size);
+    uint64_t last_bytes = 0; /* with 16 MiB, the large and medium sets are the same */
+    for (size_t i = 0; i < FILE_SHAPES; i++) {
+        struct file_shape shape = file_shape_at(i, plan->size);
+        if ((list && !named[i]) || shape.file_bytes == last_bytes)
+            continue;
+        plan->shapes[plan->shape_count++] = shape;
+        last_bytes = shape.file_bytes;
+    }
     return EXIT_DONE;
 }
 

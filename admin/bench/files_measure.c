@@ -295,6 +295,8 @@ int files_measure(struct bench *bench, const struct files_plan *plan, struct fil
         return problem_set(&bench->problem, -ENOMEM, "out of memory");
     int error = scratch_require_space(bench->scratch.data, space_needed(plan), &bench->problem);
     if (!error && !plan->directories)
+        error = mounted_isolate(&bench->problem);
+    if (!error && !plan->directories)
         error = smb_start(&contest.smb, &bench->scratch, plan->link_rate, &bench->problem);
     for (size_t shape = 0; shape < plan->shape_count && !error; shape++)
         error = play_shape(&contest, shape, results);

@@ -180,7 +180,7 @@ static void describe_samba(json_t *report, const struct files_plan *plan, const 
 static void describe(json_t *report, const struct files_plan *plan, const char *driver)
 {
     json_t *settings = report_settings(report);
-    put_count(settings, "size", plan->size);
+    put_count(settings, "set_bytes", plan->size);
     put_count(settings, "runs", plan->runs);
     put_text(settings, "reference", files_subject_name(plan, 0));
     report_method(report,
@@ -189,11 +189,11 @@ static void describe(json_t *report, const struct files_plan *plan, const char *
                   "had the SHA-256 of its original; hashing is not timed.",
                   (uintmax_t)plan->runs);
     if (plan->directories)
-        report_method(report,
-                      "Files are copied one by one to a new subdirectory of each directory. A "
-                      "write is timed until every file is synced. A read is timed after dropping "
-                      "the files from this machine's cache, into files on the scratch disk; a "
-                      "server may still cache them.");
+        report_method(
+            report, "Files are copied one by one to a new subdirectory of each directory. A "
+                    "write is timed until the filesystem is synced. A read is timed after dropping "
+                    "the files from this machine's cache, into files on the scratch disk; a "
+                    "server may still cache them.");
     else
         describe_samba(report, plan, driver);
 }
@@ -204,6 +204,7 @@ void files_report(json_t *report, const struct files_plan *plan,
     describe(report, plan, results->driver);
     report_cells(report, plan, results);
     json_t *table = report_table(report, &summary_table);
+    report_mark_summary(table);
     for (size_t subject = 1; subject < plan->subject_count; subject++)
         report_subject(report, report_row(table), plan, results, subject);
 }

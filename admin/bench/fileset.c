@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/bench/fileset.h"
 
+#include "admin/bench/mounted.h"
 #include "admin/bench/scratch.h"
 #include "admin/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <gcrypt.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #define CHUNK_BYTES ((size_t)1 << 20)
@@ -176,8 +179,22 @@ static int on_each_file(const struct fileset *set, const char *directory, int (*
     return error;
 }
 
+/* These pass only an fsync on to their server. NFS has no need, since it commits at close. */
+static bool ignores_syncfs(const char *directory)
+{
+    struct statfs status;
+    if (statfs(directory, &status))
+        return true;
+    uint32_t type = (uint32_t)status.f_type;
+    return type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC || type == FUSE_SUPER_MAGIC ||
+           type == V9FS_MAGIC;
+}
+
 int fileset_sync(const struct fileset *set, const char *directory, struct problem *problem)
 {
+    int error = sync_filesystem(directory, problem);
+    if (error || !ignores_syncfs(directory))
+        return error;
     return on_each_file(set, directory, fsync, "sync", problem);
 }
 

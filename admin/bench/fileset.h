@@ -35,7 +35,7 @@ int fileset_verify(const struct fileset *set, const char *directory, struct prob
 int fileset_copy(const struct fileset *set, const char *from, const char *to,
                  struct problem *problem);
 
-/* File by file, since a network filesystem passes no other kind of sync on to its server. */
+/* Returns once they are on the disk, or on that of the server. */
 int fileset_sync(const struct fileset *set, const char *directory, struct problem *problem);
 
 /* Drops synced files from this machine's page cache. */

@@ -11,10 +11,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <math.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MIB ((uint64_t)1 << 20)
@@ -24,6 +27,7 @@
 #define PERIODS_KEPT 2
 #define SNAPSHOTS_HELD (PERIODS_KEPT + 2) /* one more at each end of the time that is kept */
 #define STOP_GRACE_MS 20000
+#define JANITOR_ATTEMPTS 10
 
 const struct command_option mounted_options[] = {
     {"filesystem", OPTION_TEXT, "ext4|xfs|f2fs", "what to format the exports with (default: ext4)"},
@@ -77,6 +81,52 @@ struct server_spec mounted_spec(const struct mounted_plan *plan, const struct ci
         .cipher = cipher, .size = size, .capacity = size + size / 4 + history};
 }
 
+/* Otherwise an indexer, or a container that starts meanwhile, could keep a mount busy. */
+int mounted_isolate(struct problem *problem)
+{
+    /* In a chroot, the root is no mount point and refuses; the mounts are then merely visible. */
+    if (unshare(CLONE_NEWNS) == 0 &&
+        (mount("none", "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 || errno == EINVAL))
+        return 0;
+    return problem_set(problem, -errno,
+                       "cannot make a namespace for the scratch mounts: %s. In a container, this "
+                       "takes CAP_SYS_ADMIN",
+                       error_text(-errno));
+}
+
+/* An attachment outlives whoever made it, and in our namespace no admin would find it. */
+static _Noreturn void detach_when_orphaned(pid_t parent, const char *mountpoint)
+{
+    sigset_t wake;
+    sigemptyset(&wake);
+    sigaddset(&wake, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &wake, NULL);
+    (void)setsid();
+    (void)close_range(0, ~0U, 0);
+    (void)prctl(PR_SET_PDEATHSIG, SIGUSR1);
+    while (getppid() == parent)
+        (void)sigwaitinfo(&wake, NULL);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        (void)open("/dev/null", O_RDWR);
+    for (int attempt = 0; attempt < JANITOR_ATTEMPTS; attempt++) {
+        sleep_ms(1000); /* for a workload to end, or an attach to finish */
+        if (task_chore(WORDS(own_program(), "detach", mountpoint), NULL) == 0)
+            break;
+    }
+    _exit(EXIT_DONE);
+}
+
+static int start_janitor(struct mounted *mounted, struct problem *problem)
+{
+    pid_t parent = getpid(), pid = fork();
+    if (pid == 0)
+        detach_when_orphaned(parent, mounted->mountpoint.text);
+    if (pid < 0)
+        return problem_set(problem, -errno, "cannot fork: %s", error_text(-errno));
+    mounted->janitor = pid;
+    return 0;
+}
+
 static int write_policy(struct mounted *mounted, uint64_t every_ms, struct problem *problem)
 {
     double every = (double)every_ms / 1000;
@@ -100,8 +150,8 @@ int mounted_open(struct mounted *mounted, const struct scratch *scratch,
         return error;
     mounted->mountpoint = path_format("%s/%s", scratch->run, mounted->server.name);
     if (spec->cipher && plan->snapshot_every_ms)
-        return write_policy(mounted, plan->snapshot_every_ms, problem);
-    return 0;
+        error = write_policy(mounted, plan->snapshot_every_ms, problem);
+    return error ? error : start_janitor(mounted, problem);
 }
 
 void mounted_close(struct mounted *mounted)
@@ -111,7 +161,10 @@ void mounted_close(struct mounted *mounted)
         (void)child_stop(mounted->snapshotter, STOP_GRACE_MS);
     mounted->snapshotter = 0;
     if (mounted_detach(mounted, &problem))
-        notice("%s; then run `redoubt detach %s`", problem.text, mounted->mountpoint.text);
+        notice("%s", problem.text); /* the janitor tries again */
+    else if (mounted->janitor && kill(mounted->janitor, SIGKILL) == 0)
+        (void)child_wait(mounted->janitor, CHILD_FOREVER);
+    mounted->janitor = 0;
     server_stop(&mounted->server);
 }
 
@@ -228,7 +281,9 @@ int mounted_stop_snapshots(struct mounted *mounted, uint64_t *taken, struct prob
 
 int mounted_blame(const struct mounted *mounted, int error, struct problem *problem)
 {
-    if (isnan(server_cpu_seconds(&mounted->server)))
+    siginfo_t ended = {0};
+    (void)waitid(P_PID, (id_t)mounted->server.pid, &ended, WEXITED | WNOHANG | WNOWAIT);
+    if (ended.si_pid)
         return server_blame(&mounted->server, error, problem);
     const struct problem cause = *problem;
     return problem_set(problem, error, "with %s, %s", mounted->server.name, cause.text);

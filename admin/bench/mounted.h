@@ -19,6 +19,7 @@ struct mounted {
     struct path mountpoint;
     const struct filesystem *to_make; /* at the next attach; then NULL */
     bool attached;
+    pid_t janitor;      /* which detaches it if we are killed; 0 unless it runs */
     const char *driver; /* "nbd" or "fuse", once it has been attached */
 
     struct path policy;  /* empty if it gets no snapshots */
@@ -36,6 +37,9 @@ void mounted_describe(const struct mounted_plan *plan, const char *driver, json_
 /* A server whose filesystem will hold at most `bytes` of files at a time. */
 struct server_spec mounted_spec(const struct mounted_plan *plan, const struct cipher *cipher,
                                 uint64_t bytes);
+
+/* Call it once, before starting anything that is to see the mounts. */
+int mounted_isolate(struct problem *problem);
 
 /* Starts the server. Closing undoes everything below too, and takes one that is all zeros. */
 int mounted_open(struct mounted *mounted, const struct scratch *scratch,

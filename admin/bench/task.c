@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define OWN_PREFIX "redoubt: " /* on the messages of our other commands */
 #define QUOTED_MAX 400
 #define GROUP_END_LIMIT_MS 10000
 
@@ -66,6 +67,8 @@ static int run(const char *const *argv, bool workload, struct task_output *outpu
         return error;
     if (workload && interrupted())
         return problem_set(problem, -EINTR, "interrupted");
+    if (!strncmp(output->text, OWN_PREFIX, strlen(OWN_PREFIX)))
+        return problem_set(problem, -EIO, "%s", output->text + strlen(OWN_PREFIX));
     size_t length = strlen(output->text);
     return problem_set(problem, -EIO, "%s failed with status %d: %s", basename(argv[0]), status,
                        output->text + (length > QUOTED_MAX ? length - QUOTED_MAX : 0));
