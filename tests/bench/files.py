@@ -1,0 +1,282 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""redoubt bench files and clients, with real Samba, clamd and dbench, at the smallest sizes."""
+
+import atexit
+import contextlib
+import glob
+import json
+import math
+import os
+import pathlib
+import shutil
+import signal
+import statistics
+import subprocess
+
+import tap
+from servers import redoubt
+
+HERE = pathlib.Path(tap.SCRATCH)
+DISK = HERE / "a disk; with 'odd' %s name"
+TINY = ("--directory", DISK, "--size", "8M")
+ONE_SET = (*TINY, "--sets", "large", "--runs", "2")
+
+for name in (DISK, "t", "bin"):
+    (HERE / name).mkdir()
+os.environ.update(TMPDIR=str(HERE / "t"), REDOUBT_ATTACH_DIR=str(HERE / "run"))
+
+
+def wrap(program, before="", after=""):
+    """Shell commands around the real program. For smbclient, $share, $verb and $run are set."""
+    path = HERE / "bin" / program
+    path.write_text(f"""#!/bin/bash
+share=${{1##*/}}
+[[ $* == *mput* ]] && verb=put || verb=get
+[[ $* =~ --configfile\\ ([^ ]*)/samba/ ]] && run=${{BASH_REMATCH[1]}}
+{before}
+{shutil.which(program)} "$@" || exit
+{after}
+exit 0
+""")
+    path.chmod(0o755)
+    return {**os.environ, "PATH": f"{path.parent}:{os.environ['PATH']}"}
+
+
+def bench(*arguments, **options):
+    result = redoubt("bench", *arguments, "--json", **options)
+    report = json.loads(result.stdout)
+    return report, {table["name"]: table["rows"] for table in report["tables"]}
+
+
+def refuses(description, status, words, *arguments, **options):
+    result = redoubt("bench", *arguments, check=False, **options)
+    tap.ok(result.returncode == status and words in result.stderr and not result.stdout,
+           description, f"status {result.returncode}: {result.stderr}")
+
+
+def processes():
+    """The command lines that name our scratch directory, by process id."""
+    found = {}
+    for path in glob.glob("/proc/[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            line = pathlib.Path(path).read_text(errors="replace").replace("\0", " ")
+            if tap.SCRATCH in line and not line.startswith("clamd"):
+                found[int(path.split("/")[2])] = line
+    return found
+
+
+def still_running():
+    loops = subprocess.run(["losetup", "--all"], capture_output=True, text=True).stdout
+    return [*processes().values(), *glob.glob("run/mount-*"), *glob.glob("run/share-*"),
+            *(line for line in loops.splitlines() if tap.SCRATCH in line)]
+
+
+def check_clean(description):
+    tap.wait_for(lambda: not still_running())
+    tap.equal([*still_running(), *os.listdir(DISK), *os.listdir("t")], [], description)
+
+
+def close(got, wanted):
+    return all(math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-6) for a, b in zip(got, wanted))
+
+
+def check_arithmetic(tables):
+    """Works every figure out again from the times of the runs, for two subjects."""
+    wrong, ratios = [], []
+    for reference, row in zip(tables["cells"][::2], tables["cells"][1::2]):
+        first, *later = row["seconds_by_run"]
+        ratios.append(statistics.mean(later) / statistics.mean(reference["seconds_by_run"][1:]))
+        got = [row[key] for key in ("first_seconds", "mean_seconds", "minimum_seconds",
+                                    "maximum_seconds", "deviation_seconds", "pr")]
+        wanted = [first, statistics.mean(later), min(later), max(later), statistics.stdev(later),
+                  ratios[-1]]
+        if reference["pr"] != 1 or not close(got, wanted):
+            wrong.append(row)
+    tap.equal(wrong, [], "each cell's figures follow from its runs, without the first")
+    summary, = tables["summary"]
+    tap.ok(close([summary["pr"], summary["worst_pr"]],
+                 [statistics.geometric_mean(ratios), max(ratios)]),
+           "and the summary from the cells", summary)
+
+
+def test_usage():
+    refuses("one directory", 2, "two directories", "files", "t")
+    refuses("the same directory twice", 2, "different", "files", "t", "t")
+    refuses("a variant with directories", 2, "--link is for", "files", "t", "bin", "--link=1gbit")
+    refuses("a single run", 2, "--runs takes 2", "files", "--runs", "1")
+    refuses("an unknown set", 2, 'not "tiny"', "files", "--sets", "huge,tiny")
+    refuses("a rate without its unit", 2, "such as 1gbit", "files", "--link", "10")
+    refuses("an unknown filesystem", 2, "ext4, xfs or f2fs", "clients", "--filesystem", "ext2")
+    refuses("no clients", 2, "--clients takes 1", "clients", "--clients", "0,5")
+    refuses("antivirus without clamd", 1, "no clamd listens", "files", "--antivirus",
+            "--clamd-socket", HERE / "absent")
+
+
+def test_directories():
+    for name in ("old", "new"):
+        (HERE / name / "files").mkdir(parents=True)
+        (HERE / name / "files" / "000000.bin").write_text("the user's")
+    _, tables = bench("files", "old", "new", *TINY, "--runs", "3")
+    tap.equal([(row["cell"], row["subject"]) for row in tables["cells"]],
+              [(f"{verb} {files}", subject) for verb in ("write", "read")
+               for files in ("1 x 8 MiB", "4 x 2 MiB", "2 x 4 MiB", "16 x 500 KiB")
+               for subject in ("old", "new")], "two directories give eight cells each")
+    check_arithmetic(tables)
+    refuses("a directory that is missing", 1, '"absent"', "files", "old", "absent", *TINY)
+    refuses("one with an empty name", 1, "cannot make a directory", "files", "old", "", *TINY)
+    for name in ("old", "new"):
+        tap.equal({str(path.relative_to(name)): path.is_file() and path.read_text()
+                   for path in pathlib.Path(name).rglob("*")},
+                  {"files": False, "files/000000.bin": "the user's"}, f"{name} is as it was")
+    check_clean("directories leave nothing behind")
+
+
+def start_clamd(name, *signatures):
+    home = HERE / name
+    home.mkdir()
+    (home / "test.ndb").write_text("".join(f"Redoubt.Test:0:*:{s.hex()}\n" for s in signatures))
+    (home / "conf").write_text(f"Foreground yes\nDatabaseDirectory {home}\n"
+                               f"LocalSocket {home}/socket\nTemporaryDirectory {home}\n")
+    clamd = subprocess.Popen(["clamd", "--config-file", home / "conf"], stdout=subprocess.DEVNULL)
+    atexit.register(clamd.kill)
+    tap.wait_for(lambda: (home / "socket").exists() or clamd.poll() is not None)
+    return "--antivirus", "--clamd-socket", home / "socket"
+
+
+def test_method():
+    """smbclient notes what it finds, and waits for a snapshot rather than count on one."""
+    watch = wrap("smbclient", before=f"""
+        relay=$(cat {HERE}/run/mount-*/relay.process)
+        echo "$verb $share|$relay|$(readlink /proc/self/ns/net)" >>{HERE}/calls
+        testparm -s --section-name $share $run/samba/smb.conf 2>/dev/null >{HERE}/$share.conf
+        [[ $share == unencrypted ]] ||
+            until nsenter --target {os.getpid()} --net redoubt snapshot list {HERE}/a*/*/*.rdbt |
+                grep -q auto-; do sleep 0.1; done""")
+    _, tables = bench("files", *TINY, "--sets", "small", "--runs", "3", "--cipher",
+                      "aes-128-gcm", "--snapshot-every", "1s", env=watch)
+    calls, relays, networks = zip(*(line.split("|") for line in open("calls").read().splitlines()))
+    order = ["unencrypted", "aes-128-gcm"]
+    tap.equal(list(calls), [f"{verb} {share}" for share in order + order[::-1] + order
+                            for verb in ("put", "get")], "subjects take turns, in rotating order")
+    tap.equal(len(set(relays)), len(calls), "each copy finds a fresh attachment")
+    tap.ok(os.readlink("/proc/self/ns/net") not in networks, "Samba is off the host's network")
+    settings = [[line for line in open(f"{share}.conf") if share not in line
+                 and "include" not in line] for share in order]
+    tap.ok(settings[0] == settings[1] and "\tread only = No\n" in settings[0],
+           "both shares have the same settings", settings)
+    tap.ok(tables["summary"][0]["snapshots"] >= 1, "snapshots are taken and counted")
+    check_arithmetic(tables)
+    check_clean("Samba's run leaves nothing behind")
+
+
+def test_variants():
+    probe = subprocess.run(["unshare", "--net", "tc", "qdisc", "add", "dev", "lo", "root", "tbf",
+                            "rate", "1gbit", "burst", "1m", "limit", "1m"], capture_output=True)
+    if probe.returncode:
+        tap.skip("a shaped link", "the kernel has no sch_tbf")
+    else:
+        watch = wrap("smbclient", after=f"tc -s -j qdisc show dev lo >{HERE}/qdisc")
+        bench("files", *ONE_SET, "--link", "10gbit", env=watch)
+        qdisc, = json.load(open("qdisc"))
+        tap.equal((qdisc["kind"], qdisc["options"]["rate"] * 8, qdisc["drops"]), ("tbf", 10**10, 0),
+                  "the link is shaped, and drops nothing")
+        tap.ok(qdisc["bytes"] > 8 * (8 << 20), "all eight copies went through it", qdisc)
+    refuses("a link that cannot be shaped", 1, "without --link", "files", *ONE_SET, "--link=1gbit",
+            env=wrap("tc", before="exit 2"))
+    os.unlink("bin/tc")
+
+    report, _ = bench("files", *ONE_SET, *start_clamd("calm", b"HARMLESS-TEST-MARKER"))
+    tap.equal(report["settings"]["antivirus"], True, "antivirus passes the files")
+    # Each of these occurs in 8 MiB of random data with a chance of 39%.
+    jumpy = start_clamd("jumpy", *(b"%03d" % n for n in range(100)))
+    refuses("and really scans them, on the volume alone", 1,
+            "with none, smbclient failed: NT_STATUS_ACCESS_DENIED", "files", *ONE_SET,
+            "--cipher", "none", *jumpy)
+    check_clean("variants leave nothing behind")
+
+
+@contextlib.contextmanager
+def held_up(program, *arguments):
+    """A benchmark whose workload has begun, and waits for the file `go`."""
+    for name in ("began", "go"):
+        (HERE / name).unlink(missing_ok=True)
+    hold = wrap(program, before=f"touch {HERE}/began; until [[ -e {HERE}/go ]]; do sleep 0.1; done")
+    with subprocess.Popen(["redoubt", "bench", *arguments], env=hold, text=True,
+                          stderr=subprocess.PIPE, start_new_session=True) as process:
+        tap.wait_for(lambda: os.path.exists("began") or process.poll() is not None)
+        yield process
+
+
+def check_ending(process, words, description):
+    errors = process.communicate()[1]
+    tap.ok(process.returncode == 1 and words in errors, description, errors)
+    check_clean("and nothing is left behind")
+
+
+def test_failures():
+    spoil = wrap("smbclient", after="[[ $verb == put ]] || echo >>$run/samba/local/000003.bin")
+    refuses("a file that comes back changed", 1, "came back different", "files", *ONE_SET,
+            env=spoil)
+    check_clean("and nothing is left behind")
+
+    with held_up("smbclient", "files", *ONE_SET) as process:
+        os.killpg(process.pid, signal.SIGINT)
+        check_ending(process, "interrupted", "Ctrl-C ends a copy")
+
+    with held_up("smbclient", "files", *ONE_SET) as process:
+        server, = (pid for pid, line in processes().items() if " file file=" in line)
+        os.kill(server, signal.SIGKILL)
+        (HERE / "go").touch()
+        check_ending(process, "server for unencrypted failed", "a server that dies is named")
+
+    with held_up("smbclient", "files", *ONE_SET) as process:
+        process.kill()
+    tap.wait_for(lambda: not still_running())
+    tap.equal(still_running(), [], "even after SIGKILL, no process or device stays")
+    for leftover in [*DISK.iterdir(), *(HERE / "t").iterdir()]:
+        shutil.rmtree(leftover)
+
+
+def test_clients():
+    options = ("clients", "--directory", DISK, "--runs", "1", "--cipher", "none")
+    _, tables = bench(*options, "--clients", "3,1", "--time", "2s", "--filesystem", "xfs")
+    rows = tables["loads"]
+    tap.equal([(row["clients"], row["cipher"]) for row in rows],
+              [(1, "unencrypted"), (1, "none"), (3, "unencrypted"), (3, "none")],
+              "dbench runs for each count and cipher")
+    tap.ok(all(close([1 + row["throughput_change"], 1 + row["response_change"]],
+                     [row[key] / reference[key] for key in ("throughput", "response_seconds")])
+               for reference, row in zip(rows[::2], rows[1::2])),
+           "changes are from the reference with as many clients", rows)
+    check_clean("clients leave nothing behind")
+
+    with subprocess.Popen(["redoubt", "bench", *options, "--clients", "3", "--time", "1h"],
+                          stderr=subprocess.PIPE, text=True) as process:
+        tap.wait_for(lambda: process.poll() is not None
+                     or sum(line.startswith("dbench") for line in processes().values()) > 3)
+        process.terminate()
+        check_ending(process, "interrupted", "SIGTERM ends dbench and its clients")
+
+
+def missing_privilege():
+    if os.geteuid() != 0:
+        return "mounting needs root"
+    if not os.path.exists("/dev/fuse"):
+        return "the kernel offers no /dev/fuse"
+    for command, what in ((["losetup", "--find"], "loop device"),
+                          (["unshare", "--net", "--mount", "true"], "namespaces")):
+        if subprocess.run(command, capture_output=True).returncode:
+            return f"the kernel offers no {what}"
+    return None
+
+
+test_usage()
+test_directories()
+if reason := missing_privilege():
+    tap.skip("scratch volumes", reason)
+else:
+    test_method()
+    test_variants()
+    test_failures()
+    test_clients()
+tap.done()
