@@ -22,7 +22,8 @@ static const struct command_option options[] = {
     {"clients", OPTION_TEXT, "N,...", "how many at once (default: " DEFAULT_CLIENTS ")"},
     {"cipher", OPTION_TEXT, "NAME,...|all",
      "a volume for each (default: that of `create`, and none)"},
-    {"time", OPTION_DURATION, "TIME", "the length of a run, in whole seconds (default: 10s)"},
+    {"time", OPTION_DURATION, "TIME",
+     "the length of a run, in whole seconds from 2s (default: 10s)"},
     {"runs", OPTION_NUMBER, "N", "how many to take the median of (default: 3)"},
     {0},
 };
@@ -49,8 +50,8 @@ static const struct column columns[] = {
     {"clients", "Clients", UNIT_COUNT, false},
     {"cipher", "Cipher", UNIT_TEXT, false},
     {"throughput", "Throughput", UNIT_BYTES_PER_SECOND, false},
-    {"minimum_throughput", "Lowest throughput", UNIT_BYTES_PER_SECOND, true},
-    {"maximum_throughput", "Highest throughput", UNIT_BYTES_PER_SECOND, true},
+    {"min_throughput", "Lowest throughput", UNIT_BYTES_PER_SECOND, true},
+    {"max_throughput", "Highest throughput", UNIT_BYTES_PER_SECOND, true},
     {"throughput_change", "Change", UNIT_CHANGE, false},
     {"response_seconds", "Response", UNIT_SECONDS, false},
     {"response_change", "Change", UNIT_CHANGE, false},
@@ -132,8 +133,8 @@ static json_t *put_load(json_t *table, const struct plan *plan, const struct sub
     put_count(row, "clients", plan->clients.values[load]);
     put_text(row, "cipher", subjects[index].mounted.server.name);
     put_real(row, "throughput", throughput.median);
-    put_real(row, "minimum_throughput", throughput.minimum);
-    put_real(row, "maximum_throughput", throughput.maximum);
+    put_real(row, "min_throughput", throughput.minimum);
+    put_real(row, "max_throughput", throughput.maximum);
     put_real(row, "throughput_change",
              throughput.median / summarize(reference->throughput, plan->runs).median - 1);
     put_real(row, "response_seconds", response);
@@ -150,12 +151,15 @@ static void report_loads(json_t *report, const struct plan *plan, const struct s
 {
     json_t *table = report_table(report, &load_table);
     for (size_t load = 0; load < plan->clients.count; load++) {
+        uint64_t clients = plan->clients.values[load];
         for (size_t i = 0; i < subject_count(plan); i++) {
             const json_t *row = put_load(table, plan, subjects, i, load);
             if (i && load == plan->clients.count - 1)
                 report_conclusion(
-                    report, "At %ju at once, %s changes throughput by %s and response time by %s.",
-                    (uintmax_t)plan->clients.values[load], subjects[i].mounted.server.name,
+                    report,
+                    "With %ju client%s, the cipher \"%s\" changes throughput by %s and response "
+                    "time by %s.",
+                    (uintmax_t)clients, clients == 1 ? "" : "s", subjects[i].mounted.server.name,
                     format_value(member_real(row, "throughput_change"), UNIT_CHANGE).text,
                     format_value(member_real(row, "response_change"), UNIT_CHANGE).text);
         }

@@ -16,7 +16,7 @@
 #define SIZE_MOST ((uint64_t)256 << 30)
 
 static const struct command_option options[] = {
-    {"size", OPTION_SIZE, "SIZE", "the data in each set of files (default: 1G)"},
+    {"size", OPTION_SIZE, "SIZE", "the data in each set of files, from 8M (default: 1G)"},
     {"runs", OPTION_NUMBER, "N", "how many, with the first, which is reported apart (default: 10)"},
     {"sets", OPTION_TEXT, "NAME,...", "only some of huge, large, medium and small"},
     {"cipher", OPTION_TEXT, "NAME,...|all", "a volume for each (default: that of `create`)"},

@@ -17,8 +17,8 @@ static const struct column cell_columns[] = {
     {"subject", "Subject", UNIT_TEXT, false},
     {"first_seconds", "First", UNIT_SECONDS, false},
     {"mean_seconds", "Mean", UNIT_SECONDS, false},
-    {"minimum_seconds", "Min", UNIT_SECONDS, false},
-    {"maximum_seconds", "Max", UNIT_SECONDS, false},
+    {"min_seconds", "Min", UNIT_SECONDS, false},
+    {"max_seconds", "Max", UNIT_SECONDS, false},
     {"deviation_seconds", "Std dev", UNIT_SECONDS, false},
     {"median_seconds", "Median", UNIT_SECONDS, true},
     {"throughput", "Throughput", UNIT_BYTES_PER_SECOND, false},
@@ -30,7 +30,8 @@ static const struct column cell_columns[] = {
 
 static const struct table_spec cell_table = {
     "cells", "Time to copy each set",
-    "The first run stands apart, and all other figures are of the later runs. PR is the mean time "
+    "A cell is one set of files, written or read. The first run stands apart, and all other "
+    "figures are of the later runs. PR is the mean time "
     "divided by the reference's: below 1 is faster.",
     cell_columns};
 
@@ -86,8 +87,8 @@ static void put_cell(json_t *row, const struct comparison *it, const char *subje
     put_text(row, "subject", subject);
     put_real(row, "first_seconds", it->seconds[0]);
     put_real(row, "mean_seconds", it->later.mean);
-    put_real(row, "minimum_seconds", it->later.minimum);
-    put_real(row, "maximum_seconds", it->later.maximum);
+    put_real(row, "min_seconds", it->later.minimum);
+    put_real(row, "max_seconds", it->later.maximum);
     put_real(row, "deviation_seconds", it->later.deviation);
     put_real(row, "median_seconds", it->later.median);
     put_real(row, "throughput",
@@ -118,8 +119,8 @@ static void report_cells(json_t *report, const struct files_plan *plan,
                                         .label = "cell",
                                         .value = "mean_seconds",
                                         .series = "subject",
-                                        .low = "minimum_seconds",
-                                        .high = "maximum_seconds"});
+                                        .low = "min_seconds",
+                                        .high = "max_seconds"});
 }
 
 static void report_subject(json_t *report, json_t *row, const struct files_plan *plan,
@@ -148,11 +149,12 @@ static void report_subject(json_t *report, json_t *row, const struct files_plan 
     put_text(row, "worst_cell", worst.name.text);
     if (!plan->directories)
         put_count(row, "snapshots", snapshots);
-    report_conclusion(report,
-                      "Copying took %.2f times as long with %s as with %s, as the geometric mean "
-                      "of %zu cells. The worst is %s, at %.2f.",
-                      geometric_mean(pr, cells), files_subject_name(plan, subject),
-                      files_subject_name(plan, 0), cells, worst.name.text, worst.pr);
+    report_conclusion(
+        report,
+        "Copying took %.2f times as long with \"%s\" as with \"%s\", as the geometric mean "
+        "of %zu cells. The worst is \"%s\", at %.2f.",
+        geometric_mean(pr, cells), files_subject_name(plan, subject), files_subject_name(plan, 0),
+        cells, worst.name.text, worst.pr);
 }
 
 static void describe_samba(json_t *report, const struct files_plan *plan, const char *driver)

@@ -47,7 +47,8 @@ int mounted_plan_from(const struct invocation *invocation, struct mounted_plan *
                       &plan->snapshot_every_ms))
         return EXIT_USAGE;
     if (geteuid() != 0)
-        return fail("%s needs root, to mount its scratch volumes", invocation->command->name);
+        return fail("%s needs root to mount its scratch volumes: run it with sudo",
+                    invocation->command->name);
     return EXIT_DONE;
 }
 

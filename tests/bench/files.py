@@ -86,8 +86,8 @@ def check_arithmetic(tables):
     for reference, row in zip(tables["cells"][::2], tables["cells"][1::2]):
         first, *later = row["seconds_by_run"]
         ratios.append(statistics.mean(later) / statistics.mean(reference["seconds_by_run"][1:]))
-        got = [row[key] for key in ("first_seconds", "mean_seconds", "minimum_seconds",
-                                    "maximum_seconds", "deviation_seconds", "pr")]
+        got = [row[key] for key in ("first_seconds", "mean_seconds", "min_seconds", "max_seconds",
+                                    "deviation_seconds", "pr")]
         wanted = [first, statistics.mean(later), min(later), max(later), statistics.stdev(later),
                   ratios[-1]]
         if reference["pr"] != 1 or not close(got, wanted):
