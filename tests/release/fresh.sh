@@ -50,7 +50,7 @@ serve_and_use() {
 must git -C "$REDOUBT_SOURCE" bundle create "$TREE/srv/redoubt.bundle" HEAD
 must logged_in 'rm -rf serve.log .local/share/redoubt .config/redoubt'
 if [[ -d $TREE$home/redoubt ]]; then
-    must logged_in 'cd redoubt && git fetch && git checkout --force FETCH_HEAD'
+    must logged_in 'cd redoubt && git fetch origin HEAD && git checkout --force FETCH_HEAD'
 else
     must logged_in 'git clone /srv/redoubt.bundle redoubt'
 fi

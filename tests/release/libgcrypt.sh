@@ -32,7 +32,8 @@ moves() {
 
 for file in redoubt ".libs/${PLUGIN##*/}"; do
     ours=$(library_of "$REDOUBT_BUILD/$file") theirs=$(library_of "$other/$file")
-    not_ok "$file: ${ours##*/} differs from ${theirs##*/}" cmp "$ours" "$theirs"
+    fails "the two builds of $file have different libraries" 1 differ cmp "$ours" "$theirs" ||
+        bail "nothing to compare"
 done
 
 # Compressed blocks come in all lengths.
