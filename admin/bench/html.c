@@ -9,6 +9,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#define SHORT_TEXT_MAX 24
+
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
     "<meta http-equiv=\"Content-Security-Policy\" "
@@ -39,11 +41,21 @@ static const char page_style[] =
     "table{border-collapse:collapse;width:100%;font-size:.85rem;font-variant-numeric:tabular-nums}"
     "th,td{padding:.25rem .6rem;border-bottom:1px solid var(--rule);text-align:left;"
     "white-space:nowrap}th{border-color:var(--soft)}.number{text-align:right}"
+    "td.long{white-space:normal;min-width:8rem}"
     "tr>:first-child{padding-left:0}tbody tr:hover{background:var(--tint)}"
     "dl{display:grid;grid-template-columns:minmax(7rem,1fr) 3fr;gap:.2rem 1rem;font-size:.9rem}"
     "dt{color:var(--soft)}dd{margin:0}";
 
-/* Those of the table's headings, or with a row, its cells. */
+/* Long text may wrap, or a path would push the figures out of sight. */
+static void write_cell(FILE *out, const char *text, bool is_text)
+{
+    if (!is_text)
+        markup_element(out, "td class=\"number\"", text);
+    else
+        markup_element(out, strlen(text) > SHORT_TEXT_MAX ? "td class=\"long\"" : "td", text);
+}
+
+/* Without a row, the headings. */
 static void write_cells(FILE *out, const json_t *table, const json_t *row)
 {
     const json_t *column;
@@ -53,8 +65,7 @@ static void write_cells(FILE *out, const json_t *table, const json_t *row)
         if (member_flag(column, "detail"))
             continue;
         if (row)
-            markup_element(out, is_text ? "td" : "td class=\"number\"",
-                           format_cell(row, column).text);
+            write_cell(out, format_cell(row, column).text, is_text);
         else
             markup_element(out, is_text ? "th" : "th class=\"number\"",
                            member_text(column, "heading"));
