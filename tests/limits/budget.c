@@ -19,6 +19,7 @@ static struct rig rigs[VOLUMES];
 static struct version_id heads[VOLUMES];
 static uint64_t written[VOLUMES];
 static uint64_t most_nodes;
+static unsigned stuck; /* a bit for each volume whose background work does not run */
 
 /* Each write goes to a leaf of its own, until all have been used. */
 static uint64_t offset_of(uint64_t write)
@@ -76,7 +77,7 @@ static void pass_seconds(unsigned seconds, unsigned busy)
 {
     for (unsigned step = 0; step < seconds * VOLUMES; step++) {
         const unsigned index = step % VOLUMES;
-        if (!rigs[index].volume)
+        if (!rigs[index].volume || stuck >> index & 1)
             continue;
         for (unsigned i = 0; busy >> index & 1 && i < WRITES_A_SECOND; i++)
             tap_require(write_one(index, written[index]++));
@@ -114,6 +115,11 @@ static void test_lending(void)
     pass_seconds(30, 0);
     tap_ok(nodes_of(0) > BUDGET_NODES * 2 / 3, "it keeps that while no other wants it");
 
+    stuck = 1;
+    pass_seconds(4, 2);
+    tap_ok(written[1] > 0 && nodes_of(1) < EQUAL_PART,
+           "while it is stuck, another goes on within its own floor");
+    stuck = 0;
     pass_seconds(12, 2);
     tap_ok(nodes_of(0) < EQUAL_PART / 2 && nodes_of(1) > BUDGET_NODES * 2 / 3,
            "idle, it gives way to a busy one: %" PRIu64 " and %" PRIu64, nodes_of(0), nodes_of(1));

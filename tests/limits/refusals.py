@@ -86,7 +86,7 @@ def test_names_locks_and_clones():
     allowed("a lock of 100 years", *create, "base", "--lock", "100y")
     refused("one of 101", "100 years", *create, "other", "--lock", "101y")
     server = Server(volume)
-    refused("a clone's name of 128 bytes", "127 bytes", "clone", "create", volume, "base", "x" * 128)
+    refused("such a name for a clone", "127 bytes", "clone", "create", volume, "base", "x" * 128)
     for number in range(64):
         redoubt("clone", "create", volume, "base", f"c{number}")
     refused("clone 65", "at most 64 clones; delete", "clone", "create", volume, "base", "more")

@@ -92,6 +92,9 @@ static void damage_a_block(struct rig *rig, struct dice *dice)
 {
     static struct anatomy anatomy;
     static const uint8_t junk[PAGE_BYTES] = {1};
+    /* A version that is half removed still points to pages that it has given up. */
+    while (rig->volume->super.reaping_slot != SLOT_NONE)
+        tap_require(volume_work(rig->volume));
     tap_require(rig_close(rig) == 0);
     anatomy_survey(&anatomy, rig->disk);
     for (unsigned tries = 0; tries < 100; tries++) {

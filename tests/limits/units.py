@@ -13,7 +13,8 @@ import subprocess
 import tap
 from servers import CHEAP_KDF, make_volume, redoubt
 
-SPELLINGS = {"SIZE": ("1.5T", "100GiB", "100g", "100 GB"), "TIME": ("90m", "2w", "1h30m", "30 days")}
+SPELLINGS = {"SIZE": ("1.5T", "100GiB", "100g", "100 GB"),
+             "TIME": ("90m", "2w", "1h30m", "30 days")}
 UNIT_ADVICE = {"SIZE": "unit must be", "TIME": "needs one of the units"}
 # What the value is called where it is neither, and could still be taken for one by its name.
 SOUNDS_MEASURED = re.compile(r"size|memory|capacity|limit|time|every|interval|age$|lag|lock$|keep$")

@@ -108,7 +108,7 @@ def test_damage_while_serving(server):
     with ThreadPoolExecutor(8) as pool:
         intact = list(pool.map(lambda name: is_intact(server, name), GOOD))
     tap.equal([name for name, good in zip(GOOD, intact) if not good], ["v8", "v9"],
-              "after a kill, a volume that is then wrecked and a key that is unloaded harm no other")
+              "all survive a kill; one that is then wrecked, or loses its key, harms no other")
 
 
 make_volumes()
