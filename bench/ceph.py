@@ -32,13 +32,13 @@ JOBS: dict[str, dict[str, Word]] = {
 def start_redoubt(cluster: Cluster, options: argparse.Namespace) -> Running:
     volume = harness.Path(f"rbd:{POOL}/{OURS}")
     harness.create_volume(volume, options.size * MIB)
-    return harness.serve(volume, "--cache", options.cache)
+    return harness.serve(volume)
 
 
 def start_qemu(cluster: Cluster, options: argparse.Namespace) -> Running:
     cluster.run("rbd", "create", "--size", options.size, f"{POOL}/{PEER}")
     disk = {"driver": "rbd", "node-name": "disk", "pool": POOL, "image": PEER, "user": USER,
-            "conf": str(cluster.configuration), "cache": {"direct": options.cache == "direct"}}
+            "conf": str(cluster.configuration)}
     return harness.serving(lambda socket: [
         PEER, "--blockdev", json.dumps(disk),
         "--nbd-server", f"addr.type=unix,addr.path={socket}",
@@ -87,8 +87,6 @@ def main() -> int:
     parser.add_argument("--size", type=harness.positive, default=1024, metavar="MIB",
                         help="of each image; Ceph takes up to four times that much memory "
                              "(default: %(default)s)")
-    parser.add_argument("--cache", choices=["page", "direct"], default="page",
-                        help="direct turns librbd's cache off in both servers")
     options = parser.parse_args()
 
     samples: Samples = collections.defaultdict(lambda: collections.defaultdict(list))
@@ -97,7 +95,7 @@ def main() -> int:
         for turn in range(options.rounds):
             run_round(turn, cluster, samples, options)
     print(f"{harness.describe_machine(options.directory)}; one OSD in memory, {options.size} MiB, "
-          f"{options.cache} cache, median of {options.rounds}\n")
+          f"median of {options.rounds}\n")
     return 0 if report(samples) else 1
 
 

@@ -65,6 +65,10 @@ static const char *image_advice(int error)
     case -ENOLCK:
         return "the image has no exclusive lock; add it with `rbd feature enable POOL/IMAGE "
                "exclusive-lock`";
+    case -EOPNOTSUPP:
+        return "a setting of its pool or image turns on a cache that can lose flushed writes; run "
+               "`rbd config image set POOL/IMAGE rbd_cache false`, and keep pwl_cache out of "
+               "rbd_plugins";
     case -EMEDIUMTYPE:
         return "a program other than Redoubt has its lock, and was left alone; check the name, or "
                "see `rbd lock ls` and `rbd lock rm`";

@@ -23,6 +23,13 @@ static int lend_passphrase(struct local_volume *local, bool required,
     return error == -ENOKEY && !required ? 0 : error;
 }
 
+static void warn_of_takeover(void)
+{
+    (void)fputs("redoubt: another process has taken the volume over, so what fails from here on "
+                "is no sign of damage\n",
+                stderr);
+}
+
 static void log_locally(const char *volume_name, const char *message)
 {
     (void)fprintf(stderr, "redoubt: %s: %s\n", volume_name, message);
@@ -42,9 +49,10 @@ static int name_volume(const struct local_volume *local, int error, struct probl
 static int take_lock(struct local_volume *local, bool exclusive, bool must_write,
                      struct problem *problem)
 {
-    struct served_options options = {.file.read_only = !exclusive,
-                                     .discard_journal = local->options->discard_journal,
-                                     .log = log_locally};
+    struct served_options options = {
+        .file = {.read_only = !exclusive, .taken_over = warn_of_takeover},
+        .discard_journal = local->options->discard_journal,
+        .log = log_locally};
     int error = served_open(local->path, &options, &local->served, problem);
     if ((error == -EROFS || error == -EACCES || error == -EPERM) && exclusive && !must_write) {
         options.file.read_only = true;

@@ -22,10 +22,6 @@ struct image {
     struct rbd_tenure tenure;
     atomic_bool lost; /* to another holder, for good */
 
-    pthread_mutex_t sync_lock;
-    _Atomic uint64_t syncs_begun;
-    int sync_error;
-
     pthread_mutex_t growth_lock;
     _Atomic uint64_t size;
 };
@@ -161,31 +157,10 @@ static int image_write(struct io *io, const struct io_run *runs, size_t count)
     return error ? error : notice_loss(image, transfer(image, IO_WRITE, runs, count));
 }
 
-static int flush(struct image *image)
-{
-    rbd_completion_t completion;
-    int error = check_usable(image, IO_READ);
-    if (error || image->options.read_only)
-        return error;
-    error = ceph.rbd_aio_create_completion(NULL, NULL, &completion);
-    if (!error)
-        error = (int)await(completion, ceph.rbd_aio_flush(image->link.image, completion));
-    return notice_loss(image, error);
-}
-
-/* librbd's cache reports a failed write to one flush only, so they take turns as a file's do. */
+/* There is no cache: a write returns only when Ceph has committed it. */
 static int image_sync(struct io *io)
 {
-    struct image *image = image_of(io);
-    const uint64_t begun_on_arrival = image->syncs_begun;
-    pthread_mutex_lock(&image->sync_lock);
-    if (!image->sync_error && image->syncs_begun == begun_on_arrival) {
-        image->syncs_begun++;
-        image->sync_error = flush(image);
-    }
-    const int error = image->sync_error;
-    pthread_mutex_unlock(&image->sync_lock);
-    return error;
+    return check_usable(image_of(io), IO_READ);
 }
 
 static int image_punch(struct io *io, uint64_t offset, uint64_t length)
@@ -214,7 +189,6 @@ static void image_close(struct io *io)
     struct image *image = image_of(io);
     rbd_link_close(&image->link);
     rbd_tenure_end(&image->tenure);
-    pthread_mutex_destroy(&image->sync_lock);
     pthread_mutex_destroy(&image->growth_lock);
     free(image);
 }
@@ -231,12 +205,9 @@ static const struct io_ops image_ops = {
 
 static int open_link(struct image *image, const char *name, bool create)
 {
-    const bool writable = !image->options.read_only;
-    return rbd_link_open(&image->link, name,
-                         (struct rbd_link_options){.writable = writable,
-                                                   .create = create,
-                                                   .cached = writable && !image->options.direct,
-                                                   .patient = true});
+    const struct rbd_link_options options = {
+        .writable = !image->options.read_only, .create = create, .for_data = true};
+    return rbd_link_open(&image->link, name, options);
 }
 
 int io_rbd_open(const char *name, const struct io_file_options *options, struct io **io,
@@ -247,7 +218,6 @@ int io_rbd_open(const char *name, const struct io_file_options *options, struct 
         return -ENOMEM;
     *image = (struct image){.io.ops = &image_ops, .options = *options};
     (void)snprintf(image->name, sizeof image->name, "%s", name);
-    pthread_mutex_init(&image->sync_lock, NULL);
     pthread_mutex_init(&image->growth_lock, NULL);
 
     uint64_t size = 0;
@@ -288,7 +258,7 @@ int io_rbd_empty(struct io *io)
 int io_rbd_suspend(struct io *io)
 {
     struct image *image = image_of(io);
-    int error = image_sync(io);
+    int error = check_usable(image, IO_READ);
     if (!error && !image->options.read_only)
         error = rbd_tenure_reserve(&image->tenure, &image->link);
     if (!error)

@@ -30,7 +30,8 @@ struct io_rbd_holder {
 /*
  * A writer takes the exclusive lock and never hands it over. It fences a holder that died on this
  * host, and no other. A reader takes no lock, and its reads fail once a writer has come.
- * Of the options, `direct` turns librbd's cache off and `engine` means nothing.
+ * Of the options, `direct` and `engine` mean nothing.
+ *   -EOPNOTSUPP   a setting of the pool or the image turns librbd's cache on
  *   -EWOULDBLOCK  `holder` has it, and may let go soon
  *   -EBUSY        `holder` has it, on another host
  */
@@ -41,7 +42,7 @@ int io_rbd_open(const char *name, const struct io_file_options *options, struct 
 uint64_t io_rbd_token(struct io *io);
 
 /*
- * Ceph's threads do not survive a fork. Suspending syncs, disconnects and keeps the image reserved.
+ * Ceph's threads do not survive a fork. Suspending disconnects and keeps the image reserved.
  * Resuming fails with -ESTALE if it was taken all the same. No other call may overlap these.
  */
 int io_rbd_suspend(struct io *io);

@@ -20,13 +20,14 @@
     EACH(rados_wait_for_latest_osdmap)                                                             \
     EACH(rbd_aio_create_completion)                                                                \
     EACH(rbd_aio_discard)                                                                          \
-    EACH(rbd_aio_flush)                                                                            \
     EACH(rbd_aio_get_return_value)                                                                 \
     EACH(rbd_aio_readv)                                                                            \
     EACH(rbd_aio_release)                                                                          \
     EACH(rbd_aio_wait_for_complete)                                                                \
     EACH(rbd_aio_writev)                                                                           \
     EACH(rbd_close)                                                                                \
+    EACH(rbd_config_image_list)                                                                    \
+    EACH(rbd_config_image_list_cleanup)                                                            \
     EACH(rbd_create)                                                                               \
     EACH(rbd_get_features)                                                                         \
     EACH(rbd_get_id)                                                                               \

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define PATIENCE_SECONDS "30"
+#define SETTINGS_MAX 512 /* librbd has about 80 */
 
 struct image_name {
     char text[RBD_NAME_BYTES];
@@ -33,20 +34,26 @@ static int configure(rados_t cluster, struct rbd_link_options options)
 {
     /* Defaults, which the configuration may change. */
     (void)ceph.rados_conf_set(cluster, "client_mount_timeout", PATIENCE_SECONDS);
+    (void)ceph.rados_conf_set(cluster, "rbd_io_scheduler", "none"); /* it holds writes back */
     if (ceph.rados_conf_read_file(cluster, NULL) < 0 ||
         ceph.rados_conf_parse_env(cluster, NULL) < 0)
         return -EDESTADDRREQ;
 
     /* A write that timed out could still land, after its place has been given to another. */
     (void)ceph.rados_conf_set(cluster, "rados_osd_op_timeout",
-                              options.patient ? "0" : PATIENCE_SECONDS);
-    /* The persistent cache is a plugin, and keeps flushed writes where no standby finds them. */
+                              options.for_data ? "0" : PATIENCE_SECONDS);
+    /*
+     * librbd's cache reports a failed write only to a flush that finds others still in flight, so a
+     * fenced server would acknowledge what never arrived. The persistent cache, a plugin, keeps
+     * flushed writes where no standby finds them.
+     */
+    (void)ceph.rados_conf_set(cluster, "rbd_cache", "false");
     (void)ceph.rados_conf_set(cluster, "rbd_plugins", "");
+    /* Else a write that librbd refuses, as it does once fenced, never completes. */
+    (void)ceph.rados_conf_set(cluster, "rbd_disable_zero_copy_writes", "true");
     (void)ceph.rados_conf_set(cluster, "rbd_blocklist_on_break_lock", "true");
     /* With any other value, librbd 16 fails to break a lock. */
     (void)ceph.rados_conf_set(cluster, "rbd_blocklist_expire_seconds", "0");
-    if (!options.cached)
-        (void)ceph.rados_conf_set(cluster, "rbd_cache", "false");
     return 0;
 }
 
@@ -99,12 +106,36 @@ static int open_image(struct rbd_link *link, const char *name, struct rbd_link_o
     return created ? ceph.rbd_update_features(image, RBD_FEATURE_EXCLUSIVE_LOCK, true) : -ENOLCK;
 }
 
+static bool enables_cache(const rbd_config_option_t *setting)
+{
+    if (strcmp(setting->name, "rbd_cache") == 0)
+        return strcmp(setting->value, "false") != 0 && strcmp(setting->value, "0") != 0;
+    return strcmp(setting->name, "rbd_plugins") == 0 && strstr(setting->value, "pwl_cache");
+}
+
+/* What is set on a pool or an image outranks our configuration. */
+static int refuse_cache(rbd_image_t image)
+{
+    int count = SETTINGS_MAX;
+    rbd_config_option_t settings[SETTINGS_MAX];
+    int error = ceph.rbd_config_image_list(image, settings, &count);
+    if (error < 0)
+        return error;
+    bool cached = false;
+    for (int i = 0; i < count; i++)
+        cached = cached || enables_cache(&settings[i]);
+    ceph.rbd_config_image_list_cleanup(settings, count);
+    return cached ? -EOPNOTSUPP : 0;
+}
+
 int rbd_link_open(struct rbd_link *link, const char *name, struct rbd_link_options options)
 {
     struct image_name parts;
     int error = join_pool(link, name, &parts, options);
     if (!error)
         error = open_image(link, parts.image, options);
+    if (!error && options.for_data && options.writable)
+        error = refuse_cache(link->image);
     if (error)
         rbd_link_close(link);
     return error == -EPERM ? -EACCES : error;

@@ -18,9 +18,8 @@ struct rbd_link {
 
 struct rbd_link_options {
     bool writable;
-    bool create;  /* an image of size 0, if there is none */
-    bool cached;  /* leave librbd's cache as Ceph's configuration has it, rather than off */
-    bool patient; /* wait for an OSD for as long as it takes; a must for whoever writes data */
+    bool create;   /* an image of size 0, if there is none */
+    bool for_data; /* waits for an OSD for as long as it takes, and insists on having no cache */
 };
 
 /* Fails as io/rbd.h describes, and then leaves nothing open. */

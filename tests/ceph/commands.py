@@ -125,6 +125,12 @@ def test_creation():
     rbd("create", "--size", 0, "--image-feature", "layering", f"{POOL}/lockless")
     refuses("an image needs the exclusive lock", "rbd feature enable", "create",
             image("lockless"), *create)
+    rbd("config", "image", "set", f"{POOL}/prepared", "rbd_cache", "true")
+    refuses("it is not written through a cache", "rbd_cache false", "snapshot", "create",
+            image("prepared"), "cached")
+    rbd("config", "image", "set", f"{POOL}/prepared", "rbd_cache", "false")
+    redoubt("snapshot", "create", image("prepared"), "uncached")
+    tap.equal(snapshot_names(image("prepared")), ["uncached"], "and that advice works")
     redoubt("create", image("plain"), *create,
             env={**os.environ, "CEPH_ARGS": "--rbd-default-features=1"})
     tap.ok("exclusive-lock" in rbd("info", f"{POOL}/plain"), "a new one gets it in any case")

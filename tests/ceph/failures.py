@@ -9,6 +9,7 @@ import random
 import signal
 import subprocess
 import time
+import uuid
 
 import nbd
 
@@ -17,12 +18,10 @@ from rig import MIB, POOL, ask, cluster, image, rbd, refuses
 from servers import Server, make_volume, redoubt
 
 VOLUME = make_volume(image("office"), "64M")
-STANDBY = ["unshare", "--user", "--map-root-user", "--uts", "sh", "-c",
-           'hostname standby && exec "$@"', "sh"]
+NAMESPACES = ["unshare", "--user", "--map-root-user", "--uts", "--mount"]
 CACHES = {
-    "no cache": ("--rbd-cache=true", ("--cache", "direct")),
-    "Ceph's default cache": ("", ()),
-    "a write-back cache": ("--rbd-cache-policy=writeback --rbd-cache-max-dirty-age=600", ()),
+    "off": "--rbd-cache=false",
+    "on": "--rbd-cache=true --rbd-cache-policy=writeback --rbd-cache-max-dirty-age=600",
 }
 noise = random.Random(1).randbytes
 
@@ -71,9 +70,9 @@ def test_rivals():
               "it gives up the lock when it stops, though a client is attached")
 
 
-def test_cache(name, ceph_arguments, options):
+def test_cache(name, ceph_arguments):
     os.environ["CEPH_ARGS"] = ceph_arguments
-    server = Server(VOLUME, *options)
+    server = Server(VOLUME)
     del os.environ["CEPH_ARGS"]
     # This also fills the server's own cache, so that nothing below has to read from the OSD.
     write_and_flush(server)
@@ -85,7 +84,7 @@ def test_cache(name, ceph_arguments, options):
                                flags=nbd.CMD_FLAG_FUA)
     early = tap.wait_for(lambda: has_finished(handle, cookie), seconds=1.5)
     cluster.daemons["osd"].send_signal(signal.SIGCONT)
-    tap.ok(not early, f"with {name}, a durable write waits for a paused OSD")
+    tap.ok(not early, f"with Ceph's cache set {name}, a durable write waits for a paused OSD")
     tap.ok(early or tap.wait_for(lambda: has_finished(handle, cookie)), "and then succeeds")
 
     server.crash()
@@ -129,14 +128,31 @@ def test_frozen_holder():
     new.stop()
 
 
+def disguised(disguise, *command):
+    return subprocess.run([*NAMESPACES, "sh", "-c", f'{disguise} && exec "$@"', "sh", *command],
+                          capture_output=True, text=True)
+
+
 def on_standby(*command):
-    return subprocess.run([*STANDBY, *command], capture_output=True, text=True)
+    return disguised("hostname standby", *command)
+
+
+def after_reboot(*command):
+    pathlib.Path("boot_id").write_text(f"{uuid.UUID(int=1)}\n")
+    return disguised("mount --bind boot_id /proc/sys/kernel/random/boot_id", *command)
+
+
+def test_reboot():
+    server = Server(VOLUME)
+    server.crash()
+    # This ends its watch, as half a minute of silence would.
+    address = json.loads(rbd("lock", "ls", "--format=json", f"{POOL}/office"))[0]["address"]
+    cluster.run("ceph", "osd", "blocklist", "add", address)
+    result = after_reboot("redoubt", "snapshot", "create", VOLUME, "rebooted")
+    tap.ok(result.returncode == 0, "after a reboot, the same host needs no takeover", result)
 
 
 def test_standby():
-    if on_standby("true").returncode:
-        tap.skip("a standby takes over", "a second host name needs user namespaces")
-        return
     server = Server(VOLUME)
     data = write_and_flush(server)
     server.crash()
@@ -158,9 +174,13 @@ def test_standby():
 
 
 test_rivals()
-for cache, (ceph_arguments, options) in CACHES.items():
-    test_cache(cache, ceph_arguments, options)
+for cache, ceph_arguments in CACHES.items():
+    test_cache(cache, ceph_arguments)
 test_frozen_holder()
-test_standby()
+if on_standby("true").returncode or after_reboot("true").returncode:
+    tap.skip("a reboot and a standby", "they are played in user namespaces")
+else:
+    test_reboot()
+    test_standby()
 tap.ok("No damage" in redoubt("scrub", VOLUME).stdout, "a scrub finds the volume whole")
 tap.done()
