@@ -119,11 +119,15 @@ static bool is_due(const struct map_walk *walk, uint64_t birth, uint64_t last_bl
            (last_block >= walk->checked_blocks || birth > walk->survey->census->start.generation);
 }
 
-/* The position never goes back, though a resumed census may visit places that lie behind it. */
+/*
+ * The position never goes back, though a resumed census may visit places that lie behind it. It
+ * rests in no version that is being removed, whose first blocks are left for the child's turn.
+ */
 static void note_reached(const struct map_walk *walk, uint64_t block)
 {
     struct census *census = walk->survey->census;
-    if (walk->survey->both_copies && block > walk->checked_blocks &&
+    const bool being_removed = walk->ownership.behind == UINT64_MAX;
+    if (walk->survey->both_copies && !being_removed && block > walk->checked_blocks &&
         itinerary_order(&walk->at, &census->reached) >= 0) {
         census->reached = walk->at;
         census->reached.block = block;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A scrub that is stopped and resumed while history changes, and one that meets a forged tree. */
-#include "store/state.h"
+#include "store/head.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/anatomy.h"
 #include "tests/sim/sample.h"
@@ -188,6 +188,47 @@ static void test_little_is_repeated(void)
     rig_free(&rig);
 }
 
+static uint64_t page_of_block(struct volume *volume, struct version_id version, uint64_t block)
+{
+    struct view view;
+    const uint8_t *leaf;
+    struct pointer pointer;
+    volume_lock(volume);
+    tap_require(version_view(volume, version, NULL, &view) == 0 &&
+                tree_leaf(&volume->cache, &view.map, block / LEAF_BLOCKS, NULL, &leaf) == 0);
+    leaf_get(leaf, block, &pointer);
+    volume_unlock(volume);
+    return pointer.sector / PAGE_SECTORS;
+}
+
+static void test_stopping_in_a_half_removed_version(void)
+{
+    static const uint8_t junk[PAGE_BYTES] = {1};
+    const unsigned leaves = 64;
+    const struct volume_spec spec = rig_spec(BLOCK_BYTES * LEAF_BLOCKS * leaves);
+    struct rig rig;
+    struct version_id doomed;
+    rig_create(&rig, &spec);
+    const struct version_id head = rig_find(&rig, VERSION_HEAD, NULL);
+    for (unsigned leaf = 0; leaf < leaves; leaf++)
+        write_leaf(&rig, head, leaf, 2);
+    tap_require(rig_snapshot(&rig, "doomed", 0, &doomed) == 0);
+    for (unsigned leaf = 0; leaf < leaves; leaf++)
+        write_leaf(&rig, head, leaf, 1);
+    tap_require(version_delete(rig.volume, doomed, NULL) == 0);
+    while (rig.volume->super.reaping_cursor == 0)
+        tap_require(volume_work(rig.volume));
+    disk_poke(rig.disk, page_of_block(rig.volume, head, 1), junk);
+
+    struct bookmark_text from = {""};
+    for (uint64_t steps = 1; !from.text[0] && scrub(&rig, from, steps) == -EINTR; steps += 3)
+        from = outcome.bookmark;
+    rig_settle(&rig);
+    tap_ok(scrub(&rig, from, UINT64_MAX) == 0 && outcome.lost == 1,
+           "a scrub stopped during a removal still reads what the child has inherited");
+    rig_free(&rig);
+}
+
 /* Makes every child of every node on the first path down be that path again. */
 static void share_subtrees(struct disk *disk, enum tree_kind kind, unsigned level, struct ref *ref)
 {
@@ -243,6 +284,7 @@ int main(void)
     struct sample sample;
     test_nothing_is_missed();
     test_little_is_repeated();
+    test_stopping_in_a_half_removed_version();
     sample_build(&sample);
     test_forgery(&sample, "map", forge_map);
     test_forgery(&sample, "bitmap", forge_bitmap);
