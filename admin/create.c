@@ -169,8 +169,8 @@ static const struct command create_command = {
     .group = GROUP_VOLUMES,
     .summary = "Make a new, empty volume",
     .details = "VOL is a new file, by custom NAME.rdbt, a blank block device, or rbd:POOL/IMAGE "
-               "for a new image in Ceph. A file or an image takes space "
-               "only as it is written. Existing data is never overwritten.",
+               "for a new image in Ceph. A file or an image takes space only as it is written. "
+               "Existing data is never overwritten.",
     .example = "redoubt create office.rdbt --size 100G --key-file office.key",
     .takes = TAKES_KEY | TAKES_JSON,
     .options = {create_options},

@@ -69,9 +69,12 @@ static const char *image_advice(int error)
         return "a setting of its pool or image turns on a cache that can lose flushed writes; run "
                "`rbd config image set POOL/IMAGE rbd_cache false`, and keep pwl_cache out of "
                "rbd_plugins";
+    case -ENOPKG:
+        return "it needs a feature or a plugin that this librbd lacks; see `rbd info` and "
+               "rbd_plugins in `rbd config image list`";
     case -EMEDIUMTYPE:
-        return "a program other than Redoubt has its lock, and was left alone; check the name, or "
-               "see `rbd lock ls` and `rbd lock rm`";
+        return "its lock seems to be another program's, and was left alone; check the name and "
+               "`rbd lock ls`, or if a Redoubt has just died, try again in a minute";
     case -EWOULDBLOCK:
         return "another process is taking it at this moment; try again";
     case -ESTALE:
@@ -106,8 +109,8 @@ static int open_image(const char *path, const struct io_file_options *options, s
                            path);
     if (error == -EWOULDBLOCK && holder.address[0])
         return problem_set(problem, error,
-                           "%s is in use by the Ceph client at %s; stop that, or see `rbd lock ls` "
-                           "and `rbd lock rm`",
+                           "%s is in use by the Ceph client at %s; stop that, or if it has died, "
+                           "run `redoubt takeover`",
                            path, holder.address);
     return explain(path, error, problem);
 }

@@ -10,6 +10,7 @@
  *   -EACCES        the cluster refuses this user
  *   -ENXIO         there is no such pool
  *   -ENOENT        there is no such image
+ *   -ENOPKG        the image needs a feature or a plugin that this librbd lacks
  *   -ENOLCK        the image lacks the exclusive-lock feature
  */
 #ifndef REDOUBT_IO_RBD_H

@@ -96,7 +96,7 @@ static int open_image(struct rbd_link *link, const char *name, struct rbd_link_o
     error = (options.writable ? ceph.rbd_open : ceph.rbd_open_read_only)(link->pool, name, &image,
                                                                          NULL);
     if (error)
-        return error;
+        return error == -ENOSYS ? -ENOPKG : error;
     link->image = image;
     link->writable = options.writable;
     uint64_t features;

@@ -15,6 +15,7 @@
 
 #define RECORD_KEY "redoubt.holder"
 #define RESERVED "reserved" /* in place of an address */
+#define OTHER_KIND "?"      /* likewise, for a lock that is not the exclusive one */
 #define WATCHERS_MAX 32
 /* Ceph's own hour is too short for a frozen host, which may wake with writes in hand. */
 #define FENCE_SECONDS (10U * 365 * 24 * 3600)
@@ -132,8 +133,8 @@ static int find_owner(struct rbd_link *link, struct io_rbd_holder *owner)
     size_t count = 1;
     *owner = (struct io_rbd_holder){0};
     int error = ceph.rbd_lock_get_owners(link->image, &mode, &address, &count);
-    if (error == -EBUSY) { /* a lock of some other kind */
-        memcpy(owner->address, "?", 2);
+    if (error == -EBUSY) {
+        memcpy(owner->address, OTHER_KIND, sizeof OTHER_KIND);
         return 0;
     }
     if (error || count == 0)
@@ -289,6 +290,16 @@ int rbd_tenure_write(struct rbd_tenure *tenure, struct rbd_link *link, struct io
     return error ? error : succeed(tenure, link, holder, standing);
 }
 
+/* An owner that the record does not name may still be ours, killed between changing the two. */
+static bool is_stranger(const struct rbd_tenure *tenure, struct rbd_link *link,
+                        const struct io_rbd_holder *owner)
+{
+    if (!owner->address[0] || owner->host[0])
+        return false;
+    return !tenure->record[0] || strcmp(owner->address, OTHER_KIND) == 0 ||
+           is_watching(link, owner->address);
+}
+
 int io_rbd_take_over(const char *name, struct io_rbd_holder *previous)
 {
     struct rbd_link link;
@@ -301,7 +312,7 @@ int io_rbd_take_over(const char *name, struct io_rbd_holder *previous)
     const int standing = error ? error : survey(&tenure, &link, previous);
     if (standing < 0)
         error = standing;
-    else if (previous->address[0] && !previous->host[0])
+    else if (is_stranger(&tenure, &link, previous))
         error = -EMEDIUMTYPE;
     else
         error = succeed(&tenure, &link, previous, standing);

@@ -131,6 +131,9 @@ def test_creation():
     rbd("config", "image", "set", f"{POOL}/prepared", "rbd_cache", "false")
     redoubt("snapshot", "create", image("prepared"), "uncached")
     tap.equal(snapshot_names(image("prepared")), ["uncached"], "and that advice works")
+    rbd("config", "image", "set", f"{POOL}/prepared", "rbd_plugins", "absent")
+    refuses("a missing plugin of Ceph's is named as that", "rbd_plugins", "status",
+            image("prepared"))
     redoubt("create", image("plain"), *create,
             env={**os.environ, "CEPH_ARGS": "--rbd-default-features=1"})
     tap.ok("exclusive-lock" in rbd("info", f"{POOL}/plain"), "a new one gets it in any case")

@@ -49,6 +49,14 @@ def has_finished(handle, cookie):
     return handle.aio_command_completed(cookie)
 
 
+def end_watch_of_holder():
+    """As half a minute of silence would. Returns the holder's address."""
+    address = json.loads(rbd("lock", "ls", "--format=json", f"{POOL}/office"))[0]["address"]
+    cluster.run("ceph", "osd", "blocklist", "add", address)
+    tap.wait_for(lambda: address not in rbd("status", f"{POOL}/office"))
+    return address
+
+
 def test_rivals():
     server = Server(VOLUME)
     data = write_and_flush(server)
@@ -128,6 +136,23 @@ def test_frozen_holder():
     new.stop()
 
 
+def test_unrecorded_holder():
+    """What a kill leaves that falls between taking the lock and writing the record."""
+    server = Server(VOLUME)
+    data = write_and_flush(server)
+    record = rbd("image-meta", "get", f"{POOL}/office", "redoubt.holder").split()
+    header = "rbd_header." + json.loads(rbd("info", "--format=json", f"{POOL}/office"))["id"]
+    cluster.run("rados", "-p", POOL, "setomapval", header, "metadata_redoubt.holder",
+                " ".join([record[0], "reserved", *record[2:]]))
+    refuses("a live holder without a record is left alone", "left alone", "takeover", VOLUME)
+    server.crash()
+    address = end_watch_of_holder()
+    tap.equal(ask("takeover", VOLUME)["fenced"], address, "a dead one is fenced")
+    server = Server(VOLUME)
+    tap.equal(server.connect().pread(len(data), 0), data, "and its data is served")
+    server.stop()
+
+
 def disguised(disguise, *command):
     return subprocess.run([*NAMESPACES, "sh", "-c", f'{disguise} && exec "$@"', "sh", *command],
                           capture_output=True, text=True)
@@ -145,9 +170,7 @@ def after_reboot(*command):
 def test_reboot():
     server = Server(VOLUME)
     server.crash()
-    # This ends its watch, as half a minute of silence would.
-    address = json.loads(rbd("lock", "ls", "--format=json", f"{POOL}/office"))[0]["address"]
-    cluster.run("ceph", "osd", "blocklist", "add", address)
+    end_watch_of_holder()
     result = after_reboot("redoubt", "snapshot", "create", VOLUME, "rebooted")
     tap.ok(result.returncode == 0, "after a reboot, the same host needs no takeover", result)
 
@@ -177,6 +200,7 @@ test_rivals()
 for cache, ceph_arguments in CACHES.items():
     test_cache(cache, ceph_arguments)
 test_frozen_holder()
+test_unrecorded_holder()
 if on_standby("true").returncode or after_reboot("true").returncode:
     tap.skip("a reboot and a standby", "they are played in user namespaces")
 else:
