@@ -14,7 +14,7 @@
 #define CLIENTS_MOST 500
 #define DEFAULT_RUNS 3
 #define RUNS_MOST 20
-#define DEFAULT_TIME_MS 10000
+#define DEFAULT_SECONDS_LEAST 10
 #define TIME_LEAST_MS 2000 /* in less, dbench takes no sample */
 #define TIME_MOST_MS 3600000
 
@@ -23,7 +23,7 @@ static const struct command_option options[] = {
     {"cipher", OPTION_TEXT, "NAME,...|all",
      "a volume for each (default: that of `create`, and none)"},
     {"time", OPTION_DURATION, "TIME",
-     "the length of a run, in whole seconds from 2s (default: 10s)"},
+     "of a run, in whole seconds from 2s (default: 1s per client, at least 10s)"},
     {"runs", OPTION_NUMBER, "N", "how many to take the median of (default: 3)"},
     {0},
 };
@@ -32,13 +32,13 @@ struct plan {
     struct number_list clients;
     struct cipher_list ciphers;
     struct mounted_plan mounted;
-    uint64_t seconds, runs;
+    uint64_t seconds; /* 0 for the default */
+    uint64_t runs;
 };
 
 /* Of one subject under one number of clients, by run. */
 struct samples {
     double throughput[RUNS_MOST], response[RUNS_MOST], slowest[RUNS_MOST];
-    uint64_t snapshots;
 };
 
 struct subject {
@@ -56,7 +56,7 @@ static const struct column columns[] = {
     {"response_seconds", "Response", UNIT_SECONDS, false},
     {"response_change", "Change", UNIT_CHANGE, false},
     {"slowest_seconds", "Slowest", UNIT_SECONDS, false},
-    {"snapshots", "Snapshots", UNIT_COUNT, true},
+    {"run_seconds", "Length of a run", UNIT_SECONDS, true},
     {0},
 };
 
@@ -69,6 +69,18 @@ static const struct table_spec load_table = {
 static size_t subject_count(const struct plan *plan)
 {
     return 1 + plan->ciphers.count;
+}
+
+/*
+ * Each client first writes its files, which is no office load. That has to fit in dbench's warm-up,
+ * which is always a fifth of the run.
+ */
+static uint64_t run_seconds(const struct plan *plan, size_t load)
+{
+    uint64_t clients = plan->clients.values[load];
+    if (plan->seconds)
+        return plan->seconds;
+    return clients > DEFAULT_SECONDS_LEAST ? clients : DEFAULT_SECONDS_LEAST;
 }
 
 static struct server_spec subject_spec(const struct plan *plan, size_t index)
@@ -91,10 +103,10 @@ static int take_turn(struct bench *bench, const struct plan *plan, struct subjec
     if (!error)
         error = mounted_start_snapshots(mounted, problem);
     if (!error)
-        error = dbench_run(mounted->mountpoint.text, plan->clients.values[load], plan->seconds,
-                           &result, problem);
+        error = dbench_run(mounted->mountpoint.text, plan->clients.values[load],
+                           run_seconds(plan, load), &result, problem);
     if (!error)
-        error = mounted_stop_snapshots(mounted, &samples->snapshots, problem);
+        error = mounted_stop_snapshots(mounted, problem);
     if (!error)
         error = mounted_discard(
             mounted, path_format("%s/" DBENCH_SUBDIRECTORY, mounted->mountpoint.text).text,
@@ -141,7 +153,7 @@ static json_t *put_load(json_t *table, const struct plan *plan, const struct sub
     put_real(row, "response_change",
              response / summarize(reference->response, plan->runs).median - 1);
     put_real(row, "slowest_seconds", summarize(own->slowest, plan->runs).maximum);
-    put_count(row, "snapshots", own->snapshots);
+    put_count(row, "run_seconds", run_seconds(plan, load));
     put_reals(row, "throughput_by_run", own->throughput, plan->runs);
     put_reals(row, "response_seconds_by_run", own->response, plan->runs);
     return row;
@@ -179,14 +191,14 @@ static void report_loads(json_t *report, const struct plan *plan, const struct s
 static void describe(json_t *report, const struct plan *plan, const char *driver)
 {
     put_count(report_settings(report), "runs", plan->runs);
-    put_count(report_settings(report), "run_seconds", plan->seconds);
     report_method(report,
                   "dbench replays, for each client, the file operations that Samba makes under "
-                  "NetBench, without Samba or a network. A run lasts %ju s after a fifth as long "
+                  "NetBench, without Samba or a network. A run lasts %s, after a fifth as long "
                   "to warm up, on a newly mounted, empty filesystem. The subjects take turns, in "
                   "an order that rotates. Most operations end in the page cache, so flushes "
                   "decide the result.",
-                  (uintmax_t)plan->seconds);
+                  plan->seconds ? format_duration(plan->seconds * 1000).text
+                                : "a second per client and at least ten");
     mounted_describe(&plan->mounted, driver, report);
 }
 
@@ -231,7 +243,9 @@ static int measure(struct bench *bench, const void *context)
 
 static int choose_time(const struct invocation *invocation, struct plan *plan)
 {
-    uint64_t ms = DEFAULT_TIME_MS;
+    if (!option_given(invocation, "time"))
+        return EXIT_DONE;
+    uint64_t ms = 0;
     int status = bench_bounded(invocation, "time", TIME_LEAST_MS, TIME_MOST_MS, &ms);
     plan->seconds = ms / 1000;
     return status || ms % 1000 == 0 ? status : fail_usage(invocation, "--time takes whole seconds");
@@ -262,7 +276,7 @@ static const struct command bench_clients = {
     .summary = "Measure what each cipher costs under many office clients",
     .details = "Runs dbench's NetBench-style load on attached scratch volumes and on an "
                "unencrypted export, and gives the change in throughput and response time. Needs "
-               "root, and takes about ten minutes.",
+               "root, and takes about twenty minutes.",
     .example = "redoubt bench clients --output clients.html\n"
                "redoubt bench clients --clients 60 --cipher all --runs 1",
     .takes = TAKES_JSON,

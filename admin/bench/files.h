@@ -32,7 +32,6 @@ enum files_operation {
 /* Of one subject with one shape. */
 struct files_times {
     double seconds[FILES_OPERATIONS][FILES_RUNS_MAX];
-    uint64_t snapshots;
 };
 
 struct files_results {

@@ -207,7 +207,7 @@ static int take_turn(struct contest *contest, struct subject *subject, size_t ru
     if (!error)
         error = timed(contest, subject, route->read, &times->seconds[FILES_READ][run]);
     if (!error)
-        error = mounted_stop_snapshots(&subject->mounted, &times->snapshots, contest->problem);
+        error = mounted_stop_snapshots(&subject->mounted, contest->problem);
     if (!error)
         error = fileset_verify(&contest->set, contest->received.text, contest->problem);
     if (error)

@@ -42,7 +42,6 @@ static const struct column summary_columns[] = {
     {"first_pr", "PR of first runs", UNIT_RATIO, false},
     {"worst_pr", "Worst PR", UNIT_RATIO, false},
     {"worst_cell", "Worst cell", UNIT_TEXT, false},
-    {"snapshots", "Snapshots", UNIT_COUNT, false},
     {0},
 };
 
@@ -137,9 +136,6 @@ static void report_subject(json_t *report, json_t *row, const struct files_plan 
         if (it.pr > worst.pr)
             worst = it;
     }
-    uint64_t snapshots = 0;
-    for (size_t shape = 0; shape < plan->shape_count; shape++)
-        snapshots += results->times[subject][shape].snapshots;
 
     put_text(row, "subject", files_subject_name(plan, subject));
     put_real(row, "pr", geometric_mean(pr, cells));
@@ -147,8 +143,6 @@ static void report_subject(json_t *report, json_t *row, const struct files_plan 
     put_real(row, "first_pr", geometric_mean(first_pr, cells));
     put_real(row, "worst_pr", worst.pr);
     put_text(row, "worst_cell", worst.name.text);
-    if (!plan->directories)
-        put_count(row, "snapshots", snapshots);
     report_conclusion(
         report,
         "Copying took %.2f times as long with \"%s\" as with \"%s\", as the geometric mean "

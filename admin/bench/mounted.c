@@ -3,10 +3,8 @@
 
 #include "admin/bench/bench.h"
 #include "admin/bench/task.h"
-#include "admin/output.h"
 #include "admin/program.h"
 #include "common/units.h"
-#include "control/client.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -246,28 +244,7 @@ int mounted_start_snapshots(struct mounted *mounted, struct problem *problem)
     return error;
 }
 
-/* By generation, since some are pruned already. */
-static int count_snapshots(struct mounted *mounted, uint64_t *taken, struct problem *problem)
-{
-    struct control *control =
-        control_new(mounted->server.image, &(struct control_options){.served_only = true});
-    if (!control)
-        return problem_set(problem, -ENOMEM, "out of memory");
-    json_t *list = NULL;
-    int error = control_call(control, "snapshot.list", NULL, &list, problem);
-    const json_t *items = json_object_get(list, "items");
-    uint64_t newest =
-        member_number(json_array_get(items, json_array_size(items) - 1), "generation");
-    if (newest > mounted->generation) {
-        *taken += newest - mounted->generation;
-        mounted->generation = newest;
-    }
-    json_decref(list);
-    control_close(control, NULL);
-    return error;
-}
-
-int mounted_stop_snapshots(struct mounted *mounted, uint64_t *taken, struct problem *problem)
+int mounted_stop_snapshots(struct mounted *mounted, struct problem *problem)
 {
     pid_t pid = mounted->snapshotter;
     if (!pid)
@@ -277,7 +254,7 @@ int mounted_stop_snapshots(struct mounted *mounted, uint64_t *taken, struct prob
         return server_blame(&mounted->server,
                             problem_set(problem, -ECHILD, "the snapshotter ended early"), problem);
     (void)child_stop(pid, STOP_GRACE_MS);
-    return count_snapshots(mounted, taken, problem);
+    return 0;
 }
 
 int mounted_blame(const struct mounted *mounted, int error, struct problem *problem)

@@ -22,9 +22,8 @@ struct mounted {
     pid_t janitor;      /* which detaches it if we are killed; 0 unless it runs */
     const char *driver; /* "nbd" or "fuse", once it has been attached */
 
-    struct path policy;  /* empty if it gets no snapshots */
-    pid_t snapshotter;   /* 0 unless it runs */
-    uint64_t generation; /* of the newest snapshot that has been counted */
+    struct path policy; /* empty if it gets no snapshots */
+    pid_t snapshotter;  /* 0 unless it runs */
 };
 
 /* --filesystem and --snapshot-every. Reading them returns an exit status, and asks for root. */
@@ -55,11 +54,11 @@ int mounted_discard(const struct mounted *mounted, const char *directory, struct
 
 /*
  * Snapshots are taken and pruned only between these two, so their cost falls on no other subject.
- * Both do nothing for the unencrypted export, or if the plan has no snapshots. Stopping adds to
- * `*taken`, and fails if the snapshotter did.
+ * Both do nothing for the unencrypted export, or if the plan has no snapshots. Stopping fails if
+ * the snapshotter did.
  */
 int mounted_start_snapshots(struct mounted *mounted, struct problem *problem);
-int mounted_stop_snapshots(struct mounted *mounted, uint64_t *taken, struct problem *problem);
+int mounted_stop_snapshots(struct mounted *mounted, struct problem *problem);
 
 /* Says whose turn `problem` arose in, and why the server ended if it has. Returns `error`. */
 int mounted_blame(const struct mounted *mounted, int error, struct problem *problem);

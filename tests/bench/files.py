@@ -149,9 +149,9 @@ def test_method():
         relay=$(cat {HERE}/run/mount-*/relay.process)
         echo "$verb $share|$relay|$(readlink /proc/self/ns/net)" >>{HERE}/calls
         testparm -s --section-name $share $run/samba/smb.conf 2>/dev/null >{HERE}/$share.conf
-        [[ $share == unencrypted ]] ||
-            until nsenter --target {os.getpid()} --net redoubt snapshot list {HERE}/a*/*/*.rdbt |
-                grep -q auto-; do sleep 0.1; done""")
+        until [[ $share == unencrypted ]] || ((SECONDS > 60)) ||
+            nsenter --target {os.getpid()} --net redoubt snapshot list {HERE}/a*/*/*.rdbt |
+            grep auto- >>{HERE}/snapshots; do sleep 0.1; done""")
     _, tables = bench("files", *TINY, "--sets", "small", "--runs", "3", "--cipher",
                       "aes-128-gcm", "--snapshot-every", "1s", env=watch)
     calls, relays, networks = zip(*(line.split("|") for line in open("calls").read().splitlines()))
@@ -164,7 +164,7 @@ def test_method():
                  and "include" not in line] for share in order]
     tap.ok(settings[0] == settings[1] and "\tread only = No\n" in settings[0],
            "both shares have the same settings", settings)
-    tap.ok(tables["summary"][0]["snapshots"] >= 1, "snapshots are taken and counted")
+    tap.ok(os.path.getsize("snapshots") > 0, "the volume gets snapshots")
     check_arithmetic(tables)
     check_clean("Samba's run leaves nothing behind")
 
