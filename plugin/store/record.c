@@ -151,8 +151,7 @@ bool record_decode(const uint8_t in[RECORD_BYTES], struct record *record)
     *record = (struct record){.kind = in[AT_KIND]};
     if (!record->kind)
         return all_zero(in, RECORD_BYTES);
-    record->notes =
-        (struct version_notes){in[AT_NOTES], in[AT_NOTES + 1], in[AT_NOTES + 2]};
+    record->notes = (struct version_notes){in[AT_NOTES], in[AT_NOTES + 1], in[AT_NOTES + 2]};
     record->serial = get_le64(in + AT_SERIAL);
     record->parent = get_le32(in + AT_PARENT);
     ref_decode(in + AT_ROOT, &record->root);
