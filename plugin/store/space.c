@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#define GAP_SHARE 8
+
 enum run_grade {
     RUN_LONG,
     RUN_SHORT,
@@ -40,6 +42,7 @@ static void search_again_from(struct space *space, uint64_t page)
     for (size_t grade = 0; grade < RUN_GRADES; grade++)
         space->searched[grade] = min_u64(space->searched[grade], page);
     space->searched_apart = min_u64(space->searched_apart, page);
+    space->searched_gaps = min_u64(space->searched_gaps, page);
 }
 
 void space_rewind(struct space *space)
@@ -170,21 +173,58 @@ static bool open_run(struct space *space)
     return find_run(space, RUN_SHORT) || find_run(space, RUN_ANY);
 }
 
+static int fence_off(struct space *space, struct extent extent)
+{
+    const struct geometry *geometry = &space->bitmap.geometry;
+    const uint64_t group = group_of(geometry, extent.page);
+    return fence_raise(&space->fences, FENCE_RESERVED, group,
+                       extent.page - group_start(geometry, group), extent.pages);
+}
+
 int space_reserve(struct space *space, uint32_t pages, struct extent *extent)
 {
     if (space->run.pages == 0 && !open_run(space))
         return -ENOSPC;
-    const struct geometry *geometry = &space->bitmap.geometry;
-    const uint64_t group = group_of(geometry, space->run.page);
     *extent = (struct extent){space->run.page, (uint32_t)min_u64(pages, space->run.pages)};
-    const int error = fence_raise(&space->fences, FENCE_RESERVED, group,
-                                  extent->page - group_start(geometry, group), extent->pages);
+    const int error = fence_off(space, *extent);
     if (error)
         return error;
     space->run.page += extent->pages;
     space->run.pages -= extent->pages;
     space->fresh_from = max_u64(space->fresh_from, space->run.page);
     return 0;
+}
+
+static bool may_have_gaps(const struct link *link, unsigned level, uint64_t free_pages)
+{
+    return (link->dirty && level > 0) || link->ref.summary[BITMAP_FREE] >= free_pages;
+}
+
+/* Only groups with many gaps count, so that a disk still gets its writes close together. */
+static bool find_gap(struct space *space, uint32_t pages, struct extent *gap)
+{
+    const struct geometry *geometry = &space->bitmap.geometry;
+    const struct wanted_run wanted = {space->searched_gaps, 1, pages};
+    struct tree_search search = {.wanted = may_have_gaps,
+                                 .argument = geometry->group_pages / GAP_SHARE,
+                                 .leaf = group_of(geometry, wanted.from),
+                                 .end = group_of(geometry, space->run.page)};
+    for (; search.leaf < search.end && bitmap_seek(&space->bitmap, &search) > 0; search.leaf++) {
+        if (find_in_group(space, &search, wanted, gap)) {
+            space->searched_gaps = gap->page + gap->pages;
+            return true;
+        }
+    }
+    space->searched_gaps = max_u64(wanted.from, space->run.page);
+    return false;
+}
+
+int space_reserve_gap(struct space *space, uint32_t pages, struct extent *extent)
+{
+    if (space->run.pages == 0 && !open_run(space))
+        return -ENOSPC;
+    return find_gap(space, pages, extent) ? fence_off(space, *extent)
+                                          : space_reserve(space, pages, extent);
 }
 
 void space_unreserve(struct space *space, struct extent extent, bool used)

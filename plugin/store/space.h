@@ -25,6 +25,7 @@ struct space {
     struct extent run;             /* being handed out */
     uint64_t searched[RUN_GRADES]; /* no run of that grade starts before this page */
     uint64_t searched_apart;       /* the same for second copies, as far as is known */
+    uint64_t searched_gaps;        /* and for gaps */
     uint64_t fresh_from;           /* no run has reached this page since the volume was opened */
     uint64_t first_missing_group;  /* every group before it has a leaf */
     bool host_is_full;
@@ -47,6 +48,8 @@ int space_provide(struct space *space, uint64_t pages);
 
 /* Reserves one to `pages` pages. */
 int space_reserve(struct space *space, uint32_t pages, struct extent *extent);
+/* The same, but among pages in use where it can, which leaves long runs to those who need them. */
+int space_reserve_gap(struct space *space, uint32_t pages, struct extent *extent);
 /* Ends a reservation, after what was written there has been marked, or was not `used`. */
 void space_unreserve(struct space *space, struct extent extent, bool used);
 

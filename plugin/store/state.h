@@ -117,6 +117,7 @@ struct volume {
     uint64_t promised_pages; /* for the metadata of writes in flight */
     unsigned readers[2];     /* by the parity of the generation in which they began */
     uint64_t salt, salt_blocks_left;
+    uint64_t last_written_block;
     uint64_t reseal_cursor;
     bool full;
 

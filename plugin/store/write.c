@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#define STRAY_BLOCKS_MAX 4U
 #define SALT_BLOCKS 65536U /* 256 MiB under one subkey */
 
 /* A new head takes no writes until its record is durable: the journal could not name it. */
@@ -46,10 +47,20 @@ static uint64_t count_sectors(const struct chunk *chunk)
     return sectors;
 }
 
+/* A short write that continues no other has no neighbours to be read with, and may go anywhere. */
+static bool note_whether_stray(struct volume *volume, const struct chunk *chunk)
+{
+    const uint64_t last = volume->last_written_block;
+    volume->last_written_block = chunk->block;
+    return chunk->count <= STRAY_BLOCKS_MAX &&
+           max_u64(last, chunk->block) - min_u64(last, chunk->block) > CHUNK_BLOCKS;
+}
+
 /* Packs the blocks into extents, none across the end of one. Each page gets at least one. */
 static int reserve_pages(struct volume *volume, const struct chunk *chunk)
 {
     struct workspace *workspace = chunk->workspace;
+    const bool stray = note_whether_stray(volume, chunk);
     uint64_t sectors_left = count_sectors(chunk);
     uint8_t *room = workspace->buffer;
     uint64_t sector = 0;
@@ -61,8 +72,9 @@ static int reserve_pages(struct volume *volume, const struct chunk *chunk)
             continue;
         if (sector + sectors > end) {
             struct extent *extent = &workspace->extents[workspace->extent_count];
-            const int error =
-                space_reserve(&volume->space, divide_up(sectors_left, PAGE_SECTORS), extent);
+            const uint32_t pages = divide_up(sectors_left, PAGE_SECTORS);
+            const int error = stray ? space_reserve_gap(&volume->space, pages, extent)
+                                    : space_reserve(&volume->space, pages, extent);
             if (error)
                 return error;
             room += (end - sector) * SECTOR_BYTES;

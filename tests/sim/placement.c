@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Where and when pages reach the disk: copies apart, small writes together, flushes prepared. */
+/* Where and when pages reach the disk: copies apart, gaps filled, small writes together. */
 #include "io/combiner.h"
 #include "store/bytes.h"
 #include "tests/lib/tap.h"
@@ -11,22 +11,30 @@
 
 #define REGION_PAGES 96U
 #define FLUSHES 600U
+#define GAPPED_BLOCKS 32768U
+#define NEW_BLOCKS 8192U
 
 static _Alignas(IO_ALIGNMENT) uint8_t pages[REGION_PAGES][PAGE_BYTES];
 
 static void create_as_for_users(struct rig *rig)
 {
     struct volume_spec spec = rig_spec(1024 * MIB);
+    spec.capacity = 1024 * MIB;
     spec.journal_pages = spec.group_pages = spec.recovery_pages = 0;
     rig_create(rig, &spec);
 }
 
-static void write_and_flush(struct rig *rig, uint64_t block)
+static void write_unflushed(struct rig *rig, uint64_t block)
 {
     stamp_fill(pages[0], BLOCK_BYTES, block * BLOCK_BYTES, 1);
     tap_require(volume_write(rig->volume, rig_find(rig, VERSION_HEAD, NULL), pages[0], BLOCK_BYTES,
-                             block * BLOCK_BYTES) == 0 &&
-                volume_flush(rig->volume) == 0);
+                             block * BLOCK_BYTES) == 0);
+}
+
+static void write_and_flush(struct rig *rig, uint64_t block)
+{
+    write_unflushed(rig, block);
+    tap_require(volume_flush(rig->volume) == 0);
 }
 
 static void test_copies_lie_apart(void)
@@ -49,6 +57,43 @@ static void test_copies_lie_apart(void)
     }
     tap_ok(copies > 0 && near == 0, "of %u copies of nodes, %u lie near their twin", copies, near);
     rig_free(&rig);
+}
+
+static uint64_t count_pages_ever_written(struct disk *disk)
+{
+    uint64_t count = 0;
+    for (uint64_t page = 0; page < disk_pages(disk); page++)
+        count += disk_peek(disk, page) != NULL;
+    return count;
+}
+
+/* How many untouched pages are taken, when new blocks that far apart follow the making of gaps. */
+static uint64_t growth_beside_gaps(uint64_t stride)
+{
+    struct rig rig;
+    create_as_for_users(&rig);
+    const struct version_id head = rig_find(&rig, VERSION_HEAD, NULL);
+    for (uint64_t block = 0; block < GAPPED_BLOCKS; block++)
+        write_unflushed(&rig, block);
+    for (uint64_t block = 0; block < GAPPED_BLOCKS; block += 3)
+        tap_require(volume_zero(rig.volume, head, BLOCK_BYTES, block * BLOCK_BYTES) == 0);
+    tap_require(volume_checkpoint(rig.volume, NULL) == 0);
+
+    const uint64_t before = count_pages_ever_written(rig.disk);
+    for (uint64_t i = 0; i < NEW_BLOCKS; i++)
+        write_unflushed(&rig, GAPPED_BLOCKS + i * stride % (2 * GAPPED_BLOCKS));
+    const uint64_t growth = count_pages_ever_written(rig.disk) - before;
+    tap_require(rig_audits_clean(&rig));
+    rig_free(&rig);
+    return growth;
+}
+
+static void test_gaps(void)
+{
+    const unsigned scattered = growth_beside_gaps(1001), ordered = growth_beside_gaps(1);
+    tap_ok(scattered < NEW_BLOCKS / 10, "scattered small writes fill gaps (%u pages more)",
+           scattered);
+    tap_ok(ordered > NEW_BLOCKS * 9 / 10, "small writes in order take long runs (%u)", ordered);
 }
 
 static void test_priming(void)
@@ -151,6 +196,7 @@ static void test_combiner(void)
 int main(void)
 {
     test_copies_lie_apart();
+    test_gaps();
     test_priming();
     test_combiner();
     return tap_done();
