@@ -118,6 +118,11 @@ def measure(job: Job, server: Server, options: argparse.Namespace) -> float:
     return rate.iops / 1000 if job.counts_requests else rate.mib_per_second
 
 
+def warm_up(server: Server, options: argparse.Namespace) -> None:
+    """Some hosts drop idle pages within a minute, while the other servers have their turn."""
+    harness.fio(server.uri(), size=options.size * MIB, **JOBS["read"].fio)
+
+
 def run_round(turn: int, samples: Samples, options: argparse.Namespace) -> None:
     """Every server starts on a new image, and all do one job before any does the next."""
     with harness.scratch(options.directory) as directory, contextlib.ExitStack() as running:
@@ -128,6 +133,8 @@ def run_round(turn: int, samples: Samples, options: argparse.Namespace) -> None:
                 continue
             print(f"round {turn + 1} of {options.rounds}: {job.title}", file=sys.stderr)
             for name, server in servers.items():
+                if job.timed and options.cache == "page":
+                    warm_up(server, options)
                 samples[key][name].append(measure(job, server, options))
         for name, server in servers.items():
             samples["memory"][name].append(server.peak_memory() / MIB)

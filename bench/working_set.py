@@ -18,7 +18,7 @@ JOBS = ["read", "randread", "randwrite"]
 def rate(volume: Path, job: str, cache_bytes: int, options: argparse.Namespace) -> float:
     with harness.serve(volume, "--cache-size", cache_bytes) as server:
         # Reading everything once loads as much of the map as the cache will hold.
-        harness.fio(server.uri(), rw="read", bs="1M", iodepth=8, size=options.size * MIB)
+        peers.warm_up(server, options)
         return peers.measure(peers.JOBS[job], server, options)
 
 
