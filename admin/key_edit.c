@@ -134,7 +134,7 @@ static int add_recovery_key(struct volume_keys *keys, json_t *result)
 
 static void clear_slot(struct volume_keys *keys, unsigned index, json_t *result)
 {
-    memset(keys->slots.slot[index], 0, KEYSLOT_BYTES);
+    keyslots_clear(&keys->slots, index);
     if (!json_object_get(result, "removed"))
         json_object_set_new(result, "removed", json_array());
     json_array_append_new(json_object_get(result, "removed"), json_integer(index));

@@ -85,11 +85,6 @@ static void explain(const struct policy *policy)
     printf("Metrics: %s\n", policy->metrics_file[0] ? policy->metrics_file : "none");
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return *text ? describe_text(text) : json_null();
-}
-
 static json_t *describe_policy(const struct policy *policy)
 {
     json_t *schedules = json_array();
@@ -105,13 +100,13 @@ static json_t *describe_policy(const struct policy *policy)
         "schedules", schedules, "snapshots", "only_if_changed", policy->only_if_changed,
         "low_space_percent", policy->low_space_percent, "detection", "enabled", policy->detect,
         "alarm", "lock_ms", policy->alarm_lock_ms, "read_only", policy->alarm_read_only, "events",
-        "file", text_or_null(policy->events_file), "hook", text_or_null(policy->hook), "fileserver",
-        "quota", policy->fileserver_quota, "keep_ms", policy->fileserver_keep_ms, "validation",
-        "every_ms", policy->validate_every_ms, "scrub", "every_ms", policy->scrub_every_ms,
-        "replication", "to", text_or_null(policy->replicate_to), "via",
-        text_or_null(policy->replicate_via), "every_ms", policy->replicate_every_ms, "only",
+        "file", describe_optional(policy->events_file), "hook", describe_optional(policy->hook),
+        "fileserver", "quota", policy->fileserver_quota, "keep_ms", policy->fileserver_keep_ms,
+        "validation", "every_ms", policy->validate_every_ms, "scrub", "every_ms",
+        policy->scrub_every_ms, "replication", "to", describe_optional(policy->replicate_to), "via",
+        describe_optional(policy->replicate_via), "every_ms", policy->replicate_every_ms, "only",
         policy->replicate_only, "limit", policy->replicate_limit, "metrics", "file",
-        text_or_null(policy->metrics_file));
+        describe_optional(policy->metrics_file));
 }
 
 int policy_report(const struct invocation *invocation, const struct policy *policy)

@@ -18,11 +18,6 @@ static void print_outcome(const json_t *result)
            member_text(result, "path"));
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return *text ? describe_text(text) : json_null();
-}
-
 static int run_takeover(struct invocation *invocation)
 {
     const char *path = invocation->operands[0];
@@ -36,8 +31,8 @@ static int run_takeover(struct invocation *invocation)
         return fail("%s", problem.text);
     return print_result(invocation,
                         json_pack("{s:o, s:o, s:o}", "path", describe_text(path), "fenced",
-                                  text_or_null(previous.address), "previous_host",
-                                  text_or_null(previous.host)),
+                                  describe_optional(previous.address), "previous_host",
+                                  describe_optional(previous.host)),
                         print_outcome);
 }
 

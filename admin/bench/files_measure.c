@@ -6,6 +6,7 @@
 #include "admin/bench/files.h"
 #include "admin/bench/smb.h"
 #include "admin/bench/statistics.h"
+#include "admin/remove_tree.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -159,14 +160,14 @@ static int directory_read(struct contest *contest, struct subject *subject)
 
 static int directory_finish(struct contest *contest, struct subject *subject)
 {
-    scratch_remove_tree(stored_files(subject).text);
+    remove_tree(stored_files(subject).text);
     return sync_filesystem(subject->home.text, contest->problem);
 }
 
 static void directory_close(struct subject *subject)
 {
     if (subject->home.text[0])
-        scratch_remove_tree(subject->home.text);
+        remove_tree(subject->home.text);
 }
 
 static const struct route directly = {directory_open,   directory_begin, directory_write,
@@ -212,7 +213,7 @@ static int take_turn(struct contest *contest, struct subject *subject, size_t ru
         error = fileset_verify(&contest->set, contest->received.text, contest->problem);
     if (error)
         return error;
-    scratch_remove_tree(contest->received.text);
+    remove_tree(contest->received.text);
     return route->finish(contest, subject);
 }
 

@@ -4,6 +4,7 @@
 #include "admin/bench/mounted.h"
 #include "admin/bench/scratch.h"
 #include "admin/command.h"
+#include "admin/remove_tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -127,7 +128,7 @@ int fileset_create(struct fileset *set, struct file_shape shape, const char *dir
 void fileset_remove(struct fileset *set)
 {
     if (set->directory.text[0])
-        scratch_remove_tree(set->directory.text);
+        remove_tree(set->directory.text);
     free(set->hashes);
     *set = (struct fileset){0};
 }

@@ -4,6 +4,7 @@
 #include "admin/bench/bench.h"
 #include "admin/bench/task.h"
 #include "admin/program.h"
+#include "admin/remove_tree.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -220,7 +221,7 @@ static int trim(int fd)
 
 int mounted_discard(const struct mounted *mounted, const char *directory, struct problem *problem)
 {
-    scratch_remove_tree(directory);
+    remove_tree(directory);
     return on_filesystem(mounted->mountpoint.text, trim, "trim", problem);
 }
 

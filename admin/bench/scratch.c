@@ -2,11 +2,11 @@
 #include "admin/bench/scratch.h"
 
 #include "admin/command.h"
+#include "admin/remove_tree.h"
 #include "common/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,9 +94,9 @@ int scratch_open(struct scratch *scratch, const char *parent, struct problem *pr
 void scratch_close(struct scratch *scratch)
 {
     if (*scratch->data)
-        scratch_remove_tree(scratch->data);
+        remove_tree(scratch->data);
     if (*scratch->run)
-        scratch_remove_tree(scratch->run);
+        remove_tree(scratch->run);
     *scratch = (struct scratch){0};
 }
 
@@ -114,16 +114,4 @@ int scratch_require_space(const char *directory, uint64_t bytes, struct problem 
                        "has %s free; choose another directory, or a smaller run",
                        format_size(bytes).text, format_size(SPARE_BYTES).text, directory,
                        format_size(available).text);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-void scratch_remove_tree(const char *directory)
-{
-    if (nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
-        notice("cannot remove %s: %s; remove it yourself", directory, error_text(-errno));
 }

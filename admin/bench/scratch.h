@@ -22,7 +22,4 @@ void scratch_close(struct scratch *scratch);
 /* -ENOSPC unless `directory` can take `bytes` and still have some room for others. */
 int scratch_require_space(const char *directory, uint64_t bytes, struct problem *problem);
 
-/* Follows no link and enters no mount. Prints a notice if something stays. */
-void scratch_remove_tree(const char *directory);
-
 #endif

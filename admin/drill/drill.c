@@ -3,13 +3,13 @@
 #include "admin/drill/office.h"
 #include "admin/output.h"
 #include "admin/program.h"
+#include "admin/remove_tree.h"
 #include "common/child.h"
 #include "common/units.h"
 #include "snapshotter/history.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
@@ -238,12 +238,6 @@ static int play(struct drill *drill)
     return drill->lost ? EXIT_DAMAGE : EXIT_DONE;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 static int play_in_new_directory(struct drill *drill)
 {
     const char *parent = option_text(drill->invocation, "directory");
@@ -264,8 +258,8 @@ static int play_in_new_directory(struct drill *drill)
         child_stop(drill->server, STOP_GRACE_MS);
     if (option_given(drill->invocation, "keep-scratch"))
         notice("the drill's files are in %s", directory);
-    else if (nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
-        notice("cannot remove %s: %s", directory, error_text(-errno));
+    else
+        remove_tree(directory);
     return status;
 }
 

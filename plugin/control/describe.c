@@ -44,6 +44,11 @@ json_t *describe_text(const char *text)
     return string;
 }
 
+json_t *describe_optional(const char *text)
+{
+    return *text ? describe_text(text) : json_null();
+}
+
 static json_t *describe_ciphers(uint64_t mask)
 {
     json_t *names = json_array();

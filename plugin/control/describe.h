@@ -49,6 +49,8 @@ json_t *describe_version(struct volume *volume, const struct version_info *info,
 /* Any text, such as a path, as a JSON string. If it is not UTF-8, '?' stands for what is not ASCII.
  */
 json_t *describe_text(const char *text);
+/* The same, but null for an empty text. */
+json_t *describe_optional(const char *text);
 
 /* The ids of all versions of one kind, oldest first, to be freed. */
 int list_versions(struct volume *volume, enum version_kind kind, struct version_id **ids,

@@ -238,14 +238,9 @@ int keyslots_add_recovery(struct keyslots *keyslots, const struct keyring *keyri
     return result;
 }
 
-int keyslots_remove(struct keyslots *keyslots, unsigned index)
+void keyslots_clear(struct keyslots *keyslots, unsigned index)
 {
-    if (index >= KEYSLOT_COUNT || kind_of(slot_at(keyslots, index)) == KEYSLOT_UNUSED)
-        return -ENOENT;
-    if (is_usable(slot_at(keyslots, index)) && keyslots_usable(keyslots) == 1)
-        return -EBUSY;
     memset(keyslots->slot[index], 0, KEYSLOT_BYTES);
-    return 0;
 }
 
 /* Tries the slots of the attempt's kind, and notes the most memory that one of them lacked. */

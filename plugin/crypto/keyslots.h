@@ -45,8 +45,8 @@ int keyslots_add(struct keyslots *keyslots, const struct keyring *keyring,
 int keyslots_add_recovery(struct keyslots *keyslots, const struct keyring *keyring,
                           struct passphrase **recovery_key);
 
-/* -ENOENT if it is unused or out of range; -EBUSY if it is the last usable one. */
-int keyslots_remove(struct keyslots *keyslots, unsigned index);
+/* Also the last usable one: whoever stores the result must check keyslots_usable. */
+void keyslots_clear(struct keyslots *keyslots, unsigned index);
 
 /*
  * Returns the index of a slot that the passphrase or recovery key opens, or:

@@ -63,13 +63,11 @@ static void test_adding_and_removing(void)
            "slots are bound to their volume");
 
     for (unsigned i = 1; i < KEYSLOT_COUNT; i++)
-        tap_require(keyslots_remove(&slots, i) == 0);
+        keyslots_clear(&slots, i);
     tap_is(unlock(&slots, "3"), -EKEYREJECTED, "a removed passphrase opens nothing");
-    tap_is(keyslots_remove(&slots, 3), -ENOENT, "an unused slot cannot be removed");
-    tap_is(keyslots_remove(&slots, KEYSLOT_COUNT), -ENOENT, "nor can one past the end");
     slots.slot[1][0] = 0x7f;
-    tap_is(keyslots_remove(&slots, 0), -EBUSY, "nor the last that is usable");
-    tap_is(add(&slots, "new"), 2, "a slot of an unknown kind is left alone");
+    tap_is(keyslots_usable(&slots), 1, "neither it nor a slot of an unknown kind counts as usable");
+    tap_is(add(&slots, "new"), 2, "the unknown slot is left alone");
 }
 
 static void test_tampering(void)

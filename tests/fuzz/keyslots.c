@@ -53,11 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if ((index >= 0) != intact)
         abort();
     keyring_free(keyring);
-
-    bool had_one = keyslots_usable(&keyslots) > 0;
-    for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
-        (void)keyslots_remove(&keyslots, i);
-    if (had_one && keyslots_usable(&keyslots) != 1)
+    if (intact && keyslots_usable(&keyslots) == 0)
         abort();
     return 0;
 }
