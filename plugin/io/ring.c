@@ -24,6 +24,12 @@ static pthread_once_t set_up_once = PTHREAD_ONCE_INIT;
 static pthread_key_t ring_key;
 static int set_up_error;
 
+/*
+ * A new ring may get the addresses of one that another thread closed. liburing maps them with
+ * system calls of its own, so ThreadSanitizer learns of that order only through this counter.
+ */
+static atomic_uint rings_closed;
+
 static void report_refusal(io_ring_notice *notice, int error)
 {
     static atomic_flag reported = ATOMIC_FLAG_INIT;
@@ -38,8 +44,10 @@ static void report_refusal(io_ring_notice *notice, int error)
 
 static void retire(struct thread_ring *own)
 {
-    if (own->usable)
+    if (own->usable) {
+        atomic_fetch_add(&rings_closed, 1);
         io_uring_queue_exit(&own->ring);
+    }
     own->usable = false;
 }
 
@@ -74,6 +82,7 @@ static struct thread_ring *create(io_ring_notice *notice)
         return NULL;
     }
     int error = io_uring_queue_init(BATCH_SPANS, &own->ring, 0);
+    (void)atomic_load(&rings_closed);
     own->usable = !error;
     if (error)
         report_refusal(notice, error);
