@@ -54,8 +54,9 @@ class Subject:
 
     def age(self) -> None:
         for seed in range(1, AGEING_PASSES * SNAPSHOTS_PER_PASS + 1):
-            harness.fio(self.server.uri(), rw="randwrite", bs="4k", iodepth=16, randseed=seed,
-                        size=self.data_bytes, io_size=self.slice_bytes)
+            # fio ignores the seed unless randrepeat is off, and would hit the same blocks again.
+            harness.fio(self.server.uri(), rw="randwrite", bs="4k", iodepth=16, randrepeat=0,
+                        randseed=seed, size=self.data_bytes, io_size=self.slice_bytes)
             self.rotate_snapshots()
 
     def read_in_order(self) -> float:
