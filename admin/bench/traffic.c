@@ -13,6 +13,7 @@
 
 #define POLL_MS 100
 #define SILENCE_SECONDS_MAX 300
+#define LAST_ANSWER_SECONDS 3
 
 struct run {
     const struct traffic_source *source;
@@ -108,7 +109,8 @@ static bool send_next(struct worker *worker, struct slot *slot)
     const struct traffic *traffic = run->traffic;
     double now = monotonic_seconds();
     uint64_t number = run->next++;
-    if ((number && now >= run->deadline) || (traffic->writes && number >= run->places))
+    if ((number && now >= run->deadline) || (traffic->writes && number >= run->places) ||
+        interrupted())
         return false;
     uint64_t place = number % run->places;
     if (traffic->random)
@@ -129,12 +131,13 @@ static bool send_next(struct worker *worker, struct slot *slot)
     return !worker->error;
 }
 
+/* Also after Ctrl-C, as long as they come: a hang-up can abort the unencrypted nbdkit. */
 static void await_answers(struct worker *worker)
 {
     int events = nbd_poll(worker->nbd, POLL_MS);
     if (worker->error)
         return;
-    if (interrupted())
+    if (interrupted() && monotonic_seconds() - worker->last_heard > LAST_ANSWER_SECONDS)
         worker->error = problem_set(&worker->problem, -EINTR, "interrupted");
     else if (events < 0)
         worker->error = nbd_failure(&worker->problem);
@@ -214,6 +217,8 @@ static int time_workers(struct run *run, struct worker *workers, double seconds,
     double start = monotonic_seconds();
     run->deadline = start + seconds;
     int error = run_workers(workers, traffic->connections, problem);
+    if (!error && interrupted())
+        error = problem_set(problem, -EINTR, "interrupted");
     /* Both servers let a flush on one connection cover the others. */
     if (!error && traffic->writes && !traffic->skips_flush && nbd_flush(workers->nbd, 0) != 0)
         error = nbd_failure(problem);
