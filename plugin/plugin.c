@@ -6,6 +6,7 @@
 #include "control/unlock.h"
 #include "crypto/cipher.h"
 #include "exports.h"
+#include "hangups.h"
 #include "requests.h"
 #include "stopping.h"
 #include "volumes.h"
@@ -162,6 +163,7 @@ static int plugin_get_ready(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
+    hangups_guard();
     return volumes_open(&settings);
 }
 
