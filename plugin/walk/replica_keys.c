@@ -164,7 +164,7 @@ int replica_slots_to_keep(struct volume *volume, struct version_id snapshot, uns
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
         if (i != opened_slot && (find_slot(&arrived, keyslots->slot[i]) == KEYSLOT_COUNT ||
                                  find_slot(&own, keyslots->slot[i]) == KEYSLOT_COUNT))
-            memset(keyslots->slot[i], 0, KEYSLOT_BYTES);
+            keyslots_clear(keyslots, i);
     *dropped =
         memcmp(keyslots, &arrived, sizeof arrived) != 0 || memcmp(keyslots, &own, sizeof own) != 0;
     return 0;
