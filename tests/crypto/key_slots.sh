@@ -27,6 +27,7 @@ new() {
 edit_slots() {
     local state=$1 volume=$1.rdbt
     fails "$state: the last key stays" 1 'last key' redoubt key remove "$volume"
+    fails "$state: an unused slot is refused" 1 'no key in slot 7' redoubt key remove "$volume" --slot 7
     fails "$state: an empty key is refused" 1 empty new change "$volume" empty
     fails "$state: a wrong key adds nothing" 1 'wrong key' new add "$volume" second --key-file wrong
     is "$state: refusals change nothing" "$(kinds "$volume")" passphrase
