@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The plugin as nbdkit sees it: parameters, life cycle and what it can do. */
 #include "admission.h"
+#include "common/thread_model.h"
 #include "common/units.h"
 #include "control/location.h"
 #include "control/unlock.h"
 #include "crypto/cipher.h"
 #include "exports.h"
-#include "hangups.h"
 #include "requests.h"
 #include "stopping.h"
 #include "volumes.h"
@@ -163,7 +163,6 @@ static int plugin_get_ready(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
-    hangups_guard();
     return volumes_open(&settings);
 }
 
@@ -261,6 +260,7 @@ static struct nbdkit_plugin plugin = {
         "ready.\n" ADMISSION_CONFIG_HELP,
     .config = plugin_config,
     .config_complete = plugin_config_complete,
+    .thread_model = safe_thread_model,
     .dump_plugin = plugin_dump,
     .get_ready = plugin_get_ready,
     .after_fork = plugin_after_fork,
