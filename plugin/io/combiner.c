@@ -164,6 +164,11 @@ static int combiner_size(struct io *io, uint64_t *bytes)
     return below->ops->size(below, bytes);
 }
 
+static uint64_t combiner_room(struct io *io)
+{
+    return io_room(combiner_of(io)->below);
+}
+
 /* What is still held was never synced, and is lost as it would be in a power cut. */
 static void combiner_close(struct io *io)
 {
@@ -180,6 +185,7 @@ static const struct io_ops combiner_ops = {
     .allocate = combiner_allocate,
     .punch = combiner_punch,
     .size = combiner_size,
+    .room = combiner_room,
     .close = combiner_close,
 };
 

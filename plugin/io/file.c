@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define EARLY_WRITEBACK_BYTES ((size_t)256 << 10)
@@ -128,6 +129,15 @@ static int file_size(struct io *io, uint64_t *bytes)
     return 0;
 }
 
+/* Blocks that are kept for root do not count: they are there for the rest of the host. */
+static uint64_t file_room(struct io *io)
+{
+    struct statvfs host;
+    if (io->fixed_size || fstatvfs(file_of(io)->fd, &host) < 0 || host.f_blocks == 0)
+        return UINT64_MAX;
+    return (uint64_t)host.f_bavail * host.f_frsize;
+}
+
 static int write_zeros(struct io *io, uint64_t offset, uint64_t end)
 {
     void *zeros = aligned_alloc(IO_ALIGNMENT, ZERO_FILL_STEP);
@@ -225,6 +235,7 @@ static const struct io_ops file_ops = {
     .allocate = file_allocate,
     .punch = file_punch,
     .size = file_size,
+    .room = file_room,
     .close = file_close,
 };
 

@@ -33,6 +33,8 @@ struct io_ops {
     /* Gives room back. Only a hint: the range's contents are undefined afterwards. */
     int (*punch)(struct io *io, uint64_t offset, uint64_t length);
     int (*size)(struct io *io, uint64_t *bytes);
+    /* How much more `allocate` is likely to get. NULL where nothing else competes for it. */
+    uint64_t (*room)(struct io *io);
     void (*close)(struct io *io);
 };
 
@@ -51,6 +53,11 @@ static inline int io_write(struct io *io, uint64_t offset, void *buffer, size_t 
 {
     const struct io_run run = {offset, length, buffer};
     return io->ops->write(io, &run, 1);
+}
+
+static inline uint64_t io_room(struct io *io)
+{
+    return io->ops->room ? io->ops->room(io) : UINT64_MAX;
 }
 
 #endif

@@ -2,6 +2,7 @@
 #include "store/admission.h"
 
 #include "store/checkpoint.h"
+#include "store/head.h"
 #include "store/reaper.h"
 
 #include <errno.h>
@@ -46,7 +47,17 @@ bool admission_can_spare(struct volume *volume, uint64_t pages)
 
 bool admission_has_room(struct volume *volume)
 {
-    return admission_check(volume, URGENCY_WRITE, CHUNK_BLOCKS) == 0;
+    return admission_check(volume, URGENCY_WRITE,
+                           CHUNK_BLOCKS + map_change_pages(1, CHUNK_BLOCKS)) == 0;
+}
+
+void admission_notice_room(struct volume *volume, uint64_t host_bytes)
+{
+    struct space *space = &volume->space;
+    if (host_bytes / PAGE_BYTES >= space->bitmap.geometry.group_pages)
+        space->host_is_full = false;
+    if (volume->full && !space->host_is_full)
+        volume->full = !admission_has_room(volume);
 }
 
 /* Does one thing that may free space. False if nothing can. May wait. */

@@ -102,24 +102,29 @@ int snapshot_authenticate(struct volume *volume, struct version_id snapshot,
     return error;
 }
 
-static void describe_space(const struct volume *volume, struct volume_status *status)
+static void describe_space(const struct volume *volume, uint64_t host_bytes,
+                           struct volume_status *status)
 {
     const struct space *space = &volume->space;
     const struct geometry *geometry = &space->bitmap.geometry;
     const uint64_t unused = space->bitmap.free_pages + space_untaken(space);
     const uint64_t reserved = admission_floor(volume, URGENCY_WRITE) + admission_committed(volume);
+    const uint64_t room =
+        excess(space->bitmap.free_pages + space_obtainable(space, host_bytes), reserved);
     status->capacity = geometry->capacity;
     status->used_bytes = space->bitmap.used_pages * PAGE_BYTES;
     status->free_bytes = excess(unused, reserved) * PAGE_BYTES;
+    status->room_bytes = room * PAGE_BYTES;
     status->reserved_bytes = min_u64(unused, reserved) * PAGE_BYTES;
     status->backing_bytes = group_start(geometry, space->bitmap.groups) * PAGE_BYTES;
-    status->full = volume->full || excess(unused, reserved) < CHUNK_BLOCKS;
+    status->full = volume->full || room < CHUNK_BLOCKS;
 }
 
 void volume_status(struct volume *volume, struct volume_status *status)
 {
     const struct superblock *super = &volume->super;
     const uint32_t *counts = volume->catalog.counts;
+    const uint64_t host_bytes = io_room(volume->io);
     volume_lock(volume);
     *status = (struct volume_status){
         .size = volume->size,
@@ -146,6 +151,6 @@ void volume_status(struct volume *volume, struct volume_status *status)
         .scrub_damage_count = super->scrub_damage_count,
     };
     memcpy(status->id, super->id, VOLUME_ID_BYTES);
-    describe_space(volume, status);
+    describe_space(volume, host_bytes, status);
     volume_unlock(volume);
 }

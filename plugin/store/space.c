@@ -37,6 +37,14 @@ uint64_t space_untaken(const struct space *space)
            (geometry->group_pages - BITMAP_NODE_PAGES);
 }
 
+/* A refusal counts for more than the host's own figure, which knows nothing of quotas. */
+uint64_t space_obtainable(const struct space *space, uint64_t host_bytes)
+{
+    const uint64_t group_pages = space->bitmap.geometry.group_pages;
+    const uint64_t groups = space->host_is_full ? 0 : host_bytes / PAGE_BYTES / group_pages;
+    return min_u64(space_untaken(space), groups * (group_pages - BITMAP_NODE_PAGES));
+}
+
 static void search_again_from(struct space *space, uint64_t page)
 {
     for (size_t grade = 0; grade < RUN_GRADES; grade++)
@@ -80,9 +88,9 @@ static int grow(struct space *space)
         return -ENOSPC;
     uint8_t *leaf;
     const int error = bitmap_edit(bitmap, search.leaf, &leaf);
-    space->host_is_full = error != 0;
+    space->host_is_full = error == -ENOSPC || error == -EDQUOT || error == -EFBIG;
     if (error)
-        return error == -EDQUOT || error == -EFBIG ? -ENOSPC : error;
+        return space->host_is_full ? -ENOSPC : error;
     search_again_from(space, group_start(&bitmap->geometry, search.leaf));
     return 0;
 }

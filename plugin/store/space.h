@@ -42,6 +42,8 @@ uint64_t space_available(const struct space *space);
 uint64_t space_awaiting_reuse(const struct space *space);
 /* Pages of the capacity that have not been taken from the host. */
 uint64_t space_untaken(const struct space *space);
+/* Those of them that a host with so much room would give. */
+uint64_t space_obtainable(const struct space *space, uint64_t host_bytes);
 
 /* Takes groups from the host until that many pages are available. */
 int space_provide(struct space *space, uint64_t pages);

@@ -135,6 +135,7 @@ struct volume_status {
 
     uint64_t used_bytes;     /* data and metadata of every version */
     uint64_t free_bytes;     /* what writes may still take, if the host has it */
+    uint64_t room_bytes;     /* the part of that which the host has, or has already given */
     uint64_t reserved_bytes; /* kept back for checkpoints, deletion and recovery */
     uint64_t backing_bytes;  /* taken from the host now */
     bool full;               /* writes are being refused for lack of space, or are about to be */
@@ -153,6 +154,7 @@ struct volume_status {
     uint64_t scrub_damage_count;
 };
 
+/* Asks the host for its free space, without the lock, and does no other I/O. */
 void volume_status(struct volume *volume, struct volume_status *status);
 
 /* Grows either, where 0 leaves it alone. Works on a full volume. */

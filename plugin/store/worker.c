@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/worker.h"
 
+#include "store/admission.h"
 #include "store/checkpoint.h"
 #include "store/puncher.h"
 #include "store/reaper.h"
@@ -22,10 +23,22 @@ static bool checkpoint_is_overdue(struct volume *volume)
            age >= (volume->cache.dirty_nodes > 0 ? CHANGED_INTERVAL_MS : IDLE_INTERVAL_MS);
 }
 
+/* Nobody tells us when the host has room again. May wait. */
+static void watch_host(struct volume *volume)
+{
+    if (!volume->full && !volume->space.host_is_full)
+        return;
+    volume_unlock(volume);
+    const uint64_t host_bytes = io_room(volume->io);
+    volume_lock(volume);
+    admission_notice_room(volume, host_bytes);
+}
+
 /* May wait. */
 static bool work_once(struct volume *volume)
 {
     budget_review(volume);
+    watch_host(volume);
     if (volume_changeable(volume) != 0)
         return false;
     if (checkpoint_step(volume))
