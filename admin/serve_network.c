@@ -3,6 +3,7 @@
 #include "admin/notify.h"
 #include "admin/serve.h"
 #include "common/address.h"
+#include "common/psk.h"
 #include "control/location.h"
 #include "crypto/hash.h"
 
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define NBD_PORT 10809
@@ -57,30 +57,8 @@ static int generate_psk(const char *path)
     return error;
 }
 
-/* nbdkit reads the file only when a client connects, so its faults would show too late. */
-static int read_psk_user(const char *path, char user[64])
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return fail("cannot read %s: %s. --generate-psk creates a key", path, error_text(-errno));
-    struct stat status;
-    if (fstat(fileno(file), &status) == 0 && (status.st_mode & S_IROTH))
-        notice("every user of this host can read the key in %s: chmod 600 it", path);
-
-    char digits[33];
-    (void)setvbuf(file, NULL, _IONBF, 0);
-    bool valid = fscanf(file, "%63[A-Za-z0-9._-]:%32[0-9a-fA-F]", user, digits) == 2 &&
-                 strlen(digits) == sizeof digits - 1;
-    explicit_bzero(digits, sizeof digits);
-    (void)fclose(file);
-    if (!valid)
-        return fail("%s does not start with a line USER:KEY, where KEY is at least 32 hexadecimal "
-                    "digits. --generate-psk creates such a file",
-                    path);
-    return EXIT_DONE;
-}
-
-static int plan_psk(struct invocation *invocation, struct serve_plan *plan, char user[64])
+static int plan_psk(struct invocation *invocation, struct serve_plan *plan,
+                    struct psk_summary *keys)
 {
     const char *path = option_text(invocation, "tls-psk");
     int error = option_given(invocation, "generate-psk") ? generate_psk(path) : 0;
@@ -89,7 +67,14 @@ static int plan_psk(struct invocation *invocation, struct serve_plan *plan, char
     words_add(&plan->server_arguments, "--tls=require");
     words_add(&plan->server_arguments, "--tls-psk=%s", path);
     plan->psk_file = absolute_path(path);
-    return read_psk_user(path, user);
+
+    struct problem problem;
+    error = psk_check_for_server(path, keys, &problem);
+    if (error)
+        return fail("%s%s", problem.text, error == -ENOENT ? ". --generate-psk creates a key" : "");
+    if (keys->exposed)
+        notice("every user of this host can read the key in %s: chmod 600 it", path);
+    return EXIT_DONE;
 }
 
 static int plan_certificates(const char *directory, struct serve_plan *plan)
@@ -129,10 +114,10 @@ static int plan_listener(struct invocation *invocation, struct serve_plan *plan)
                           "Add --tls-psk FILE --generate-psk, or --insecure on a trusted network",
                           where);
 
-    char user[64] = "";
+    struct psk_summary keys = {0};
     int status = EXIT_DONE;
     if (psk)
-        status = plan_psk(invocation, plan, user);
+        status = plan_psk(invocation, plan, &keys);
     else if (certificates)
         status = plan_certificates(certificates, plan);
     else
@@ -142,8 +127,8 @@ static int plan_listener(struct invocation *invocation, struct serve_plan *plan)
 
     words_add(&plan->server_arguments, "--ipaddr=%s", address_format(&endpoint.address).text);
     words_add(&plan->server_arguments, "--port=%u", endpoint.port);
-    if (asprintf(&plan->network_uri, "%s://%s%s%s", psk || certificates ? "nbds" : "nbd", user,
-                 psk ? "@" : "", endpoint_format(&endpoint).text) < 0) {
+    if (asprintf(&plan->network_uri, "%s://%s%s%s", psk || certificates ? "nbds" : "nbd",
+                 keys.first_user, psk ? "@" : "", endpoint_format(&endpoint).text) < 0) {
         plan->network_uri = NULL;
         return fail("out of memory");
     }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/relay/export.h"
 
+#include "common/psk.h"
 #include "common/units.h"
 
 #include <ctype.h>
@@ -84,7 +85,7 @@ static int settle(struct nbd_handle *nbd, struct problem *problem)
     return problem_set(problem, -ECONNRESET, "the server hung up");
 }
 
-static int greet(const char *uri, struct nbd_handle **nbd, struct problem *problem)
+static int start_handshake(const char *uri, struct nbd_handle **nbd, struct problem *problem)
 {
     *nbd = nbd_create();
     if (!*nbd || nbd_set_opt_mode(*nbd, true) || nbd_set_full_info(*nbd, true) ||
@@ -93,6 +94,17 @@ static int greet(const char *uri, struct nbd_handle **nbd, struct problem *probl
         nbd_aio_connect_uri(*nbd, uri))
         return last_error(problem);
     return settle(*nbd, problem);
+}
+
+static int greet(const char *uri, struct nbd_handle **nbd, struct problem *problem)
+{
+    struct psk_uri tidy;
+    *nbd = NULL;
+    int error = psk_uri_open(uri, &tidy, problem);
+    if (!error)
+        error = start_handshake(tidy.text, nbd, problem);
+    psk_uri_close(&tidy);
+    return error;
 }
 
 /* Otherwise a server that loses power leaves its clients waiting for ever. Harmless if not TCP. */
