@@ -4,6 +4,7 @@
 #define MAC_LABEL "redoubt journal batch"
 #define ENTRY_HEADER_BYTES ((size_t)32)
 #define ENTRY_POINTER_BYTES (SEAL_BYTES + 8)
+#define ENTRY_LEASE_BYTES ((size_t)16)
 #define FLAG_DATA_SYNCED 1U
 
 enum batch_field {
@@ -16,6 +17,7 @@ enum batch_field {
 enum entry_type {
     ENTRY_BLOCKS = 1,
     ENTRY_HOLES,
+    ENTRY_LEASE,
 };
 
 static int compute_mac(const uint8_t *pages, const struct batch *batch,
@@ -55,6 +57,8 @@ bool batch_is_authentic(const uint8_t *pages, uint64_t page_count, const struct 
 
 size_t entry_bytes(const struct entry *entry)
 {
+    if (entry->sets_lease)
+        return ENTRY_HEADER_BYTES + ENTRY_LEASE_BYTES;
     return ENTRY_HEADER_BYTES + (entry->holes ? 0 : entry->count * ENTRY_POINTER_BYTES);
 }
 
@@ -64,12 +68,26 @@ void entry_encode(const struct entry *entry, const struct pointer *pointers, uin
     put_le64(out + 8, entry->generation);
     put_le64(out + 16, entry->block);
     put_le32(out + 24, entry->count);
+    if (entry->sets_lease) {
+        put_le32(out + 28, ENTRY_LEASE);
+        put_le64(out + ENTRY_HEADER_BYTES, entry->lease.writer);
+        put_le64(out + ENTRY_HEADER_BYTES + 8, entry->lease.mark);
+        return;
+    }
     put_le32(out + 28, entry->holes ? ENTRY_HOLES : ENTRY_BLOCKS);
     for (size_t i = 0; !entry->holes && i < entry->count; i++) {
         uint8_t *at = out + ENTRY_HEADER_BYTES + i * ENTRY_POINTER_BYTES;
         seal_encode(&pointers[i].seal, at);
         put_le64(at + SEAL_BYTES, pointers[i].sector);
     }
+}
+
+static bool decode_lease(struct entry *entry, size_t length)
+{
+    if (entry->block || entry->count || entry_bytes(entry) > length)
+        return false;
+    entry->lease = (struct lease){get_le64(entry->stored), get_le64(entry->stored + 8)};
+    return true;
 }
 
 bool entry_decode(const uint8_t *in, size_t length, struct entry *entry)
@@ -84,7 +102,10 @@ bool entry_decode(const uint8_t *in, size_t length, struct entry *entry)
         .count = get_le32(in + 24),
         .holes = type == ENTRY_HOLES,
         .stored = in + ENTRY_HEADER_BYTES,
+        .sets_lease = type == ENTRY_LEASE,
     };
+    if (entry->sets_lease)
+        return decode_lease(entry, length);
     return (entry->holes || (type == ENTRY_BLOCKS && entry->count <= ENTRY_BLOCKS_MAX)) &&
            entry->count > 0 && entry->block < VOLUME_BLOCKS_MAX &&
            entry->count <= VOLUME_BLOCKS_MAX - entry->block && entry_bytes(entry) <= length;

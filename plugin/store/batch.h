@@ -4,6 +4,7 @@
 #define REDOUBT_STORE_BATCH_H
 
 #include "store/superblock.h"
+#include "store/versions.h"
 
 #define BATCH_HEADER_BYTES ((size_t)80)
 #define ENTRY_BLOCKS_MAX 256U
@@ -21,6 +22,8 @@ struct entry {
     uint32_t count;
     bool holes;            /* a range of holes, which needs no pointers */
     const uint8_t *stored; /* when decoded: its pointers */
+    bool sets_lease;       /* and has no blocks */
+    struct lease lease;
 };
 
 static inline uint64_t batch_pages(uint64_t entry_bytes)

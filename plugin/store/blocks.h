@@ -21,6 +21,13 @@ int volume_zero(struct volume *volume, struct version_id head, uint64_t length, 
 int volume_flush(struct volume *volume);
 
 /*
+ * A lease is set like a block is written, and also on a full volume. A crash keeps it only with
+ * every write that had returned before it, and keeps no later write without it.
+ */
+int volume_set_lease(struct volume *volume, struct version_id id, struct lease lease);
+int volume_get_lease(struct volume *volume, struct version_id id, struct lease *lease);
+
+/*
  * Says whether `offset` is in a hole, and for how far that is known to go on: at least one byte,
  * at most `length`. The next extent may be of the same kind.
  */

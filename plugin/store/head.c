@@ -51,12 +51,19 @@ void head_add(struct volume *volume, uint32_t slot, const struct record *record)
         .changed_blocks = record->changed_blocks,
         .changed_since = record->changed_since,
         .cursor = record->cursor,
+        .lease = record->lease,
     };
 }
 
 void head_remove(struct volume *volume, struct head *head)
 {
     *head = volume->heads[--volume->head_count];
+}
+
+void head_set_lease(struct head *head, struct lease lease)
+{
+    head->lease = lease;
+    head->unsaved = true;
 }
 
 int heads_load(struct volume *volume)
@@ -290,6 +297,7 @@ int head_seal(struct volume *volume, struct head *head, struct record *record)
     record->changed_blocks = head->changed_blocks;
     record->changed_since = head->changed_since;
     record->cursor = head->cursor;
+    record->lease = head->lease;
     return 0;
 }
 

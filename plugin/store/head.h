@@ -20,6 +20,7 @@ void head_fetch_leaves(struct volume *volume, struct version_id id, uint64_t blo
 void head_add(struct volume *volume, uint32_t slot, const struct record *record);
 /* Its map must be sealed. Other heads may move. */
 void head_remove(struct volume *volume, struct head *head);
+void head_set_lease(struct head *head, struct lease lease);
 /* Seals the head's map and gives its record, brought up to date. */
 int head_seal(struct volume *volume, struct head *head, struct record *record);
 int heads_save(struct volume *volume);

@@ -74,23 +74,40 @@ void journal_fit(struct volume *volume)
     journal->entry_room = room;
 }
 
-void journal_append(struct volume *volume, struct version_id head, uint64_t block, uint32_t count,
-                    const struct pointer *pointers)
+static void append(struct volume *volume, const struct entry *entry, const struct pointer *pointers)
 {
     struct journal *journal = &volume->journal;
-    const struct entry entry = {head.serial, open_generation(volume), block, count, !pointers,
-                                NULL};
     journal->changes++;
     /* A replica has no key to seal a batch with, and resumes from its last checkpoint. */
     if (volume->super.replica)
         return;
-    if (entry_bytes(&entry) > journal->entry_room - journal->pending_bytes) {
-        journal->overflowed_generation = entry.generation;
+    if (entry_bytes(entry) > journal->entry_room - journal->pending_bytes) {
+        journal->overflowed_generation = entry->generation;
         return;
     }
-    entry_encode(&entry, pointers, journal->pending + BATCH_HEADER_BYTES + journal->pending_bytes);
-    journal->pending_bytes += entry_bytes(&entry);
-    journal->pending_blocks += pointers ? count : 0;
+    entry_encode(entry, pointers, journal->pending + BATCH_HEADER_BYTES + journal->pending_bytes);
+    journal->pending_bytes += entry_bytes(entry);
+    journal->pending_blocks += pointers ? entry->count : 0;
+}
+
+void journal_append(struct volume *volume, struct version_id head, uint64_t block, uint32_t count,
+                    const struct pointer *pointers)
+{
+    const struct entry entry = {.serial = head.serial,
+                                .generation = open_generation(volume),
+                                .block = block,
+                                .count = count,
+                                .holes = !pointers};
+    append(volume, &entry, pointers);
+}
+
+void journal_append_lease(struct volume *volume, struct version_id head, struct lease lease)
+{
+    const struct entry entry = {.serial = head.serial,
+                                .generation = open_generation(volume),
+                                .sets_lease = true,
+                                .lease = lease};
+    append(volume, &entry, NULL);
 }
 
 void journal_freeze(struct journal *journal)

@@ -13,6 +13,7 @@ void journal_fit(struct volume *volume);
 /* Notes a change for the next flush. `pointers` is NULL for a range of holes. */
 void journal_append(struct volume *volume, struct version_id head, uint64_t block, uint32_t count,
                     const struct pointer *pointers);
+void journal_append_lease(struct volume *volume, struct version_id head, struct lease lease);
 
 /* A checkpoint has frozen, and has become durable. */
 void journal_freeze(struct journal *journal);

@@ -26,6 +26,8 @@ enum field {
     AT_CHANGED_BLOCKS = 408,
     AT_CHANGED_SINCE = 416,
     AT_CURSOR = 424,
+    AT_LEASE_WRITER = 432,
+    AT_LEASE_MARK = 440,
     AT_HOLDS = 448,
 };
 
@@ -124,6 +126,10 @@ void record_encode(const struct record *record, uint8_t out[RECORD_BYTES])
     put_le64(out + AT_CHANGED_BLOCKS, record->changed_blocks);
     put_le64(out + AT_CHANGED_SINCE, record->changed_since);
     put_le64(out + AT_CURSOR, record->cursor);
+    if (kind_is_head(record->kind)) {
+        put_le64(out + AT_LEASE_WRITER, record->lease.writer);
+        put_le64(out + AT_LEASE_MARK, record->lease.mark);
+    }
     for (size_t i = 0; i < VERSION_HOLDS_MAX; i++)
         put_le64(out + AT_HOLDS + 8 * i, record->holds[i]);
 }
@@ -161,6 +167,7 @@ bool record_decode(const uint8_t in[RECORD_BYTES], struct record *record)
     record->changed_blocks = get_le64(in + AT_CHANGED_BLOCKS);
     record->changed_since = get_le64(in + AT_CHANGED_SINCE);
     record->cursor = get_le64(in + AT_CURSOR);
+    record->lease = (struct lease){get_le64(in + AT_LEASE_WRITER), get_le64(in + AT_LEASE_MARK)};
     for (size_t i = 0; i < VERSION_HOLDS_MAX; i++)
         record->holds[i] = get_le64(in + AT_HOLDS + 8 * i);
     return portable_part_is_valid(in, record) && ref_is_valid(in + AT_ROOT) && record->serial > 0 &&

@@ -21,6 +21,7 @@ struct record {
     uint64_t changed_blocks;
     uint64_t changed_since; /* the generation from which a head counts them */
     uint64_t cursor;        /* of an incoming snapshot */
+    struct lease lease;     /* stored only for a head or a clone */
 };
 
 static inline bool kind_is_head(enum version_kind kind)

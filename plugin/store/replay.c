@@ -104,8 +104,10 @@ static int verify_entry(struct replay *replay, const struct entry *entry)
     struct workspace *workspace = replay->workspace;
     struct io *io = replay->volume->io;
     uint64_t bytes;
-    int error = entry->holes ? 0 : io->ops->size(io, &bytes);
-    if (error || entry->holes)
+    if (entry->holes || entry->sets_lease)
+        return 0;
+    int error = io->ops->size(io, &bytes);
+    if (error)
         return error;
     for (unsigned i = 0; i < entry->count; i++)
         if (divide_up(workspace->pointers[i].sector * SECTOR_BYTES +
@@ -135,10 +137,12 @@ static int apply_entry(struct replay *replay, const struct entry *entry)
     struct volume *volume = replay->volume;
     struct head *head = head_find(volume, entry->serial);
     uint64_t done;
-    int error;
+    int error = 0;
     if (!head || entry->block + entry->count > divide_up(volume->size, BLOCK_BYTES) ||
         !pointers_are_usable(replay, entry))
         error = -EBADMSG;
+    else if (entry->sets_lease)
+        head_set_lease(head, entry->lease);
     else if (entry->holes)
         error = head_punch(volume, head, entry->block, entry->count, &done);
     else
@@ -172,6 +176,14 @@ static int tolerate(struct replay *replay, int error)
     return 0;
 }
 
+static void admit_loss(struct volume *volume)
+{
+    report_damage(&volume->reporter, "the journal was damaged, and some flushed writes are lost; "
+                                     "check the filesystem on the volume");
+    for (unsigned i = 0; i < volume->head_count; i++)
+        head_set_lease(&volume->heads[i], (struct lease){0});
+}
+
 static int run(struct replay *replay)
 {
     read_ring(replay);
@@ -183,9 +195,7 @@ static int run(struct replay *replay)
          page += batch_pages(batch.entry_bytes))
         error = tolerate(replay, each_entry(replay, page, &batch, apply_entry));
     if (!error && replay->skipped)
-        report_damage(&replay->volume->reporter,
-                      "the journal was damaged, and some flushed writes are lost; check the "
-                      "filesystem on the volume");
+        admit_loss(replay->volume);
     return error;
 }
 

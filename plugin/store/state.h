@@ -24,6 +24,7 @@ struct head {
     uint64_t changed_blocks;
     uint64_t changed_since;
     uint64_t cursor;
+    struct lease lease;
     bool unsaved;
 };
 
@@ -119,6 +120,7 @@ struct volume {
     uint64_t salt, salt_blocks_left;
     uint64_t last_written_block;
     uint64_t reseal_cursor;
+    uint64_t leases_from_generation; /* whose checkpoint lets the journal hold them */
     bool full;
 
     bool may_reap;     /* a hidden version may have become removable */

@@ -53,6 +53,8 @@ enum state_flag {
     STATE_RESEALING = 4,
 };
 
+#define REQUIRED_LEASES ((uint64_t)1)
+
 /* How far a copy gets through the checks, in the order in which they are made. */
 enum soundness {
     COPY_FOREIGN,
@@ -70,6 +72,8 @@ static void encode_fields(const struct superblock *super, uint8_t *page)
     put_le32(page + AT_STATE, (super->replica ? STATE_REPLICA : 0) |
                                   (super->clean ? STATE_CLEAN : 0) |
                                   (super->resealing ? STATE_RESEALING : 0));
+    put_le64(page + AT_REQUIRED_FEATURES,
+             super->journals_leases && !super->clean && !super->replica ? REQUIRED_LEASES : 0);
     memcpy(page + AT_ID, super->id, VOLUME_ID_BYTES);
     put_le64(page + AT_GENERATION, super->generation);
     put_le64(page + AT_SIZE, super->size);
@@ -106,6 +110,7 @@ static void decode_fields(const uint8_t *page, struct superblock *super)
     super->replica = state & STATE_REPLICA;
     super->clean = state & STATE_CLEAN;
     super->resealing = state & STATE_RESEALING;
+    super->journals_leases = get_le64(page + AT_REQUIRED_FEATURES) & REQUIRED_LEASES;
     memcpy(super->id, page + AT_ID, VOLUME_ID_BYTES);
     super->generation = get_le64(page + AT_GENERATION);
     super->size = get_le64(page + AT_SIZE);
@@ -181,10 +186,15 @@ static bool is_authentic(const uint8_t *page, const struct superblock *super,
                               hash_equal(mac, page + AT_MAC));
 }
 
+static uint64_t unknown_features(const uint8_t *page)
+{
+    return get_le64(page + AT_REQUIRED_FEATURES) & ~REQUIRED_LEASES;
+}
+
 static bool claims_newer_format(const uint8_t *page)
 {
     return memcmp(page, magic, sizeof magic) == 0 &&
-           (get_le32(page + AT_VERSION) > FORMAT_VERSION || get_le64(page + AT_REQUIRED_FEATURES));
+           (get_le32(page + AT_VERSION) > FORMAT_VERSION || unknown_features(page));
 }
 
 static enum soundness examine(const uint8_t *page, const struct keyring *keyring,
@@ -218,7 +228,7 @@ static int refuse_newer(const uint8_t *page, struct problem *problem)
     return problem_set(problem, -EPROTONOSUPPORT,
                        "the volume needs the newer format feature %d, which this Redoubt lacks; "
                        "upgrade Redoubt",
-                       __builtin_ctzll(get_le64(page + AT_REQUIRED_FEATURES)));
+                       __builtin_ctzll(unknown_features(page)));
 }
 
 static int refuse_truncated(uint64_t actual, uint64_t needed, struct problem *problem)

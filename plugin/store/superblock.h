@@ -21,6 +21,7 @@ struct superblock {
     bool replica;
     bool clean; /* nothing was journalled after it */
     bool resealing;
+    bool journals_leases; /* the journal after it may hold some */
     uint64_t generation;
     uint64_t size;
     struct geometry geometry;

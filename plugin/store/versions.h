@@ -24,6 +24,12 @@ enum version_kind {
     VERSION_HIDDEN,   /* deleted, but its space is not free yet */
 };
 
+/* Who last wrote to a head, and how far, in numbers that the writer chose. Zeros for nobody. */
+struct lease {
+    uint64_t writer;
+    uint64_t mark;
+};
+
 /* The part of a snapshot that is the same on every machine, under a MAC of its own. */
 struct snapshot_record {
     uint8_t id[SNAPSHOT_ID_BYTES];

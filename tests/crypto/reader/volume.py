@@ -17,6 +17,7 @@ SECTOR = 512
 SUPERBLOCK_OFFSETS = (0, 4 << 20)
 JOURNAL_OFFSET = 6 << 20
 REPLICA, CLEAN = 1, 2
+LEASES, LEASE_ENTRY, LEASE_BYTES = 1, 3, 16
 
 REF_BYTES, POINTER_BYTES, RECORD_BYTES = 128, 64, 512
 JOURNALLED_POINTER_BYTES, ENTRY_HEADER_BYTES, BATCH_HEADER_BYTES = 56, 32, 80
@@ -116,7 +117,8 @@ class Volume:
                   and copy[640:672] == labelled_hash("redoubt key slots checksum", copy[3072:])]
         require(copies, "no superblock is sound")
         newest = max(copies, key=lambda copy: number(copy, 48, 8))
-        require(number(newest, 8, 4) == 1 and number(newest, 16, 8) == 0, "the format is newer")
+        require(number(newest, 8, 4) == 1 and number(newest, 16, 8) in (0, LEASES),
+                "the format is newer")
 
         self.keys = Keys(newest[32:48], newest[3072:], key_file)
         require(number(newest, 12, 4) & REPLICA
@@ -185,6 +187,9 @@ class Volume:
         at = 0
         while at < len(entries):
             serial, generation, first, count, kind = struct.unpack_from("<QQQII", entries, at)
+            if kind == LEASE_ENTRY and number(self._superblock, 16, 8) & LEASES:
+                at += ENTRY_HEADER_BYTES + LEASE_BYTES
+                continue
             require(kind in (BLOCKS_ENTRY, HOLES_ENTRY), "a journal entry is of an unknown type")
             at += ENTRY_HEADER_BYTES
             pointers = None
