@@ -24,7 +24,9 @@ enum option_kind {
     OPTION_TEXT,
     OPTION_TEXTS, /* may be repeated */
     OPTION_SIZE,
+    OPTION_RATE, /* bytes a second */
     OPTION_DURATION,
+    OPTION_LONG_DURATION, /* one that may well be months: a lock, or how long to keep */
     OPTION_NUMBER,
 };
 

@@ -111,8 +111,12 @@ static const char *convert(struct given_option *given)
     switch (given->option->kind) {
     case OPTION_SIZE:
         return parse_size(given->text, &given->value);
+    case OPTION_RATE:
+        return parse_rate(given->text, &given->value);
     case OPTION_DURATION:
         return parse_duration(given->text, &given->value);
+    case OPTION_LONG_DURATION:
+        return parse_long_duration(given->text, &given->value);
     case OPTION_NUMBER:
         return parse_number(given->text, &given->value);
     default:

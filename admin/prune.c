@@ -27,7 +27,7 @@ static int run(struct invocation *invocation)
 }
 
 static const struct command_option options[] = {
-    {"keep", OPTION_DURATION, "TIME", "how far back the replica must be able to go"},
+    {"keep", OPTION_LONG_DURATION, "TIME", "how far back the replica must be able to go"},
     {"dry-run", OPTION_FLAG, NULL, "only say what would go"},
     {0},
 };

@@ -86,7 +86,7 @@ static const struct command_option line_options[] = {
 };
 
 static const struct command_option receiver_options[] = {
-    {"grant-lock", OPTION_DURATION, "TIME",
+    {"grant-lock", OPTION_LONG_DURATION, "TIME",
      "let the sender lock a snapshot until this long after it arrived"},
     {"allow-read", OPTION_FLAG, NULL, "let the sender read back, to verify and to repair"},
     {0},

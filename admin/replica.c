@@ -7,8 +7,8 @@
 #include <stdio.h>
 
 const struct command_option terms_options[] = {
-    {"lock", OPTION_DURATION, "TIME", "lock each snapshot on the replica from its arrival"},
-    {"keep", OPTION_DURATION, "TIME",
+    {"lock", OPTION_LONG_DURATION, "TIME", "lock each snapshot on the replica from its arrival"},
+    {"keep", OPTION_LONG_DURATION, "TIME",
      "prune a snapshot once the next one has been there this long (default: never)"},
     {"capacity", OPTION_SIZE, "SIZE", "the most that the replica may take, if it is made now"},
     {0},

@@ -36,7 +36,8 @@ static int run_create(struct invocation *invocation)
 }
 
 static const struct command_option create_options[] = {
-    {"lock", OPTION_DURATION, "TIME", "keep anyone from deleting it for this long, such as 30d"},
+    {"lock", OPTION_LONG_DURATION, "TIME",
+     "keep anyone from deleting it for this long, such as 30d"},
     {"clone", OPTION_TEXT, "NAME", "take the snapshot of this clone, not of the volume itself"},
     {0},
 };
@@ -115,7 +116,7 @@ static int run_lock(struct invocation *invocation)
 }
 
 static const struct command_option lock_options[] = {
-    {"for", OPTION_DURATION, "TIME", "how long from now, such as 48h or 30d (required)"},
+    {"for", OPTION_LONG_DURATION, "TIME", "how long from now, such as 48h or 30d (required)"},
     {0},
 };
 

@@ -158,7 +158,7 @@ static void start_replication(struct jobs *jobs, const struct entry *to_lock, ui
     if (policy->replicate_via[0])
         words_add(&argv, "--via=%s", policy->replicate_via);
     if (policy->replicate_limit)
-        words_add(&argv, "--limit=%" PRIu64, policy->replicate_limit);
+        words_add(&argv, "--limit=%" PRIu64 "B", policy->replicate_limit);
     if (to_lock) {
         words_add(&argv, "--lock-snapshot=%s", to_lock->name);
         words_add(&argv, "--for=%" PRIu64 "s", policy->alarm_lock_ms / 1000);

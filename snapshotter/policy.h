@@ -48,7 +48,7 @@ struct policy {
 
 void policy_default(struct policy *policy);
 
-/* -EINVAL with the file, line and fault in `problem`. */
+/* A fault is told with its file and line. */
 int policy_read(const char *path, struct policy *policy, struct problem *problem);
 
 static inline bool policy_replicates(const struct policy *policy)

@@ -1,59 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/policy_text.h"
 
+#include "common/settings.h"
 #include "common/units.h"
 #include "common/words.h"
 #include "control/alarm.h"
 #include "snapshotter/policy.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #define SPAN_MS_MIN 1000
-
-char *text_trim(char *text)
-{
-    size_t length = strlen(text);
-
-    while (length > 0 && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
-    return text + strspn(text, " \t");
-}
-
-static bool starts_comment(const char *text)
-{
-    return *text == '#' || *text == ';';
-}
-
-char *text_unwrap(char *text, bool has_comments)
-{
-    text = text_trim(text);
-
-    char *closing = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
-    const char *rest = closing ? closing + 1 + strspn(closing + 1, " \t") : NULL;
-
-    if (rest && (!*rest || (has_comments && starts_comment(rest)))) {
-        *closing = '\0';
-        return text_trim(text + 1);
-    }
-    for (char *at = text; has_comments && *at; at++) {
-        if (starts_comment(at) && (at == text || isblank((unsigned char)at[-1]))) {
-            *at = '\0';
-            break;
-        }
-    }
-    return text_trim(text);
-}
-
-char *text_normalise(char *name)
-{
-    name = text_unwrap(name, false);
-    for (char *at = name; *at; at++)
-        *at = *at == '_' || *at == ' ' ? '-' : (char)tolower((unsigned char)*at);
-    return name;
-}
 
 static bool is_one_of(const char *text, const char *const *words)
 {
@@ -68,9 +26,10 @@ static const char *parse_switch(const char *text, bool *value)
     return *value || is_one_of(text, WORDS("no", "false", "off", "0")) ? NULL : "write yes or no";
 }
 
-static const char *parse_span(const char *text, uint64_t *ms)
+static const char *parse_span(enum value_kind kind, const char *text, uint64_t *ms)
 {
-    const char *fault = parse_duration(text, ms);
+    bool may_be_months = kind == VALUE_LONG_DURATION || kind == VALUE_LONG_PERIOD;
+    const char *fault = may_be_months ? parse_long_duration(text, ms) : parse_duration(text, ms);
 
     if (fault)
         return fault;
@@ -86,7 +45,7 @@ static const char *parse_percent(char *text, uint64_t *percent)
     if (length == 0 || text[length - 1] != '%')
         return "write a percentage, such as 10%";
     text[length - 1] = '\0';
-    return parse_number(text_trim(text), percent) || *percent > 100 ? "write 0% to 100%" : NULL;
+    return parse_number(line_trim(text), percent) || *percent > 100 ? "write 0% to 100%" : NULL;
 }
 
 static const char *parse_text(enum value_kind kind, char *text, char *value)
@@ -96,7 +55,7 @@ static const char *parse_text(enum value_kind kind, char *text, char *value)
     if (kind == VALUE_PATH && *text && *text != '/')
         return "write an absolute path";
     if (kind == VALUE_SELECTION &&
-        !is_one_of(text_normalise(text), WORDS("locked", "newest", "all")))
+        !is_one_of(settings_word(text), WORDS("locked", "newest", "all")))
         return "write locked, newest or all";
     snprintf(value, POLICY_TEXT_BYTES, "%s", text);
     return NULL;
@@ -110,18 +69,21 @@ const char *parse_policy_value(enum value_kind kind, char *text, void *value)
     case VALUE_SWITCH:
         return parse_switch(text, value);
     case VALUE_PERIOD:
+    case VALUE_LONG_PERIOD:
         *number = 0;
-        return is_one_of(text, WORDS("never", "off", "no", "0")) ? NULL : parse_span(text, number);
+        return is_one_of(text, WORDS("never", "off", "no", "0")) ? NULL
+                                                                 : parse_span(kind, text, number);
     case VALUE_DURATION:
-        return parse_span(text, number);
+    case VALUE_LONG_DURATION:
+        return parse_span(kind, text, number);
     case VALUE_COUNT:
         return parse_number(text, number) || *number > FILESERVER_QUOTA_MAX
                    ? "write a number from 0 to 1000"
                    : NULL;
     case VALUE_PERCENT:
         return parse_percent(text, number);
-    case VALUE_SIZE:
-        return parse_size(text, number);
+    case VALUE_RATE:
+        return parse_rate(text, number);
     default:
         return parse_text(kind, text, value);
     }

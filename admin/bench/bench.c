@@ -114,7 +114,7 @@ static int add_number(const struct invocation *invocation, const char *option, c
         return fail_usage(invocation, "--%s \"%s\": %s", option, item, fault);
     if (value < range->least || value > range->most)
         return refuse_range(invocation, option,
-                            range->parse == parse_size ? format_size : format_count, range->least,
+                            range->parse == parse_number ? format_count : format_size, range->least,
                             range->most);
     return insert_in_order(list, value)
                ? EXIT_DONE

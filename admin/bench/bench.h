@@ -53,7 +53,7 @@ struct cipher_list {
 };
 
 struct number_range {
-    const char *(*parse)(const char *text, uint64_t *value); /* parse_size or parse_number */
+    const char *(*parse)(const char *text, uint64_t *value); /* of a size, or parse_number */
     uint64_t least, most;
     const char *all; /* the list that "all" stands for; may be NULL */
 };

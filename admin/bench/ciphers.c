@@ -208,7 +208,7 @@ static int measure(struct bench *bench, const void *context)
 
 static int read_sweeps(const struct invocation *invocation, struct plan *plan)
 {
-    static const struct number_range sizes = {parse_size, SECTOR, REQUEST_BYTES_MAX,
+    static const struct number_range sizes = {parse_small_size, SECTOR, REQUEST_BYTES_MAX,
                                               "512,4K,16K,64K,256K,1M,4M"};
     static const struct number_range connections = {parse_number, 1, CONNECTIONS_MAX, "1,2,4,8,16"};
     plan->lz4 = option_given(invocation, "lz4");

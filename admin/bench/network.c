@@ -4,28 +4,24 @@
 #include "admin/attach/state.h"
 #include "admin/bench/task.h"
 #include "common/child.h"
+#include "common/units.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define NAMESPACE "/proc/thread-self/ns/net"
-#define MBIT 1e6
-#define GBIT 1e9
+#define MBIT 1000000ULL
+#define GBIT 1000000000ULL
 
 const char *parse_link_rate(const char *text, uint64_t *rate)
 {
-    char *unit;
-    double bits = strtod(text, &unit);
-    bits *= !strcasecmp(unit, "gbit") ? GBIT : !strcasecmp(unit, "mbit") ? MBIT : 0;
-    if (!isdigit((unsigned char)text[0]) || !(bits >= 10 * MBIT && bits <= 100 * GBIT))
+    const char *fault = parse_bit_rate(text, rate);
+    if (!fault && (*rate < 10 * MBIT || *rate > 100 * GBIT))
         return "give a rate from 10mbit to 100gbit, such as 1gbit or 10gbit";
-    *rate = (uint64_t)bits;
-    return NULL;
+    return fault;
 }
 
 /*

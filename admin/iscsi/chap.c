@@ -2,43 +2,15 @@
 #include "admin/iscsi/chap.h"
 
 #include "admin/command.h"
+#include "common/settings.h"
 #include "crypto/secret.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define FILE_BYTES_MAX 4096
 #define SECRET_MIN 12 /* RFC 7143 wants 96 bits */
 #define WINDOWS_SECRET_MAX 16
-#define BLANKS " \t\r"
-
-static int read_file(const char *path, char *text)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    struct stat status;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & S_IROTH))
-        notice("every user of this host can read the secrets in %s: chmod 600 it", path);
-    size_t length = 0;
-    ssize_t got;
-    while ((got = read(fd, text + length, FILE_BYTES_MAX - length)) > 0)
-        length += (size_t)got;
-    int error = got < 0 ? -errno : 0;
-    close(fd);
-    return length == FILE_BYTES_MAX ? -EFBIG : error;
-}
-
-static char *trimmed(char *text)
-{
-    text += strspn(text, BLANKS);
-    for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]);)
-        text[--length] = '\0';
-    return text;
-}
 
 static char *field_named(struct chap *chap, const char *key)
 {
@@ -53,21 +25,21 @@ static char *field_named(struct chap *chap, const char *key)
     return strcmp(key, "secret") ? NULL : account->secret;
 }
 
-/* Returns what is wrong with the line, or NULL. */
-static const char *parse_line(char *line, struct chap *chap)
+/* Returns what is wrong with the item, or NULL. */
+static const char *take_item(const struct settings_item *item, struct chap *chap)
 {
-    line = trimmed(line);
-    if (!*line || *line == '#')
-        return NULL;
-    char *field = field_named(chap, trimmed(strsep(&line, "=")));
-    if (!field || !line)
+    if (item->section)
+        return strcmp(item->section, "chap") != 0 || *item->section_name
+                   ? "this file needs no section, and takes none but [chap]"
+                   : NULL;
+    char *field = field_named(chap, item->key);
+    if (!field)
         return "write user, secret, target-user or target-secret, then = and its value";
     if (*field)
         return "that key has been given already";
-    const char *value = trimmed(line);
-    if (strlen(value) > CHAP_TEXT_MAX)
+    if (strlen(item->value) > CHAP_TEXT_MAX)
         return "the value is longer than 127 characters";
-    memcpy(field, value, strlen(value) + 1);
+    memcpy(field, item->value, strlen(item->value) + 1);
     return NULL;
 }
 
@@ -91,13 +63,32 @@ static const char *chap_fault(const struct chap *chap)
     return account_fault(&chap->target);
 }
 
+static int take_items(struct lines *lines, struct chap *chap, struct problem *problem)
+{
+    struct settings_item item;
+    int more;
+    while ((more = settings_next(lines, &item, problem)) > 0) {
+        const char *fault = take_item(&item, chap);
+        if (fault)
+            return lines_refuse(lines, problem, "%s", fault);
+        if (item.key && settings_is_wrapped(item.value))
+            notice("%s, line %u: all that follows the = counts, so the initiator must give the "
+                   "quotes or the comment too. If you did not mean that, remove them",
+                   lines->path, lines->number);
+    }
+    return more;
+}
+
 static int parse(const char *path, char *text, struct chap *chap, struct problem *problem)
 {
-    for (unsigned number = 1; text; number++) {
-        const char *fault = parse_line(strsep(&text, "\n"), chap);
-        if (fault)
-            return problem_set(problem, -EINVAL, "%s, line %u: %s", path, number, fault);
-    }
+    struct lines lines;
+    int error = lines_read(path, text, FILE_BYTES_MAX, &lines, problem);
+    if (lines.exposed)
+        notice("every user of this host can read the secrets in %s: chmod 600 it", path);
+    if (!error)
+        error = take_items(&lines, chap, problem);
+    if (error)
+        return error;
     const char *fault = chap_fault(chap);
     if (fault)
         return problem_set(problem, -EINVAL, "%s: %s", path, fault);
@@ -110,13 +101,10 @@ static int parse(const char *path, char *text, struct chap *chap, struct problem
 
 int chap_read(const char *path, struct chap **chap, struct problem *problem)
 {
-    char *text = secret_alloc(FILE_BYTES_MAX + 1);
+    char *text = secret_alloc(FILE_BYTES_MAX);
     *chap = secret_alloc(sizeof **chap);
-    int error = text && *chap ? read_file(path, text) : -ENOMEM;
-    if (error)
-        problem_set(problem, error, "cannot read %s: %s", path, error_text(error));
-    else
-        error = parse(path, text, *chap, problem);
+    int error = text && *chap ? parse(path, text, *chap, problem)
+                              : problem_set(problem, -ENOMEM, "out of memory");
     secret_free(text);
     if (error) {
         secret_free(*chap);

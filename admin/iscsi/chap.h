@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The file of CHAP secrets: lines of KEY = VALUE, and comments that start with '#'. */
+/* The file of CHAP secrets: settings whose values count as written, quotes and all. */
 #ifndef REDOUBT_ADMIN_ISCSI_CHAP_H
 #define REDOUBT_ADMIN_ISCSI_CHAP_H
 

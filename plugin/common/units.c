@@ -12,9 +12,15 @@
 #define MINUTE (60 * SECOND)
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
+#define YEAR (365 * DAY)
 #define FRACTION_SCALE_MAX 1000000000000ULL
+#define BARE_SIZE_MIN 4096
 
 static const char too_large[] = "it is too large";
+static const char months_or_minutes[] =
+    "that may mean months or minutes; write 180d for six months, or 6min for six minutes";
+static const char thousands_or_fraction[] =
+    "a point before three digits may mark thousands or a fraction; for 1.500 write 1500 or 1.5";
 
 struct unit {
     const char *spellings; /* separated by spaces */
@@ -35,7 +41,17 @@ static const struct unit duration_units[] = {
     {"h hr hrs hour hours", HOUR},
     {"d day days", DAY},
     {"w week weeks", 7 * DAY},
-    {"y year years", 365 * DAY},
+    {"y year years", YEAR},
+    {NULL, 0},
+};
+
+static const struct unit month_units[] = {{"mo mos mon mth mths month months", 1}, {NULL, 0}};
+
+static const struct unit bit_units[] = {
+    {"bit bits bps", 1},
+    {"kbit kbits kbps", 1000},
+    {"mbit mbits mbps", 1000000},
+    {"gbit gbits gbps", 1000000000},
     {NULL, 0},
 };
 
@@ -77,23 +93,43 @@ static const char *read_decimal(const char **cursor, struct decimal *number)
     return NULL;
 }
 
-/* What the word at the cursor is worth, or 0. */
-static uint64_t read_unit(const char **cursor, const struct unit *units)
+/* A number and the word after it, which may be empty. */
+struct term {
+    struct decimal number;
+    const char *unit;
+    size_t unit_length;
+};
+
+static const char *read_term(const char **cursor, struct term *term)
 {
-    const char *word = *cursor;
-    size_t length = 0;
-    while (isalpha((unsigned char)word[length]))
-        length++;
-    *cursor = skip_blanks(word + length);
+    const char *fault = read_decimal(cursor, &term->number);
+    if (fault)
+        return fault;
+    term->unit = *cursor;
+    for (term->unit_length = 0; isalpha((unsigned char)term->unit[term->unit_length]);)
+        term->unit_length++;
+    *cursor = skip_blanks(term->unit + term->unit_length);
+    return NULL;
+}
+
+/* What the term's unit is worth, or 0. */
+static uint64_t worth_of(const struct term *term, const struct unit *units)
+{
     for (; units->spellings; units++) {
         for (const char *spelling = units->spellings; *spelling;) {
             size_t size = strcspn(spelling, " ");
-            if (size == length && strncasecmp(spelling, word, size) == 0)
+            if (size == term->unit_length && strncasecmp(spelling, term->unit, size) == 0)
                 return units->worth;
             spelling = skip_blanks(spelling + size);
         }
     }
     return 0;
+}
+
+/* Much of the world writes 1500 as 1.500. */
+static bool may_be_thousands(const struct decimal *number)
+{
+    return number->scale == 1000 && number->whole > 0 && number->whole < 1000;
 }
 
 /* Rounds up, so that a tiny amount never turns into the 0 that means "none" or "default". */
@@ -105,38 +141,116 @@ static bool add_scaled(uint64_t *sum, const struct decimal *number, uint64_t wor
     return total <= INT64_MAX;
 }
 
-const char *parse_size(const char *text, uint64_t *bytes)
+static const char *read_bytes(const char *text, struct term *term, uint64_t *bytes)
 {
-    struct decimal number;
-    const char *fault = read_decimal(&text, &number);
+    const char *fault = read_term(&text, term);
     if (fault)
         return fault;
-    uint64_t worth = *text ? read_unit(&text, size_units) : 1;
+    uint64_t worth = term->unit_length ? worth_of(term, size_units) : 1;
     if (!worth || *text)
         return "the unit must be one of K, M, G, T and P, as in 100G or 1.5TiB";
-    if (worth == 1 && number.fraction)
+    if (may_be_thousands(&term->number))
+        return thousands_or_fraction;
+    if (worth == 1 && term->number.fraction)
         return "a fraction needs a unit, as in 1.5T";
     *bytes = 0;
-    return add_scaled(bytes, &number, worth) ? NULL : too_large;
+    return add_scaled(bytes, &term->number, worth) ? NULL : too_large;
+}
+
+const char *parse_small_size(const char *text, uint64_t *bytes)
+{
+    struct term term;
+    return read_bytes(text, &term, bytes);
+}
+
+const char *parse_size(const char *text, uint64_t *bytes)
+{
+    struct term term;
+    const char *fault = read_bytes(text, &term, bytes);
+    if (!fault && !term.unit_length && *bytes && *bytes < BARE_SIZE_MIN)
+        return "so small a number needs a unit; write 100G, 100M or 100K, or 100B for bytes";
+    return fault;
+}
+
+const char *parse_rate(const char *text, uint64_t *bytes)
+{
+    struct term term;
+    const char *rest = text;
+    const char *fault = read_term(&rest, &term);
+    if (fault)
+        return fault;
+    bool small_b = term.unit_length > 1 && term.unit[term.unit_length - 1] == 'b';
+    if (small_b || worth_of(&term, bit_units))
+        return "this counts bytes a second, and that may mean bits; write 10M or 10MB for 10 MiB, "
+               "which is about 84 Mbit";
+    return parse_size(text, bytes);
+}
+
+const char *parse_bit_rate(const char *text, uint64_t *bits)
+{
+    struct term term;
+    const char *fault = read_term(&text, &term);
+    if (fault)
+        return fault;
+    uint64_t worth = worth_of(&term, bit_units);
+    if (!worth || *text)
+        return "the unit must be mbit or gbit, such as 1gbit or 100mbit";
+    if (may_be_thousands(&term.number))
+        return thousands_or_fraction;
+    *bits = 0;
+    return add_scaled(bits, &term.number, worth) ? NULL : too_large;
+}
+
+static bool is_lone_m(const struct term *term)
+{
+    return term->unit_length == 1 && tolower((unsigned char)term->unit[0]) == 'm';
+}
+
+/* `before` is the unit of the term before, or 0. Only hours before it make M mean minutes. */
+static const char *duration_fault(const struct term *term, uint64_t worth, uint64_t before)
+{
+    if (worth_of(term, month_units))
+        return "months differ in length; write days, such as 180d for six months";
+    if (!worth)
+        return "it needs one of the units s, m (minutes), h, d, w and y, as in 90m or 30d";
+    if (is_lone_m(term) && ((term->unit[0] == 'M' && before != HOUR) || before == YEAR))
+        return months_or_minutes;
+    /* Seconds with three decimals are how programs write milliseconds. */
+    return worth != SECOND && may_be_thousands(&term->number) ? thousands_or_fraction : NULL;
 }
 
 const char *parse_duration(const char *text, uint64_t *ms)
 {
+    uint64_t before = 0;
+    bool after_lone_m = false;
     *ms = 0;
     do {
-        struct decimal number;
-        const char *fault = read_decimal(&text, &number);
+        struct term term;
+        const char *fault = read_term(&text, &term);
         if (fault)
             return fault;
-        if (!*text && !number.whole && !number.fraction)
+        if (!*text && !term.unit_length && !term.number.whole && !term.number.fraction)
             return NULL;
-        uint64_t worth = read_unit(&text, duration_units);
-        if (!worth)
-            return "it needs one of the units s, m (minutes), h, d, w and y, as in 90m or 30d";
-        if (!add_scaled(ms, &number, worth))
+        uint64_t worth = worth_of(&term, duration_units);
+        fault = after_lone_m && worth >= DAY ? months_or_minutes /* as in 6m15d */
+                                             : duration_fault(&term, worth, before);
+        if (fault)
+            return fault;
+        if (!add_scaled(ms, &term.number, worth))
             return too_large;
+        before = worth;
+        after_lone_m = is_lone_m(&term);
     } while (*text);
     return NULL;
+}
+
+const char *parse_long_duration(const char *text, uint64_t *ms)
+{
+    struct term term;
+    const char *fault = parse_duration(text, ms);
+    if (!fault && !read_term(&text, &term) && !*text && is_lone_m(&term) && *ms && *ms < HOUR)
+        return months_or_minutes;
+    return fault;
 }
 
 const char *parse_number(const char *text, uint64_t *number)

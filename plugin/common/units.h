@@ -7,12 +7,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Each parser returns NULL, or else what is wrong with the text. */
+/* Each parser returns NULL, or else what is wrong with the text. None guesses at what is meant. */
 
-/* 4096, 1.5T, 100GiB, 100g, "100 GB". Every unit is a power of 1024. */
+/* 4096, 1.5T, 100GiB, 100g, "100 GB". Every unit is a power of 1024. 100 has lost its unit. */
 const char *parse_size(const char *text, uint64_t *bytes);
-/* 0.01s, 90m, 2w, 1h30m, "30 days". Only 0 may go without a unit. */
+const char *parse_small_size(const char *text, uint64_t *bytes); /* where 512 does mean bytes */
+const char *parse_rate(const char *text, uint64_t *bytes);       /* a size, but not 10Mb: bits? */
+const char *parse_bit_rate(const char *text, uint64_t *bits);    /* 100mbit, 2.5gbit */
+
+/* 0.01s, 90m, 2w, 1h30m, "30 days", but not 6M or 1y6m. Only 0 may go without a unit. */
 const char *parse_duration(const char *text, uint64_t *ms);
+/* For a time that may well be months, such as a lock's: under an hour, 6m must be 6min. */
+const char *parse_long_duration(const char *text, uint64_t *ms);
+
 const char *parse_number(const char *text, uint64_t *number);
 
 /* Returned by value, so that format_size(n).text can be an argument of printf. */

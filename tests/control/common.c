@@ -26,6 +26,50 @@ static void test_parser(const char *(*parse)(const char *, uint64_t *), const st
         tap_ok(parse(*bad, &value) != NULL, "refuses \"%s\"", *bad);
 }
 
+/* What could be read in two ways is refused, and its nearest clear neighbours are not. */
+static void test_ambiguous(void)
+{
+    test_parser(parse_size,
+                (const struct reading[]){{"0", 0},
+                                         {"100B", 100},
+                                         {"0.125K", 128},
+                                         {"1.25K", 1280},
+                                         {"1000.000K", 1024000},
+                                         {"1Gb", 1 << 30},
+                                         {NULL, 0}},
+                WORDS("100", "4095", "1.000", "1.000G", "999.500M", "1 000G", "1'000G"));
+    test_parser(parse_small_size, (const struct reading[]){{"512", 512}, {NULL, 0}},
+                WORDS("1.024"));
+    test_parser(parse_rate,
+                (const struct reading[]){{"10M", 10 << 20},
+                                         {"10m", 10 << 20},
+                                         {"10MB", 10 << 20},
+                                         {"10MiB", 10 << 20},
+                                         {"100b", 100},
+                                         {NULL, 0}},
+                WORDS("10Mb", "10mb", "10 Kb", "1Gib", "10Mbit", "10Mbps", "100"));
+    test_parser(parse_duration,
+                (const struct reading[]){{"6m", 360000},
+                                         {"6MIN", 360000},
+                                         {"1H30M", 5400000},
+                                         {"1m30s", 90000},
+                                         {"2.500s", 2500},
+                                         {"1D", 86400000},
+                                         {NULL, 0}},
+                WORDS("6M", "6 M", "90M", "1y6m", "1Y6M", "6m15d", "6mo", "1.825d", "1,5h"));
+    test_parser(parse_long_duration,
+                (const struct reading[]){{"6min", 360000},
+                                         {"60m", 3600000},
+                                         {"1m30s", 90000},
+                                         {"0h6m", 360000},
+                                         {"5s", 5000},
+                                         {"0", 0},
+                                         {NULL, 0}},
+                WORDS("6m", "1m", "59 m", "1.5m", "6M"));
+    test_parser(parse_number, (const struct reading[]){{"010", 10}, {NULL, 0}},
+                WORDS("1.000", "1,000", "1 000", "1k"));
+}
+
 static void test_units(void)
 {
     static const struct reading sizes[] = {
@@ -42,6 +86,7 @@ static void test_units(void)
                       "18446744073709551617"));
     test_parser(parse_duration, durations,
                 WORDS("", "30", "1h30", "-1d", "1 month", "1d!", "999999999999y"));
+    test_ambiguous();
     tap_ok(!strcmp(format_size(3ULL << 29).text, "1.5 GiB") &&
                !strcmp(format_size(1023).text, "1023 B") &&
                !strcmp(format_size(UINT64_MAX).text, "16 EiB"),

@@ -3,8 +3,9 @@
 # The mistakes that a new admin makes: each gets its cause and the next step, and does no harm.
 source "$REDOUBT_SOURCE/tests/attach/attaching.sh"
 
-fails "a size without a unit" 0 'without a unit is in bytes' \
-    redoubt create tiny.rdbt --size 500 "${CHEAP_KDF[@]}"
+fails "a small size without a unit" 2 'needs a unit' redoubt create tiny.rdbt --size 500
+fails "a larger one" 0 'without a unit is in bytes' \
+    redoubt create tiny.rdbt --size 5000 "${CHEAP_KDF[@]}"
 make_volume office.rdbt 64M
 must redoubt snapshot create office.rdbt monday
 

@@ -53,7 +53,12 @@ FAULTS = [
     ("[snapshots]\nlow-space = 110%\n", 2, "0% to 100%"),
     ("[events]\nfile = events.jsonl\n", 2, "absolute"),
     ("[events]\nhook = " + "x" * 9000, 2, "too long"),
-    ("[alarm]\n".encode("utf-16"), 1, "UTF-8"),
+    ("[alarm]\nlock = 6m\n", 2, "180d for six months"),
+    ("[schedule a]\nevery = 10s\nlock = 12m\n", 3, "months or minutes"),
+    ("[schedule Monthly]\nevery = 1m\nkeep = 12m\n", 2, "'1m' for every"),
+    ("[scrub]\nevery = 1m\n", 2, "6min for six minutes"),
+    ("[replication]\nlimit = 10Mb\n", 2, "bits"),
+    ("[alarm]\n= 1d\nlock = never\n", 2, "expected key = value"),
 ]
 
 
@@ -79,6 +84,15 @@ tap.equal((len(clean["schedules"]), clean["alarm"]["read_only"], clean["events"]
           (2, True, 'logger "a ; b" # c', "/mnt/usb disk/{volume}.rdbt"), "a clean file is read")
 tap.equal(ask(*save(UNTIDY)), clean, "a BOM, CRLF, case, quotes, spaces and order change nothing")
 tap.equal(ask(*save(CLEAN.replace("\n", "\r"))), clean, "nor do old Mac line ends")
+
+hook = "echo" + " a ; b = c" * 200
+tap.equal(ask(*save(f"#{'-' * 300}\n[events]\nhook = {hook}\n"))["events"]["hook"], hook,
+          "a long line is read whole")
+tap.equal(ask(*save("# Büro\n".encode("cp1252") + CLEAN.encode())), clean,
+          "a comment may be in any code page")
+result = redoubt(*save(CLEAN.encode("utf-16")), check=False)
+tap.ok(result.returncode == 1 and "save it as UTF-8" in result.stderr, "UTF-16 is refused by name",
+       result.stderr)
 
 explained = redoubt(*save(CLEAN)).stdout
 tap.ok("240" in explained and "90d" in explained and "read-only" in explained,
