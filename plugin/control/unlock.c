@@ -5,9 +5,11 @@
 #include "crypto/secret.h"
 #include "walk/replica_keys.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Each derivation takes hundreds of MiB. */
 static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
@@ -23,6 +25,27 @@ static int explain_reading(int error, const char *what, const char *name, struct
     return problem_set(problem, error, "cannot read %s%s: %s", what, name, error_text(error));
 }
 
+/*
+ * A terminal in a legacy code page, or an arrow key, gives bytes that its user could not type again
+ * elsewhere. A slot that was made with such bytes still opens.
+ */
+static int check_typed(const struct key_source *source, struct passphrase **passphrase,
+                       struct problem *problem)
+{
+    if (!source->confirm || !(*passphrase)->binary)
+        return 0;
+    bool control = false;
+    for (size_t i = 0; i < (*passphrase)->length; i++)
+        control |= iscntrl((*passphrase)->bytes[i]) && (*passphrase)->bytes[i] != '\t';
+    passphrase_free(*passphrase);
+    *passphrase = NULL;
+    return problem_set(problem, -EILSEQ, "%s; nothing was changed",
+                       control ? "the passphrase holds a control character, as from an arrow key "
+                                 "or Backspace. Type it again without"
+                               : "the passphrase is not UTF-8, so another terminal could not type "
+                                 "it. Set this terminal to UTF-8, or use no accented letters");
+}
+
 static int read_file(const struct key_source *source, struct passphrase **passphrase,
                      struct problem *problem)
 {
@@ -31,6 +54,8 @@ static int read_file(const struct key_source *source, struct passphrase **passph
         return explain_reading(error, "the key on standard input", "", problem);
     if (error)
         return explain_reading(error, "the key file ", source->file, problem);
+    if (strcmp(source->file, "-") == 0 && isatty(STDIN_FILENO))
+        return check_typed(source, passphrase, problem);
     if ((*passphrase)->exposed && source->warn) {
         struct problem warning;
         problem_set(&warning, 0, "warning: others can read the key file %s; chmod 600 it",
@@ -66,6 +91,8 @@ static int read_prompt(const struct key_source *source, struct passphrase **pass
                        struct problem *problem)
 {
     int error = ask(source, source->prompt, passphrase, problem);
+    if (!error)
+        error = check_typed(source, passphrase, problem);
     if (error || !source->confirm)
         return error;
     struct passphrase *again = NULL;

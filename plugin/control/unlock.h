@@ -10,7 +10,7 @@ struct key_source {
     const char *file; /* "-" for standard input */
     const char *command;
     const char *prompt;
-    bool confirm;            /* prompt twice, as for a new passphrase */
+    bool confirm;            /* a new passphrase: prompt twice, and take only text if typed */
     const char *volume_path; /* for the command; may be NULL */
     const char *advice;      /* what to do without a terminal: "give --key-file or --key-command" */
     void (*warn)(const char *text); /* may be NULL */

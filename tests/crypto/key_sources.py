@@ -57,7 +57,7 @@ def at_terminal(arguments, answers):
         while not shown.endswith(b": "):
             shown += os.read(terminal, 1024)
         screen += shown
-        os.write(terminal, answer.encode())
+        os.write(terminal, answer if isinstance(answer, bytes) else answer.encode())
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     try:
         screen += os.read(terminal, 4096)
@@ -113,6 +113,25 @@ def test_prompts(volume):
     tap.ok(status != 0 and echoes, "Ctrl-C at the prompt turns echo back on", screen)
 
 
+def test_legacy_terminal():
+    legacy = PHRASE.encode("cp1250")
+    create = ["create", "legacy.rdbt", "--size", "1M", *CHEAP_KDF]
+    for how, options, typed, cause in (("in a legacy code page", [], legacy, "not UTF-8"),
+                                       ("on standard input", ["--key-file", "-"], legacy, "UTF-8"),
+                                       ("with an arrow key", [], b"one\x1b[Dtwo", "arrow key")):
+        status, screen, _ = at_terminal(create + options, [typed + b"\n\n"])
+        tap.ok(status == 1 and cause in screen and not os.path.exists("legacy.rdbt"),
+               f"a new passphrase typed {how} is refused", screen)
+
+    make_volume("legacy.rdbt", "1M", "--key-file", key_file(legacy))
+    change = ["key", "change", "legacy.rdbt", *CHEAP_KDF]
+    status, screen, _ = at_terminal(change, [legacy + b"\n", legacy + b"!\n\n"])
+    tap.ok(status == 1 and "not UTF-8" in screen, "also by key change", screen)
+    status, screen, _ = at_terminal(change, [legacy + b"\n", f"{PHRASE}\n", f"{PHRASE}\n"])
+    tap.ok(status == 0 and opens("legacy.rdbt", PHRASE.encode()) == (True, True),
+           "a slot made with such bytes still opens when they are typed", screen)
+
+
 def test_cipher_list():
     ciphers = json.loads(redoubt("ciphers", "--json").stdout)
     tap.equal([cipher["name"] for cipher in ciphers if cipher["weak"]],
@@ -130,5 +149,6 @@ test_prompts("typed.rdbt")
 test_saved_forms("typed.rdbt")
 test_other_sources("typed.rdbt")
 test_binary_key()
+test_legacy_terminal()
 test_cipher_list()
 tap.done()
