@@ -143,6 +143,9 @@ static int write_entries(struct lines *lines, int fd, struct problem *problem)
         if (writev(fd, parts, 4) != (ssize_t)(parts[0].iov_len + parts[2].iov_len + 2))
             return problem_set(problem, -ENOMEM, "out of memory");
     }
+    if (lseek(fd, 0, SEEK_CUR) == 0)
+        return problem_set(problem, -EINVAL,
+                           "%s has no line USER:KEY; copy the server's file again", lines->path);
     return 0;
 }
 

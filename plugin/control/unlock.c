@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "control/unlock.h"
 
+#include "common/lines.h"
 #include "common/units.h"
 #include "crypto/secret.h"
 #include "walk/replica_keys.h"
@@ -124,6 +125,8 @@ static const char *rejection_advice(const struct passphrase *passphrase)
     uint8_t last = passphrase->length ? passphrase->bytes[passphrase->length - 1] : 0;
     if (last == ' ' || last == '\t')
         return "it ends with a space, which counts as part of it";
+    if (memmem(passphrase->bytes, passphrase->length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        return "it holds a no-break space, as text from a web page may; type its spaces again";
     return "check the passphrase, or use the recovery key";
 }
 

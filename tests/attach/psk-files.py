@@ -34,6 +34,7 @@ BROKEN = {
     "a lost digit": (CLEAN[:-2], "line 1: the KEY of USER:KEY lacks a digit"),
     "a letter O for a zero": (CLEAN.replace("0", "O"), "only the digits"),
     "no user": (KEY, "line 1: expected USER:KEY"),
+    "no key": ("\n", "no line USER:KEY"),
 }
 
 
@@ -74,7 +75,7 @@ def test_server():
                                     capture_output=True, text=True)
         tap.ok(client.stdout == f"{64 << 20}\n" and "nbds://redoubt@" in server.said,
                f"the server takes {form}", server.said + client.stderr)
-    for form, (keys, cause) in {**TIDIED, **BROKEN, "no key": ("\n", "no line USER:KEY")}.items():
+    for form, (keys, cause) in {**TIDIED, **BROKEN}.items():
         with Server(keys) as server:
             pass
         tap.ok(server.process.returncode == 1 and cause in server.said

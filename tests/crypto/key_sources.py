@@ -80,6 +80,9 @@ def test_saved_forms(volume):
     refused = command(volume, "--key-file", key_file(PHRASE.encode("cp1250")))
     tap.ok(refused.returncode == 1 and "UTF-8" in refused.stderr,
            "a legacy code page is refused with advice", refused.stderr)
+    refused = command(volume, "--key-file", key_file(PHRASE.replace(" ", "\u00a0").encode()))
+    tap.ok(refused.returncode == 1 and "no-break space" in refused.stderr,
+           "and so are no-break spaces", refused.stderr)
 
 
 def test_binary_key():
