@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""All that interface.txt lists is still on offer. With --add, what is new is added to the list."""
+"""All that interface.txt lists is still on offer, unless the changelog ends it.
+
+With --add, what is new is added to the list.
+"""
 
 import itertools
 import os
@@ -7,15 +10,27 @@ import re
 import subprocess
 import sys
 
+import changelog
 import tap
 from images import ask
 from json_tour import VOL, tour
 from servers import Server, redoubt
 
 LIST = os.path.join(os.path.dirname(os.path.abspath(__file__)), "interface.txt")
-HEADING = "# What scripts may rely on. `make interface` adds lines; none is ever removed.\n"
+HEADING = """\
+# What the user docs have offered to scripts. `make interface` adds lines, and none is removed.
+# Each must keep working, unless an entry of CHANGELOG.md ends it and gives the upgrade step.
+"""
 JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number",
               float: "number"}
+SAMPLE = """## 2.0
+### Changed
+- One, on two lines.
+  Upgrade: do this. <!-- ends: flag a: --b -->
+- Two. Upgrade: <!-- ends: flag a: --c -->
+### Fixed
+- Three. Upgrade: none. <!-- ends: flag a: --d -->
+"""
 
 
 def operand_counts(words):
@@ -33,6 +48,24 @@ def commands():
         options = text[text.index("\nOptions:"):]
         for flag, value in re.findall(r"^  (--[\w-]+)( \S)?", options, re.MULTILINE):
             yield f"flag {name}: {flag}{' VALUE' if value else ''}"
+
+
+def read_source(name):
+    with open(os.path.join(os.environ["REDOUBT_SOURCE"], name), encoding="utf-8") as file:
+        return file.read()
+
+
+def spellings(listed):
+    """Those that the manual shows or once showed, tried on the options that are strictest."""
+    for kind, row, command in (("size", "Sizes", ("send", "--limit")),
+                               ("duration", "Durations", ("snapshot", "create", "--lock"))):
+        examples = re.search(rf"^\| {row} \| (.*?)\. ", read_source("docs/volumes.md"), re.M)[1]
+        lines = {f"{kind} {text}" for text in re.findall(r"`(.+?)`", examples)}
+        for line in lines | {line for line in listed if kind_of(line) == kind}:
+            # Options are read in order, so the unknown one is reached only past a good value.
+            if "unknown option" in redoubt(*command, line.split(" ", 1)[1], "--no-such-option",
+                                           check=False).stderr:
+                yield line
 
 
 def plugin_parameters():
@@ -103,20 +136,41 @@ def kind_of(line):
     return line.split()[0]
 
 
+def check_the_rule():
+    sample = changelog.changes(SAMPLE)
+    tap.equal([change.has_upgrade_step for change in sample], [True, False],
+              "an entry without its upgrade step is noticed")
+    lines = ["flag a: --b VALUE", "flag a: --bc", "flag a: --c", "flag a: --d"]
+    tap.equal([line for line in lines if changelog.ends(sample, line)], lines[:1],
+              "only a change with an upgrade step ends a line, and only the one that it quotes")
+
+
+def check_changes(changes, gone):
+    tap.equal([change.title for change in changes if not change.has_upgrade_step], [],
+              "every change in the changelog has its upgrade step")
+    tap.equal([quote for change in changes for quote in change.quotes
+               if not any(changelog.covers(quote, line) for line in gone)], [],
+              "what the changelog ends was listed, and is gone")
+
+
 def main():
-    offered = set(itertools.chain(commands(), plugin_parameters(), policy_keys(), json_members(),
-                                  served_names(), ciphers()))
     with open(LIST) as file:
         listed = {line.rstrip("\n") for line in file if not line.startswith("#")}
+    offered = set(itertools.chain(commands(), spellings(listed), plugin_parameters(), policy_keys(),
+                                  json_members(), served_names(), ciphers()))
     if sys.argv[1:] == ["--add"]:
         tap.note("\n".join(f"added: {line}" for line in sorted(offered - listed)))
         listed |= offered
         with open(LIST, "w") as file:
             file.writelines([HEADING, *(f"{line}\n" for line in sorted(listed))])
 
+    changes = changelog.changes(read_source("CHANGELOG.md"))
+    check_the_rule()
+    check_changes(changes, listed - offered)
     for kind, lines in itertools.groupby(sorted(listed), kind_of):
-        gone = [line for line in lines if line not in offered]
-        tap.ok(not gone, f"every listed {kind} is still there", "\n".join(gone))
+        gone = [line for line in lines if line not in offered and not changelog.ends(changes, line)]
+        tap.ok(not gone, f"every listed {kind} is still there, or the changelog says why not",
+               "\n".join(gone))
     if offered - listed:
         tap.note(f"{len(offered - listed)} lines are not listed yet; `make interface` adds them")
     tap.done()
