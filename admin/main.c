@@ -4,6 +4,7 @@
 #include "admin/registry.h"
 #include "admin/session.h"
 #include "common/nearest.h"
+#include "control/location.h"
 #include "crypto/cipher.h"
 
 #include <fcntl.h>
@@ -83,18 +84,43 @@ static int suggest(const char *first, const char *second)
     return EXIT_USAGE;
 }
 
+/* The last word of `declared` stands for all further operands, as in "VOL...". */
+static bool is_volume_operand(const char *declared, size_t index)
+{
+    for (; index > 0 && strchr(declared, ' '); index--)
+        declared = strchr(declared, ' ') + 1;
+    declared += *declared == '[';
+    return strncmp(declared, "VOL", 3) == 0 || strncmp(declared, "DEST", 4) == 0;
+}
+
+/* So a volume is found however its accents were typed, and no command makes a twin of its file. */
+static int find_volume_files(struct invocation *invocation, struct words *paths)
+{
+    for (size_t i = 0; i < invocation->operand_count; i++) {
+        struct problem problem;
+        if (!is_volume_operand(invocation->command->operands, i))
+            continue;
+        if (volume_path_find(invocation->operands[i], paths, &problem) != 0)
+            return fail("%s", problem.text);
+        invocation->operands[i] = paths->list[paths->count - 1];
+    }
+    return EXIT_DONE;
+}
+
 static int run(const struct command *command, bool help, int argc, char **argv)
 {
     struct invocation invocation = {.command = command};
+    struct words paths = {0};
     int status = help ? EXIT_DONE : invocation_parse(&invocation, argc, argv);
     if (status == EXIT_DONE && (help || option_given(&invocation, "help")))
         help_command(command);
     else if (status == EXIT_DONE && crypto_init() != 0)
         status = fail("libgcrypt cannot be started, or is too old");
-    else if (status == EXIT_DONE)
+    else if (status == EXIT_DONE && (status = find_volume_files(&invocation, &paths)) == EXIT_DONE)
         status = command->run(&invocation);
     int ending = session_end(&invocation);
     invocation_free(&invocation);
+    words_free(&paths);
     return status ? status : ending;
 }
 

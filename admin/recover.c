@@ -5,6 +5,7 @@
 #include "common/child.h"
 #include "common/units.h"
 #include "snapshotter/judge.h"
+#include "store/name.h"
 
 #include <errno.h>
 #include <string.h>
@@ -49,12 +50,13 @@ static int choose_target(struct recovery *recovery)
 {
     const struct history *history = &recovery->history;
     const char *wanted = option_text(recovery->invocation, "to");
+    struct name_search search = {.wanted = wanted};
 
     recovery->target = wanted ? NULL : history_find(history, history->last_clean);
     for (size_t i = 0; wanted && i < history->count; i++)
-        if (strcmp(history->entries[i].name, wanted) == 0)
+        if (name_offer(&search, history->entries[i].name))
             recovery->target = &history->entries[i];
-    if (wanted && !recovery->target)
+    if (wanted && name_search_result(&search) != 0)
         return fail("there is no snapshot named '%s'; `redoubt recover --all` lists them", wanted);
     return EXIT_DONE;
 }

@@ -2,6 +2,7 @@
 #include "admin/share/smb_conf.h"
 
 #include "common/child.h"
+#include "store/name.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -92,6 +93,18 @@ int smb_conf_get(const char *file, const char *section, const char *parameter, s
     if (error && strstr(cause.text, "Unknown section"))
         error = -ENOENT;
     return error ? problem_set(problem, error, "%s", cause.text) : 0;
+}
+
+struct path smb_conf_share_spelling(const char *file, const char *name)
+{
+    const struct name_spelling composed = name_compose(name), decomposed = name_decompose(name);
+    if (!strcmp(composed.text, decomposed.text) || smb_share_name_fault(composed.text))
+        return path_format("%s", name);
+    struct path ignored;
+    for (const char *const *each = WORDS(name, composed.text, decomposed.text); *each; each++)
+        if (smb_conf_get(file, *each, "path", &ignored, NULL) == 0)
+            return path_format("%s", *each);
+    return path_format("%s", composed.text);
 }
 
 static int read_text(struct conf *conf)

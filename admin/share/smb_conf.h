@@ -14,6 +14,12 @@ int smb_conf_get(const char *file, const char *section, const char *parameter, s
                  struct problem *problem);
 
 /*
+ * Samba tells composed accents from others. This is the name as the file has it, or for a new share
+ * as Windows would type it.
+ */
+struct path smb_conf_share_spelling(const char *file, const char *name);
+
+/*
  * Makes `settings` the block of that share, adding a section if need be; a section of that name
  * without a block is the admin's, and is refused. The share's path must then read as `path`.
  */

@@ -2,12 +2,15 @@
 #include "control/location.h"
 
 #include "control/backing.h"
+#include "store/name.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 char *absolute_path(const char *path)
@@ -47,6 +50,38 @@ int volume_name_check(const char *path, struct problem *problem)
                            "the name %s holds @ or +, which mark snapshots and clones in export "
                            "names; use another name, or a symbolic link that has one",
                            file_name(path));
+    return 0;
+}
+
+static int find_spelling(const char *directory, const char *name, char spelling[NAME_MAX + 1])
+{
+    DIR *entries = opendir(directory);
+    if (!entries)
+        return -ENOENT;
+    struct name_search search = {.wanted = name};
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (name_offer(&search, entry->d_name))
+            (void)snprintf(spelling, NAME_MAX + 1, "%s", entry->d_name);
+    closedir(entries);
+    return name_search_result(&search);
+}
+
+int volume_path_find(const char *path, struct words *found, struct problem *problem)
+{
+    const char *name = file_name(path);
+    int prefix = (int)(name - path);
+    char directory[PATH_MAX], spelling[NAME_MAX + 1];
+    (void)snprintf(directory, sizeof directory, "%.*s.", prefix, path);
+    struct stat status;
+    bool as_given = backing_image(path) || lstat(path, &status) == 0;
+    int error = as_given ? 0 : find_spelling(directory, name, spelling);
+    if (error == -ENOTUNIQ)
+        return problem_set(
+            problem, error,
+            "several files are called %s, with accents that are encoded in different "
+            "ways; copy the name from `ls`, or rename one",
+            path);
+    words_add(found, "%.*s%s", prefix, path, as_given || error ? name : spelling);
     return 0;
 }
 

@@ -20,6 +20,12 @@ char *volume_name_of(const char *path);
 /* -EINVAL if that name cannot be an export's. */
 int volume_name_check(const char *path, struct problem *problem);
 
+/*
+ * Adds `path` to `found`, with the spelling of accents that the file has in its directory, if it is
+ * there. -ENOTUNIQ if that could be several files.
+ */
+int volume_path_find(const char *path, struct words *found, struct problem *problem);
+
 /* Adds the paths of a directory's volumes, in the order of their names. -ENOENT if it has none. */
 int volumes_in_directory(const char *directory, struct words *paths, struct problem *problem);
 

@@ -2,6 +2,7 @@
 #include "remote/inventory.h"
 
 #include "common/hex.h"
+#include "store/name.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -96,6 +97,16 @@ struct listed *inventory_by_name(const struct inventory *inventory, const char *
         if (strcmp(inventory->snapshots[i].name, name) == 0)
             return &inventory->snapshots[i];
     return NULL;
+}
+
+struct listed *inventory_by_typed_name(const struct inventory *inventory, const char *name)
+{
+    struct name_search search = {.wanted = name};
+    struct listed *best = NULL;
+    for (size_t i = 0; i < inventory->count; i++)
+        if (name_offer(&search, inventory->snapshots[i].name))
+            best = &inventory->snapshots[i];
+    return name_search_result(&search) ? NULL : best;
 }
 
 struct listed *inventory_by_fingerprint(const struct inventory *inventory, const char *fingerprint)

@@ -34,6 +34,7 @@ int inventory_compare(struct inventory *inventory, const struct inventory *other
 
 /* Each is NULL if there is none. */
 struct listed *inventory_by_name(const struct inventory *inventory, const char *name);
+struct listed *inventory_by_typed_name(const struct inventory *inventory, const char *name);
 struct listed *inventory_by_fingerprint(const struct inventory *inventory, const char *fingerprint);
 struct listed *inventory_parent(const struct inventory *inventory, const struct listed *snapshot);
 struct listed *inventory_last_common(const struct inventory *inventory);
