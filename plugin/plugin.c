@@ -7,6 +7,7 @@
 #include "control/unlock.h"
 #include "crypto/cipher.h"
 #include "exports.h"
+#include "handshakes.h"
 #include "requests.h"
 #include "stopping.h"
 #include "volumes.h"
@@ -168,7 +169,8 @@ static int plugin_get_ready(void)
 
 static int plugin_after_fork(void)
 {
-    if (volumes_start() != 0 || stopping_watch() != 0) {
+    if (volumes_start() != 0 || handshakes_watch() != 0 || stopping_watch() != 0) {
+        handshakes_unwatch();
         volumes_stop();
         return -1;
     }
@@ -183,6 +185,7 @@ static int plugin_after_fork(void)
 static void plugin_cleanup(void)
 {
     stopping_unwatch();
+    handshakes_unwatch();
     /* nbdkit would report success whatever became of the last checkpoint. */
     if (volumes_stop() != 0)
         _exit(EXIT_FAILURE);
@@ -200,6 +203,28 @@ static void plugin_unload(void)
 static void plugin_dump(void)
 {
     printf("redoubt_format_version=%d\n", FORMAT_VERSION);
+}
+
+static int plugin_preconnect(int readonly)
+{
+    return admission_preconnect(readonly) == 0 ? handshake_begin() : -1;
+}
+
+/* However long opening takes, it is not the client's doing. */
+static void *plugin_open(int readonly)
+{
+    handshake_pause();
+    void *connection = exports_open(readonly);
+    if (!connection)
+        handshake_resume();
+    return connection;
+}
+
+/* A client that only asked about the export is still in its handshake, and may ask about more. */
+static void plugin_close(void *connection)
+{
+    exports_close(connection);
+    handshake_restart();
 }
 
 static int64_t plugin_get_size(void *connection)
@@ -267,11 +292,11 @@ static struct nbdkit_plugin plugin = {
     .cleanup = plugin_cleanup,
     .unload = plugin_unload,
 
-    .preconnect = admission_preconnect,
+    .preconnect = plugin_preconnect,
     .list_exports = exports_list,
     .default_export = exports_default,
-    .open = exports_open,
-    .close = exports_close,
+    .open = plugin_open,
+    .close = plugin_close,
     .export_description = plugin_export_description,
     .get_size = plugin_get_size,
     .block_size = plugin_block_size,

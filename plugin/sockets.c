@@ -1,8 +1,4 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * TCP sizes its own buffers, but a Unix socket keeps the kernel's default of about 200 KiB. A large
- * reply then goes out in pieces, with client and server waiting for each other in turn.
- */
 #include "sockets.h"
 
 #include <dirent.h>
@@ -12,25 +8,7 @@
 
 #define SEND_BUFFER_BYTES (2 << 20)
 
-static bool option_is(int fd, int option, int expected)
-{
-    int value;
-    socklen_t length = sizeof value;
-    return getsockopt(fd, SOL_SOCKET, option, &value, &length) == 0 && value == expected;
-}
-
-static void widen(int fd)
-{
-    const int bytes = SEND_BUFFER_BYTES;
-    if (!option_is(fd, SO_DOMAIN, AF_UNIX) || !option_is(fd, SO_TYPE, SOCK_STREAM))
-        return;
-    /* Only a privileged server may go beyond net.core.wmem_max. */
-    if (setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof bytes) != 0)
-        (void)setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
-}
-
-/* nbdkit does not tell a plugin which descriptor is the connection's, so this tries them all. */
-void sockets_widen(void)
+void sockets_search(void (*visit)(int fd, void *context), void *context)
 {
     DIR *descriptors = opendir("/proc/self/fd");
     if (!descriptors)
@@ -39,7 +17,34 @@ void sockets_widen(void)
         char *end;
         const long fd = strtol(entry->d_name, &end, 10);
         if (*end == '\0' && fd > 2)
-            widen((int)fd);
+            visit((int)fd, context);
     }
     closedir(descriptors);
+}
+
+static bool option_is(int fd, int option, int expected)
+{
+    int value;
+    socklen_t length = sizeof value;
+    return getsockopt(fd, SOL_SOCKET, option, &value, &length) == 0 && value == expected;
+}
+
+/*
+ * TCP sizes its own buffers, but a Unix socket keeps the kernel's default of about 200 KiB. A large
+ * reply then goes out in pieces, with client and server waiting for each other in turn.
+ */
+static void widen(int fd, void *unused)
+{
+    (void)unused;
+    const int bytes = SEND_BUFFER_BYTES;
+    if (!option_is(fd, SO_DOMAIN, AF_UNIX) || !option_is(fd, SO_TYPE, SOCK_STREAM))
+        return;
+    /* Only a privileged server may go beyond net.core.wmem_max. */
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof bytes) != 0)
+        (void)setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+}
+
+void sockets_widen(void)
+{
+    sockets_search(widen, NULL);
 }

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STOPPING_H
 #define REDOUBT_STOPPING_H
 
-/* Call once nbdkit has set its signal handlers. 0, or -1 after reporting. */
+/* Call after the fork. 0, or -1 after reporting. */
 int stopping_watch(void);
 
 /* nbdkit has got to its own clean-up, so the watch is over. */
