@@ -2,6 +2,7 @@
 /* redoubt status */
 #include "admin/status.h"
 
+#include "admin/deadline.h"
 #include "admin/output.h"
 #include "admin/session.h"
 #include "common/units.h"
@@ -105,6 +106,14 @@ static int run_status(struct invocation *invocation)
 {
     if (option_given(invocation, "check"))
         return status_check(invocation);
+    /* Only a server is hurried: opening a volume or counting its history may rightly be slow. */
+    deadline_start(invocation, NULL);
+    int status = control_is_served(invocation->operands[0])
+                     ? session_call(invocation, "status", NULL, NULL)
+                     : EXIT_DONE;
+    deadline_met();
+    if (status)
+        return status;
     return session_report(invocation, "status", json_pack("{s:b}", "space", true), print_status);
 }
 

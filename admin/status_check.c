@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* For monitoring: redoubt status --check, which speaks as a Nagios plugin, and redoubt metrics. */
+#include "admin/deadline.h"
 #include "admin/output.h"
 #include "admin/session.h"
 #include "admin/status.h"
@@ -7,6 +8,7 @@
 #include "control/describe.h"
 #include "snapshotter/vitals.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -103,16 +105,43 @@ static void print_check(const struct invocation *invocation, struct check *check
     putchar('\n');
 }
 
+static int report_silence(const struct invocation *invocation, const char *reason)
+{
+    struct check check = {STATE_OK, ""};
+
+    find(&check, STATE_CRITICAL, "", reason);
+    print_check(invocation, &check, &(struct vitals){0});
+    return check.state;
+}
+
+static int gather_in_time(struct invocation *invocation, deadline_answer *otherwise,
+                          struct vitals *vitals, struct problem *problem)
+{
+    deadline_start(invocation, otherwise);
+
+    int error = vitals_gather(session_control(invocation), vitals, problem);
+
+    deadline_met();
+    return error;
+}
+
+/* A stuck server keeps the connection of each check that gave up, until it has no more. */
+static bool is_silence(int error)
+{
+    return error == -ETIMEDOUT || error == -EUSERS;
+}
+
 int status_check(struct invocation *invocation)
 {
     struct check check = {STATE_OK, ""};
     struct problem problem;
     struct vitals vitals;
+    int error = gather_in_time(invocation, report_silence, &vitals, &problem);
 
-    if (vitals_gather(session_control(invocation), &vitals, &problem) == 0)
+    if (!error)
         examine(invocation, &vitals, &check);
     else
-        find(&check, STATE_UNKNOWN, "", problem.text);
+        find(&check, is_silence(error) ? STATE_CRITICAL : STATE_UNKNOWN, "", problem.text);
     print_check(invocation, &check, &vitals);
     vitals_free(&vitals);
     return check.state;
@@ -123,7 +152,7 @@ static int run_metrics(struct invocation *invocation)
     struct problem problem;
     struct vitals vitals;
 
-    if (vitals_gather(session_control(invocation), &vitals, &problem) != 0)
+    if (gather_in_time(invocation, NULL, &vitals, &problem) != 0)
         return fail("%s", problem.text);
     vitals_print_metrics(&vitals, stdout);
     vitals_free(&vitals);

@@ -14,6 +14,7 @@
 #include "nbdkit_api.h"
 #include "sockets.h"
 #include "store/bytes.h"
+#include "store/problem.h"
 
 #include <fcntl.h>
 #include <pthread.h>

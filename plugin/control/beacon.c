@@ -102,6 +102,8 @@ static int approach(struct sighting sighting, struct problem *problem)
     int fd = abstract_connect(&name, SOCK_STREAM, &user);
     if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM)
         return problem_set(problem, fd, "cannot make a socket: %s", error_text(fd));
+    if (fd == -EAGAIN)
+        return problem_set(problem, fd, "the server takes no connections");
     if (fd >= 0 && (user == sighting.user || user == 0))
         return fd;
     if (fd >= 0)
@@ -136,7 +138,7 @@ bool beacon_is_lit(const char *path)
     int fd = connect_by_image(path, NULL);
     if (fd >= 0)
         close(fd);
-    return fd >= 0;
+    return fd >= 0 || fd == -EAGAIN;
 }
 
 int beacon_connect(const char *path, struct problem *problem)

@@ -33,7 +33,10 @@ void beacon_close(struct beacon *beacon);
 
 bool beacon_is_lit(const char *path);
 
-/* Returns a socket connected to the volume's server, or -ENOTCONN if there is none. */
+/*
+ * Returns a socket connected to the volume's server, or -ENOTCONN if there is none. -EAGAIN is for
+ * a server whose queue of connections stays full.
+ */
 int beacon_connect(const char *path, struct problem *problem);
 
 #endif

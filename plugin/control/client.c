@@ -20,6 +20,8 @@
 #define LOCK_RETRY_MS 20
 /* How long a cancelled call may take to say how it ended. */
 #define CANCEL_PATIENCE_MS 10000
+/* A server greets without touching its volume, so only a frozen one takes this long. */
+#define GREETING_PATIENCE_MS 20000
 
 struct control {
     char *path;
@@ -35,6 +37,7 @@ struct exchange {
     json_t *items;
     bool progressed;
     uint64_t cancelled_ms; /* when the server was told; 0 until then */
+    uint64_t deadline_ms;  /* 0 for none */
 };
 
 struct control *control_new(const char *path, const struct control_options *options)
@@ -120,6 +123,16 @@ static bool relay_cancel(void *context)
     return exchange->cancelled_ms && monotonic_ms() - exchange->cancelled_ms > CANCEL_PATIENCE_MS;
 }
 
+static bool is_overdue(const struct exchange *exchange)
+{
+    return exchange->deadline_ms && monotonic_ms() >= exchange->deadline_ms;
+}
+
+static bool gives_up(void *exchange)
+{
+    return relay_cancel(exchange) || is_overdue(exchange);
+}
+
 static int send_request(const struct control *control, const struct control_request *request,
                         int stream)
 {
@@ -138,7 +151,7 @@ static int send_request(const struct control *control, const struct control_requ
 /* Takes events up to the message that ends the call, which it hands over. */
 static int await_outcome(struct exchange *exchange, json_t **outcome)
 {
-    const struct channel channel = {exchange->control->socket, relay_cancel, exchange};
+    const struct channel channel = {exchange->control->socket, gives_up, exchange};
     for (;;) {
         char *text;
         size_t length;
@@ -185,22 +198,36 @@ static int call_server(struct exchange *exchange, int stream, json_t **result,
     return error;
 }
 
+static int report_frozen(const struct control *control, struct problem *problem)
+{
+    return problem_set(problem, -ETIMEDOUT,
+                       "the server of %s did not answer within %d s: it is frozen, or its host is "
+                       "overloaded; see `ps` and the kernel's log",
+                       control->path, GREETING_PATIENCE_MS / 1000);
+}
+
 static int connect_as_role(struct control *control, struct problem *problem)
 {
     int fd = beacon_connect(control->path, problem);
+    if (fd == -EAGAIN)
+        return report_frozen(control, problem);
     if (fd < 0)
         return fd;
     control->socket = fd;
     const struct control_request request = {
         .operation = "role",
         .arguments = json_pack("{s:s}", "role", role_name(control->options.role))};
-    struct exchange exchange = {.control = control, .request = &request};
+    struct exchange exchange = {.control = control,
+                                .request = &request,
+                                .deadline_ms = monotonic_ms() + GREETING_PATIENCE_MS};
     json_t *result = NULL;
     int error = call_server(&exchange, -1, &result, problem);
     json_decref(request.arguments);
     json_decref(result);
     if (error)
         disconnect(control);
+    if (error == -EINTR && is_overdue(&exchange))
+        return report_frozen(control, problem);
     /* It was stopping, and nothing has been asked of it yet. */
     return error == -ECONNRESET ? -ENOTCONN : error;
 }

@@ -45,7 +45,8 @@ struct control_request {
 
 /*
  * Returns what the operation did, or -EACCES for a role that may not call it, or -ECONNRESET if
- * the server went away, in which case the next call connects afresh. `result` may be NULL.
+ * the server went away, in which case the next call connects afresh. -ETIMEDOUT if the server
+ * does not greet within 20 s; the operation itself may take any time. `result` may be NULL.
  */
 int control_send(struct control *control, const struct control_request *request, json_t **result,
                  struct problem *problem);

@@ -41,8 +41,9 @@ int abstract_connect(const struct abstract_name *name, int type, uid_t *user)
 {
     struct ucred peer;
     socklen_t length = sizeof peer;
+    const struct timeval patience = {.tv_sec = ABSTRACT_PATIENCE_S};
     int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
-    if (fd < 0 ||
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
         TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)&name->address, name->length)) ||
         (user && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0))
         return give_up(fd);

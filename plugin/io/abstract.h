@@ -16,7 +16,8 @@ struct abstract_name abstract_name(const char *format, ...) __attribute__((forma
 
 /* Each returns a socket or a negative errno. One of type SOCK_STREAM also listens. */
 int abstract_bind(const struct abstract_name *name, int type);
-/* Unless NULL, `user` gets the listener's user id. */
+/* Unless NULL, `user` gets the listener's user id. -EAGAIN if its queue stays full this long. */
+#define ABSTRACT_PATIENCE_S 20
 int abstract_connect(const struct abstract_name *name, int type, uid_t *user);
 
 #endif

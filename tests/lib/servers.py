@@ -2,8 +2,10 @@
 """Volumes and servers for tests written in Python. Servers are stopped when the test ends."""
 
 import atexit
+import ctypes
 import os
 import signal
+import socket
 import subprocess
 import urllib.parse
 
@@ -31,6 +33,27 @@ def make_volume(path, size, *options):
     return path
 
 
+def gain_right_to_inspect():
+    """Only root may look into a server. Others become root of a user namespace; call this early."""
+    user, group, new_user_namespace = os.geteuid(), os.getegid(), 0x10000000
+    if user == 0:
+        return
+    try:
+        if ctypes.CDLL(None).unshare(new_user_namespace) != 0:
+            raise PermissionError
+        for name, text in ("setgroups", "deny"), ("uid_map", f"0 {user} 1"), \
+                ("gid_map", f"0 {group} 1"):
+            with open(f"/proc/self/{name}", "w") as setting:
+                setting.write(text)
+    except PermissionError:
+        tap.skip_all("looking into a server needs root, or a user namespace")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class Server:
     """`redoubt serve` on the Unix socket NAME.sock, with its output added to NAME.log."""
 
@@ -39,11 +62,14 @@ class Server:
         self._log = os.path.join(tap.SCRATCH, f"{name}.log")
         with open(self._log, "ab") as log:
             self.process = subprocess.Popen(
-                ["redoubt", "serve", volume, "--unix", self.socket, *options],
+                ["redoubt", "serve", volume, *self._listener(), *options],
                 stdout=log, stderr=log, start_new_session=True)
         atexit.register(self.stop)
         if not tap.wait_for(self._answers):
             raise RuntimeError(f"the server did not start: {self.log()}")
+
+    def _listener(self):
+        return "--unix", self.socket
 
     def _answers(self):
         if self.process.poll() is not None:
@@ -64,6 +90,7 @@ class Server:
         """A libnbd handle that can ask for extents and leaves all checks to the server."""
         handle = nbd.NBD()
         handle.set_strict_mode(0)
+        handle.set_uri_allow_local_file(True)
         handle.set_full_info(full_info)
         handle.add_meta_context(nbd.CONTEXT_BASE_ALLOCATION)
         handle.connect_uri(self.uri(export))
@@ -84,3 +111,25 @@ class Server:
     def crash(self):
         os.killpg(self.process.pid, signal.SIGKILL)
         return self.process.wait()
+
+
+class TlsServer(Server):
+    """The same on a loopback port, with the key NAME.psk, which is made if it is absent."""
+
+    def __init__(self, volume, *options, name="tls"):
+        self.address = ("127.0.0.1", free_port())
+        self.psk = os.path.join(tap.SCRATCH, f"{name}.psk")
+        super().__init__(volume, *options, name=name)
+
+    def _listener(self):
+        return "--listen", "%s:%d" % self.address, "--tls-psk", self.psk, "--generate-psk"
+
+    def _answers(self):
+        if self.process.poll() is not None:
+            raise RuntimeError(f"the server ended: {self.log()}")
+        with socket.socket() as connection:
+            return connection.connect_ex(self.address) == 0 and connection.recv(1)
+
+    def uri(self, export="", user="redoubt"):
+        return (f"nbds://{user}@127.0.0.1:{self.address[1]}/{urllib.parse.quote(export)}"
+                f"?tls-psk-file={self.psk}")
