@@ -10,6 +10,7 @@
 #include "admin/policy_report.h"
 #include "admin/session.h"
 #include "common/units.h"
+#include "common/writeback.h"
 #include "control/location.h"
 
 #include <errno.h>
@@ -162,6 +163,9 @@ static void advise(const struct invocation *invocation, const struct serve_plan 
            "  redoubt attach '%s' MOUNTPOINT\n",
            uri);
     free(uri);
+    if (!plan->network_uri && !option_given(invocation, "read-only") && !writeback_may_protect())
+        puts("This server lacks CAP_SYS_RESOURCE, so a mount on this host can stall when memory\n"
+             "is short. Outside a container, root and the systemd unit have it.");
     if (!option_given(invocation, "policy") && !option_given(invocation, "read-only"))
         puts("Without --policy, nothing takes snapshots or watches for ransomware unless\n"
              "`redoubt snapshotter` runs too. `--policy default` does both.");
@@ -212,7 +216,9 @@ static int supervise(struct invocation *invocation, struct serve_plan *plan, pid
 {
     int status = EXIT_DONE, ending = -ETIMEDOUT;
     if (ready) {
+        writeback_shield_from_oom(); /* nbdkit ends if this process does */
         announce(invocation, plan);
+        writeback_drop_capability();
         status = serve_policy_start(invocation, plan);
     }
     while (!status && !interrupted() && ending == -ETIMEDOUT)
@@ -224,6 +230,9 @@ static int supervise(struct invocation *invocation, struct serve_plan *plan, pid
         return fail("the server was killed by signal %d; flushed data is safe, and the next start "
                     "recovers",
                     ending - 128);
+    /* nbdkit logs as an error that it woke the plugin to stop. */
+    if (ready && !ending)
+        notice("the server stopped cleanly");
     return ending && ending <= 128 ? EXIT_FAILED : status;
 }
 
@@ -284,7 +293,8 @@ static const struct command_option serve_options[] = {
     {"cache", OPTION_TEXT, "page|direct", "use the host's page cache (default), or bypass it"},
     {"cache-size", OPTION_SIZE, "SIZE", "memory for the metadata of all volumes (default: 256M)"},
     {"threads", OPTION_NUMBER, "COUNT",
-     "requests that each connection may have under way, each with a buffer (default: 16)"},
+     "requests that each connection may have under way, each with a buffer (default: 16; always 1 "
+     "before nbdkit 1.34)"},
     {"no-key", OPTION_FLAG, NULL, "start without a key, and wait for `redoubt key load`"},
     {"read-only", OPTION_FLAG, NULL, "never write to the backing store, not even to recover"},
     {"discard-journal", OPTION_FLAG, NULL,

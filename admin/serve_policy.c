@@ -7,6 +7,7 @@
 #include "admin/program.h"
 #include "admin/serve.h"
 #include "common/units.h"
+#include "common/writeback.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -50,6 +51,7 @@ static void run_once(struct supervisor *supervisor)
         notice("cannot start the snapshotter: %s", problem.text);
         return;
     }
+    writeback_expose_to_oom(pid);
     while (status == -ETIMEDOUT && !is_stopping(supervisor))
         status = child_wait(pid, CHECK_MS);
     if (status == -ETIMEDOUT)

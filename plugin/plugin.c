@@ -3,9 +3,11 @@
 #include "admission.h"
 #include "common/thread_model.h"
 #include "common/units.h"
+#include "common/writeback.h"
 #include "control/location.h"
 #include "control/unlock.h"
 #include "crypto/cipher.h"
+#include "crypto/secret.h"
 #include "exports.h"
 #include "handshakes.h"
 #include "requests.h"
@@ -27,6 +29,12 @@
 static struct volumes_settings settings = {.options.cache_bytes = VOLUME_CACHE_DEFAULT};
 static const char *key_file;
 static int ready_fd = -1;
+
+static void plugin_load(void)
+{
+    secret_forbid_dumps();
+    writeback_withhold_capability(); /* from key-command */
+}
 
 static int refuse(const char *key, const char *value, const char *fault)
 {
@@ -169,6 +177,11 @@ static int plugin_get_ready(void)
 
 static int plugin_after_fork(void)
 {
+    secret_forbid_dumps(); /* `nbdkit --user` has undone it */
+    /* Every thread is yet to start, and every other program has been run. */
+    writeback_become_flusher();
+    writeback_shield_from_oom();
+    writeback_drop_capability();
     if (volumes_start() != 0 || handshakes_watch() != 0 || stopping_watch() != 0) {
         handshakes_unwatch();
         volumes_stop();
@@ -283,6 +296,7 @@ static struct nbdkit_plugin plugin = {
         "discard-journal=true          Open in spite of a damaged journal.\n"
         "ready-fd=N                    Write a line to this descriptor when "
         "ready.\n" ADMISSION_CONFIG_HELP,
+    .load = plugin_load,
     .config = plugin_config,
     .config_complete = plugin_config_complete,
     .thread_model = safe_thread_model,

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/queue.h>
 
 #define DEEP_TRACE_BYTES ((size_t)48 << 10)
@@ -21,8 +22,14 @@ struct mapping {
 static pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, mapping) mappings = LIST_HEAD_INITIALIZER(mappings);
 
+void secret_forbid_dumps(void)
+{
+    (void)prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+}
+
 void *secret_alloc(size_t length)
 {
+    secret_forbid_dumps();
     if (length > SIZE_MAX - sizeof(struct mapping))
         return NULL;
     size_t size = sizeof(struct mapping) + length;

@@ -6,6 +6,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/*
+ * Keys also pass through registers, stacks and libraries. So the process leaves no core dump from
+ * now on, and only root can trace it or read its memory; its files in /proc become root's. That
+ * lasts until it runs another program or changes its user. secret_alloc calls this.
+ */
+void secret_forbid_dumps(void);
+
 /* Zeroed; NULL without memory. Each takes pages of its own, so this is not for hot paths. */
 void *secret_alloc(size_t length);
 void secret_free(void *secret); /* wipes it; takes NULL */

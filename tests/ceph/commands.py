@@ -8,7 +8,7 @@ import subprocess
 
 import tap
 from rig import MIB, POOL, ask, cluster, image, rbd, refuses, snapshot_names
-from servers import CHEAP_KDF, KEY_FILE, Server, make_volume, redoubt
+from servers import CHEAP_KDF, KEY_FILE, Server, gain_right_to_inspect, make_volume, redoubt
 
 OFFICE = image("office")
 SECRET = b"Salaries, 2031. " * (MIB // 16)
@@ -158,6 +158,7 @@ def test_refusals():
             status=2)
 
 
+gain_right_to_inspect()
 test_served()
 test_ciphertext()
 test_stopped()

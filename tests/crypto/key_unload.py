@@ -11,7 +11,7 @@ import nbd
 
 import tap
 from reader.volume import MAC_LABELS, Volume
-from servers import CHEAP_KDF, KEY_FILE, Server, make_volume, redoubt
+from servers import CHEAP_KDF, KEY_FILE, Server, gain_right_to_inspect, make_volume, redoubt
 
 BLOCK = 4096
 CIPHERS = ("aes-256-ocb", "aes-256-gcm", "chacha20-poly1305", "aes-256-xts")
@@ -165,6 +165,7 @@ def test_replica():
     tap.equal(found_in(server, {("passphrase", PASSPHRASE)}), set(), "and keeps no passphrase")
 
 
+gain_right_to_inspect()
 test_unloaded_server()
 test_unloading_under_writes()
 test_replica()

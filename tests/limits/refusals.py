@@ -15,7 +15,7 @@ import nbd
 import harness
 import tap
 from harness import MIB, TIB
-from servers import CHEAP_KDF, Server, make_volume, redoubt
+from servers import CHEAP_KDF, Server, gain_right_to_inspect, make_volume, redoubt
 
 # A sanitizer maps terabytes for itself, and multiplies what is in use.
 SANITIZED = bool(os.environ["SANITIZER"])
@@ -128,10 +128,10 @@ def test_nbd(server):
     tap.ok(not connects(server) and "512 connections already" in server.log(),
            "connection 513 is refused, and the log says why")
     silent = []
-    while len(silent) < 2000 and (not silent or silent[-1].recv(1)):
+    while len(silent) < 5000 and (not silent or silent[-1].recv(1)):
         silent.append(dial(server.socket))
-    tap.ok(500 < len(silent) <= 513 and "1024 are open already" in server.log(),
-           "so are those that never finish greeting, past 1024 in all", len(silent))
+    tap.ok(len(silent) <= 4096 - 512 + 1 and "are open already" in server.log(),
+           "so are a local client's that never finish greeting, past 4096 in all", len(silent))
     tap.equal(clients[0].pread(1, 0), b"\0", "those within the limit are served meanwhile")
     for connection in silent:
         connection.close()
@@ -178,6 +178,7 @@ def test_volumes():
     refused("a directory of 257 volumes", "takes 256; split", "serve", "many", "--unix", "s.sock")
 
 
+gain_right_to_inspect()
 test_sizes()
 test_snapshots()
 test_names_locks_and_clones()

@@ -12,7 +12,7 @@ import nbd
 import harness
 import tap
 from harness import MIB, TIB
-from servers import Server, make_volume, redoubt
+from servers import Server, gain_right_to_inspect, make_volume, redoubt
 
 SANITIZED = bool(os.environ["SANITIZER"])
 KDF_MEMORY = 128 * MIB
@@ -111,6 +111,7 @@ def test_damage_while_serving(server):
               "all survive a kill; one that is then wrecked, or loses its key, harms no other")
 
 
+gain_right_to_inspect()
 make_volumes()
 SERVER = Server("all", "--cache-size", str(CACHE), "--threads", "2")
 test_writes(SERVER, test_start(SERVER))

@@ -9,19 +9,21 @@ import time
 import nbd
 
 import tap
-from servers import Server, make_volume, redoubt
+from servers import Server, TlsServer, make_volume, redoubt
 
 MIB = 1 << 20
-ROUNDS = 8
+ROUNDS = 12
+DATA = os.urandom(MIB)
 
 
-def with_replies_pending(client):
-    """Asks for far more than the socket holds, so that the server's threads queue to reply."""
-    for _ in range(15):
-        client.aio_pread(nbd.Buffer(4 * MIB), 0)
+def with_replies_pending(client, size):
+    """Large replies queue up behind a full socket, and small ones are still being sent."""
+    for _ in range(15 if size > MIB else 64):
+        client.aio_pread(nbd.Buffer(size), 0)
     while client.aio_get_direction() & nbd.AIO_DIRECTION_WRITE:
         client.poll(100)
-    time.sleep(0.05)
+    if size > MIB:
+        time.sleep(0.05)
     return socket.socket(fileno=os.dup(client.aio_get_fd()))
 
 
@@ -41,35 +43,41 @@ def stop_reading(connection):
     connection.close()
 
 
-def hang_up(how):
+def hang_up(server, how, size):
     client = server.connect()
-    connection = with_replies_pending(client)
+    connection = with_replies_pending(client, size)
     del client
     how(connection)
 
 
 def count_clients():
-    return len(json.loads(redoubt("status", "office.rdbt", "--json").stdout)["clients"])
+    status = redoubt("status", "office.rdbt", "--json").stdout
+    return len(json.loads(status)["clients"])
 
 
-def is_served_after(how):
+def is_served_after(server, how, bystander):
     try:
-        for _ in range(ROUNDS):
-            hang_up(how)
-        return bystander.pread(MIB, 0) == data
-    except nbd.Error as error:
-        tap.note(error.string)
+        for size in (4 * MIB, 4096, MIB // 8) * (ROUNDS // 3):
+            hang_up(server, how, size)
+        return bystander.pread(MIB, 0) == DATA
+    except (nbd.Error, OSError) as error:
+        tap.note(error)
         return False
 
 
-server = Server(make_volume("office.rdbt", "64M"))
-bystander = server.connect()
-data = os.urandom(MIB)
-bystander.pwrite(data, 0)
-for how in close, break_off_a_request, stop_reading:
-    tap.ok(is_served_after(how),
-           f"a client is still served after others {how.__name__.replace('_', ' ')}", server.log())
-tap.ok(tap.wait_for(lambda: count_clients() == 1), "their connections are all closed")
-bystander.shutdown()
-tap.equal(server.stop(), 0, "the server stops cleanly")
+def test(kind, server):
+    bystander = server.connect()
+    bystander.pwrite(DATA, 0)
+    for how in close, break_off_a_request, stop_reading:
+        tap.ok(is_served_after(server, how, bystander),
+               f"{kind}: a client is still served after others {how.__name__.replace('_', ' ')}",
+               server.log())
+    tap.ok(tap.wait_for(lambda: count_clients() == 1), f"{kind}: their connections are all closed")
+    del bystander
+    tap.equal(server.stop(), 0, f"{kind}: the server stops cleanly")
+
+
+make_volume("office.rdbt", "64M")
+test("TLS", TlsServer("office.rdbt"))
+test("plain", Server("office.rdbt"))
 tap.done()

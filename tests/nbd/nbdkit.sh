@@ -8,7 +8,10 @@ plugin=("$PLUGIN" file="$VOLUME" key-file=key)
 URI=$(uri server)
 
 must nbdkit "$PLUGIN" --dump-plugin
-like "the plugin takes requests in parallel" "$OUTPUT" $'\nthread_model=parallel'
+model=serialize_requests
+[[ $(nbdkit --dump-config | sed -n 's/^version_minor=//p') -lt 34 ]] || model=parallel
+like "the plugin takes a connection's requests in parallel from nbdkit 1.34 on" \
+    "$OUTPUT" $'\n'"thread_model=$model"
 is "it exports no symbol of its own" \
     "$(nm -D --defined-only --format=just-symbols "$PLUGIN" | grep -v '^_')" plugin_init
 
@@ -33,6 +36,16 @@ stop daemon
 # shellcheck disable=SC2016 # nbdkit sets $uri
 must nbdkit --unix - "${plugin[@]}" --run 'nbdcopy "$uri" captive.img'
 ok "--run reads what the daemon stored" cmp captive.img written
+
+ok "--single serves its one client, and ends" timeout 60 "$PYTHON" -c '
+import nbd, socket, subprocess, sys
+ours, theirs = socket.socketpair()
+server = subprocess.Popen(["nbdkit", "--single", *sys.argv[1:]], stdin=theirs, stdout=theirs)
+client = nbd.NBD()
+client.connect_socket(ours.detach())
+client.pread(512, 0)
+client.aio_disconnect(0)
+sys.exit(server.wait())' "${plugin[@]}"
 
 start_nbdkit server --readonly "${plugin[@]}"
 ok "--readonly is honoured" nbdinfo --is read-only "$URI"

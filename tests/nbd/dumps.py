@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A process that holds a key leaves no core dump, and its own user cannot read its memory."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+
+import tap
+from servers import KEY_FILE, make_volume
+
+NOBODY = 65534
+AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def is_dumpable(pid):
+    """The kernel gives the files of any other to root."""
+    return os.stat(f"/proc/{pid}/mem").st_uid != 0
+
+
+def nbdkit(*options, **how):
+    if os.path.exists("home/nbd"):
+        os.remove("home/nbd")
+    return subprocess.Popen(
+        ["nbdkit", "--foreground", "--unix", "nbd", "./nbdkit-redoubt-plugin.so", "v.rdbt",
+         "ready-fd=%d" % READY[1], *options], cwd="home", pass_fds=[READY[1]], **how)
+
+
+def test_server(description, *options, **how):
+    server = nbdkit(*options, **how)
+    os.read(READY[0], 1)
+    tap.ok(not is_dumpable(server.pid), f"{description} is not dumpable")
+    server.send_signal(signal.SIGXCPU)  # dumps core by default, and no sanitizer handles it
+    status = os.waitpid(server.pid, 0)[1]
+    tap.ok(os.WIFSIGNALED(status) and not os.WCOREDUMP(status), "and leaves no core when it dies")
+
+
+def test_command():
+    """It has the old key by the time that it asks for the new one."""
+    command = subprocess.Popen(
+        ["./redoubt", "key", "add", "v.rdbt", "--key-file", "key", "--new-key-command",
+         "echo >asked; read line; exit 1"], cwd="home", stdin=subprocess.PIPE, **AS_USER)
+    tap.ok(tap.wait_for(lambda: os.path.exists("home/asked")) and not is_dumpable(command.pid),
+           "nor is a command that holds a key")
+    command.communicate()
+
+
+# The ordinary user may not be able to reach the build tree, so it gets a copy.
+os.mkdir("home")
+BUILD = os.environ["REDOUBT_BUILD"]
+for path in KEY_FILE, f"{BUILD}/redoubt", f"{BUILD}/.libs/nbdkit-redoubt-plugin.so":
+    shutil.copy(path, "home")
+if os.environ["SANITIZER"] == "address":
+    shutil.copytree(os.environ["REDOUBT_SOURCE"] + "/tests/lib/sanitized", "home/bin")
+    os.mkdir("home/.libs")
+    shutil.copy(f"{BUILD}/.libs/preload-once.so", "home/.libs")
+    os.environ.update(PATH=f"{tap.SCRATCH}/home/bin:{os.environ['PATH']}",
+                      REDOUBT_BUILD=f"{tap.SCRATCH}/home")
+make_volume("home/v.rdbt", "4M")
+if AS_USER:
+    os.chmod(".", 0o755)
+    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", "home"], check=True)
+resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
+READY = os.pipe()
+
+test_server("a server", "key-file=key", **AS_USER)
+test_server("one that has only its clients' TLS keys to guard", "no-key=true", **AS_USER)
+test_command()
+tap.done()
