@@ -6,6 +6,7 @@
 #include "common/psk.h"
 #include "control/location.h"
 #include "crypto/hash.h"
+#include "store/name.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -135,16 +136,17 @@ static int plan_listener(struct invocation *invocation, struct serve_plan *plan)
     return EXIT_DONE;
 }
 
-/* A rule for a misspelt volume would leave the real one open. */
-static int check_served(struct invocation *invocation, const struct serve_plan *plan,
-                        const char *name, size_t length)
+/* The export that a rule names, or NULL after complaining: a misspelt one would stay open. */
+static const char *find_served(struct invocation *invocation, const struct serve_plan *plan,
+                               const char *name, size_t length)
 {
-    for (size_t i = 0; i < plan->exports.count; i++)
-        if (strlen(plan->exports.list[i]) == length && !memcmp(plan->exports.list[i], name, length))
-            return EXIT_DONE;
-    return fail_usage(invocation,
-                      "no volume \"%.*s\" is served here: give its file name without .rdbt",
-                      (int)length, name);
+    char typed[NAME_SPELLING_BYTES];
+    (void)snprintf(typed, sizeof typed, "%.*s", (int)length, name);
+    const char *export = name_among(plan->exports.list, plan->exports.count, typed);
+    if (!export)
+        fail_usage(invocation, "no volume \"%s\" is served here: give its file name without .rdbt",
+                   typed);
+    return export;
 }
 
 static int plan_allowed(struct invocation *invocation, struct serve_plan *plan)
@@ -156,7 +158,7 @@ static int plan_allowed(struct invocation *invocation, struct serve_plan *plan)
         const char *wrong = address_range_parse(equals ? equals + 1 : rule, &range);
         if (wrong)
             return fail_usage(invocation, "--allow %s: %s", rule, wrong);
-        if (equals && check_served(invocation, plan, rule, (size_t)(equals - rule)))
+        if (equals && !find_served(invocation, plan, rule, (size_t)(equals - rule)))
             return EXIT_USAGE;
         words_add(&plan->plugin_arguments, "client=%s", rule);
     }
@@ -167,7 +169,7 @@ static int plan_shared(struct invocation *invocation, struct serve_plan *plan)
 {
     const char *volume;
     for (size_t i = 0; (volume = option_text_at(invocation, "shared", i)); i++) {
-        if (check_served(invocation, plan, volume, strlen(volume)))
+        if (!find_served(invocation, plan, volume, strlen(volume)))
             return EXIT_USAGE;
         words_add(&plan->plugin_arguments, "shared=%s", volume);
     }

@@ -9,6 +9,7 @@
 #include "control/unlock.h"
 #include "crypto/secret.h"
 #include "nbdkit_api.h"
+#include "store/name.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -27,6 +28,7 @@ struct member {
 
 static struct member members[DIRECTORY_VOLUMES_MAX];
 static size_t member_count;
+static struct words names; /* also of those that did not open, so that no twin takes their place */
 static bool alone;
 static struct budget *budget; /* NULL for one volume, which has nobody to share with */
 
@@ -132,6 +134,18 @@ static int add_member(struct volumes_settings *settings, const char *path, uint6
     return error;
 }
 
+static int note_names(const struct words *paths)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        char *name = volume_name_of(paths->list[i]);
+        if (!name)
+            return -ENOMEM;
+        words_add(&names, "%s", name);
+        free(name);
+    }
+    return 0;
+}
+
 int volumes_open(struct volumes_settings *settings)
 {
     struct words paths = {0};
@@ -147,7 +161,8 @@ int volumes_open(struct volumes_settings *settings)
     settings->options.log = log_for_volume;
     settings->options.file.notice = log_line;
     settings->options.file.taken_over = stop_for_successor;
-    if (!alone && budget_new(settings->options.cache_bytes, paths.count, &budget) != 0) {
+    if (note_names(&paths) != 0 ||
+        (!alone && budget_new(settings->options.cache_bytes, paths.count, &budget) != 0)) {
         log_line("out of memory");
         words_free(&paths);
         return -1;
@@ -213,6 +228,7 @@ void volumes_free(void)
         served_close(members[--member_count].served, NULL);
     budget_free(budget);
     budget = NULL;
+    words_free(&names);
 }
 
 size_t volumes_count(void)
@@ -223,6 +239,11 @@ size_t volumes_count(void)
 struct served *volumes_at(size_t index)
 {
     return members[index].served;
+}
+
+const char *volumes_spelling(const char *name)
+{
+    return name_among(names.list, names.count, name);
 }
 
 struct served *volumes_default(void)

@@ -25,6 +25,8 @@ void volumes_free(void);
 
 size_t volumes_count(void);
 struct served *volumes_at(size_t index);
+/* The served_name that `name` stands for, whichever way it spells its accents; or NULL. */
+const char *volumes_spelling(const char *name);
 /* The volume that the empty export name stands for: NULL if the directory held several. */
 struct served *volumes_default(void);
 
