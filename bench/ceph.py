@@ -21,6 +21,7 @@ Samples = dict[str, dict[str, list[float]]]
 OURS = "redoubt"
 PEER = "qemu-storage-daemon"
 TARGET = 0.7
+CONNECTIONS = 8  # nbdkit before 1.34 is given one request of each at a time
 WRITE: dict[str, Word] = dict(rw="write", end_fsync=1)
 JOBS: dict[str, dict[str, Word]] = {
     "1 MiB fill + flush": WRITE,
@@ -53,13 +54,15 @@ SERVERS: dict[str, Callable[[Cluster, argparse.Namespace], Running]] = {
 
 def run_round(turn: int, cluster: Cluster, samples: Samples, options: argparse.Namespace) -> None:
     """Each server starts on a new image, and both do one job before either does the next."""
+    share = max(options.size // CONNECTIONS, 1) * MIB
     with contextlib.ExitStack() as running:
         servers = {name: running.enter_context(SERVERS[name](cluster, options))
                    for name in harness.rotated(list(SERVERS), turn)}
         for title, job in JOBS.items():
             print(f"round {turn + 1} of {options.rounds}: {title}", file=sys.stderr)
             for name, server in servers.items():
-                rate = harness.fio(server.uri(), size=options.size * MIB, bs="1M", iodepth=8, **job)
+                rate = harness.fio(server.uri(), bs="1M", numjobs=CONNECTIONS, size=share,
+                                   offset_increment=share, **job)
                 samples[title][name].append(rate.mib_per_second)
         for name, server in servers.items():
             samples["memory"][name].append(server.peak_memory() / MIB)

@@ -64,9 +64,11 @@ def describe_costs(volume: Path) -> str:
     pid = json.loads(harness.redoubt("status", volume, "--json"))["pid"]
     locked = next(line.split()[1] for line in Path(f"/proc/{pid}/status").read_text().splitlines()
                   if line.startswith("VmLck:"))
+    # Only root may list a server's descriptors.
+    descriptors = len(os.listdir(f"/proc/{pid}/fd")) if os.geteuid() == 0 else "uncounted"
     return (f"{harness.peak_memory(pid) / MIB:.0f} MiB at the peak of starting, "
             f"{len(os.listdir(f'/proc/{pid}/task'))} threads, "
-            f"{len(os.listdir(f'/proc/{pid}/fd'))} descriptors, {locked} KiB locked")
+            f"{descriptors} descriptors, {locked} KiB locked")
 
 
 def peak_under(load: Load, options: argparse.Namespace) -> tuple[int, int, str]:

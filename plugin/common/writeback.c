@@ -46,12 +46,8 @@ void writeback_expose_to_oom(pid_t child)
     move_score(path, 0, 1);
 }
 
-void writeback_withhold_capability(void)
-{
-    (void)prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_LOWER, CAP_SYS_RESOURCE, 0, 0);
-}
-
-void writeback_drop_capability(void)
+/* What is not inheritable is not ambient either. */
+static void remove_capability(bool from_us_too)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -59,8 +55,20 @@ void writeback_drop_capability(void)
         return;
     struct __user_cap_data_struct *set = &sets[CAP_TO_INDEX(CAP_SYS_RESOURCE)];
     const __u32 others = ~(__u32)CAP_TO_MASK(CAP_SYS_RESOURCE);
-    set->effective &= others;
-    set->permitted &= others;
     set->inheritable &= others;
+    if (from_us_too) {
+        set->effective &= others;
+        set->permitted &= others;
+    }
     (void)syscall(SYS_capset, &header, sets);
+}
+
+void writeback_withhold_capability(void)
+{
+    remove_capability(false);
+}
+
+void writeback_drop_capability(void)
+{
+    remove_capability(true);
 }
