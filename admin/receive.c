@@ -4,6 +4,7 @@
 #include "admin/session.h"
 #include "common/hex.h"
 #include "control/backing.h"
+#include "remote/losses.h"
 #include "remote/new_replica.h"
 #include "remote/wire.h"
 #include "walk/stream.h"
@@ -92,6 +93,19 @@ static void print_receipt(const json_t *result)
     print_names("pruned", json_object_get(result, "pruned"));
 }
 
+static int report_receipt(const struct invocation *invocation, json_t *result)
+{
+    const bool whole = !member_number(result, "lost_bytes");
+    const struct losses_text lost = losses_describe(result);
+    const int status = print_result(invocation, result, print_receipt);
+    if (whole || status != EXIT_DONE)
+        return status;
+    notice("the sender was damaged and left out %s, which fails to read here too. `redoubt scrub` "
+           "names the snapshots, and with --repair-from mends them from a whole copy",
+           lost.text);
+    return EXIT_DAMAGE;
+}
+
 static int run(struct invocation *invocation)
 {
     const char *path = invocation->operands[0];
@@ -123,7 +137,7 @@ static int run(struct invocation *invocation)
     catch_interrupts();
     error = control_send(session_control(invocation), &request, &result, &problem);
     if (!error)
-        return print_result(invocation, result, print_receipt);
+        return report_receipt(invocation, result);
     const int status = fail_with(error, &problem);
     wind_up(invocation, error, new_file);
     return status;

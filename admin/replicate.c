@@ -9,6 +9,7 @@
 #include "control/describe.h"
 #include "control/location.h"
 #include "control/replica.h"
+#include "remote/losses.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -164,9 +165,12 @@ static void print_notice(const char *text)
 static void print_sent(const json_t *entry)
 {
     const char *base = member_text(entry, "base");
-    printf("%s %s%s%s: %s\n", member_flag(entry, "resumed") ? "resumed" : "sent",
+    printf("%s %s%s%s: %s", member_flag(entry, "resumed") ? "resumed" : "sent",
            member_text(entry, "name"), base[0] ? " from " : "", base,
            format_size(member_number(entry, "bytes")).text);
+    if (member_number(entry, "lost_bytes"))
+        printf(", WITHOUT %s", losses_describe(entry).text);
+    putchar('\n');
     (void)fflush(stdout);
 }
 
@@ -225,8 +229,8 @@ static int perform(struct invocation *invocation, const struct ends *ends, struc
         error = snapshot_now(job->source, problem);
     if (!error)
         error = replicate(job, report, problem);
-    if (!error && option_given(invocation, "verify"))
-        error = replica_verify(job, report, problem);
+    if (member_flag(report, "finished") && option_given(invocation, "verify"))
+        error = replica_verify(job, report, problem) ?: error;
 
     int closing = peer_close(job->replica, error ? NULL : problem);
     error = error ? error : closing;
@@ -314,6 +318,8 @@ static const struct command replicate_command = {
     .details = "Finds the last snapshot that both have, sends those after it, and resumes a "
                "transfer that was cut off. The replica is made if there is none, and never sees "
                "the key. Either side may be a path or ssh://[USER@]HOST[:PORT][/PATH].\n\n"
+               "What cannot be read is left out and named, and fails to read on the replica too. "
+               "The exit status is then 3, until a scrub finds the replica whole.\n\n"
                "--lock, --keep and --capacity are for a replica on this machine. A remote one has "
                "its own: see `redoubt remote receiver`.",
     .example = "redoubt replicate office.rdbt /mnt/usb/office.rdbt --lock 30d\n"

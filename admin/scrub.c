@@ -6,8 +6,11 @@
 #include "admin/replica.h"
 #include "admin/session.h"
 #include "control/describe.h"
+#include "store/bytes.h"
 
 #include <errno.h>
+
+#define SETBACKS_MAX 8
 
 /* Opens the volume for writing, as a server would, and closes it again. */
 static int try_opening(struct invocation *invocation, bool discard_journal, struct problem *problem)
@@ -49,19 +52,20 @@ static int scrub_once(struct invocation *invocation, const char *resume, json_t 
 
 /*
  * Each round is followed by a fresh scrub, which proves the repairs, brings the volume's status up
- * to date, and lists ranges that did not fit the report before.
+ * to date, and lists ranges that did not fit the report before. A mended node can bring more losses
+ * to light, but a disk that keeps no repair must not make it go on for ever.
  */
 static int repair_from(struct invocation *invocation, const char *replica, json_t **report)
 {
     uint64_t total = 0;
     int status = EXIT_DONE;
-    for (uint64_t lost_before = UINT64_MAX; status == EXIT_DONE;) {
+    unsigned setbacks = 0;
+    for (uint64_t fewest = UINT64_MAX, mended = 1; status == EXIT_DONE && mended > 0;) {
         const uint64_t lost = member_number(*report, "lost");
-        if (lost == 0 || lost >= lost_before)
+        if (lost == 0 || (lost >= fewest && ++setbacks > SETBACKS_MAX))
             break;
-        lost_before = lost;
+        fewest = min_u64(fewest, lost);
 
-        uint64_t mended = 0;
         status =
             scrub_repair_from(invocation, replica, json_object_get(*report, "damage"), &mended);
         total += mended;
@@ -113,7 +117,8 @@ static int run(struct invocation *invocation)
 static const struct command_option options[] = {
     {"no-repair", OPTION_FLAG, NULL, "only report"},
     {"resume", OPTION_TEXT, "BOOKMARK", "go on from where a scrub said that it stopped"},
-    {"repair-from", OPTION_TEXT, "REPLICA", "fetch lost blocks from this replica"},
+    {"repair-from", OPTION_TEXT, "REPLICA",
+     "fetch lost blocks and parts of the map from this replica"},
     {"discard-journal", OPTION_FLAG, NULL,
      "open a volume whose journal is damaged, giving up the writes from the damage on"},
     {0},

@@ -11,9 +11,9 @@
 void scrub_print_report(const json_t *report);
 
 /*
- * Fetches from `replica` what it has of the lost data in `damage`, the report's array of that name,
- * puts it back, and counts the blocks mended. Returns an exit status; that the replica lacks a
- * block is no failure.
+ * Fetches from `replica` what it has of the lost data and map in `damage`, the report's array of
+ * that name, puts it back, and counts the blocks and nodes mended. Returns an exit status; that the
+ * replica lacks a block is no failure.
  */
 int scrub_repair_from(struct invocation *invocation, const char *replica, const json_t *damage,
                       uint64_t *mended);

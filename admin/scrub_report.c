@@ -77,7 +77,8 @@ static void print_losses(const json_t *report)
     printf("Versions that have lost data: ");
     print_versions(versions, member_number(report, "damaged_version_count"));
     printf("Lost ranges fail to read. Fetch them with --repair-from REPLICA, restore the files "
-           "from a version not named here, or write them again.\n");
+           "from a version not named here, or write them again. Where the map is lost, only a "
+           "write or trim of a whole, aligned 256 KiB succeeds.\n");
 }
 
 static void print_verdict(const json_t *report)

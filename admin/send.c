@@ -2,6 +2,7 @@
 #include "admin/output.h"
 #include "admin/session.h"
 #include "common/units.h"
+#include "remote/losses.h"
 #include "remote/wire.h"
 
 #include <errno.h>
@@ -11,6 +12,19 @@
 static void print_measure(const json_t *result)
 {
     printf("would send %s of data\n", format_size(member_number(result, "bytes")).text);
+}
+
+static int finish_stream(const json_t *result)
+{
+    /* Whoever wrote a backup to a file may unplug the disk next. */
+    if (fsync(STDOUT_FILENO) != 0 && errno != EINVAL && errno != EROFS && errno != ENOTSUP)
+        return fail("cannot write the stream: %s", error_text(-errno));
+    if (!member_number(result, "lost_bytes"))
+        return EXIT_DONE;
+    notice("the volume is damaged, so the stream lacks %s; the rest of it can be received. Mend "
+           "the volume with `redoubt scrub --repair-from`, and send again",
+           losses_describe(result).text);
+    return EXIT_DAMAGE;
 }
 
 static int run(struct invocation *invocation)
@@ -32,19 +46,16 @@ static int run(struct invocation *invocation)
     };
     widen_pipe(STDOUT_FILENO);
     json_t *result = NULL;
-    int status = session_send(invocation, &request, dry_run ? &result : NULL);
+    int status = session_send(invocation, &request, &result);
     if (status != EXIT_DONE && interrupted() && !dry_run)
         notice("the stream is incomplete; `redoubt receive` keeps what it gets of it, and prints "
                "the --resume that sends the rest");
-    if (status != EXIT_DONE)
-        return status;
-    if (dry_run)
+    if (status == EXIT_DONE && dry_run)
         return print_result(invocation, result, print_measure);
-
-    /* Whoever wrote a backup to a file may unplug the disk next. */
-    if (fsync(STDOUT_FILENO) != 0 && errno != EINVAL && errno != EROFS && errno != ENOTSUP)
-        return fail("cannot write the stream: %s", error_text(-errno));
-    return EXIT_DONE;
+    if (status == EXIT_DONE)
+        status = finish_stream(result);
+    json_decref(result);
+    return status;
 }
 
 static const struct command_option options[] = {
@@ -62,7 +73,8 @@ static const struct command send_command = {
     .group = GROUP_REPLICAS,
     .summary = "write a snapshot as a stream, still encrypted",
     .details = "The stream goes to standard output. It needs no key, and the volume may be served "
-               "or stopped. `redoubt replicate` does the bookkeeping of bases for you.",
+               "or stopped. `redoubt replicate` does the bookkeeping of bases for you. What cannot "
+               "be read is left out and named, and the exit status is then 3.",
     .example = "redoubt send office.rdbt monday >monday.stream\n"
                "redoubt send office.rdbt tuesday --from monday >tuesday.stream",
     .takes = TAKES_JSON | TAKES_KEY, /* a key is never read, but scripts give one to everything */

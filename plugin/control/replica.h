@@ -7,6 +7,9 @@
 #define REDOUBT_CONTROL_REPLICA_H
 
 #include "control/operation.h"
+#include "store/transfer.h"
+
+#include <string.h>
 
 /* A replica holds the snapshot that arrived last under this number. */
 #define HOLDER_ARRIVAL ((uint64_t)1)
@@ -41,8 +44,31 @@ int check_reader(struct call *call);
 int claim_receiving(struct call *call);
 void release_receiving(struct call *call);
 
+/* Whether an operation with a stream writes it, rather than reads it. */
+static inline bool operation_sends(const char *name)
+{
+    return strcmp(name, "replica.send") == 0 || strcmp(name, "replica.send_part") == 0;
+}
+
+/* A version by the kind and name that a scrub's report gives it. */
+int find_reported_version(struct call *call, const char *kind, const char *name,
+                          struct version_info *info);
+
+/* Any snapshot that has the part, by its digest; `name` is merely the likeliest. -ENOMSG if none.
+ */
+int find_part(struct call *call, const char *name, const struct map_part *part,
+              struct version_id *snapshot);
+
+/* replica_repair.c */
+int run_replica_seal(struct call *call);
+int run_replica_fetch(struct call *call);
+int run_replica_mend(struct call *call);
+int run_replica_lost_part(struct call *call);
+
 /* replica_streams.c */
 int run_replica_send(struct call *call);
+int run_replica_send_part(struct call *call);
+int run_replica_mend_part(struct call *call);
 int run_replica_measure(struct call *call);
 int run_replica_receive(struct call *call);
 int run_replica_verify(struct call *call);

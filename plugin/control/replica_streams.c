@@ -7,6 +7,7 @@
 #include "control/describe.h"
 #include "control/write_behind.h"
 #include "store/bytes.h"
+#include "walk/mend.h"
 #include "walk/receive.h"
 #include "walk/send.h"
 #include "walk/stream_verify.h"
@@ -97,11 +98,23 @@ static int find_snapshot(struct call *call, const char *name, struct version_id 
     return error;
 }
 
+static int reply_losses(struct call *call, const struct losses *losses)
+{
+    json_t *ranges = json_array();
+    for (const struct lost_range *range = losses->ranges; range < losses->ranges + losses->listed;
+         range++)
+        json_array_append_new(
+            ranges, json_pack("{s:s, s:I, s:I}", "kind", range->map ? "map" : "data", "offset",
+                              (json_int_t)range->offset, "length", (json_int_t)range->length));
+    return call_reply(call, "{s:I, s:o}", "lost_bytes", (json_int_t)losses->bytes, "lost", ranges);
+}
+
 static int send_or_measure(struct call *call, bool dry_run)
 {
     const char *name, *base = NULL;
     json_int_t start_block = 0, rate = 0;
-    struct send_request request = {0};
+    struct losses losses = {0};
+    struct send_request request = {.losses = &losses};
     int error = call_unpack(call, "{s:s, s?s, s?I, s?I}", "name", &name, "base", &base,
                             "start_block", &start_block, "rate", &rate);
     if (!error)
@@ -124,6 +137,10 @@ static int send_or_measure(struct call *call, bool dry_run)
         error = stream_measure(call->volume, &request, &progress, &channel.bytes, call->problem);
     else
         error = stream_send(call->volume, &request, &sink, &progress, call->problem);
+    if (losses.bytes)
+        volume_note_loss(call->volume);
+    if (!error && !dry_run)
+        error = reply_losses(call, &losses);
     return error ? error : call_reply(call, "{s:I}", "bytes", (json_int_t)channel.bytes);
 }
 
@@ -135,6 +152,58 @@ int run_replica_send(struct call *call)
 int run_replica_measure(struct call *call)
 {
     return send_or_measure(call, true);
+}
+
+static int place_part(struct call *call, json_int_t level, json_int_t block, struct map_part *part)
+{
+    *part = (struct map_part){.level = (unsigned)min_u64((uint64_t)level, MAP_PART_LEVEL_MAX + 1),
+                              .first_block = (uint64_t)block};
+    if (map_part_is_placed(part))
+        return 0;
+    return problem_set(call->problem, -EINVAL, "no part of a map lies there");
+}
+
+/* {name, level, block, digest} -> a stream of that part alone */
+int run_replica_send_part(struct call *call)
+{
+    const char *name, *digest;
+    json_int_t level, block;
+    struct map_part part;
+    int error = call_unpack(call, "{s:s, s:I, s:I, s:s}", "name", &name, "level", &level, "block",
+                            &block, "digest", &digest)
+                    ?: check_reader(call)
+                    ?: place_part(call, level, block, &part);
+    if (error)
+        return error;
+    if (!hex_decode(digest, part.digest, HASH_BYTES))
+        return problem_set(call->problem, -EINVAL, "that is not a digest");
+
+    struct losses losses = {0};
+    struct send_request request = {.start_block = part.first_block,
+                                   .end_block = part.first_block + map_part_blocks(part.level),
+                                   .losses = &losses};
+    struct channel channel = {.call = call};
+    const struct progress progress = {&channel, channel_progress};
+    const struct stream_sink sink = {&channel, channel_write};
+    return find_part(call, name, &part, &request.snapshot)
+               ?: stream_send(call->volume, &request, &sink, &progress, call->problem);
+}
+
+/* {kind, name, level, block}, and the stream of replica.send_part */
+int run_replica_mend_part(struct call *call)
+{
+    const char *kind, *name;
+    json_int_t level, block;
+    struct version_info info;
+    struct map_part part;
+    struct channel channel = {.call = call, .stage = "mending the map"};
+    const struct progress progress = {&channel, channel_progress};
+    const struct stream_source source = {&channel, channel_read};
+    return call_unpack(call, "{s:s, s:s, s:I, s:I}", "kind", &kind, "name", &name, "level", &level,
+                       "block", &block)
+               ?: find_reported_version(call, kind, name, &info)
+               ?: place_part(call, level, block, &part)
+               ?: stream_mend(call->volume, info.id, &part, &source, &progress, call->problem);
 }
 
 /* The note in the status doubles as the claim. */
@@ -160,12 +229,13 @@ void release_receiving(struct call *call)
 }
 
 /* Streams may follow one another, as they do from `cat monday tuesday`. */
-static int receive_streams(struct channel *channel, uint64_t lock_ms, json_t *received)
+static int receive_streams(struct channel *channel, uint64_t lock_ms, json_t *received,
+                           struct losses *losses)
 {
     struct call *call = channel->call;
     const struct stream_source source = {channel, channel_read};
     const struct progress progress = {channel, channel_progress};
-    const struct receive_request request = {lock_ms, {.origin = ORIGIN_RECEIVED}};
+    const struct receive_request request = {lock_ms, {.origin = ORIGIN_RECEIVED}, losses};
     struct problem cause;
     struct version_info made, last = {0};
     int error;
@@ -180,8 +250,8 @@ static int receive_streams(struct channel *channel, uint64_t lock_ms, json_t *re
         return problem_set(call->problem, error, "%s", cause.text);
     if (error == -ENODATA)
         return 0;
-    return problem_set(call->problem, error, "'%s' was received whole, but after it: %s",
-                       last.record.name, cause.text);
+    return problem_set(call->problem, error, "'%s' was received%s, but after it: %s",
+                       last.record.name, losses->bytes ? "" : " whole", cause.text);
 }
 
 int run_replica_receive(struct call *call)
@@ -204,10 +274,11 @@ int run_replica_receive(struct call *call)
         return error;
 
     json_t *received = json_array(), *pruned = json_array();
+    struct losses losses = {0};
     struct write_behind behind;
     channel.behind = &behind;
     write_behind_start(&behind, served_io(call->served));
-    error = receive_streams(&channel, (uint64_t)lock_ms, received);
+    error = receive_streams(&channel, (uint64_t)lock_ms, received, &losses);
     write_behind_stop(&behind);
     /* Pruning first could take the stream's base. Pruning when full lets the next try succeed. */
     struct problem pruning;
@@ -218,6 +289,8 @@ int run_replica_receive(struct call *call)
 
     json_object_set_new(call->result, "received", received);
     json_object_set_new(call->result, "pruned", pruned);
+    if (!error)
+        error = reply_losses(call, &losses);
     return error ? error : call_reply(call, "{s:I}", "bytes", (json_int_t)channel.bytes);
 }
 

@@ -3,6 +3,7 @@
 
 #include "common/units.h"
 #include "control/describe.h"
+#include "control/replica.h"
 #include "remote/transfer.h"
 #include "remote/wire.h"
 
@@ -205,7 +206,7 @@ static void run_request(struct answerer *answerer, struct job *job)
         const struct operation *known = operation_find(operation);
         json_incref(job->request.arguments);
         if (known && known->needs & NEEDS_STREAM)
-            run_with_stream(answerer, job, strcmp(operation, "replica.send") != 0);
+            run_with_stream(answerer, job, !operation_sends(operation));
         else
             job->error = gate_send(answerer->gate, &job->request, &job->result, job->problem);
     }

@@ -84,7 +84,7 @@ static int impose_terms(const struct gate *gate, const char *operation, json_t *
     }
     if (is(operation, "replica.lock"))
         return set_number(arguments, "grant_ms", terms->grant_ms, problem);
-    if (!terms->allow_read && (is(operation, "replica.send") || is(operation, "replica.fetch")))
+    if (!terms->allow_read && (operation_sends(operation) || is(operation, "replica.fetch")))
         return problem_set(problem, -EACCES,
                            "the replica does not let its sender read it: add --allow-read to its "
                            "'redoubt remote receiver' command");

@@ -3,6 +3,7 @@
 
 #include "common/child.h"
 #include "common/units.h"
+#include "control/replica.h"
 #include "remote/wire.h"
 #include "store/bytes.h"
 
@@ -171,7 +172,7 @@ int remote_link_send(struct link *link, const struct control_request *request, j
     struct exchange exchange = {
         .request = request,
         .uploading = strcmp(request->operation, "replica.receive") == 0,
-        .downloading = strcmp(request->operation, "replica.send") == 0,
+        .downloading = operation_sends(request->operation),
         .items = json_array(),
     };
     if (result)

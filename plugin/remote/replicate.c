@@ -3,6 +3,7 @@
 
 #include "common/members.h"
 #include "remote/inventory.h"
+#include "remote/losses.h"
 #include "remote/new_replica.h"
 #include "remote/transfer.h"
 
@@ -17,8 +18,9 @@ struct run {
     uint64_t holder;
     bool held;
     json_t *sent, *pruned;
-    uint64_t bytes;
-    struct problem refusal; /* of a snapshot that was passed over; empty if none was */
+    uint64_t bytes, lost_bytes;
+    const json_t *first_incomplete; /* in `sent` */
+    struct problem refusal;         /* of a snapshot that was passed over; empty if none was */
 };
 
 static const char *name_or_null(const struct listed *snapshot)
@@ -170,6 +172,9 @@ static void note_arrival(struct run *run, struct listed *snapshot, json_t *entry
     if (!run->last_common || snapshot > run->last_common)
         run->last_common = snapshot;
     run->bytes += member_number(entry, "bytes");
+    run->lost_bytes += member_number(entry, "lost_bytes");
+    if (run->lost_bytes && !run->first_incomplete)
+        run->first_incomplete = entry;
     if (run->job->sent)
         run->job->sent(entry);
     json_array_append_new(run->sent, entry);
@@ -207,6 +212,7 @@ static int send_one(struct run *run, struct listed *snapshot, const struct liste
     json_t *entry = json_pack(
         "{s:s, s:s?, s:I, s:b}", "name", snapshot->name, "base", name_or_null(base), "bytes",
         (json_int_t)member_number(from.result, "bytes"), "resumed", start_block != 0);
+    losses_copy(entry, from.result);
     note_arrival(run, snapshot, entry, to.result);
     json_decref(from.result);
     json_decref(to.result);
@@ -227,8 +233,9 @@ static int resume(struct run *run)
         return 0;
 
     int error = send_one(run, snapshot, base, cursor);
+    /* Damage that the source meets may lie across the cursor, where only a fresh start names it. */
     if (error != -EPROTO)
-        return error == -ESTALE || error == -ENOENT ? 0 : error;
+        return error == -ESTALE || error == -ENOENT || error == -EBADMSG ? 0 : error;
     /* If the replica has thrown it away, the earlier part was bad, and a fresh start will do. */
     if (inventory_load(run->job->replica, &run->replica, NULL) != 0 ||
         json_object_get(run->replica.summary, "incoming"))
@@ -289,8 +296,32 @@ static int lock_on_replica(struct run *run, json_t *report)
     return error;
 }
 
-static void fill_report(const struct run *run, json_t *report)
+static bool replica_is_damaged(const struct run *run)
 {
+    return run->lost_bytes || member_number(run->replica.summary, "damage");
+}
+
+static int tell_of_damage(const struct run *run)
+{
+    if (run->first_incomplete)
+        return problem_set(run->problem, -EBADMSG,
+                           "the volume is damaged, so '%s' and the snapshots that share the damage "
+                           "reached the replica without %s; all else was sent. `redoubt scrub VOL` "
+                           "names the damage. Mend it from another replica, or write those files "
+                           "again",
+                           member_text(run->first_incomplete, "name"),
+                           losses_describe(run->first_incomplete).text);
+    return problem_set(run->problem, -EBADMSG,
+                       "everything was sent, but the replica holds damaged snapshots. Where it is, "
+                       "`redoubt scrub REPLICA --repair-from VOL` names them and mends what the "
+                       "volume still has; once a scrub finds no damage there, this ends");
+}
+
+static void fill_report(const struct run *run, bool finished, json_t *report)
+{
+    json_object_update_new(report, json_pack("{s:b, s:I, s:b}", "finished", finished, "lost_bytes",
+                                             (json_int_t)run->lost_bytes, "replica_damaged",
+                                             replica_is_damaged(run)));
     const struct listed *common = run->last_common;
     json_object_update_new(report, json_pack("{s:o, s:I, s:o, s:s?, s:o?, s:b}", "sent", run->sent,
                                              "bytes", (json_int_t)run->bytes, "pruned", run->pruned,
@@ -312,7 +343,10 @@ int replicate(const struct replication *replication, json_t *report, struct prob
         error = lock_on_replica(&run, report);
     if (!error && run.refusal.text[0])
         error = problem_set(problem, -EEXIST, "%s", run.refusal.text);
-    fill_report(&run, report);
+    const bool finished = !error;
+    if (finished && replica_is_damaged(&run))
+        error = tell_of_damage(&run);
+    fill_report(&run, finished, report);
     inventory_free(&run.source);
     inventory_free(&run.replica);
     return error;

@@ -27,7 +27,11 @@ struct replication {
     void (*sent)(const json_t *entry); /* as each snapshot has arrived; may be NULL */
 };
 
-/* Adds to `report` what was done, even on failure: sent, bytes, pruned, common, held and locked. */
+/*
+ * Adds to `report` what was done, even on failure: sent, bytes, pruned, common, held, locked,
+ * lost_bytes, replica_damaged and finished. Damage does not stop it, but it then ends with
+ * -EBADMSG, as does every run until a scrub has found the replica whole.
+ */
 int replicate(const struct replication *replication, json_t *report, struct problem *problem);
 
 /*

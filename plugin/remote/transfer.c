@@ -27,7 +27,10 @@ static void *run_end(void *context)
     struct transfer_end *end = running->end;
     const struct control_request request = {end->operation, end->arguments,
                                             .stream = running->pipe};
-    end->error = peer_send(end->peer, &request, &end->result, &running->problem);
+    end->error = end->peer ? peer_send(end->peer, &request, &end->result, &running->problem)
+                           : control_send(end->control, &request, &end->result, &running->problem);
+    if (end->error && !end->peer)
+        json_decref(end->result);
     close(running->pipe);
     return NULL;
 }

@@ -7,6 +7,7 @@
 
 struct transfer_end {
     struct peer *peer;
+    struct control *control; /* if there is no peer */
     const char *operation;
     json_t *arguments; /* the transfer drops this reference */
     json_t *result;    /* the caller's to drop, if the transfer succeeds */

@@ -242,6 +242,7 @@ int census_audit(struct census *census, bool repair, const struct census_visitor
     *result = (struct census_audit){.complete = true};
     audit.survey.context = &audit;
     volume_lock(volume);
+    audit.survey.sign_marks = audit.repair && volume->super.replica && volume->options.keyring;
     audit.geometry = volume->space.bitmap.geometry;
     volume_unlock(volume);
     audit.groups_per_sum = max_u64(divide_up(group_count(&audit.geometry), SUMS_MAX), 1);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/cache.h"
 
+#include "store/mark.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -89,12 +91,19 @@ static struct node_bucket *bucket_of(struct cache *cache, const struct ref *ref)
     return &cache->buckets[get_le64(ref->local_hash) & cache->bucket_mask];
 }
 
+/* Map nodes with equal hashes may differ once one of them has been mended. */
+static bool is_same_copy(const struct node *node, const struct ref *ref)
+{
+    return node->kind != TREE_MAP ||
+           (node->ref.page[0] == ref->page[0] && node->ref.birth == ref->birth);
+}
+
 static struct node *lookup(struct cache *cache, const struct ref *ref, enum tree_kind kind,
                            unsigned level)
 {
     for (struct node *node = LIST_FIRST(bucket_of(cache, ref)); node;
          node = LIST_NEXT(node, bucket))
-        if (node->kind == kind && node->level == level &&
+        if (node->kind == kind && node->level == level && is_same_copy(node, ref) &&
             memcmp(node->ref.digest, ref->digest, HASH_BYTES) == 0 &&
             memcmp(node->ref.local_hash, ref->local_hash, HASH_BYTES) == 0)
             return node;
@@ -119,10 +128,14 @@ static struct node *new_node(struct cache *cache, enum tree_kind kind, unsigned 
     return node;
 }
 
-bool node_read(struct io *io, const struct miss *wanted, unsigned copy, uint8_t *aligned_page)
+bool node_read(const struct cache *cache, const struct miss *wanted, unsigned copy,
+               uint8_t *aligned_page)
 {
-    return io_read(io, wanted->ref.page[copy] * PAGE_BYTES, aligned_page, PAGE_BYTES) == 0 &&
-           node_matches(wanted->kind, wanted->level, aligned_page, &wanted->ref);
+    if (io_read(cache->io, wanted->ref.page[copy] * PAGE_BYTES, aligned_page, PAGE_BYTES) != 0)
+        return false;
+    return node_matches(wanted->kind, wanted->level, aligned_page, &wanted->ref) ||
+           (wanted->kind == TREE_MAP &&
+            mark_holds(aligned_page, wanted->level, &wanted->ref, cache->mark_key));
 }
 
 int cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page,
@@ -134,6 +147,8 @@ int cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *pag
     *node = new_node(cache, wanted->kind, wanted->level, page);
     if (!*node)
         return -ENOMEM;
+    if (wanted->kind == TREE_MAP)
+        mark_remove((*node)->page, wanted->level);
     (*node)->ref = wanted->ref;
     LIST_INSERT_HEAD(bucket_of(cache, &wanted->ref), *node, bucket);
     TAILQ_INSERT_TAIL(&cache->clean, *node, queue);
@@ -145,7 +160,7 @@ static int load(struct cache *cache, const struct miss *wanted, struct node **no
 {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
     for (unsigned copy = 0; copy < node_copies(wanted->kind, wanted->level); copy++) {
-        if (node_read(cache->io, wanted, copy, page))
+        if (node_read(cache, wanted, copy, page))
             return cache_add(cache, wanted, page, node);
         report_damage(cache->reporter,
                       "damaged %s page at backing offset %" PRIu64 "; run `redoubt scrub`",

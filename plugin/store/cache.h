@@ -9,6 +9,7 @@
 #ifndef REDOUBT_STORE_CACHE_H
 #define REDOUBT_STORE_CACHE_H
 
+#include "crypto/keyring.h"
 #include "io/io.h"
 #include "store/node.h"
 #include "store/reporter.h"
@@ -45,6 +46,8 @@ void node_pool_destroy(struct node_pool *pool);
 struct cache {
     struct io *io;
     struct reporter *reporter;
+    /* Mended nodes must bear its MAC. NULL without the key, and on a replica. */
+    _Atomic(const struct keyring *) mark_key;
     struct node_bucket *buckets;
     uint64_t bucket_mask;
     struct node_queue clean; /* in the order in which eviction looks at them */
@@ -82,8 +85,9 @@ void cache_set_limit(struct cache *cache, uint64_t nodes);
 int cache_get(struct cache *cache, const struct ref *ref, enum tree_kind kind, unsigned level,
               struct miss *miss, struct node **node);
 
-/* Reads one copy and checks it. Touches no cache, so it needs no lock. */
-bool node_read(struct io *io, const struct miss *wanted, unsigned copy, uint8_t *aligned_page);
+/* Reads one copy as stored, with any mark, and checks it. It needs no lock. */
+bool node_read(const struct cache *cache, const struct miss *wanted, unsigned copy,
+               uint8_t *aligned_page);
 int cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page,
               struct node **node);
 

@@ -142,15 +142,21 @@ static bool free_if_own(void *context, const struct ref *ref, struct place place
 
 static bool covers_leaf(const struct edit *edit, uint64_t leaf)
 {
-    return edit->block <= leaf * LEAF_BLOCKS && (leaf + 1) * LEAF_BLOCKS <= edit->end;
+    const uint64_t first = leaf * LEAF_BLOCKS;
+    const uint64_t end = min_u64(first + LEAF_BLOCKS, divide_up(edit->volume->size, BLOCK_BYTES));
+    return edit->block <= first && first < edit->end && end <= edit->end;
 }
 
-/* Overwriting all of an unreadable leaf mends it. Its old blocks leak, for scrub to reclaim. */
+/*
+ * Overwriting all of an unreadable leaf mends it. Its old blocks leak, for scrub to reclaim. A
+ * replica may start any node afresh, since a snapshot shows there only if its digest is right.
+ */
 static bool salvage_if_covered(void *context, const struct ref *ref, struct place place,
                                uint8_t *page) /* NOLINT(readability-non-const-parameter) */
 {
+    const struct edit *edit = context;
     (void)ref, (void)page;
-    return place.level == 0 && covers_leaf(context, place.first_leaf);
+    return edit->volume->super.replica || (place.level == 0 && covers_leaf(edit, place.first_leaf));
 }
 
 static int place_node(void *context, const struct ref *old, struct place place, unsigned copy,
@@ -248,6 +254,15 @@ int head_install(struct volume *volume, struct head *head, uint64_t block, unsig
     for (uint64_t at = block; at < edit.end; at++)
         replace_pointer(&edit, leaves[at / LEAF_BLOCKS - first_leaf], at, &pointers[at - block]);
     return 0;
+}
+
+int head_replace(struct volume *volume, struct head *head, struct place place,
+                 const struct ref *ref)
+{
+    struct edit edit = {.volume = volume, .head = head};
+    const struct tree_owner owner = owner_of(&edit);
+    head->unsaved = true;
+    return tree_replace(&volume->cache, &head->map, &owner, place, ref);
 }
 
 static int punch_leaf(struct edit *edit, uint64_t leaf, const uint8_t *stored, bool readable)

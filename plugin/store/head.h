@@ -44,6 +44,10 @@ uint64_t map_change_pages(uint64_t block, uint64_t count);
 int head_install(struct volume *volume, struct head *head, uint64_t block, unsigned count,
                  const struct pointer *pointers);
 
+/* Puts a subtree whose pages are marked already in the place of what the head has there. */
+int head_replace(struct volume *volume, struct head *head, struct place place,
+                 const struct ref *ref);
+
 /* Makes holes of a range. On failure, `*done` blocks of it are holes. */
 int head_punch(struct volume *volume, struct head *head, uint64_t block, uint64_t count,
                uint64_t *done);

@@ -20,7 +20,8 @@ int report_damaged_map(struct volume *volume, int error, uint64_t block)
     if (error != -EBADMSG)
         return error;
     report(&volume->reporter,
-           "damaged map for the request at offset %" PRIu64 "; run `redoubt scrub`",
+           "damaged map for the request at offset %" PRIu64 "; run `redoubt scrub --repair-from`. "
+           "A lost leaf takes only a write or trim of all its 256 KiB",
            block * BLOCK_BYTES);
     return -EIO;
 }

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A volume as a replica: receiving snapshots, and changing between replica and primary. */
 #include "store/change.h"
+#include "store/checkpoint.h"
 #include "store/discard.h"
+#include "store/lost.h"
 #include "store/write.h"
 
 #include <errno.h>
@@ -128,13 +130,22 @@ static int take_sealed(const struct chunk *chunk, uint64_t blocks, const struct 
         const struct seal *seal = &seals[i];
         if (!seal_is_valid(seal) ||
             (!seal_is_hole(seal) &&
-             (chunk->block + i >= blocks || hash_checksum(data, seal->length) != seal->checksum)))
+             (chunk->block + i >= blocks ||
+              (data && hash_checksum(data, seal->length) != seal->checksum))))
             return -EBADMSG;
         chunk->workspace->pointers[i] = (struct pointer){.seal = *seal};
-        chunk->workspace->source[i] = data;
-        data += seal->length;
+        chunk->workspace->source[i] = data ? data : lost_block_filler(seal);
+        data = data ? data + seal->length : NULL;
     }
     return 0;
+}
+
+/* Before the damage is stored, so that no checkpoint has it without the count. */
+static void count_damage(struct volume *volume, unsigned places)
+{
+    volume_lock(volume);
+    volume->super.scrub_damage_count += places;
+    volume_unlock(volume);
 }
 
 int incoming_put(struct volume *volume, struct version_id incoming, uint64_t block, unsigned count,
@@ -151,6 +162,8 @@ int incoming_put(struct volume *volume, struct version_id incoming, uint64_t blo
     if (error)
         return error;
     error = take_sealed(&chunk, blocks, seals, data);
+    if (!error && !data)
+        count_damage(volume, count);
     if (!error)
         error = chunk_store(volume, &chunk, STORE_SEALED);
     workspace_return(&volume->workspaces, chunk.workspace);
@@ -170,18 +183,63 @@ int incoming_put_holes(struct volume *volume, struct version_id incoming, uint64
     return error ? error : touch_incoming(volume, incoming, block + count, &blocks, &cursor);
 }
 
-/* 1 if the map holds anything from `block` on. */
+static int install_lost_part(struct volume *volume, struct version_id incoming,
+                             const struct map_part *part)
+{
+    struct head *head;
+    struct ref ref;
+    int error = write_admit(volume, incoming, URGENCY_WRITE, map_change_pages(0, 1), 0)
+                    ?: head_for_writing(volume, incoming, &head)
+                    ?: lost_ref(part, open_generation(volume), &ref);
+    if (error)
+        return error;
+    error = lost_place_node(volume, part->level, &ref)
+                ?: head_replace(volume, head, place_of_part(part), &ref);
+    if (error)
+        space_free_node(&volume->space, &ref);
+    checkpoint_request_if_due(volume);
+    return error;
+}
+
+int incoming_put_lost_part(struct volume *volume, struct version_id incoming,
+                           const struct map_part *part)
+{
+    uint64_t blocks;
+    uint64_t cursor;
+    int error = touch_incoming(volume, incoming, 0, &blocks, &cursor);
+    if (error)
+        return error;
+    if (!map_part_is_placed(part) || part->first_block >= blocks ||
+        all_zero(part->digest, HASH_BYTES))
+        return -EINVAL;
+    count_damage(volume, 1);
+    volume_lock(volume);
+    error = install_lost_part(volume, incoming, part);
+    volume_unlock(volume);
+    const uint64_t end = part->first_block + map_part_blocks(part->level);
+    return error ? error : touch_incoming(volume, incoming, end, &blocks, &cursor);
+}
+
+/* 1 if the map holds anything from `block` on. A lost node that starts before it may be fine. */
 static int holds_data_from(struct volume *volume, const struct tree *map, uint64_t block)
 {
     struct tree_search search = {
         .wanted = link_holds_anything, .leaf = block / LEAF_BLOCKS, .end = UINT64_MAX};
     int result;
-    for (; (result = tree_seek(&volume->cache, map, &search, NULL)) > 0; search.leaf++)
+    while ((result = tree_seek(&volume->cache, map, &search, NULL)) != 0) {
+        if (result == -EBADMSG && search.failed.first_leaf * LEAF_BLOCKS < block) {
+            search.leaf = place_end(search.failed);
+            continue;
+        }
+        if (result < 0)
+            return result;
         for (uint64_t at = max_u64(block, search.leaf * LEAF_BLOCKS);
              at < (search.leaf + 1) * LEAF_BLOCKS; at++)
             if (leaf_cipher(search.page, at))
                 return 1;
-    return result;
+        search.leaf++;
+    }
+    return 0;
 }
 
 static int check_finish(struct volume *volume, void *argument, struct problem *problem)
@@ -263,6 +321,7 @@ static int apply_promote(struct volume *volume, void *argument)
     catalog_drop_keyslots(&volume->catalog);
     super->keyslots = *job->keyslots;
     super->replica = super->resealing = false;
+    volume->cache.mark_key = volume->options.keyring;
     super->size = volume->size = job->record.portable.size;
     super->cipher = job->record.portable.cipher;
     super->compression = job->record.portable.compression;
@@ -296,6 +355,7 @@ static int apply_demote(struct volume *volume, void *argument)
     const struct job *job = argument;
     const int error = head_retire(volume, job->request);
     volume->super.replica = true;
+    volume->cache.mark_key = NULL;
     volume->super.resealing = false;
     return error
                ? error

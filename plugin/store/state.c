@@ -99,7 +99,7 @@ static bool fetch(struct volume *volume, const struct miss *miss)
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
     struct node *node;
     pthread_mutex_unlock(&volume->mutex);
-    const bool good = node_read(volume->io, miss, 0, page);
+    const bool good = node_read(&volume->cache, miss, 0, page);
     pthread_mutex_lock(&volume->mutex);
     return good && cache_add(&volume->cache, miss, page, &node) == 0;
 }
@@ -140,6 +140,7 @@ static int load(struct volume *volume)
         cache_init(&volume->cache, volume->io, &volume->reporter, volume->options.cache_bytes);
     if (error)
         return error;
+    volume->cache.mark_key = super->replica ? NULL : volume->options.keyring;
     budget_join(volume);
     bitmap_init(&volume->space.bitmap, &volume->cache, &super->geometry, &super->bitmap,
                 super->groups_reached);

@@ -3,6 +3,7 @@
 
 #include "store/head.h"
 #include "store/itinerary.h"
+#include "store/mark.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -37,11 +38,16 @@ static const uint8_t *good_page(const struct probe *probe)
 }
 
 /* A replica's addresses are anybody's word, and a repair must not land on a superblock. */
+static bool is_past_journal(const struct volume *volume, uint64_t page)
+{
+    return page >= JOURNAL_OFFSET / PAGE_BYTES + volume->super.geometry.journal_pages;
+}
+
 static bool may_overwrite(const struct survey *survey, const struct probe *probe, uint64_t page)
 {
     const struct volume *volume = survey->census->volume;
     return survey->repair && !volume->options.read_only && good_page(probe) &&
-           page >= JOURNAL_OFFSET / PAGE_BYTES + volume->super.geometry.journal_pages;
+           is_past_journal(volume, page);
 }
 
 /* Between census_enter and census_leave. */
@@ -54,7 +60,8 @@ static void read_copies(const struct survey *survey, struct probe *probe)
          probe->copies_read < copies && (survey->both_copies || !good_page(probe));
          probe->copies_read++)
         probe->good[probe->copies_read] =
-            node_read(io, &probe->node, probe->copies_read, probe->pages[probe->copies_read]);
+            node_read(&survey->census->volume->cache, &probe->node, probe->copies_read,
+                      probe->pages[probe->copies_read]);
     for (unsigned copy = 0; copy < probe->copies_read; copy++) {
         const uint64_t page = probe->node.ref.page[copy];
         if (!probe->good[copy] && may_overwrite(survey, probe, page))
@@ -62,6 +69,53 @@ static void read_copies(const struct survey *survey, struct probe *probe)
                 io_write(io, page * PAGE_BYTES, probe->pages[!copy], PAGE_BYTES) == 0 &&
                 io->ops->sync(io) == 0;
     }
+}
+
+/* Between census_enter and census_leave: writes `page` over every copy of a map node. */
+static int rewrite_map_node(const struct survey *survey, const struct miss *node, uint8_t *page)
+{
+    const struct volume *volume = survey->census->volume;
+    int error = mark_put(page, node->level, &node->ref, volume->options.keyring);
+    for (unsigned copy = 0; !error && copy < node_copies(TREE_MAP, node->level); copy++)
+        error = is_past_journal(volume, node->ref.page[copy])
+                    ? io_write(volume->io, node->ref.page[copy] * PAGE_BYTES, page, PAGE_BYTES)
+                    : -EBADMSG;
+    return error ? error : volume->io->ops->sync(volume->io);
+}
+
+/* A server may still have in memory what the disk has lost, and no replica may have it. */
+static void restore_from_cache(const struct survey *survey, struct probe *probe)
+{
+    struct volume *volume = survey->census->volume;
+    struct miss miss;
+    struct node *node;
+    volume_lock(volume);
+    const bool cached =
+        cache_get(&volume->cache, &probe->node.ref, TREE_MAP, probe->node.level, &miss, &node) == 0;
+    if (cached)
+        memcpy(probe->pages[1], node->page, PAGE_BYTES);
+    volume_unlock(volume);
+    if (cached && rewrite_map_node(survey, &probe->node, probe->pages[1]) == 0)
+        probe->good[1] = probe->repaired = true;
+}
+
+/* Between census_enter and census_leave. Leaves the good page without its mark. */
+static int read_map_node(const struct survey *survey, struct probe *probe)
+{
+    const struct volume *volume = survey->census->volume;
+    const struct miss *node = &probe->node;
+    read_copies(survey, probe);
+    if (!good_page(probe) && survey->repair && survey->census->pinning)
+        restore_from_cache(survey, probe);
+    if (!good_page(probe))
+        return 0;
+    uint8_t *page = probe->pages[!probe->good[0]];
+    const bool unsigned_mark = survey->sign_marks &&
+                               mark_holds(page, node->level, &node->ref, NULL) &&
+                               !mark_holds(page, node->level, &node->ref, volume->options.keyring);
+    const int error = unsigned_mark ? rewrite_map_node(survey, node, page) : 0;
+    mark_remove(page, node->level);
+    return error;
 }
 
 /* Returns 0, NODE_LOST or -errno. */
@@ -164,8 +218,10 @@ static int walk_map(const struct map_walk *walk, const struct ref *ref, struct p
     int result = census_enter(survey->census, &ticket);
     if (result)
         return result;
-    read_copies(survey, probe);
+    result = read_map_node(survey, probe);
     census_leave(survey->census, ticket);
+    if (result)
+        return result;
     if (survey->node)
         survey->node(survey, ref);
     result = conclude(survey, probe);

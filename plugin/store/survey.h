@@ -19,7 +19,8 @@ struct survey {
     const struct census_visitor *visitor; /* may be NULL */
     bool both_copies;                     /* check them, and report what is found */
     bool repair;
-    bool complete; /* no node was lost */
+    bool sign_marks; /* of mended nodes, which a primary accepts only under its MAC */
+    bool complete;   /* no node was lost */
     struct version_id version;
     struct repeats repeats;
 

@@ -40,6 +40,61 @@ int volume_read_sealed(struct volume *volume, struct version_id version, uint64_
 int volume_repair_block(struct volume *volume, struct version_id version, uint64_t block,
                         const void *data, size_t length);
 
+#define MAP_PART_LEVEL_MAX 6U
+#define MAP_PART_LEVEL_BITS 5U
+
+/* A subtree of a map, as it is on every machine. Level 0 is a leaf. */
+struct map_part {
+    unsigned level;
+    uint64_t first_block;
+    uint8_t digest[HASH_BYTES];
+    uint64_t summary[SUMMARY_FIELDS];
+};
+
+static inline uint64_t map_part_blocks(unsigned level)
+{
+    return (uint64_t)LEAF_BLOCKS << (MAP_PART_LEVEL_BITS * level);
+}
+
+static inline bool map_part_is_placed(const struct map_part *part)
+{
+    return part->level <= MAP_PART_LEVEL_MAX && part->first_block < VOLUME_BLOCKS_MAX &&
+           part->first_block % map_part_blocks(part->level) == 0;
+}
+
+/*
+ * Goes down a version's map to the part of that level that holds `block`. Returns 0 with that part,
+ * or with an empty one above it, or 1 with the first on the way that cannot be read.
+ */
+int volume_map_part(struct volume *volume, struct version_id version, unsigned level,
+                    uint64_t block, struct map_part *part);
+
+/* Neighbouring blocks of one leaf, or a part that the source has lost too. */
+struct sealed_run {
+    uint64_t block;
+    unsigned count;
+    const struct seal *seals; /* NULL for a lost part */
+    const uint8_t *data;      /* NULL if the blocks are lost */
+    struct map_part part;
+};
+
+struct mend_source {
+    void *context;
+    /* In ascending order, leaving out holes: 1 with a run, 0 at the end, or -errno. */
+    int (*next)(void *context, struct sealed_run *run);
+};
+
+/*
+ * Rebuilds a lost part of a map, for every version that shares it, if what the source gives has the
+ * digest that the map holds for it; else -EILSEQ. -EALREADY if it is not lost, and -EAGAIN if a
+ * later version must be mended first. It takes a census, and leaves a leak for the next audit.
+ */
+int volume_mend_map(struct volume *volume, struct version_id version, const struct map_part *part,
+                    const struct mend_source *source, struct problem *problem);
+
+/* If the volume can be changed, its status tells of damage from now until a scrub finds none. */
+void volume_note_loss(struct volume *volume);
+
 void snapshot_record_encode(const struct snapshot_record *record,
                             uint8_t out[SNAPSHOT_RECORD_BYTES]);
 /* False if the name, size or padding breaks the format. The MAC is not checked. */
@@ -69,12 +124,16 @@ int incoming_cursor(struct volume *volume, struct version_id incoming, uint64_t 
 
 /*
  * Each moves the cursor to the end of its range. `seals` and `data` are as volume_read_sealed
- * gives them: -EBADMSG if a seal is malformed or a checksum fails.
+ * gives them: -EBADMSG if a seal is malformed or a checksum fails. Blocks without `data`, and a
+ * lost part, are stored as damage: they count towards the digest and the volume's status, fail to
+ * read, and can be repaired. An unreadable part of the base counts as holes once it is changed.
  */
 int incoming_put(struct volume *volume, struct version_id incoming, uint64_t block, unsigned count,
                  const struct seal *seals, const void *data);
 int incoming_put_holes(struct volume *volume, struct version_id incoming, uint64_t block,
                        uint64_t count);
+int incoming_put_lost_part(struct volume *volume, struct version_id incoming,
+                           const struct map_part *part);
 
 /*
  * Turns it into a snapshot under the same id, if its digest is the record's; else -EBADMSG, and it

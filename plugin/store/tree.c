@@ -159,8 +159,8 @@ static int make_dirty(struct cache *cache, enum tree_kind kind, const struct tre
     return 0;
 }
 
-int tree_edit(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
-              struct place wanted, uint8_t **page)
+static int edit_node(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
+                     struct place wanted, struct node **edited)
 {
     struct place place = place_of_root(tree->kind);
     int error = tree->root.dirty ? 0 : make_dirty(cache, tree->kind, owner, &tree->root, place);
@@ -176,6 +176,15 @@ int tree_edit(struct cache *cache, struct tree *tree, const struct tree_owner *o
         }
         node = node->dirty_child[child];
     }
+    *edited = node;
+    return error;
+}
+
+int tree_edit(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
+              struct place wanted, uint8_t **page)
+{
+    struct node *node;
+    const int error = edit_node(cache, tree, owner, wanted, &node);
     *page = error ? NULL : node->page;
     return error;
 }
@@ -272,4 +281,28 @@ void tree_abandon(struct cache *cache, struct tree *tree)
     if (tree->root.dirty)
         abandon_below(cache, tree->root.dirty);
     tree->root.dirty = NULL;
+}
+
+int tree_replace(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
+                 struct place place, const struct ref *ref)
+{
+    const struct link new = {.ref = *ref};
+    struct link old = tree->root;
+    if (place.level == tree_height(tree->kind)) {
+        tree->root = new;
+    } else {
+        const unsigned child = place.first_leaf / level_span(place.level) % NODE_CHILDREN;
+        struct node *parent;
+        const int error = edit_node(cache, tree, owner,
+                                    (struct place){place.level + 1, place.first_leaf}, &parent);
+        if (error)
+            return error;
+        link_child(parent, child, &old);
+        set_child(parent, child, &new);
+    }
+    if (old.dirty)
+        abandon_below(cache, old.dirty);
+    else if (!ref_is_null(&old.ref))
+        (void)owner->replaced(owner->context, &old.ref, place);
+    return 0;
 }

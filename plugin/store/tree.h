@@ -102,6 +102,10 @@ struct tree_owner {
 int tree_edit(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
               struct place wanted, uint8_t **page);
 
+/* Puts a stored subtree in the place of what is there, of which only the top node is freed. */
+int tree_replace(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
+                 struct place place, const struct ref *ref);
+
 /* Drops dirty nodes that are empty, and gives the rest addresses and hashes and freezes them. */
 int tree_seal(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
               uint64_t generation);

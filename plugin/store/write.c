@@ -202,6 +202,39 @@ int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags
     return error;
 }
 
+static int mark_blocks(struct volume *volume, const struct chunk *chunk)
+{
+    int error = volume_changeable(volume);
+    for (unsigned i = 0; !error && i < chunk->count; i++) {
+        const struct pointer *pointer = &chunk->workspace->pointers[i];
+        if (!seal_is_hole(&pointer->seal))
+            error = space_mark(&volume->space, pointer->sector, seal_sectors(&pointer->seal));
+    }
+    return error;
+}
+
+/* As urgent as a trim: a full volume must be mendable, but not out of its recovery reserve. */
+int chunk_store_unlinked(struct volume *volume, const struct chunk *chunk)
+{
+    struct workspace *workspace = chunk->workspace;
+    workspace->extent_count = 0;
+    volume_lock(volume);
+    int error = admission_wait(volume, URGENCY_TRIM, count_stored(chunk));
+    if (!error)
+        error = reserve_pages(volume, chunk);
+    if (!error) {
+        volume_unlock(volume);
+        error = write_runs(volume, chunk, 0, STORE_SEALED);
+        volume_lock(volume);
+    }
+    if (!error)
+        error = mark_blocks(volume, chunk);
+    for (unsigned i = 0; i < workspace->extent_count; i++)
+        space_unreserve(&volume->space, workspace->extents[i], !error);
+    volume_unlock(volume);
+    return error;
+}
+
 int chunk_write(struct volume *volume, const struct chunk *chunk, const struct claim *claim,
                 const uint8_t *plain, unsigned flags)
 {
@@ -250,6 +283,10 @@ int write_range(struct volume *volume, struct version_id head, const uint8_t *da
         return error;
     for (uint64_t done = 0, piece; !error && done < length; done += piece) {
         piece = next_piece(length - done, offset + done);
+        /* Only a piece that covers a lost leaf can replace it, so none ends inside one needlessly.
+         */
+        if (piece == CHUNK_BLOCKS * BLOCK_BYTES && length - done >= piece + BLOCK_BYTES)
+            piece -= (offset + done) % (LEAF_BLOCKS * BLOCK_BYTES);
         error = write_piece(volume, &chunk, data ? data + done : NULL, piece, offset + done);
     }
     workspace_return(&volume->workspaces, chunk.workspace);

@@ -21,6 +21,9 @@ int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags
 int chunk_write(struct volume *volume, const struct chunk *chunk, const struct claim *claim,
                 const uint8_t *plain, unsigned flags);
 
+/* Stores sealed sources and marks them in the bitmap, for the caller to refer to or to free. */
+int chunk_store_unlinked(struct volume *volume, const struct chunk *chunk);
+
 /* Writes a range that has been checked. `data` NULL means zeros, within a single block. */
 int write_range(struct volume *volume, struct version_id head, const uint8_t *data, uint64_t length,
                 uint64_t offset);

@@ -5,22 +5,27 @@
 
 #include "store/transfer.h"
 
-/* Its fields are private. */
 struct changes {
+    /*
+     * May be set after changes_begin. Where the base's map is lost, every block then counts as
+     * changed, and where the snapshot's is, a run says so. The other fields are private.
+     */
+    bool pass_damage;
     struct volume *volume;
     struct version_id base, snapshot;
     uint64_t start_block, walk_block;
-    unsigned index; /* into `leaves`; LEAF_BLOCKS once they are used up */
+    uint64_t baseless_end; /* up to here, nothing is known of the base */
+    unsigned index;        /* into `leaves`; LEAF_BLOCKS once they are used up */
     struct leaf_pair leaves;
 };
 
-/* Up to LEAF_BLOCKS neighbours that are all holes now, or all sealed. */
+/* Neighbours that are all holes now, or all sealed and in one leaf, or below a lost node. */
 struct change_run {
-    uint64_t block;
-    unsigned count;
-    bool holes;
+    uint64_t block, count;
+    bool holes, lost;
+    struct map_part part; /* if it is lost */
     size_t data_bytes;
-    const struct pointer *pointers; /* valid until the next run */
+    const struct pointer *pointers; /* valid until the next run; NULL if they have no leaf */
 };
 
 /* Its nearest ancestor that still shows, past deleted ones and those of a census; or false. */

@@ -117,13 +117,20 @@ static int open_incoming(struct volume *volume, const struct stream_header *head
     return error ? error : incoming_begin(volume, base, &header->snapshot, incoming, problem);
 }
 
+static int put_frame(struct volume *volume, struct version_id incoming, const struct frame *frame)
+{
+    if (frame->type == FRAME_HOLES)
+        return incoming_put_holes(volume, incoming, frame->block, frame->count);
+    if (frame->type == FRAME_LOST_PART)
+        return incoming_put_lost_part(volume, incoming, &frame->part);
+    return incoming_put(volume, incoming, frame->block, (unsigned)frame->count, frame->seals,
+                        frame->data);
+}
+
 static int store_frame(struct volume *volume, struct version_id incoming, const struct frame *frame,
                        struct problem *problem)
 {
-    int error = frame->type == FRAME_HOLES
-                    ? incoming_put_holes(volume, incoming, frame->block, frame->count)
-                    : incoming_put(volume, incoming, frame->block, (unsigned)frame->count,
-                                   frame->seals, frame->data);
+    int error = put_frame(volume, incoming, frame);
     if (error == -EBADMSG && frame->type == FRAME_BLOCKS)
         return problem_set(problem, -EPROTO,
                            "the stream is damaged: the data for offset %" PRIu64 " onwards fails "
@@ -136,7 +143,8 @@ static int store_frame(struct volume *volume, struct version_id incoming, const 
 
 static int store_frames(struct volume *volume, struct version_id incoming,
                         const struct stream_source *source, const struct stream_header *header,
-                        const struct progress *progress, struct problem *problem)
+                        struct losses *losses, const struct progress *progress,
+                        struct problem *problem)
 {
     struct frame_reader *reader = frame_reader_new(source, header);
     if (!reader)
@@ -148,6 +156,8 @@ static int store_frames(struct volume *volume, struct version_id incoming,
     while (!(error = frame_read(reader, &frame, problem)) && frame.type != FRAME_END) {
         error = store_frame(volume, incoming, &frame, problem);
         done += frame.data_bytes;
+        if (losses)
+            losses_add(losses, &frame, header->snapshot.size);
         if (!error && !progress_report(progress, done, header->expected_bytes))
             error = problem_set(problem, -EINTR, "interrupted");
         if (error)
@@ -171,6 +181,24 @@ static int finish(struct volume *volume, struct version_id incoming,
                        "what arrived is not the snapshot '%s', whose digest differs: the stream "
                        "was edited, or put together from several. Send it again",
                        header->snapshot.name);
+}
+
+static uint64_t damage_met(struct volume *volume)
+{
+    struct volume_status status;
+    volume_status(volume, &status);
+    return status.damage_count;
+}
+
+static int explain_damaged_base(struct volume *volume, const struct stream_header *header,
+                                struct problem *problem)
+{
+    volume_note_loss(volume);
+    return problem_set(problem, -EBADMSG,
+                       "'%s' cannot be received, since the replica has lost a part of the map of "
+                       "its base '%s'. Mend it with `redoubt scrub REPLICA --repair-from VOL`, "
+                       "or make a new replica",
+                       header->snapshot.name, header->base.name);
 }
 
 static int explain_full(struct volume *volume, const struct stream_header *header,
@@ -197,13 +225,16 @@ int stream_receive(struct volume *volume, const struct stream_source *source,
 
     struct version_id incoming = {0};
     error = open_incoming(volume, &header, &incoming, problem);
+    const uint64_t damage_before = damage_met(volume);
     if (!error) {
-        error = store_frames(volume, incoming, source, &header, progress, problem);
+        error = store_frames(volume, incoming, source, &header, request->losses, progress, problem);
         if (error) /* saves the cursor; without it a later stream merely resumes further back */
             (void)volume_checkpoint(volume, NULL);
     }
-    if (!error)
-        error = finish(volume, incoming, &header, request, problem);
+    const bool base_suspect = header.has_base && damage_met(volume) > damage_before;
+    if (!error && (error = finish(volume, incoming, &header, request, problem)) == -EPROTO &&
+        base_suspect)
+        return explain_damaged_base(volume, &header, problem);
     if (error == -ENOSPC)
         return explain_full(volume, &header, problem);
     if (!error && made)

@@ -3,13 +3,14 @@
 #ifndef REDOUBT_WALK_RECEIVE_H
 #define REDOUBT_WALK_RECEIVE_H
 
+#include "walk/losses.h"
 #include "walk/progress.h"
-#include "walk/stream.h"
 
 /* The replica's side chooses these. */
 struct receive_request {
     uint64_t lock_ms; /* from arrival */
     struct version_notes notes;
+    struct losses *losses; /* counts what the sender had lost; may be NULL */
 };
 
 /*
@@ -20,6 +21,7 @@ struct receive_request {
  *   -EPROTO   damaged or edited          -EXDEV   of another volume
  *   -EEXIST   the name or id is taken    -ENOENT  no such base, or nothing to resume
  *   -EROFS    not a replica              -ENOSPC  full
+ *   -EBADMSG  the replica's own copy of the base is damaged
  */
 int stream_receive(struct volume *volume, const struct stream_source *source,
                    const struct receive_request *request, const struct progress *progress,

@@ -11,7 +11,8 @@
 
 /* Small frames are gathered up to this, so that scattered changes do not cost a write each. */
 #define BATCH_BYTES ((size_t)128 << 10)
-#define RUN_BYTES_MAX (2 * FRAME_HEAD_BYTES + LEAF_BLOCKS * (SEAL_BYTES + BLOCK_BYTES))
+#define RUN_BYTES_MAX                                                                              \
+    (FRAME_HEAD_BYTES + LEAF_BLOCKS * (FRAME_HEAD_BYTES + SEAL_BYTES + BLOCK_BYTES))
 
 struct sender {
     struct volume *volume;
@@ -39,11 +40,25 @@ static int read_failed(struct problem *problem, int error, uint64_t block)
     return problem_set(problem, error, "cannot read the snapshot: %s", error_text(error));
 }
 
+static void begin_changes(struct changes *changes, struct volume *volume,
+                          const struct send_request *request)
+{
+    changes_begin(changes, volume, request->base, request->snapshot, request->start_block);
+    changes->pass_damage = request->losses != NULL;
+}
+
+static int next_change(struct changes *changes, const struct send_request *request,
+                       struct change_run *run)
+{
+    const int found = changes_next(changes, run);
+    return request->end_block && run->block >= request->end_block ? 0 : found;
+}
+
 int stream_measure(struct volume *volume, const struct send_request *request,
                    const struct progress *progress, uint64_t *bytes, struct problem *problem)
 {
     *bytes = 0;
-    if (!request->base.serial && !request->start_block) {
+    if (!request->base.serial && !request->start_block && !request->end_block) {
         struct version_info info;
         int error = version_describe(volume, request->snapshot, &info);
         if (error)
@@ -55,8 +70,8 @@ int stream_measure(struct volume *volume, const struct send_request *request,
     struct changes changes;
     struct change_run run;
     int found;
-    changes_begin(&changes, volume, request->base, request->snapshot, request->start_block);
-    while ((found = changes_next(&changes, &run)) > 0) {
+    begin_changes(&changes, volume, request);
+    while ((found = next_change(&changes, request, &run)) > 0) {
         *bytes += run.data_bytes;
         if (!progress_report(progress, 0, 0))
             return problem_set(problem, -EINTR, "interrupted");
@@ -118,8 +133,7 @@ static int flush_batch(struct sender *sender)
 
 static void put_bare_frame(struct sender *sender, const struct frame *frame)
 {
-    frame_encode(frame, sender->sequence++, sender->batch + sender->filled);
-    sender->filled += FRAME_HEAD_BYTES;
+    sender->filled += frame_encode(frame, sender->sequence++, sender->batch + sender->filled);
 }
 
 static void put_kept_holes(struct sender *sender)
@@ -138,35 +152,70 @@ static void add_holes(struct sender *sender, const struct change_run *run)
     sender->holes.count += run->count;
 }
 
+/* Once the backing store has failed as a whole, a read that fails is no sign of a loss. */
+static int put_loss(struct sender *sender, const struct frame *frame)
+{
+    struct volume_status status;
+    volume_status(sender->volume, &status);
+    if (status.failure)
+        return read_failed(sender->problem, -EIO, frame->block);
+    put_kept_holes(sender);
+    put_bare_frame(sender, frame);
+    losses_add(sender->request->losses, frame, sender->header.snapshot.size);
+    return 0;
+}
+
+static int put_blocks(struct sender *sender, uint64_t block, unsigned count)
+{
+    struct seal seals[LEAF_BLOCKS];
+    int error = volume_read_sealed(sender->volume, sender->request->snapshot, block, count, seals,
+                                   sender->batch + sender->filled + frame_prefix_bytes(count));
+    if (error)
+        return error;
+    put_bare_frame(sender, &(struct frame){FRAME_BLOCKS, block, count, .seals = seals});
+    for (unsigned i = 0; i < count; i++)
+        sender->filled += seals[i].length;
+    return 0;
+}
+
+static int put_blocks_singly(struct sender *sender, const struct change_run *run)
+{
+    int error = 0;
+    for (unsigned i = 0; !error && i < run->count; i++) {
+        const uint64_t block = run->block + i;
+        error = put_blocks(sender, block, 1);
+        if (error == -EIO)
+            error = put_loss(sender, &(struct frame){FRAME_LOST_BLOCKS, block, 1,
+                                                     .seals = &run->pointers[i].seal});
+        else if (error)
+            error = read_failed(sender->problem, error, block);
+    }
+    return error;
+}
+
 static int add_blocks(struct sender *sender, const struct change_run *run)
 {
     put_kept_holes(sender);
-    struct seal seals[LEAF_BLOCKS];
-    uint8_t *out = sender->batch + sender->filled;
-    size_t prefix_bytes = frame_prefix_bytes(run->count);
-    int error = volume_read_sealed(sender->volume, sender->request->snapshot, run->block,
-                                   run->count, seals, out + prefix_bytes);
-    if (error)
-        return read_failed(sender->problem, error, run->block);
-
-    const struct frame frame = {FRAME_BLOCKS, run->block, run->count, .seals = seals};
-    frame_encode(&frame, sender->sequence++, out);
-    sender->filled += prefix_bytes + run->data_bytes;
-    return 0;
+    int error = put_blocks(sender, run->block, (unsigned)run->count);
+    if (error == -EIO && sender->request->losses)
+        return put_blocks_singly(sender, run);
+    return error ? read_failed(sender->problem, error, run->block) : 0;
 }
 
 static int put_frames(struct sender *sender, const struct progress *progress)
 {
     const struct send_request *request = sender->request;
-    changes_begin(&sender->changes, sender->volume, request->base, request->snapshot,
-                  request->start_block);
+    begin_changes(&sender->changes, sender->volume, request);
     struct change_run run;
     uint64_t done = 0;
     int found;
-    while ((found = changes_next(&sender->changes, &run)) > 0) {
+    while ((found = next_change(&sender->changes, request, &run)) > 0) {
         int error = 0;
         if (run.holes)
             add_holes(sender, &run);
+        else if (run.lost)
+            error = put_loss(
+                sender, &(struct frame){FRAME_LOST_PART, run.block, run.count, .part = run.part});
         else
             error = add_blocks(sender, &run);
         if (!error && sender->filled >= BATCH_BYTES)

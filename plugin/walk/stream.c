@@ -10,6 +10,8 @@
 static const uint8_t MAGIC[8] = {'R', 'D', 'B', 'T', 'S', 'E', 'N', 'D'};
 static const char HEADER_LABEL[] = "redoubt stream header";
 
+#define PART_BYTES ((size_t)HASH_BYTES + (size_t)8 * SUMMARY_FIELDS)
+
 enum header_offset {
     HEADER_VERSION = 8,
     HEADER_REQUIRED_FLAGS = 12,
@@ -149,20 +151,38 @@ int stream_header_read(const struct stream_source *source, struct stream_header 
     return stream_header_decode(bytes, (size_t)length, header, problem);
 }
 
-void frame_encode(const struct frame *frame, uint32_t sequence, uint8_t *out)
+static bool has_seals(const struct frame *frame)
 {
-    uint8_t *seals = out + FRAME_HEAD_BYTES;
-    size_t seal_count = frame->type == FRAME_BLOCKS ? frame->count : 0;
-    for (size_t i = 0; i < seal_count; i++)
-        seal_encode(&frame->seals[i], seals + i * SEAL_BYTES);
+    return frame->type == FRAME_BLOCKS || frame->type == FRAME_LOST_BLOCKS;
+}
+
+/* What lies between a frame's head and its data. */
+static size_t body_bytes(const struct frame *frame)
+{
+    return has_seals(frame)                 ? frame->count * SEAL_BYTES
+           : frame->type == FRAME_LOST_PART ? PART_BYTES
+                                            : 0;
+}
+
+size_t frame_encode(const struct frame *frame, uint32_t sequence, uint8_t *out)
+{
+    uint8_t *body = out + FRAME_HEAD_BYTES;
+    const size_t length = body_bytes(frame);
+    for (size_t i = 0; has_seals(frame) && i < frame->count; i++)
+        seal_encode(&frame->seals[i], body + i * SEAL_BYTES);
+    if (frame->type == FRAME_LOST_PART) {
+        memcpy(body, frame->part.digest, HASH_BYTES);
+        for (size_t i = 0; i < SUMMARY_FIELDS; i++)
+            put_le64(body + HASH_BYTES + 8 * i, frame->part.summary[i]);
+    }
 
     put_le32(out + HEAD_TYPE, frame->type);
     put_le32(out + HEAD_SEQUENCE, sequence);
     put_le64(out + HEAD_BLOCK, frame->block);
     put_le64(out + HEAD_COUNT, frame->count);
-    put_le32(out + HEAD_SEALS_CHECKSUM,
-             seal_count ? hash_checksum(seals, seal_count * SEAL_BYTES) : 0);
+    put_le32(out + HEAD_SEALS_CHECKSUM, length ? hash_checksum(body, length) : 0);
     put_le32(out + HEAD_CHECKSUM, hash_checksum(out, HEAD_CHECKSUM));
+    return FRAME_HEAD_BYTES + length;
 }
 
 struct frame_reader *frame_reader_new(const struct stream_source *source,
@@ -197,20 +217,21 @@ static const char *head_fault(const struct frame_reader *reader, const uint8_t *
         return "a frame fails its checksum";
     if (get_le32(head + HEAD_SEQUENCE) != reader->sequence)
         return "a frame is missing, repeated or out of order";
-    if (frame->type != FRAME_BLOCKS && frame->type != FRAME_HOLES && frame->type != FRAME_END)
+    if (frame->type < FRAME_BLOCKS || frame->type > FRAME_LOST_PART)
         return "a frame is of no known type";
-    if (frame->type != FRAME_BLOCKS && get_le32(head + HEAD_SEALS_CHECKSUM) != 0)
+    if (!body_bytes(frame) && get_le32(head + HEAD_SEALS_CHECKSUM) != 0)
         return "a frame without seals has a checksum for them";
     if (frame->type == FRAME_END)
         return frame->block || frame->count ? "the end frame names blocks" : NULL;
     if (frame->block < reader->next_block)
         return "its blocks are out of order";
-    if (frame->count == 0 || (frame->type == FRAME_BLOCKS && frame->count > FRAME_BLOCKS_MAX))
+    if (frame->count == 0 || (has_seals(frame) && frame->count > FRAME_BLOCKS_MAX))
         return "a frame has an impossible length";
 
     /* Holes may lie further out, where the base was larger than the snapshot. */
-    uint64_t end = frame->type == FRAME_BLOCKS ? reader->size_blocks : VOLUME_BLOCKS_MAX;
-    if (frame->count > excess(end, frame->block))
+    uint64_t end = has_seals(frame) ? reader->size_blocks : VOLUME_BLOCKS_MAX;
+    if (frame->count > excess(end, frame->block) ||
+        (frame->type == FRAME_LOST_PART && frame->block >= reader->size_blocks))
         return "a frame lies past the end of the snapshot";
     return NULL;
 }
@@ -231,11 +252,32 @@ static int read_blocks(struct frame_reader *reader, uint32_t seals_checksum, str
         seal_decode(reader->buffer + i * SEAL_BYTES, seal);
         if (seal_is_hole(seal) || !seal_is_valid(seal))
             return damaged(problem, start + i * SEAL_BYTES, "a seal is malformed");
-        frame->data_bytes += seal->length;
+        frame->data_bytes += frame->type == FRAME_BLOCKS ? seal->length : 0;
     }
     frame->seals = reader->seals;
+    if (frame->type != FRAME_BLOCKS)
+        return 0;
     frame->data = reader->buffer;
     return take(reader, reader->buffer, frame->data_bytes, problem);
+}
+
+static int read_part(struct frame_reader *reader, uint32_t checksum, struct frame *frame,
+                     struct problem *problem)
+{
+    struct map_part *part = &frame->part;
+    int error = take(reader, reader->buffer, PART_BYTES, problem);
+    if (error)
+        return error;
+    part->first_block = frame->block;
+    while (part->level < MAP_PART_LEVEL_MAX && map_part_blocks(part->level) < frame->count)
+        part->level++;
+    memcpy(part->digest, reader->buffer, HASH_BYTES);
+    for (size_t i = 0; i < SUMMARY_FIELDS; i++)
+        part->summary[i] = get_le64(reader->buffer + HASH_BYTES + 8 * i);
+    if (hash_checksum(reader->buffer, PART_BYTES) == checksum && map_part_is_placed(part) &&
+        map_part_blocks(part->level) == frame->count && !all_zero(part->digest, HASH_BYTES))
+        return 0;
+    return damaged(problem, reader->position - PART_BYTES, "a lost part of the map is malformed");
 }
 
 int frame_read(struct frame_reader *reader, struct frame *frame, struct problem *problem)
@@ -256,7 +298,8 @@ int frame_read(struct frame_reader *reader, struct frame *frame, struct problem 
 
     reader->sequence++;
     reader->next_block = frame->block + frame->count;
-    if (frame->type != FRAME_BLOCKS)
-        return 0;
-    return read_blocks(reader, get_le32(head + HEAD_SEALS_CHECKSUM), frame, problem);
+    const uint32_t checksum = get_le32(head + HEAD_SEALS_CHECKSUM);
+    if (frame->type == FRAME_LOST_PART)
+        return read_part(reader, checksum, frame, problem);
+    return has_seals(frame) ? read_blocks(reader, checksum, frame, problem) : 0;
 }

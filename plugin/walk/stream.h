@@ -50,19 +50,27 @@ enum frame_type {
     FRAME_BLOCKS = 1,
     FRAME_HOLES,
     FRAME_END,
+    FRAME_LOST_BLOCKS, /* seals without data */
+    FRAME_LOST_PART,   /* the digest of a subtree of the map, and nothing that is in it */
 };
 
 struct frame {
     enum frame_type type;
     uint64_t block, count;
-    /* Of FRAME_BLOCKS alone. Whoever takes them checks the data against the seals. */
+    /* NULL in a frame that has none. Whoever takes them checks the data against the seals. */
     const struct seal *seals;
     const uint8_t *data;
     size_t data_bytes;
+    struct map_part part; /* of FRAME_LOST_PART */
 };
 
-/* Writes what precedes a frame's data: its head and, for FRAME_BLOCKS, its seals. */
-void frame_encode(const struct frame *frame, uint32_t sequence, uint8_t *out);
+static inline bool frame_is_loss(const struct frame *frame)
+{
+    return frame->type == FRAME_LOST_BLOCKS || frame->type == FRAME_LOST_PART;
+}
+
+/* Writes all of a frame but its data, and returns how many bytes that took. */
+size_t frame_encode(const struct frame *frame, uint32_t sequence, uint8_t *out);
 
 static inline size_t frame_prefix_bytes(uint64_t seal_count)
 {

@@ -90,7 +90,8 @@ static int check_frames(struct checker *checker, struct frame_reader *reader)
     struct frame frame;
     int error;
     while (!(error = frame_read(reader, &frame, checker->problem)) && frame.type != FRAME_END) {
-        error = compare_frame(checker, &frame);
+        error = frame_is_loss(&frame) ? wrong_block(checker, frame.block, "is lost")
+                                      : compare_frame(checker, &frame);
         if (!error && frame.type == FRAME_BLOCKS)
             error = open_blocks(checker, &frame);
         if (error)

@@ -77,7 +77,7 @@ a.stop()
 overwrite(copy_of("a.rdbt", "hurt.rdbt"), old_block, bytes(16))
 overwrite("hurt.rdbt", new_block, bytes(16))
 fails(keyless("replicate", "hurt.rdbt", "c.rdbt", check=False), 3, "damaged.*scrub",
-      "damage is not replicated")
+      "damage is not replicated in silence")
 tap.equal(repair("hurt.rdbt", "edited.rdbt"), (1, 1),
           "an edited replica's block is not taken for a repair")
 tap.equal(repair("hurt.rdbt", "b.rdbt"), (1, 0), "a good replica heals the primary")

@@ -7,7 +7,7 @@ import os
 import struct
 import zlib
 
-BLOCKS, HOLES, END = 1, 2, 3
+BLOCKS, HOLES, END, LOST_BLOCKS, LOST_PART = 1, 2, 3, 4, 5
 HEADER_BYTES, SEAL_BYTES = 1568, 48
 SNAPSHOT_AT, BASE_AT, KEYSLOTS_AT, HASH_AT = 48, 280, 512, 1536
 NAME_AT, SIZE_AT = SNAPSHOT_AT + 16, SNAPSHOT_AT + 152
@@ -18,7 +18,7 @@ class Frame:
     type: int
     block: int = 0
     count: int = 0
-    seals: bytes = b""
+    seals: bytes = b""  # or a lost part's digest and summary
     data: bytes = b""
 
 
@@ -32,10 +32,10 @@ class Stream:
         while at < len(raw):
             kind, _, block, count = struct.unpack_from("<IIQQ", raw, at)
             at += 32
-            seals = raw[at:at + count * SEAL_BYTES] if kind == BLOCKS else b""
+            seals = raw[at:at + {HOLES: 0, END: 0, LOST_PART: 64}.get(kind, count * SEAL_BYTES)]
             at += len(seals)
             length = sum(struct.unpack_from("<H", seals, i + 2)[0]
-                         for i in range(0, len(seals), SEAL_BYTES))
+                         for i in range(0, len(seals), SEAL_BYTES) if kind == BLOCKS)
             self.frames.append(Frame(kind, block, count, seals, raw[at:at + length]))
             at += length
 

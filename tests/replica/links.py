@@ -18,8 +18,8 @@ import time
 
 import tap
 from formats import DATA, REQUEST, Stream, message
-from rig import (BLOCK, KEYLESS, MIB, Primary, dice, digests, fails, keyless, listing, names,
-                 overwrite, repair, report, scrubs_clean, send)
+from rig import (BLOCK, KEYLESS, MIB, Primary, dice, digests, fails, keyless, listing, lose,
+                 names, overwrite, repair, report, scrubs_clean, send)
 from servers import Server, redoubt
 
 HERE = os.getcwd()
@@ -118,6 +118,13 @@ keyless("replicate", "office.rdbt", f"{ssh}{HERE}/{awkward}", *login("shell"))
 tap.equal(names(awkward), ["first", "second"], "an account with a shell takes the path as it is")
 overwrite("pulled.rdbt", Stream(send("office.rdbt", "first")).frames[0].data[:BLOCK], bytes(16))
 tap.equal(repair("pulled.rdbt", ssh, *login("push")), (1, 0), "scrub repairs over SSH")
+lose("pulled.rdbt", "first", MIB, 0)
+fails(keyless("replicate", "pulled.rdbt", f"{ssh}{HERE}/partial.rdbt", *login("shell"),
+              check=False), 3, "'first'.*without 256 KiB", "a lost leaf is pushed as lost")
+fails(keyless("replicate", f"{ssh}{HERE}/partial.rdbt", "partial2.rdbt", *login("shell"),
+              check=False), 3, "'first'.*without 256 KiB", "and pulled as lost")
+tap.ok(repair("partial2.rdbt", ssh, *login("push")) == (1, 0) and is_complete("partial2.rdbt"),
+       "and mended over SSH")
 
 began = time.monotonic()
 result = keyless("replicate", "office.rdbt", "slow.rdbt", "--limit", "3M", "--progress")

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import struct
 import subprocess
 
 import tap
@@ -125,6 +126,32 @@ def overwrite(path, old, new):
     with open(path, "r+b") as file:
         file.seek(file.read().index(old))
         file.write(new)
+
+
+def lose(path, snapshot, offset, level):
+    """Ruins every copy of a map node above that offset, or with the level None its block."""
+    with open(path, "r+b") as file:
+        def read(page, at=0, length=BLOCK):
+            return os.pread(file.fileno(), length, page * BLOCK + at)
+
+        def pages(ref):
+            return [page for page in struct.unpack_from("<QQ", ref, 64) if page]
+
+        def descend(ref, top, bottom, leaf):
+            for above in range(top, bottom, -1):
+                ref = read(pages(ref)[0], (leaf >> 5 * (above - 1) & 31) * 128, 128)
+            return ref
+
+        records = (read(pages(descend(read(0, 256, 128), 3, 0, slot // 8))[0], slot % 8 * 512, 512)
+                   for slot in range(64))
+        record = next(one for one in records if one[16:144].rstrip(b"\0") == snapshot.encode())
+        places = [page * BLOCK
+                  for page in pages(descend(record[256:384], 6, level or 0, offset // BLOCK // 64))]
+        if level is None:
+            pointer = read(places[0] // BLOCK, offset // BLOCK % 64 * 64, 64)
+            places = [struct.unpack_from("<Q", pointer, 48)[0] * 512]
+        for place in places:
+            os.pwrite(file.fileno(), b"\xee" * 512, place)
 
 
 class Caller:

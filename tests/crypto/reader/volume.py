@@ -30,7 +30,8 @@ BLOCKS_WERE_SYNCED = 1
 SUPERBLOCK_MAC = "redoubt superblock"
 RECORD_MAC = "redoubt snapshot record"
 BATCH_MAC = "redoubt journal batch"
-MAC_LABELS = (SUPERBLOCK_MAC, RECORD_MAC, BATCH_MAC)
+MARK_MAC = "redoubt mended node"
+MAC_LABELS = (SUPERBLOCK_MAC, RECORD_MAC, BATCH_MAC, MARK_MAC)
 
 # A leaf is entries of `entry_bytes`, each starting with `portable_bytes`.
 Tree = collections.namedtuple("Tree", "kind root_level entry_bytes portable_bytes")
@@ -58,14 +59,25 @@ def parse_pointer(data):
     return Pointer(Seal(*seal), sector)
 
 
-def node_matches(ref, node, tree, level):
+def node_hashes(node, tree, level):
+    """The digest, then the local hash."""
     size, portable = (REF_BYTES, 32) if level else (tree.entry_bytes, tree.portable_bytes)
     entries = pieces(node, size)
     digest = labelled_hash("redoubt node digest", bytes([tree.kind, level])
                            + b"".join(entry[:portable] for entry in entries))
     local = labelled_hash("redoubt node local",
                           digest + b"".join(entry[portable:] for entry in entries))
-    return ref[:64] == digest + local
+    return digest + local
+
+
+def split_mark(node, level):
+    """A map node without the mark that it has if it was mended, and that mark."""
+    places = [i // 2 * REF_BYTES + 120 + i % 2 if level else i * POINTER_BYTES + 55
+              for i in range(64)]
+    bare = bytearray(node)
+    for place in places:
+        bare[place] = 0
+    return bytes(bare), bytes(node[place] for place in places)
 
 
 class Volume:
@@ -126,11 +138,22 @@ class Volume:
                 "the superblock's MAC does not hold")
         return newest
 
+    def _is_mended(self, ref, node, level):
+        bare, mark = split_mark(node, level)
+        hashes = node_hashes(bare, MAP, level)
+        tie = ref[32:64] + hashes[32:]
+        return (hashes[:32] == ref[:32]
+                and mark[:32] == labelled_hash("redoubt mended node checksum", tie)
+                and (number(self._superblock, 12, 4) & REPLICA
+                     or mark[32:] == self.keys.mac(MARK_MAC, tie)))
+
     def _node(self, tree, ref, level):
         for page in filter(None, struct.unpack_from("<QQ", ref, 64)):
             node = self._page(page * PAGE)
-            if node_matches(ref, node, tree, level):
+            if node_hashes(node, tree, level) == ref[:64]:
                 return node
+            if tree == MAP and len(node) == PAGE and self._is_mended(ref, node, level):
+                return split_mark(node, level)[0]
         raise Unreadable(f"a node of level {level} does not match its ref")
 
     def _leaves(self, tree, ref, level, index):
