@@ -19,25 +19,36 @@
 
 struct outcome {
     int status;
-    char last_line[600];
+    char last_line[800];
+    bool finished, lost_more; /* from the report of a replication */
 };
+
+static void close_output(const struct job *job)
+{
+    if (job->report >= 0 && job->report != job->output)
+        close(job->report);
+    if (job->output >= 0)
+        close(job->output);
+}
 
 static void start(struct jobs *jobs, struct job *job, const char *const *argv, uint64_t clock_ms)
 {
     struct problem problem = {"out of memory"};
 
     job->output = memfd_create("redoubt-job", MFD_CLOEXEC);
+    job->report =
+        job == &jobs->replication ? memfd_create("redoubt-report", MFD_CLOEXEC) : job->output;
 
     struct child_options options = {.input = CHILD_NULL,
-                                    .output = job->output,
+                                    .output = job->report,
                                     .errors = job->output,
                                     .orphan_signal = SIGTERM};
 
-    if (job->output >= 0 && child_start(argv, &options, &job->pid, &problem) == 0)
+    if (job->output >= 0 && job->report >= 0 &&
+        child_start(argv, &options, &job->pid, &problem) == 0)
         return;
     events_log(jobs->events, "cannot start `redoubt %s`: %s", argv[1], problem.text);
-    if (job->output >= 0)
-        close(job->output);
+    close_output(job);
     job->pid = 0;
     job->not_before_ms = clock_ms + RETRY_MS;
 }
@@ -57,26 +68,45 @@ static void read_last_line(int output, char *line, size_t size)
         memmove(line, newline + 1, strlen(newline));
 }
 
-/* True once, when the job has done its work. A run of failures is told of once, and retried. */
+static void read_report(int report, struct outcome *outcome)
+{
+    json_t *members = lseek(report, 0, SEEK_SET) == 0 ? json_loadfd(report, 0, NULL) : NULL;
+
+    outcome->finished = member_flag(members, "finished");
+    outcome->lost_more = member_number(members, "lost_bytes") > 0;
+    json_decref(members);
+}
+
+/*
+ * True once, when the job has done its work. A run of failures is told of once, and retried. A
+ * replication that got past damage keeps to its schedule, but is not said to work again.
+ */
 static bool reap(struct jobs *jobs, struct job *job, const char *name, uint64_t clock_ms,
                  struct outcome *outcome)
 {
     if (!job->pid || (outcome->status = child_wait(job->pid, 0)) == -ETIMEDOUT)
         return false;
     read_last_line(job->output, outcome->last_line, sizeof(outcome->last_line));
-    close(job->output);
+    if (job == &jobs->replication)
+        read_report(job->report, outcome);
+    close_output(job);
     job->pid = 0;
 
-    bool done =
-        outcome->status == 0 || (outcome->status == STATUS_DAMAGE && job != &jobs->replication);
+    bool damage = outcome->status == STATUS_DAMAGE;
+    bool incomplete = damage && job == &jobs->replication && outcome->finished;
+    bool done = outcome->status == 0 || incomplete || (damage && job != &jobs->replication);
 
     if (!done && !job->failing)
         events_tell(jobs->events, "job-failed", json_pack("{s:s}", "job", name),
                     "%s failed, and will be tried again: %s", name, outcome->last_line);
-    if (done && job->failing)
+    if (incomplete && (outcome->lost_more || !job->incomplete))
+        events_tell(jobs->events, "damage", json_pack("{s:s}", "job", name), "%s is incomplete: %s",
+                    name, outcome->last_line);
+    if (done && !incomplete && (job->failing || job->incomplete))
         events_tell(jobs->events, "job-ok", json_pack("{s:s}", "job", name), "%s works again",
                     name);
     job->failing = !done;
+    job->incomplete = incomplete;
     job->not_before_ms = done ? 0 : clock_ms + RETRY_MS;
     return done;
 }
@@ -152,7 +182,7 @@ static void start_replication(struct jobs *jobs, const struct entry *to_lock, ui
     char *destination = policy_expand(policy->replicate_to, jobs->volume_name);
     struct words argv = {0};
 
-    words_add_all(&argv, WORDS(jobs->program, "replicate"));
+    words_add_all(&argv, WORDS(jobs->program, "replicate", "--json"));
     if (strcmp(policy->replicate_only, "all") != 0)
         words_add(&argv, "--only=%s", policy->replicate_only);
     if (policy->replicate_via[0])
@@ -216,7 +246,7 @@ void jobs_stop(struct jobs *jobs)
         if (!all[i]->pid)
             continue;
         child_stop(all[i]->pid, STOP_GRACE_MS);
-        close(all[i]->output);
+        close_output(all[i]);
         all[i]->pid = 0;
     }
 }

@@ -11,9 +11,11 @@
 struct job {
     pid_t pid; /* 0 unless it runs */
     int output;
+    int report; /* its standard output, if that is JSON; else the same as `output` */
     uint64_t not_before_ms;
     uint64_t subject; /* the generation of the clean snapshot that it is about, if any */
     bool failing;
+    bool incomplete; /* it last did its work, but damage was left on the replica */
 };
 
 /* Start it zeroed but for the first six members. */
