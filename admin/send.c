@@ -60,7 +60,7 @@ static int run(struct invocation *invocation)
 
 static const struct command_option options[] = {
     {"from", OPTION_TEXT, "BASE", "send only the difference from this snapshot"},
-    {"limit", OPTION_SIZE, "SIZE", "send at most this much a second"},
+    {"limit", OPTION_RATE, "SIZE", "send at most this much a second"},
     {"resume", OPTION_NUMBER, "BOOKMARK",
      "send only the rest, from where `receive` said it stopped"},
     {"dry-run", OPTION_FLAG, NULL, "only say how much it would be"},

@@ -87,7 +87,7 @@ static int survey(struct run *run)
 
 static int want_by_name(struct run *run, const char *name)
 {
-    struct listed *snapshot = inventory_by_name(&run->source, name);
+    struct listed *snapshot = inventory_by_typed_name(&run->source, name);
     if (!snapshot)
         return problem_set(run->problem, -ENOENT,
                            "there is no snapshot '%s' to send: see 'redoubt snapshot list'", name);
@@ -279,14 +279,15 @@ static int send_wanted(struct run *run)
 static int lock_on_replica(struct run *run, json_t *report)
 {
     const struct replication *job = run->job;
-    if (!inventory_by_name(&run->source, job->lock_name)->common)
+    const struct listed *snapshot = inventory_by_typed_name(&run->source, job->lock_name);
+    if (!snapshot->common)
         return problem_set(run->problem, -ENOENT,
                            "'%s' did not reach the replica, so it cannot be locked there. %s",
                            job->lock_name, run->refusal.text);
     json_t *result = NULL;
     int error = peer_call(
         job->replica, "replica.lock",
-        json_pack("{s:s, s:I}", "name", job->lock_name, "lock_ms", (json_int_t)job->lock_ms),
+        json_pack("{s:s, s:I}", "name", snapshot->name, "lock_ms", (json_int_t)job->lock_ms),
         &result, run->problem);
     if (!error)
         json_object_set_new(report, "locked",

@@ -16,6 +16,9 @@ from servers import CHEAP_KDF, make_volume, redoubt
 SPELLINGS = {"SIZE": ("1.5T", "100GiB", "100g", "100 GB"),
              "TIME": ("90m", "2w", "1h30m", "30 days")}
 UNIT_ADVICE = {"SIZE": "unit must be", "TIME": "needs one of the units"}
+AMBIGUOUS = {"SIZE": {"100": "100G", "1.500G": "1500 or 1.5", "1,5G": "with a point"},
+             "TIME": {"6M": "180d for six months, or 6min", "6 months": "180d", "6": "30d"}}
+LONG_OPTIONS = {"--lock", "--for", "--keep", "--grant-lock"}
 # What the value is called where it is neither, and could still be taken for one by its name.
 SOUNDS_MEASURED = re.compile(r"size|memory|capacity|limit|time|every|interval|age$|lag|lock$|keep$")
 
@@ -49,6 +52,21 @@ def test_options():
               "and names the units when given another")
 
 
+def test_ambiguous():
+    measured = [option for option in options() if option[2] in SPELLINGS]
+    tap.equal([(words, name, text) for words, name, value in measured
+               for text, advice in AMBIGUOUS[value].items()
+               if advice not in complaint(words, name, text)], [],
+              "each option refuses what is ambiguous, and says what to write")
+    tap.equal({name for words, name, value in measured
+               if value == "TIME" and "6min" in complaint(words, name, "6m")}, LONG_OPTIONS,
+              "6m is refused where it may well mean months")
+    tap.equal([(words, name) for words, name, _ in measured
+               if name in LONG_OPTIONS and "6min" not in complaint(words, name, "6m")
+               or name == "--limit" and "bits" not in complaint(words, name, "10Mb")], [],
+              "by every command, and so is a limit that may be in bits")
+
+
 def test_values():
     sizes = []
     for number, text in enumerate(SPELLINGS["SIZE"]):
@@ -67,6 +85,7 @@ def test_plugin():
     tap.equal([start(text).stderr for text in ("1.5G", "64MiB", "64m", *SPELLINGS["SIZE"])],
               [""] * 7, "so does the plugin's cache-size")
     tap.ok(UNIT_ADVICE["SIZE"] in start("3 parsecs").stderr, "which names the units too")
+    tap.ok("1500 or 1.5" in start("1.024M").stderr, "and refuses what is ambiguous")
 
 
 def check_policy(text):
@@ -89,12 +108,16 @@ def test_policy():
     tap.equal([line for kind, line in settings
                if UNIT_ADVICE[kind] not in check_policy(line.format("3 parsecs")).stderr], [],
               "and names the units when given another")
+    tap.equal([(line, text) for kind, line in settings for text, advice in AMBIGUOUS[kind].items()
+               if advice not in check_policy(line.format(text)).stderr], [],
+              "and refuses what is ambiguous")
     tap.equal(check_policy("[schedule a]\nevery = 90m\nkeep = 2w").stdout,
               check_policy("[schedule a]\nevery = 1.5 hours\nkeep = 14d").stdout,
               "two spellings of a schedule mean the same")
 
 
 test_options()
+test_ambiguous()
 test_values()
 test_plugin()
 test_policy()
