@@ -127,6 +127,9 @@ static int run_create(struct invocation *invocation)
         return fail("%s already exists and holds data, which was left alone; choose another "
                     "name, or see with `redoubt status` whether it is the volume that you want",
                     path);
+    if (backing_check_capacity(path, spec.capacity ?: volume_default_capacity(spec.size),
+                               &problem) != 0)
+        return fail("%s", problem.text);
 
     struct keyring *keyring = NULL;
     int error = make_key(invocation, &spec, &keyring, &problem);

@@ -5,6 +5,7 @@
 #include "admin/session.h"
 #include "common/hex.h"
 #include "common/units.h"
+#include "control/backing.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -60,6 +61,9 @@ static int save_to_file(const char *path, const struct backup *backup)
     int error = write_backup(fd, backup);
     if (close(fd) != 0 && !error)
         error = -errno;
+    /* The disk may be unplugged next. A directory that cannot be read cannot be synced. */
+    if (!error && (error = sync_directory_of(path)) == -EACCES)
+        error = 0;
     if (!error)
         return EXIT_DONE;
     unlink(path);

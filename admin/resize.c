@@ -3,6 +3,7 @@
 #include "admin/output.h"
 #include "admin/session.h"
 #include "common/units.h"
+#include "control/backing.h"
 
 static void print_sizes(const json_t *result)
 {
@@ -18,6 +19,9 @@ static int run_resize(struct invocation *invocation)
     uint64_t capacity = option_value(invocation, "capacity", 0);
     if (!size && !capacity)
         return fail_usage(invocation, "give a new --size, a new --capacity, or both");
+    struct problem problem;
+    if (backing_check_capacity(invocation->operands[0], capacity, &problem) != 0)
+        return fail("%s", problem.text);
     if (size < VOLUME_SIZE_MAX)
         size = (size + SECTOR_BYTES - 1) / SECTOR_BYTES * SECTOR_BYTES;
     return session_report(

@@ -2,8 +2,10 @@
 #include "admin/output.h"
 #include "admin/session.h"
 #include "common/units.h"
+#include "control/backing.h"
 #include "remote/losses.h"
 #include "remote/wire.h"
+#include "walk/stream.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -27,6 +29,28 @@ static int finish_stream(const json_t *result)
     return EXIT_DAMAGE;
 }
 
+static json_t *arguments_from(const struct invocation *invocation)
+{
+    return json_pack("{s:s, s:s*, s:I, s:I}", "name", invocation->operands[1], "base",
+                     option_text(invocation, "from"), "rate",
+                     (json_int_t)option_value(invocation, "limit", 0), "start_block",
+                     (json_int_t)option_value(invocation, "resume", 0));
+}
+
+/* Whatever keeps it from being measured is for the sending itself to report. */
+static bool overflows_fat(struct invocation *invocation)
+{
+    if (!backing_is_on_fat("/proc/self/fd/1"))
+        return false;
+    json_t *result = NULL;
+    (void)control_call(session_control(invocation), "replica.measure", arguments_from(invocation),
+                       &result, NULL);
+    const uint64_t data = member_number(result, "bytes");
+    json_decref(result);
+    const uint64_t framing = STREAM_HEADER_BYTES + frame_prefix_bytes(data / BLOCK_BYTES);
+    return (uint64_t)lseek(STDOUT_FILENO, 0, SEEK_CUR) + framing + data > FAT_FILE_BYTES_MAX;
+}
+
 static int run(struct invocation *invocation)
 {
     bool dry_run = option_given(invocation, "dry-run");
@@ -36,12 +60,13 @@ static int run(struct invocation *invocation)
     if (!dry_run && isatty(STDOUT_FILENO))
         return fail_usage(invocation, "a stream is binary: redirect it to a file or a pipe");
 
+    if (!dry_run && overflows_fat(invocation))
+        return fail("that disk is formatted as FAT32, where a file cannot reach 4 GiB, and the "
+                    "stream would. Format it as exFAT or ext4, or pipe the stream through `split`");
+
     const struct control_request request = {
         .operation = dry_run ? "replica.measure" : "replica.send",
-        .arguments = json_pack("{s:s, s:s*, s:I, s:I}", "name", invocation->operands[1], "base",
-                               option_text(invocation, "from"), "rate",
-                               (json_int_t)option_value(invocation, "limit", 0), "start_block",
-                               (json_int_t)option_value(invocation, "resume", 0)),
+        .arguments = arguments_from(invocation),
         .stream = STDOUT_FILENO,
     };
     widen_pipe(STDOUT_FILENO);

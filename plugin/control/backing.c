@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "control/backing.h"
 
+#include "common/units.h"
 #include "io/abstract.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #define IMAGE_PREFIX "rbd:"
@@ -142,6 +148,43 @@ int backing_examine(const char *path, bool *empty, struct problem *problem)
     struct stat status;
     *empty = stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0;
     return explain(path, lstat(path, &status) == 0 ? 0 : -errno, problem);
+}
+
+static const char *directory_of(const char *path, char copy[PATH_MAX])
+{
+    (void)snprintf(copy, PATH_MAX, "%s", path);
+    return dirname(copy);
+}
+
+bool backing_is_on_fat(const char *path)
+{
+    char copy[PATH_MAX];
+    struct statfs host;
+    return !backing_image(path) &&
+           (statfs(path, &host) == 0 || statfs(directory_of(path, copy), &host) == 0) &&
+           host.f_type == MSDOS_SUPER_MAGIC;
+}
+
+int backing_check_capacity(const char *path, uint64_t capacity, struct problem *problem)
+{
+    if (capacity <= FAT_FILE_BYTES_MAX || !backing_is_on_fat(path))
+        return 0;
+    return problem_set(problem, -EFBIG,
+                       "that disk is formatted as FAT32, where a file cannot reach 4 GiB, and the "
+                       "capacity would be %s. Format it as exFAT or ext4, or if 4 GiB will do for "
+                       "all data and history, give --capacity 4095M",
+                       format_size(capacity).text);
+}
+
+int sync_directory_of(const char *path)
+{
+    char copy[PATH_MAX];
+    int directory = open(directory_of(path, copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        return -errno;
+    int error = fsync(directory) == 0 || errno == EINVAL ? 0 : -errno;
+    close(directory);
+    return error;
 }
 
 int backing_abandon(const char *path, struct io *io, bool existed)

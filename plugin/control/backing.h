@@ -19,6 +19,16 @@ int open_backing(const char *path, const struct io_file_options *options, struct
 /* -ENOENT if there is nothing at `path`. `empty` is false for a file or image of any size but 0. */
 int backing_examine(const char *path, bool *empty, struct problem *problem);
 
+/* Whether the file at `path`, or a new one there, would be on FAT, whose files end before 4 GiB. */
+#define FAT_FILE_BYTES_MAX ((uint64_t)UINT32_MAX)
+bool backing_is_on_fat(const char *path);
+
+/* -EFBIG if a volume there could never reach that capacity, for that reason. */
+int backing_check_capacity(const char *path, uint64_t capacity, struct problem *problem);
+
+/* Makes the name of a new file durable. */
+int sync_directory_of(const char *path);
+
 /* Closes `io`, which was empty when opened, and clears away what was made in it. */
 int backing_abandon(const char *path, struct io *io, bool existed);
 

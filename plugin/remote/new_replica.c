@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -46,27 +45,34 @@ static int format(struct io *io, const char *path, const struct volume_spec *giv
     spec.cipher = cipher_default()->id; /* unused until a promotion replaces it */
     if (!spec.capacity && !io->fixed_size)
         spec.capacity = default_capacity(path, spec.size);
-    return volume_create(io, &spec, NULL, problem);
+    return backing_check_capacity(path, spec.capacity, problem)
+               ?: volume_create(io, &spec, NULL, problem);
 }
 
-static int sync_directory_of(const char *path)
+/* An empty file keeps the name, and its lock keeps another Redoubt from taking it as vacant. */
+static int rename_over_placeholder(const char *draft, const char *path)
 {
-    char copy[PATH_MAX];
-    (void)snprintf(copy, sizeof copy, "%s", path);
-    int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
-        return -errno;
-    int error = fsync(directory) == 0 || errno == EINVAL ? 0 : -errno;
-    close(directory);
+    struct io *placeholder;
+    uint64_t size = 0;
+    int error = io_file_open(path, &(struct io_file_options){.create = true}, &placeholder);
+    if (error)
+        return error;
+    error = placeholder->ops->size(placeholder, &size);
+    if (!error && (size || placeholder->fixed_size))
+        error = -EEXIST;
+    if (!error && rename(draft, path) != 0)
+        error = -errno;
+    placeholder->ops->close(placeholder);
     return error;
 }
 
+/* NFS and most FUSE filesystems cannot refuse to replace a file, and exFAT has no hard links. */
 static int publish(const char *draft, const char *path)
 {
-    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) != 0 &&
-        (errno != EINVAL || link(draft, path) != 0 || unlink(draft) != 0))
-        return -errno;
-    return sync_directory_of(path);
+    int error = renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) == 0 ? 0 : -errno;
+    if (error == -EINVAL)
+        error = rename_over_placeholder(draft, path);
+    return error ? error : sync_directory_of(path);
 }
 
 /* Under another name first: half a replica would be neither a volume nor a vacant place. */
