@@ -89,7 +89,8 @@ static const struct command acknowledge_command = {
     .group = GROUP_RANSOMWARE,
     .summary = "End an alarm without rolling back",
     .details = "Pruning and writes resume, and later snapshots are judged against what the volume "
-               "holds now. The locks that the alarm set stay.",
+               "holds now. The locks that the alarm set stay. This also ends the warning that an "
+               "attachment may have lost writes.",
     .example = "redoubt alarm acknowledge office.rdbt",
     .takes = TAKES_KEY | TAKES_JSON,
     .run = run_acknowledge,

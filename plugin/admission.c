@@ -126,7 +126,7 @@ static bool may_see(const struct peer *peer, const char *volume)
     return rules_admit(peer, "") && rules_admit(peer, volume);
 }
 
-static bool is_shared(const char *volume)
+bool admission_is_shared(const char *volume)
 {
     for (const struct rule *rule = rules; rule; rule = rule->next)
         if (rule->shares && !strcmp(rule->volume, volume))
@@ -262,7 +262,7 @@ int admission_enter(const char *volume, const char *export_name, bool writable,
     }
     if (peer.remote)
         notice_if_it_vanishes(&peer);
-    if (!writable || is_shared(volume))
+    if (!writable || admission_is_shared(volume))
         return 0;
     /* The default export is the volume under another name. */
     return enter_as_writer(&peer, *export_name ? export_name : volume, ticket);

@@ -18,6 +18,7 @@
 /* 1 if the parameter was one of these, 0 if not, -1 after reporting an error. */
 int admission_config(const char *key, const char *value);
 void admission_unload(void);
+bool admission_is_shared(const char *volume);
 
 /* The rest concern the connection of the calling thread. `volume` has no '@' or '+' part. */
 int admission_preconnect(int readonly); /* the callback of that name */

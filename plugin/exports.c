@@ -181,21 +181,53 @@ static int join_version(struct handle *handle, const char *suffix, bool readonly
     return error;
 }
 
+/* No name of a volume, snapshot or clone holds a slash. */
+static bool cut_lease_suffix(char *name)
+{
+    char *slash = strrchr(name, '/');
+    if (!slash || strcmp(slash, LEASE_SUFFIX) != 0)
+        return false;
+    *slash = '\0';
+    return true;
+}
+
+/* The hosts that share a volume could only take its lease from each other. */
+static int join_lease(struct handle *handle, struct problem *problem)
+{
+    const bool offered =
+        handle->client.writable && !admission_is_shared(served_name(handle->served));
+    if (!offered && handle->lease.by_lease)
+        return problem_set(problem, -EROFS, "a read-only or shared export has no lease");
+    if (offered) {
+        const size_t used = strlen(handle->description);
+        (void)snprintf(handle->description + used, sizeof handle->description - used, " lease=1");
+    }
+    if (handle->lease.by_lease)
+        handle->size += LEASE_SECTOR_BYTES;
+    if (handle->client.writable &&
+        leases_join(&handle->lease, handle->served, handle->client.version))
+        return problem_set(problem, -ENOMEM, "out of memory");
+    return 0;
+}
+
 static int open_export(struct handle *handle, const char *name, bool readonly,
                        struct problem *problem)
 {
     char *copy = handle->client.export_name;
-    if (!*name)
-        name = exports_default(readonly, 0);
-    if ((size_t)snprintf(copy, sizeof handle->client.export_name, "%s", name) >=
-        sizeof handle->client.export_name)
+    const size_t room = sizeof handle->client.export_name;
+    if ((size_t)snprintf(copy, room, "%s", name) >= room)
         return problem_set(problem, -ENAMETOOLONG, "the name is too long");
+    handle->lease.by_lease = cut_lease_suffix(copy);
+    if (!*copy)
+        (void)snprintf(copy, room, "%s", exports_default(readonly, 0));
     if (connection_count > CONNECTIONS_MAX)
         return problem_set(problem, -EUSERS, "the server has its %d connections already",
                            CONNECTIONS_MAX);
     size_t length = strcspn(copy, "@+");
     int error = find_volume(handle, length, problem);
-    return error ? error : join_version(handle, copy + length, readonly, problem);
+    if (!error)
+        error = join_version(handle, copy + length, readonly, problem);
+    return error ? error : join_lease(handle, problem);
 }
 
 /* The name is the client's text, and must not forge lines in the log. */
@@ -237,6 +269,7 @@ void exports_close(void *connection)
     struct handle *handle = connection;
     if (handle->served)
         served_remove_client(handle->served, &handle->client);
+    leases_part(&handle->lease);
     admission_leave(handle->ticket);
     connection_count--;
     free(handle);

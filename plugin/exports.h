@@ -4,6 +4,7 @@
 #define REDOUBT_EXPORTS_H
 
 #include "control/served.h"
+#include "leases.h"
 #include "nbdkit_api.h"
 
 #include <stdatomic.h>
@@ -15,7 +16,8 @@ struct handle {
     struct served *served;
     struct served_client client;
     enum version_kind kind;
-    uint64_t size;
+    uint64_t size; /* as the client sees it, with the lease sector if there is one */
+    struct lease_user lease;
     char description[EXPORT_DESCRIPTION_BYTES];
     struct admission *ticket;
     atomic_int logged_error; /* so that a client that retries does not flood the log */

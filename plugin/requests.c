@@ -39,6 +39,8 @@ static const char *explain(int error)
         return "what it connected to has been rolled back or deleted; it must connect again";
     case -ECONNABORTED:
         return "its unflushed writes may have been lost; it must connect again";
+    case -ENOLCK:
+        return "it does not hold the lease, since another connection has claimed it or written";
     case -ENOKEY:
         return "the key is not loaded; run `redoubt key load`";
     case -EROFS:
@@ -49,36 +51,67 @@ static const char *explain(int error)
     }
 }
 
+/*
+ * An attachment has a copy of what it has not flushed. Where that could be lost or the cause may
+ * pass, it is told to connect again, and so waits or finds out why it cannot go on.
+ */
+static bool calls_for_reconnecting(int error)
+{
+    return error == -ENOLCK || error == -ESTALE || error == -ECONNABORTED || error == -ENOKEY ||
+           error == -EROFS;
+}
+
 static int fail_request(struct handle *handle, int error)
 {
     if (atomic_exchange(&handle->logged_error, error) != error && error != -ESHUTDOWN)
         nbdkit_error("%s: failing requests of %s: %s", handle->client.export_name,
                      handle->client.peer, explain(error));
-    nbdkit_set_error(nbd_error(error));
+    nbdkit_set_error(handle->lease.by_lease && calls_for_reconnecting(error) ? ESHUTDOWN
+                                                                             : nbd_error(error));
     return -1;
 }
 
-static int end(struct handle *handle, int error)
+static int leave_volume(struct handle *handle, int error)
 {
     served_leave(handle->served);
     return error ? fail_request(handle, error) : 0;
 }
 
 /* NULL if the request has been failed already. */
-static struct volume *begin(struct handle *handle, bool writes)
+static struct volume *enter_volume(struct handle *handle)
 {
     struct volume *volume = served_enter(handle->served);
     if (!volume)
         fail_request(handle, -ESHUTDOWN);
     else if (!served_has_key(handle->served))
-        end(handle, -ENOKEY);
+        leave_volume(handle, -ENOKEY);
     else if (handle->client.cut_off)
-        end(handle, -ECONNABORTED);
-    else if (writes && handle->kind == VERSION_HEAD && served_refuses_writes(handle->served))
-        end(handle, -EPERM);
+        leave_volume(handle, -ECONNABORTED);
     else
         return volume;
     return NULL;
+}
+
+/* The same, for a request that concerns the contents. */
+static struct volume *begin(struct handle *handle, bool writes)
+{
+    struct volume *volume = enter_volume(handle);
+    if (!volume)
+        return NULL;
+    const int error =
+        writes && handle->kind == VERSION_HEAD && served_refuses_writes(handle->served)
+            ? -EPERM
+            : leases_enter(&handle->lease, volume, writes);
+    if (!error)
+        return volume;
+    leave_volume(handle, error);
+    return NULL;
+}
+
+static int end(struct handle *handle, int error)
+{
+    leases_leave(&handle->lease);
+    return leave_volume(handle, error);
 }
 
 static int end_write(struct handle *handle, struct volume *volume, int error, uint32_t flags)
@@ -86,10 +119,33 @@ static int end_write(struct handle *handle, struct volume *volume, int error, ui
     return end(handle, !error && flags & NBDKIT_FLAG_FUA ? volume_flush(volume) : error);
 }
 
+static bool is_for_lease(const struct handle *handle, uint32_t count, uint64_t offset)
+{
+    return handle->lease.by_lease && count == LEASE_SECTOR_BYTES && offset + count == handle->size;
+}
+
+static int read_lease(struct handle *handle, void *sector)
+{
+    struct volume *volume = enter_volume(handle);
+    return volume ? leave_volume(handle, leases_report(&handle->lease, volume, sector)) : -1;
+}
+
+/* Here EIO says that the volume has just turned read-only. */
+static int write_lease(struct handle *handle, const void *sector)
+{
+    struct volume *volume = enter_volume(handle);
+    if (!volume)
+        return -1;
+    const int error = leases_obey(&handle->lease, volume, sector);
+    return leave_volume(handle, error == -EIO ? -EROFS : error);
+}
+
 int request_read(void *connection, void *buffer, uint32_t count, uint64_t offset, uint32_t flags)
 {
     (void)flags;
     struct handle *handle = connection;
+    if (is_for_lease(handle, count, offset))
+        return read_lease(handle, buffer);
     struct volume *volume = begin(handle, false);
     if (!volume)
         return -1;
@@ -100,6 +156,8 @@ int request_write(void *connection, const void *buffer, uint32_t count, uint64_t
                   uint32_t flags)
 {
     struct handle *handle = connection;
+    if (is_for_lease(handle, count, offset))
+        return write_lease(handle, buffer);
     struct volume *volume = begin(handle, true);
     if (!volume)
         return -1;

@@ -42,9 +42,23 @@ static uint64_t newest_serial(const json_t *status)
                    remembered(status, "acknowledged_serial"));
 }
 
+static uint64_t loss_count(const json_t *status)
+{
+    return member_number(json_object_get(status, "write_loss"), "count");
+}
+
+static void tell_loss(struct events *events, const json_t *loss)
+{
+    events_tell(events, "writes-lost", json_pack("{s:s}", "cause", member_text(loss, "cause")),
+                "writes may have been lost: %s. Check the files that were saved last, then run "
+                "`redoubt alarm acknowledge`",
+                member_text(loss, "reason"));
+}
+
 bool announcement_is_due(const json_t *status)
 {
-    return newest_serial(status) > remembered(status, "announced_serial");
+    return newest_serial(status) > remembered(status, "announced_serial") ||
+           loss_count(status) > remembered(status, "announced_losses");
 }
 
 /* What was told is remembered afterwards, so a crash may repeat an alarm but never swallows one. */
@@ -63,8 +77,12 @@ int announce(struct control *control, struct events *events, struct history *his
         tell_alarm(events, history, alarm);
     if (member_number(latest, "serial") > told)
         tell_further_report(events, latest);
-    if (remembered(status, "acknowledged_serial") == newest)
+    if (newest > told && remembered(status, "acknowledged_serial") == newest)
         events_tell(events, "alarm-acknowledged", NULL, "the alarm was acknowledged");
+    if (loss_count(status) > remembered(status, "announced_losses"))
+        tell_loss(events, json_object_get(status, "write_loss"));
     return control_call(control, "watch.remember",
-                        json_pack("{s:I}", "announced_serial", (json_int_t)newest), NULL, problem);
+                        json_pack("{s:I, s:I}", "announced_serial", (json_int_t)newest,
+                                  "announced_losses", (json_int_t)loss_count(status)),
+                        NULL, problem);
 }

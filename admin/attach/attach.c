@@ -79,7 +79,8 @@ static const struct command attach = {
     .group = GROUP_FILE_SERVER,
     .summary = "Mount a volume or a snapshot on this file server",
     .details = "Uses the kernel's nbd driver where there is one, else nbdfuse and a loop device. "
-               "If the server restarts, programs wait for it and no write is lost. A snapshot is "
+               "If the server restarts, programs wait for it and no write is lost. Before the "
+               "volume is full, saves fail as on a full disk. A snapshot is "
                "mounted read-only, with its journal replayed in memory. Needs root.",
     .example = "redoubt attach nbd://localhost/office /srv/office --mkfs ext4\n"
                "redoubt attach nbd://localhost/office@monday /mnt/monday",

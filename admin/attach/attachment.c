@@ -2,6 +2,8 @@
 #include "admin/attach/attachment.h"
 
 #include "admin/attach/blank.h"
+#include "admin/attach/losses.h"
+#include "admin/attach/monitor.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -44,26 +46,14 @@ static int check_empty(const char *mountpoint, struct problem *problem)
 
 static int take_down(const struct state *state, bool force, struct problem *problem)
 {
+    monitor_stop(state);
+    (void)losses_check(state);
     bridge_set_impatient(state, true);
     int error = device_disconnect(state, force, problem);
     if (!error || force)
         error = bridge_stop(state, force, problem);
     if (error)
         bridge_set_impatient(state, false);
-    return error;
-}
-
-static int record(const struct state *state, const struct attach_plan *plan,
-                  const struct bridge *bridge, struct problem *problem)
-{
-    const struct export_identity *identity = &bridge->identity;
-    struct path description =
-        path_format("volume=%s kind=%s id=%s", identity->volume, identity->kind, identity->id);
-    int error = state_put(state, "uri", plan->bridge.uri, problem);
-    if (!error)
-        error = state_put(state, "identity", description.text, problem);
-    if (!error && bridge->read_only)
-        error = state_put(state, "read-only", "yes", problem);
     return error;
 }
 
@@ -128,14 +118,24 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
     struct bridge bridge;
     bridge_plan.overlay = true; /* mounting replays the journal, even when read-only */
     int error = bridge_start(state, &bridge_plan, &bridge, problem);
-    if (!error)
-        error = record(state, plan, &bridge, problem);
     int device = error ? error : device_connect(state, &bridge_plan, plan->driver, problem);
     if (device < 0)
         return device;
 
     bool formatting = false;
+    bridge_skip_full(state, true); /* nothing has been saved yet that would be worth the wait */
     error = format_and_mount(plan, attachment, &bridge, &formatting, problem);
+    bridge_skip_full(state, false);
+    if (bridge_status(state).loss == LOSS_FULL)
+        error = problem_set(problem, -ENOSPC,
+                            "the volume is full, and mounting it takes a few writes. Make room on "
+                            "the storage host, where `redoubt status` shows what is short, or "
+                            "attach a snapshot");
+    if (!error && !bridge.read_only)
+        error = monitor_start(state, attachment_filesystem(attachment), attachment->mountpoint.text,
+                              problem);
+    if (error)
+        (void)attachment_unmount(attachment, false, NULL);
     if (error && formatting) {
         /* Or the next attempt would refuse to format what this one left. */
         bridge_set_impatient(state, true);
@@ -212,22 +212,38 @@ bool attachment_is_mounted(const struct attachment *attachment)
 
 bool attachment_is_read_only(const struct attachment *attachment)
 {
-    return state_get(&attachment->state, "read-only").text[0];
+    return !bridge_is_writable(&attachment->state);
 }
 
 struct path attachment_uri(const struct attachment *attachment)
 {
-    return state_get(&attachment->state, "uri");
+    return bridge_uri(&attachment->state);
 }
 
 struct export_identity attachment_identity(const struct attachment *attachment)
 {
-    return export_identity_parse(state_get(&attachment->state, "identity").text);
+    return bridge_identity(&attachment->state);
 }
 
 const struct filesystem *attachment_filesystem(const struct attachment *attachment)
 {
     return filesystem_named(state_get(&attachment->state, "filesystem").text);
+}
+
+static int refuse_in_use(const char *mountpoint, struct problem *problem)
+{
+    return problem_set(problem, -EBUSY,
+                       "%s is in use. `fuser -vm` on it shows by whom; stop them and try again",
+                       mountpoint);
+}
+
+/* MNT_EXPIRE only marks an unused mount, and the next access takes the mark off again. */
+int attachment_check_unused(const struct attachment *attachment, struct problem *problem)
+{
+    const char *mountpoint = attachment->mountpoint.text;
+    const bool busy = umount2(mountpoint, UMOUNT_NOFOLLOW | MNT_EXPIRE) != 0 && errno == EBUSY;
+    (void)access(mountpoint, F_OK);
+    return busy ? refuse_in_use(mountpoint, problem) : 0;
 }
 
 int attachment_unmount(const struct attachment *attachment, bool force, struct problem *problem)
@@ -241,13 +257,11 @@ int attachment_unmount(const struct attachment *attachment, bool force, struct p
     int error = -errno;
     bridge_set_impatient(&attachment->state, false);
     if (error == -EBUSY)
-        return problem_set(problem, error,
-                           "%s is in use. `fuser -vm` on it shows by whom; stop them and try again",
-                           mountpoint);
+        return refuse_in_use(mountpoint, problem);
     return problem_set(problem, error, "cannot unmount %s: %s", mountpoint, error_text(error));
 }
 
-int attachment_remove(struct attachment *attachment, bool force, struct path *loss,
+int attachment_remove(struct attachment *attachment, bool force, enum loss_cause *loss,
                       struct problem *problem)
 {
     struct problem cause;
@@ -258,8 +272,9 @@ int attachment_remove(struct attachment *attachment, bool force, struct path *lo
                            "mounted, and try again",
                            attachment->mountpoint.text, cause.text,
                            device_path(&attachment->state).text);
+    const enum loss_cause concluded = losses_conclude(&attachment->state, loss != NULL);
     if (loss)
-        *loss = bridge_failure(&attachment->state);
+        *loss = concluded;
     state_remove(&attachment->state);
     return 0;
 }

@@ -32,13 +32,17 @@ struct path attachment_uri(const struct attachment *attachment);
 struct export_identity attachment_identity(const struct attachment *attachment);
 const struct filesystem *attachment_filesystem(const struct attachment *attachment);
 
+/* -EBUSY if something keeps it from being unmounted. */
+int attachment_check_unused(const struct attachment *attachment, struct problem *problem);
+
 /*
  * Taking it down has two steps, which give -EBUSY and can be tried again while something uses it.
- * `force` cuts such users off, and is for read-only attachments. Neither hangs on a dead server.
+ * `force` cuts such users off, and is for read-only attachments. Neither waits for a dead server,
+ * or for room.
  */
 int attachment_unmount(const struct attachment *attachment, bool force, struct problem *problem);
-/* Closes it on success. `loss`, unless NULL, gets what bridge_failure says. */
-int attachment_remove(struct attachment *attachment, bool force, struct path *loss,
+/* Closes it on success. `loss` is NULL only where no save can have been lost. */
+int attachment_remove(struct attachment *attachment, bool force, enum loss_cause *loss,
                       struct problem *problem);
 
 #endif

@@ -138,7 +138,8 @@ static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct p
 {
     struct nbd_handle *nbd;
     struct problem cause;
-    int error = export_connect(plan->uri, plan->export_name, &nbd, &cause);
+    int error = export_connect(
+        &(struct export_address){.uri = plan->uri, .name = plan->export_name}, &nbd, &cause);
     if (error)
         return problem_set(problem, error, "cannot connect to %s: %s%s",
                            plan->export_name ? plan->export_name : plan->uri, cause.text,
@@ -174,18 +175,18 @@ static void relay_arguments(const struct state *state, const struct bridge_plan 
     words_add_all(argv, WORDS("nbdkit", "--foreground", "--log=stderr", "--tls=off"));
     words_add(argv, "--unix=%s", bridge_socket(state).text);
     words_add(argv, "--pidfile=%s", state_path(state, "relay.pid").text);
-    words_add(argv, "--threads=%d", plan->light ? 2 : 16);
+    words_add(argv, "--threads=%d", plan->light ? 2 : 4);
     if (overlay)
         words_add(argv, "--filter=cow");
     words_add(argv, "%s", module);
     words_add(argv, "uri=%s", plan->uri);
     if (plan->export_name)
         words_add(argv, "export=%s", plan->export_name);
-    words_add(argv, "connections=%d", plan->light ? 1 : 8);
+    /* The relay's own flushes and heartbeats must find one free. */
+    words_add(argv, "connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS + 1);
     words_add(argv, "outlive-parent=%d", !plan->supervised);
     words_add(argv, "patience-ms=%ju", (uintmax_t)plan->patience_ms);
-    words_add(argv, "abandon-file=%s", state_path(state, "impatient").text);
-    words_add(argv, "failure-file=%s", state_path(state, "failure").text);
+    words_add(argv, "board=%s", state_path(state, "board").text);
 }
 
 static int start_relay(const struct state *state, const struct bridge_plan *plan, bool overlay,
@@ -215,6 +216,20 @@ static int start_relay(const struct state *state, const struct bridge_plan *plan
     return error;
 }
 
+static int record(const struct state *state, const struct bridge_plan *plan,
+                  const struct bridge *bridge, struct problem *problem)
+{
+    const struct export_identity *identity = &bridge->identity;
+    struct path description = path_format("volume=%s kind=%s id=%s head=%s", identity->volume,
+                                          identity->kind, identity->id, identity->head);
+    int error = state_put(state, "uri", plan->uri, problem);
+    if (!error)
+        error = state_put(state, "identity", description.text, problem);
+    if (!error && bridge->read_only)
+        error = state_put(state, "read-only", "yes", problem);
+    return error;
+}
+
 int bridge_start(const struct state *state, const struct bridge_plan *plan, struct bridge *bridge,
                  struct problem *problem)
 {
@@ -231,7 +246,10 @@ int bridge_start(const struct state *state, const struct bridge_plan *plan, stru
     error = start_relay(state, plan, plan->overlay && bridge->read_only, claim, problem);
     if (claim)
         close(claim);
-    return error;
+    if (!error && !bridge->read_only && !bridge->identity.has_lease)
+        notice("this export has no lease, so losing the connection will be final. It is shared, or "
+               "its server is not this version of Redoubt");
+    return error ? error : record(state, plan, bridge, problem);
 }
 
 int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
@@ -241,9 +259,10 @@ int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
     struct path socket = bridge_socket(state);
     if (mkdir(state_path(state, "fuse").text, 0700) && errno != EEXIST)
         return problem_set(problem, -errno, "cannot create %s: %s", file.text, error_text(-errno));
+    struct path connections = path_format("--connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
     const struct daemon nbdfuse = {
         .name = "fuse",
-        .argv = WORDS("nbdfuse", "--connections=1", "--pidfile", ready.text, file.text, "--unix",
+        .argv = WORDS("nbdfuse", connections.text, "--pidfile", ready.text, file.text, "--unix",
                       socket.text),
         .ready_file = ready.text,
         .orphan_signal = plan->supervised ? SIGTERM : 0,
@@ -266,17 +285,64 @@ bool bridge_file_works(const struct state *state)
     return daemon_runs(state, "relay") && daemon_runs(state, "fuse");
 }
 
-void bridge_set_impatient(const struct state *state, bool impatient)
+struct path bridge_uri(const struct state *state)
 {
-    if (impatient)
-        (void)state_put(state, "impatient", "", NULL);
-    else
-        state_forget(state, "impatient");
+    return state_get(state, "uri");
 }
 
-struct path bridge_failure(const struct state *state)
+struct export_identity bridge_identity(const struct state *state)
 {
-    return state_get(state, "failure");
+    return export_identity_parse(state_get(state, "identity").text);
+}
+
+bool bridge_is_writable(const struct state *state)
+{
+    return bridge_uri(state).text[0] && !state_get(state, "read-only").text[0];
+}
+
+struct board *bridge_board(const struct state *state, struct problem *problem)
+{
+    return board_open(state_path(state, "board").text, problem);
+}
+
+void bridge_skip_outage(const struct state *state, bool skip)
+{
+    struct board *board = bridge_board(state, NULL);
+    if (board)
+        board->skip_outage = skip;
+    board_close(board);
+}
+
+void bridge_skip_full(const struct state *state, bool skip)
+{
+    struct board *board = bridge_board(state, NULL);
+    if (board)
+        board->skip_full = skip;
+    board_close(board);
+}
+
+void bridge_set_impatient(const struct state *state, bool impatient)
+{
+    bridge_skip_outage(state, impatient);
+    bridge_skip_full(state, impatient);
+}
+
+struct bridge_status bridge_status(const struct state *state)
+{
+    struct board *board = bridge_board(state, NULL);
+    if (!board)
+        return (struct bridge_status){0};
+    /* A relay that was killed while it waited has left its count behind. */
+    const struct bridge_status status = {
+        .writer = board->writer,
+        .loss = board->loss,
+        .waits_for_room = board->waiting > 0 && daemon_runs(state, "relay"),
+        .alarm = board->alarm,
+        .gave_up = board->gave_up,
+        .closed = board->closed,
+    };
+    board_close(board);
+    return status;
 }
 
 /* A loop device lets go of the file a moment after its last user, which may be udev. */

@@ -5,6 +5,7 @@
 
 #include "admin/attach/state.h"
 #include "admin/command.h"
+#include "admin/relay/board.h"
 #include "admin/relay/export.h"
 
 struct bridge_plan {
@@ -15,6 +16,9 @@ struct bridge_plan {
     bool light;      /* seldom used: few connections and threads */
     bool supervised; /* its processes end with this one */
 };
+
+/* Side by side, since an nbdkit may take one request at a time from each. */
+#define BRIDGE_CONNECTIONS 8
 
 /* What the export turned out to be. */
 struct bridge {
@@ -37,14 +41,29 @@ int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
 struct path bridge_socket(const struct state *state);
 struct path bridge_file(const struct state *state);
 
+/* What bridge_start was given and found. Empty or false if it did not get that far. */
+struct path bridge_uri(const struct state *state);
+struct export_identity bridge_identity(const struct state *state);
+bool bridge_is_writable(const struct state *state);
+
 /* Whether the relay and the file's process both still run. */
 bool bridge_file_works(const struct state *state);
 
-/* While impatient, the relay does not wait for an absent server, so that nothing above it hangs. */
+/* Have the relay give up rather than wait, so that nothing above it hangs. The last sets both. */
+void bridge_skip_outage(const struct state *state, bool skip);
+void bridge_skip_full(const struct state *state, bool skip);
 void bridge_set_impatient(const struct state *state, bool impatient);
 
-/* Why the relay gave up on the server; empty if it has not. Still known after bridge_stop. */
-struct path bridge_failure(const struct state *state);
+struct board *bridge_board(const struct state *state, struct problem *problem);
+
+/* The board at one moment. Still known after bridge_stop. */
+struct bridge_status {
+    uint64_t writer;
+    enum loss_cause loss;
+    bool waits_for_room, alarm, gave_up, closed;
+};
+
+struct bridge_status bridge_status(const struct state *state);
 
 /* Flushes and ends whatever runs. -EBUSY if the file is still in use, unless `force`. */
 int bridge_stop(const struct state *state, bool force, struct problem *problem);

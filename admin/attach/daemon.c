@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/attach/daemon.h"
 
+#include "admin/command.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -58,6 +59,12 @@ bool daemon_runs(const struct state *state, const char *name)
     return find(state, name) != 0;
 }
 
+bool daemon_has_ended(const struct state *state, const char *name)
+{
+    return access(state_path(state, record_name(name).text).text, F_OK) == 0 &&
+           !daemon_runs(state, name);
+}
+
 static bool stderr_is_journal(void)
 {
     const char *journal = getenv("JOURNAL_STREAM");
@@ -68,12 +75,26 @@ static bool stderr_is_journal(void)
                    path_format("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino).text);
 }
 
-int daemon_open_log(const struct state *state)
+/* A descriptor to close, or 0 if our stderr is the journal. */
+static int open_log(const struct state *state)
 {
     if (stderr_is_journal())
         return 0;
     int fd = open(state_path(state, "log").text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     return fd < 0 ? CHILD_NULL : fd;
+}
+
+void daemon_leave_terminal(const struct state *state)
+{
+    int log = open_log(state), nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    (void)setsid();
+    (void)dup2(nothing, STDIN_FILENO);
+    (void)dup2(nothing, STDOUT_FILENO);
+    if (log)
+        (void)dup2(log > 0 ? log : nothing, STDERR_FILENO);
+    (void)close_range(STDERR_FILENO + 1, ~0U, 0);
+    if (chdir("/"))
+        notice("cannot leave the working directory");
 }
 
 static int await_ready(const struct state *state, const struct daemon *daemon, pid_t pid,
@@ -95,7 +116,7 @@ static int await_ready(const struct state *state, const struct daemon *daemon, p
 
 int daemon_start(const struct state *state, const struct daemon *daemon, struct problem *problem)
 {
-    int log = daemon->orphan_signal ? 0 : daemon_open_log(state);
+    int log = daemon->orphan_signal ? 0 : open_log(state);
     const struct child_options options = {.input = CHILD_NULL,
                                           .output = CHILD_NULL,
                                           .errors = log,

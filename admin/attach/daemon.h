@@ -21,10 +21,11 @@ int daemon_start(const struct state *state, const struct daemon *daemon, struct 
 /* For a process started some other way. */
 int daemon_record(const struct state *state, const char *name, pid_t pid, struct problem *problem);
 
-/* Where the messages of daemons go: a descriptor to close, or 0 if our stderr is the journal. */
-int daemon_open_log(const struct state *state);
+/* For a forked child that is to be one. Closes every descriptor, and sends stderr to the log. */
+void daemon_leave_terminal(const struct state *state);
 
 bool daemon_runs(const struct state *state, const char *name);
+bool daemon_has_ended(const struct state *state, const char *name); /* without daemon_stop */
 
 /* Sends `signal`, and SIGKILL after `grace_ms`. Leaves alone a process that has reused the pid. */
 void daemon_stop(const struct state *state, const char *name, int signal, uint64_t grace_ms);

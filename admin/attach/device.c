@@ -19,6 +19,11 @@
 #define APPEAR_LIMIT_MS 10000
 #define RELEASE_LIMIT_MS 2000
 #define LOOP_ATTEMPTS 64
+/*
+ * The kernel should wait as long as the relay does, but with several connections it drops one after
+ * a time limit. 40 days is near the most that it can count.
+ */
+#define NBD_TIMEOUT_S_TEXT "3456000"
 
 static bool kernel_has_nbd(void)
 {
@@ -44,14 +49,16 @@ static struct path nbd_owner(const char *device)
     return read_short_file(path_format("/sys/block/%s/pid", basename(device)).text);
 }
 
-/* One connection and no time limit: then the kernel waits as long as the relay does. */
-static int connect_nbd(const struct state *state, struct problem *problem)
+static int connect_nbd(const struct state *state, const struct bridge_plan *plan,
+                       struct problem *problem)
 {
     static const char connected[] = "Connected /dev/nbd";
     char *output = NULL;
     struct path socket = bridge_socket(state);
+    struct path connections = path_format("%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
     int status = child_run(WORDS("nbd-client", "-unix", socket.text, "-block-size",
-                                 SECTOR_SIZE_TEXT, "-name", "relay"),
+                                 SECTOR_SIZE_TEXT, "-name", "relay", "-connections",
+                                 connections.text, "-timeout", NBD_TIMEOUT_S_TEXT),
                            &(struct child_job){.output = &output}, problem);
     const char *report = status ? NULL : strstr(output, connected);
     struct path device =
@@ -119,7 +126,7 @@ int device_connect(const struct state *state, const struct bridge_plan *plan,
                    enum device_driver driver, struct problem *problem)
 {
     if (driver != DRIVER_FUSE && child_installed("nbd-client") && kernel_has_nbd())
-        return connect_nbd(state, problem);
+        return connect_nbd(state, plan, problem);
     if (driver == DRIVER_NBD)
         return problem_set(problem, -ENODEV,
                            "--driver nbd needs the kernel's nbd module and the package nbd-client");
@@ -144,10 +151,16 @@ static bool stays_claimed(const char *device)
     return true;
 }
 
+bool device_was_disconnected(const struct state *state)
+{
+    struct path owner = state_get(state, "nbd-owner");
+    return owner.text[0] && strcmp(owner.text, nbd_owner(device_path(state).text).text) != 0;
+}
+
 int device_disconnect(const struct state *state, bool force, struct problem *problem)
 {
-    struct path device = device_path(state), owner = state_get(state, "nbd-owner");
-    if (!owner.text[0] || strcmp(owner.text, nbd_owner(device.text).text) != 0)
+    struct path device = device_path(state);
+    if (!state_get(state, "nbd-owner").text[0] || device_was_disconnected(state))
         return 0;
     if (!force && stays_claimed(device.text))
         return problem_set(problem, -EBUSY, "its device is still in use");

@@ -20,4 +20,7 @@ struct path device_path(const struct state *state); /* empty if there is none */
 /* -EBUSY while it is mounted anywhere, unless `force`. */
 int device_disconnect(const struct state *state, bool force, struct problem *problem);
 
+/* Whether it is an nbd device, and something other than device_disconnect has let it go. */
+bool device_was_disconnected(const struct state *state);
+
 #endif

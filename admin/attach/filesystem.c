@@ -22,11 +22,11 @@ static const char *const make_f2fs[] = {"mkfs.f2fs", "-q", "-t", "0", NULL};
 
 /* btrfs is absent on purpose: it confuses a snapshot with its volume, whose UUID is the same. */
 static const struct filesystem filesystems[] = {
-    {"ext4", make_ext4, "discard,errors=remount-ro", "ro"},
-    {"xfs", make_xfs, "discard", "ro,nouuid"},
-    {"f2fs", make_f2fs, "discard", "ro"},
-    {"ext3", NULL, "errors=remount-ro", "ro"},
-    {"ext2", NULL, "errors=remount-ro", "ro"},
+    {"ext4", make_ext4, "discard,errors=remount-ro", "ro", RESERVE_EXT4},
+    {"xfs", make_xfs, "discard", "ro,nouuid", RESERVE_XFS},
+    {"f2fs", make_f2fs, "discard", "ro", RESERVE_F2FS},
+    {"ext3", NULL, "errors=remount-ro", "ro", RESERVE_EXT4},
+    {"ext2", NULL, "errors=remount-ro", "ro", RESERVE_EXT4},
 };
 
 const struct filesystem *filesystem_named(const char *name)

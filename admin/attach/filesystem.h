@@ -5,11 +5,19 @@
 
 #include "admin/attach/state.h"
 
+/* The kernel driver's way to keep free space from being used. */
+enum reserve_kind {
+    RESERVE_EXT4,
+    RESERVE_XFS,
+    RESERVE_F2FS,
+};
+
 struct filesystem {
     const char *name;
     const char *const *mkfs; /* the command up to the device; NULL if we only mount it */
     const char *options;     /* for mounting a volume */
     const char *snapshot_options;
+    enum reserve_kind reserve;
 };
 
 const struct filesystem *filesystem_named(const char *name); /* or NULL */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* redoubt iscsi: a relay, a FUSE file on it and a tgtd on that, watched until told to stop. */
 #include "admin/attach/bridge.h"
+#include "admin/attach/losses.h"
 #include "admin/iscsi/tgt.h"
 #include "admin/notify.h"
 #include "common/units.h"
@@ -89,10 +90,14 @@ static int supervise(const struct state *state, const struct target *target,
                      struct problem *problem)
 {
     uint64_t started = monotonic_ms();
+    bool reported = false;
     for (unsigned restarts = 0; !interrupted(); sleep_ms(WATCH_MS)) {
+        const enum loss_cause loss = reported ? LOSS_NONE : losses_check(state);
+        if (loss)
+            reported = losses_report(state, loss);
         if (!bridge_file_works(state))
             return problem_set(problem, -ENOLINK,
-                               "the relay or nbdfuse ended, so unflushed writes may be lost. Take "
+                               "the relay or nbdfuse ended. Take "
                                "the disk offline on the initiator before starting this again");
         if (tgt_runs(state))
             continue;
@@ -134,6 +139,7 @@ static void take_down(const struct state *state)
 {
     bridge_set_impatient(state, true);
     tgt_stop(state);
+    (void)losses_check(state);
     if (bridge_stop(state, false, NULL))
         (void)bridge_stop(state, true, NULL);
 }
@@ -154,13 +160,14 @@ static int serve(const struct bridge_plan *plan, struct target *target)
     state_clear(&state);
     error = export(&state, plan, target, &problem);
     take_down(&state);
-    struct path loss = bridge_failure(&state);
+    const bool gave_up = bridge_status(&state).gave_up;
+    const enum loss_cause loss = losses_conclude(&state, true);
     state_remove(&state);
     if (error)
         notice("%s", problem.text);
-    if (loss.text[0])
-        notice("the target %s", loss.text);
-    if (loss.text[0] || error == -ENOLINK)
+    if (loss)
+        notice("writes may have been lost: %s", loss_cause_text(loss));
+    if (loss || gave_up || error == -ENOLINK)
         return EXIT_DAMAGE;
     return error ? EXIT_FAILED : EXIT_DONE;
 }
@@ -195,7 +202,8 @@ static const struct command iscsi = {
     .group = GROUP_FILE_SERVER,
     .summary = "Export a volume or a snapshot as an iSCSI disk",
     .details = "Runs a private tgtd in the foreground, with the disk as LUN 1. If the NBD server "
-               "restarts, commands wait for it and no write is lost. After a rollback, or an "
+               "restarts or the volume is full, commands wait and no write is lost. After a "
+               "rollback, another client's write, or an "
                "outage longer than --reconnect, every command fails until this is started again. "
                "iSCSI is not encrypted. Needs root.",
     .example = "redoubt iscsi nbd://localhost/office --listen 192.0.2.5:3260 "

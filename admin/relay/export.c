@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/relay/export.h"
 
+#include "common/lease_sector.h"
 #include "common/psk.h"
 #include "common/units.h"
 
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -35,12 +37,14 @@ static void read_token(const char *description, const char *key, char out[EXPORT
 struct export_identity export_identity_parse(const char *description)
 {
     struct export_identity identity = {0};
-    char time[EXPORT_TOKEN_MAX + 1] = "";
+    char time[EXPORT_TOKEN_MAX + 1] = "", lease[EXPORT_TOKEN_MAX + 1] = "";
     read_token(description, "volume", identity.volume);
     read_token(description, "kind", identity.kind);
     read_token(description, "id", identity.id);
     read_token(description, "head", identity.head);
     read_token(description, "time", time);
+    read_token(description, "lease", lease);
+    identity.has_lease = strcmp(lease, "1") == 0;
     identity.time = strtoll(time, NULL, 10);
     if (identity.time > LAST_SECOND_OF_9999)
         identity.time = 0;
@@ -71,9 +75,9 @@ static int last_error(struct problem *problem)
 }
 
 /* Runs the handshake until it needs our next word. */
-static int settle(struct nbd_handle *nbd, struct problem *problem)
+static int settle(struct nbd_handle *nbd, uint64_t limit_ms, struct problem *problem)
 {
-    uint64_t deadline = monotonic_ms() + HANDSHAKE_LIMIT_MS;
+    uint64_t deadline = monotonic_ms() + (limit_ms ? limit_ms : HANDSHAKE_LIMIT_MS);
     while (nbd_aio_is_connecting(nbd) == 1) {
         if (monotonic_ms() > deadline)
             return problem_set(problem, -ETIMEDOUT, "the server does not answer");
@@ -93,16 +97,19 @@ static int start_handshake(const char *uri, struct nbd_handle **nbd, struct prob
         nbd_add_meta_context(*nbd, LIBNBD_CONTEXT_BASE_ALLOCATION) ||
         nbd_aio_connect_uri(*nbd, uri))
         return last_error(problem);
-    return settle(*nbd, problem);
+    return 0;
 }
 
-static int greet(const char *uri, struct nbd_handle **nbd, struct problem *problem)
+static int greet(const struct export_address *address, struct nbd_handle **nbd,
+                 struct problem *problem)
 {
     struct psk_uri tidy;
     *nbd = NULL;
-    int error = psk_uri_open(uri, &tidy, problem);
+    int error = psk_uri_open(address->uri, &tidy, problem);
     if (!error)
         error = start_handshake(tidy.text, nbd, problem);
+    if (!error)
+        error = settle(*nbd, address->handshake_ms, problem);
     psk_uri_close(&tidy);
     return error;
 }
@@ -124,14 +131,30 @@ static int keep_error(void *kept, int *error)
     return 1;
 }
 
+static int set_name(struct nbd_handle *nbd, const struct export_address *address)
+{
+    if (address->name && nbd_set_export_name(nbd, address->name))
+        return -1;
+    if (!address->by_lease)
+        return 0;
+    char *plain = nbd_get_export_name(nbd), *leased;
+    int result = -1;
+    if (plain && asprintf(&leased, "%s" LEASE_SUFFIX, plain) >= 0) {
+        result = nbd_set_export_name(nbd, leased);
+        free(leased);
+    }
+    free(plain);
+    return result;
+}
+
 /* `refusal` must outlive the handle, which may report to it as it closes. */
-static int choose_export(struct nbd_handle *nbd, const char *name, int *refusal,
+static int choose_export(struct nbd_handle *nbd, const struct export_address *address, int *refusal,
                          struct problem *problem)
 {
-    if ((name && nbd_set_export_name(nbd, name)) ||
+    if (set_name(nbd, address) ||
         nbd_aio_opt_go(nbd, (nbd_completion_callback){keep_error, refusal, NULL}))
         return last_error(problem);
-    int error = settle(nbd, problem);
+    int error = settle(nbd, address->handshake_ms, problem);
     if (error || nbd_aio_is_ready(nbd) == 1)
         return error;
     if (*refusal == ENOTSUP)
@@ -141,13 +164,13 @@ static int choose_export(struct nbd_handle *nbd, const char *name, int *refusal,
                        "or another host is writing to it. The server's log says which");
 }
 
-int export_connect(const char *uri, const char *name, struct nbd_handle **nbd,
+int export_connect(const struct export_address *address, struct nbd_handle **nbd,
                    struct problem *problem)
 {
     int refusal = 0;
-    int error = greet(uri, nbd, problem);
+    int error = greet(address, nbd, problem);
     if (!error)
-        error = choose_export(*nbd, name, &refusal, problem);
+        error = choose_export(*nbd, address, &refusal, problem);
     if (error) {
         export_disconnect(*nbd);
         *nbd = NULL;
@@ -172,12 +195,12 @@ int export_list(const char *uri, nbd_list_callback each, struct problem *problem
 {
     struct nbd_handle *nbd;
     int refusal = 0;
-    int error = greet(uri, &nbd, problem);
+    int error = greet(&(struct export_address){.uri = uri}, &nbd, problem);
     if (!error &&
         nbd_aio_opt_list(nbd, each, (nbd_completion_callback){keep_error, &refusal, NULL}))
         error = last_error(problem);
     if (!error)
-        error = settle(nbd, problem);
+        error = settle(nbd, 0, problem);
     if (!error && refusal)
         error = problem_set(problem, -refusal, "the server does not list its exports");
     export_disconnect(nbd);

@@ -18,14 +18,21 @@ struct export_identity {
     char id[EXPORT_TOKEN_MAX + 1];   /* of a clone or snapshot */
     char head[EXPORT_TOKEN_MAX + 1]; /* changes at a rollback */
     int64_t time;                    /* of a snapshot, in seconds since 1970; else 0 */
+    bool has_lease;
 };
 
 struct export_identity export_identity_parse(const char *description); /* takes NULL */
 struct export_identity export_identity_of(struct nbd_handle *nbd);
 bool export_identity_equal(const struct export_identity *a, const struct export_identity *b);
 
-/* Opens the export of `uri`, or the one called `name` on its server unless that is NULL. */
-int export_connect(const char *uri, const char *name, struct nbd_handle **nbd,
+struct export_address {
+    const char *uri;
+    const char *name;      /* of another export on that server; NULL for that of the URI */
+    bool by_lease;         /* with its lease sector */
+    uint64_t handshake_ms; /* the limit for each of its two steps; 0 for the usual */
+};
+
+int export_connect(const struct export_address *address, struct nbd_handle **nbd,
                    struct problem *problem);
 void export_disconnect(struct nbd_handle *nbd); /* takes NULL; never waits */
 

@@ -4,13 +4,12 @@
  * storage host. It adds what they lack: pre-shared keys, and reconnecting without losing writes.
  * `redoubt attach` and `redoubt iscsi` start it; its parameters are private to them.
  */
-#define NBDKIT_API_VERSION 2
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
 
 #include "admin/relay/upstream.h"
+#include "common/thread_model.h"
 
 #include <errno.h>
-#include <nbdkit-plugin.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -27,13 +26,11 @@ static int relay_config(const char *key, const char *value)
     if (!strcmp(key, "outlive-parent"))
         return (outlives_parent = nbdkit_parse_bool(value)) < 0 ? -1 : 0;
     if (!strcmp(key, "uri")) {
-        options.uri = value;
+        options.address.uri = value;
     } else if (!strcmp(key, "export")) {
-        options.export_name = value;
-    } else if (!strcmp(key, "abandon-file")) {
-        options.abandon_file = value;
-    } else if (!strcmp(key, "failure-file")) {
-        options.failure_file = value;
+        options.address.name = value;
+    } else if (!strcmp(key, "board")) {
+        options.board_file = value;
     } else {
         nbdkit_error("unknown parameter %s", key);
         return -1;
@@ -43,8 +40,9 @@ static int relay_config(const char *key, const char *value)
 
 static int relay_get_ready(void)
 {
-    struct problem problem = {"uri= is missing, or connections= is out of range"};
-    if (options.uri && options.connections && options.connections <= UPSTREAM_CONNECTIONS_MAX &&
+    struct problem problem = {"uri= or board= is missing, or connections= is out of range"};
+    if (options.address.uri && options.board_file && options.connections &&
+        options.connections <= RELAY_CONNECTIONS_MAX &&
         upstream_open(&options, &upstream, &problem) == 0)
         return 0;
     nbdkit_error("%s", problem.text);
@@ -193,6 +191,7 @@ static struct nbdkit_plugin plugin = {
     .name = "redoubt-relay",
     .version = PACKAGE_VERSION,
     .config = relay_config,
+    .thread_model = safe_thread_model,
     .get_ready = relay_get_ready,
     .after_fork = relay_after_fork,
     .cleanup = relay_cleanup,

@@ -78,19 +78,6 @@ static void follow(struct follower *follower)
     withdraw(follower);
 }
 
-static void leave_terminal(const struct state *state)
-{
-    int log = daemon_open_log(state), nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-    (void)setsid();
-    (void)dup2(nothing, STDIN_FILENO);
-    (void)dup2(nothing, STDOUT_FILENO);
-    if (log)
-        (void)dup2(log > 0 ? log : nothing, STDERR_FILENO);
-    (void)close_range(STDERR_FILENO + 1, ~0U, 0);
-    if (chdir("/"))
-        notice("cannot leave the working directory");
-}
-
 static void start_scanner(const struct follower *follower)
 {
     struct problem problem;
@@ -128,7 +115,7 @@ static int start_following(struct follower *follower, bool foreground, int mount
     pid_t pid = foreground ? getpid() : fork();
     if (pid == 0) {
         attachment_close(&follower->attachment);
-        leave_terminal(&follower->attachment.state);
+        daemon_leave_terminal(&follower->attachment.state);
         start_scanner(follower);
         follow(follower);
         return EXIT_DONE;

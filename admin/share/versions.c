@@ -138,7 +138,7 @@ static bool still_works(const char *mountpoint)
     struct attachment attachment;
     if (attachment_open(mountpoint, &attachment, NULL))
         return false;
-    bool works = attachment_is_mounted(&attachment) && !bridge_failure(&attachment.state).text[0];
+    bool works = attachment_is_mounted(&attachment) && !bridge_status(&attachment.state).gave_up;
     attachment_close(&attachment);
     return works;
 }

@@ -3,6 +3,7 @@
 
 #include "common/units.h"
 #include "control/describe.h"
+#include "control/write_loss.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -12,25 +13,43 @@
 /* People silence an alarm first and recover afterwards, so it keeps its say for this long. */
 #define ACKNOWLEDGED_ALARM_COUNTS_MS ((uint64_t)86400 * 1000)
 
-/* The memo is a version, these as 64-bit numbers, and then the two reasons. */
-static const size_t numbers[] = {
-    offsetof(struct alarm, first.serial),        offsetof(struct alarm, first.source),
-    offsetof(struct alarm, latest.serial),       offsetof(struct alarm, latest.source),
-    offsetof(struct alarm, raised_wall_ms),      offsetof(struct alarm, suspect_from),
-    offsetof(struct alarm, acknowledged_serial), offsetof(struct alarm, acknowledged_ms),
-    offsetof(struct alarm, accepted_below),      offsetof(struct alarm, announced_serial),
-    offsetof(struct alarm, blindness_told),      offsetof(struct alarm, scrubbed_ms),
-    offsetof(struct alarm, validated_ms),        offsetof(struct alarm, lock_ms),
-    offsetof(struct alarm, read_only),           offsetof(struct alarm, fileserver_quota),
-    offsetof(struct alarm, raised_count),        offsetof(struct alarm, raised_ms),
-    offsetof(struct alarm, recent_from),
+#define MEMO_REASONS 160
+
+/* Where the memo has each of its 64-bit numbers. */
+static const struct {
+    size_t at, member;
+} numbers[] = {
+    {8, offsetof(struct alarm, first.serial)},
+    {16, offsetof(struct alarm, first.source)},
+    {24, offsetof(struct alarm, latest.serial)},
+    {32, offsetof(struct alarm, latest.source)},
+    {40, offsetof(struct alarm, raised_wall_ms)},
+    {48, offsetof(struct alarm, suspect_from)},
+    {56, offsetof(struct alarm, acknowledged_serial)},
+    {64, offsetof(struct alarm, acknowledged_ms)},
+    {72, offsetof(struct alarm, accepted_below)},
+    {80, offsetof(struct alarm, announced_serial)},
+    {88, offsetof(struct alarm, blindness_told)},
+    {96, offsetof(struct alarm, scrubbed_ms)},
+    {104, offsetof(struct alarm, validated_ms)},
+    {112, offsetof(struct alarm, lock_ms)},
+    {120, offsetof(struct alarm, read_only)},
+    {128, offsetof(struct alarm, fileserver_quota)},
+    {136, offsetof(struct alarm, raised_count)},
+    {144, offsetof(struct alarm, raised_ms)},
+    {152, offsetof(struct alarm, recent_from)},
+    {528, offsetof(struct alarm, write_loss.count)},
+    {536, offsetof(struct alarm, write_loss.acknowledged)},
+    {544, offsetof(struct alarm, write_loss.announced)},
+    {552, offsetof(struct alarm, write_loss.writer)},
+    {560, offsetof(struct alarm, write_loss.cause)},
+    {568, offsetof(struct alarm, write_loss.wall_ms)},
+    {576, offsetof(struct alarm, write_loss.clock_ms)},
 };
 
 #define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))
-#define MEMO_NUMBERS 8
-#define MEMO_REASONS (MEMO_NUMBERS + 8 * NUMBER_COUNT)
 
-_Static_assert(MEMO_REASONS + 2 * ALARM_REASON_BYTES <= VOLUME_MEMO_BYTES, "the alarm must fit");
+_Static_assert(MEMO_REASONS + 2 * ALARM_REASON_BYTES == 528, "the reasons lie between the numbers");
 
 void alarm_load(struct volume *volume, struct alarm *alarm)
 {
@@ -42,9 +61,9 @@ void alarm_load(struct volume *volume, struct alarm *alarm)
     if (get_le64(memo) != MEMO_VERSION)
         return;
     for (size_t i = 0; i < NUMBER_COUNT; i++) {
-        uint64_t value = get_le64(memo + MEMO_NUMBERS + 8 * i) & INT64_MAX;
+        uint64_t value = get_le64(memo + numbers[i].at) & INT64_MAX;
 
-        memcpy((char *)alarm + numbers[i], &value, sizeof(value));
+        memcpy((char *)alarm + numbers[i].member, &value, sizeof(value));
     }
     memcpy(alarm->first.reason, memo + MEMO_REASONS, ALARM_REASON_BYTES - 1);
     memcpy(alarm->latest.reason, memo + MEMO_REASONS + ALARM_REASON_BYTES, ALARM_REASON_BYTES - 1);
@@ -69,8 +88,8 @@ int alarm_store(struct served *served, struct volume *volume, const struct alarm
     for (size_t i = 0; i < NUMBER_COUNT; i++) {
         uint64_t value;
 
-        memcpy(&value, (const char *)alarm + numbers[i], sizeof(value));
-        put_le64(memo + MEMO_NUMBERS + 8 * i, value);
+        memcpy(&value, (const char *)alarm + numbers[i].member, sizeof(value));
+        put_le64(memo + numbers[i].at, value);
     }
     memcpy(memo + MEMO_REASONS, alarm->first.reason, ALARM_REASON_BYTES);
     memcpy(memo + MEMO_REASONS + ALARM_REASON_BYTES, alarm->latest.reason, ALARM_REASON_BYTES);

@@ -26,6 +26,15 @@ struct alarm_report {
     char reason[ALARM_REASON_BYTES];
 };
 
+/* The latest time that an attachment may have lost writes. */
+struct write_loss {
+    uint64_t count;
+    uint64_t acknowledged, announced; /* what the count was then */
+    uint64_t writer;
+    uint64_t cause; /* an enum loss_cause */
+    uint64_t wall_ms, clock_ms;
+};
+
 struct alarm {
     struct alarm_report first;  /* what raised the latest alarm */
     struct alarm_report latest; /* what was reported while it was active */
@@ -37,6 +46,8 @@ struct alarm {
     uint64_t acknowledged_ms; /* on the volume's clock */
     uint64_t accepted_below;  /* the generation before which nothing raises an alarm again */
     uint64_t recent_from;     /* where the latest run of acknowledged alarms began */
+
+    struct write_loss write_loss;
 
     /* The snapshotter's own: watch.remember sets them. */
     uint64_t announced_serial;

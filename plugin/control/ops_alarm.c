@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "control/alarm.h"
 #include "control/describe.h"
+#include "control/write_loss.h"
 #include "store/bytes.h"
 
 #include <errno.h>
@@ -64,13 +65,17 @@ int run_alarm_status(struct call *call)
     error = reply_alarm(call, &alarm);
     if (error || call->role != ROLE_ADMIN)
         return error;
-    return call_reply(call, "{s:{s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I}}", "memory", "clock_ms",
-                      (json_int_t)status.clock_ms, "suspect_from", (json_int_t)alarm.suspect_from,
-                      "accepted_below", (json_int_t)alarm.accepted_below, "acknowledged_serial",
-                      (json_int_t)alarm.acknowledged_serial, "announced_serial",
-                      (json_int_t)alarm.announced_serial, "blindness_told",
-                      alarm.blindness_told != 0, "scrubbed_ms", (json_int_t)alarm.scrubbed_ms,
-                      "validated_ms", (json_int_t)alarm.validated_ms);
+    error = call_reply(call, "{s:o}", "write_loss", write_loss_describe(&alarm.write_loss));
+    if (error)
+        return error;
+    return call_reply(
+        call, "{s:{s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I, s:I}}", "memory", "clock_ms",
+        (json_int_t)status.clock_ms, "suspect_from", (json_int_t)alarm.suspect_from,
+        "accepted_below", (json_int_t)alarm.accepted_below, "acknowledged_serial",
+        (json_int_t)alarm.acknowledged_serial, "announced_serial",
+        (json_int_t)alarm.announced_serial, "blindness_told", alarm.blindness_told != 0,
+        "scrubbed_ms", (json_int_t)alarm.scrubbed_ms, "validated_ms",
+        (json_int_t)alarm.validated_ms, "announced_losses", (json_int_t)alarm.write_loss.announced);
 }
 
 /* The server chooses the name, so that a caller cannot take one that the schedule needs. */
@@ -220,6 +225,7 @@ int run_alarm_acknowledge(struct call *call)
     volume_status(call->volume, &status);
 
     bool was_active = alarm_is_active(&alarm);
+    bool had_loss = write_loss_stands(&alarm.write_loss);
 
     if (was_active) {
         alarm.recent_from = alarm_follows_another(&alarm, status.clock_ms)
@@ -228,9 +234,13 @@ int run_alarm_acknowledge(struct call *call)
         alarm.acknowledged_serial = next_serial(&alarm);
         alarm.acknowledged_ms = status.clock_ms;
         alarm.accepted_below = next_generation(&status);
-        error = alarm_store(call->served, call->volume, &alarm, call->problem);
     }
+    alarm.write_loss.acknowledged = alarm.write_loss.count;
+    if (was_active || had_loss)
+        error = alarm_store(call->served, call->volume, &alarm, call->problem);
     served_unlock_changes(call->served);
+    if (!error && had_loss)
+        call_notice(call, "the warning of lost writes is acknowledged");
     if (!error)
         error = call_reply(call, "{s:b}", "acknowledged", was_active);
     return error ? error : reply_alarm(call, &alarm);
@@ -243,11 +253,12 @@ int run_watch_remember(struct call *call)
     served_lock_changes(call->served);
     alarm_load(call->volume, &alarm);
 
-    int error = call_unpack(call, "{s?I, s?I, s?I, s?I, s?I, s?I, s?I}", "announced_serial",
-                            &alarm.announced_serial, "blindness_told", &alarm.blindness_told,
-                            "scrubbed_ms", &alarm.scrubbed_ms, "validated_ms", &alarm.validated_ms,
-                            "lock_ms", &alarm.lock_ms, "read_only", &alarm.read_only,
-                            "fileserver_quota", &alarm.fileserver_quota);
+    int error =
+        call_unpack(call, "{s?I, s?I, s?I, s?I, s?I, s?I, s?I, s?I}", "announced_serial",
+                    &alarm.announced_serial, "blindness_told", &alarm.blindness_told, "scrubbed_ms",
+                    &alarm.scrubbed_ms, "validated_ms", &alarm.validated_ms, "lock_ms",
+                    &alarm.lock_ms, "read_only", &alarm.read_only, "fileserver_quota",
+                    &alarm.fileserver_quota, "announced_losses", &alarm.write_loss.announced);
 
     if (!error)
         error = alarm_store(call->served, call->volume, &alarm, call->problem);

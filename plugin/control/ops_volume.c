@@ -3,6 +3,7 @@
 #include "common/units.h"
 #include "control/describe.h"
 #include "control/operation.h"
+#include "control/write_loss.h"
 #include "crypto/cipher.h"
 #include "walk/space.h"
 
@@ -82,6 +83,19 @@ static void diagnose_ciphers(const struct volume_status *status, uint64_t in_use
             warn(diagnosis, HEALTH_WARNING, "older blocks still use the weak cipher %s: %s",
                  cipher->name, cipher->weakness);
     }
+}
+
+static void reply_write_loss(struct call *call, struct diagnosis *diagnosis)
+{
+    struct alarm alarm;
+    const struct write_loss *loss = &alarm.write_loss;
+    alarm_load(call->volume, &alarm);
+    call_reply(call, "{s:o}", "write_loss", write_loss_describe(loss));
+    if (write_loss_stands(loss))
+        warn(diagnosis, HEALTH_WARNING,
+             "writes may have been lost before %s: %s. Check the files that were saved last, then "
+             "run `redoubt alarm acknowledge`",
+             format_time((int64_t)loss->wall_ms).text, loss_cause_text(loss->cause));
 }
 
 static void diagnose_server(struct call *call, const struct volume_status *status,
@@ -242,6 +256,7 @@ static int report_status(struct call *call)
     reply_filesystem(call, &status, &diagnosis);
     diagnose_store(&status, &diagnosis);
     diagnose_server(call, &status, &diagnosis);
+    reply_write_loss(call, &diagnosis);
     diagnose_ciphers(&status, ciphers, &diagnosis);
     return call_reply(call, "{s:s, s:o}", "health", health_names[diagnosis.health], "warnings",
                       diagnosis.warnings);

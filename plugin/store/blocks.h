@@ -28,6 +28,12 @@ int volume_set_lease(struct volume *volume, struct version_id id, struct lease l
 int volume_get_lease(struct volume *volume, struct version_id id, struct lease *lease);
 
 /*
+ * While a head has a lease, so much of the volume's room is for such heads alone. A filesystem that
+ * has stopped taking new files still has to write its journal, or all that touches it hangs.
+ */
+uint64_t volume_lease_cushion_bytes(struct volume *volume);
+
+/*
  * Says whether `offset` is in a hole, and for how far that is known to go on: at least one byte,
  * at most `length`. The next extent may be of the same kind.
  */

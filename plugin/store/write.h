@@ -16,6 +16,12 @@ enum store_flags {
 int write_admit(struct volume *volume, struct version_id head, enum urgency urgency, uint64_t pages,
                 unsigned flags);
 
+/*
+ * With the lock held: how many pages a write to that head must leave for others that have a lease.
+ * For one that has a lease itself it is none, and the cushion is taken from the host in good time.
+ */
+uint64_t lease_cushion_to_leave(struct volume *volume, struct version_id id, uint64_t pages);
+
 /* Stores the sources of a claimed chunk's workspace, and points the head to them. */
 int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags);
 int chunk_write(struct volume *volume, const struct chunk *chunk, const struct claim *claim,

@@ -79,13 +79,15 @@ if grep -qw xfs /proc/filesystems || modprobe -q xfs; then
     ok "with its log replayed" cmp payload x-past/kept
     echo doomed | tee m/doomed >x/doomed
     crash s
-    ok "XFS detaches after the server has died" redoubt detach x
+    fails "XFS detaches after the server has died, and tells of the loss" 3 'may have been lost' \
+        redoubt detach x
     ok "so does its snapshot" redoubt detach x-past
 else
     skip XFS "the kernel has no XFS"
+    echo doomed >m/doomed
     crash s
 fi
-fails "ext4 detaches after the server has died, and says so" 0 'gave up on the server' redoubt detach m
+fails "so does ext4" 3 'may have been lost: .*gave up waiting' redoubt detach m
 is "leaving nothing behind" "$(leftovers)" ""
 
 start_server s volumes

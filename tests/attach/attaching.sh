@@ -36,3 +36,15 @@ start_samba() {
 smb_on() {
     smbclient -s "$SMB_CONF" -p "$SMB_PORT" -N -t 120 "//127.0.0.1/$1" -c "$2"
 }
+
+# share_with_nobody MOUNTPOINT: as the share "office", whose guests are an ordinary account.
+share_with_nobody() {
+    must chmod 755 "$SCRATCH" "$SCRATCH/.."
+    must chown nobody "$1"
+    must redoubt share "$1" --name office --smb-conf "$SMB_CONF" --versions 0
+}
+
+# json_of COMMAND... EXPRESSION: a Python expression of `it`, which the command printed as JSON.
+json_of() {
+    "${@:1:$#-1}" --json | "$PYTHON" -c "import json, sys; it = json.load(sys.stdin); print(${*: -1})"
+}

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 
 import tap
 from initiator import Initiator
@@ -137,6 +138,26 @@ def test_durability(name, letter, write):
     tap.equal(target.process.wait(), 3, "and without its relay the target ends")
 
 
+def test_full():
+    full = Server(make_volume("full.rdbt", "256M", "--capacity", "64M"), name="full")
+    target = Target(full.uri())
+    disk, block, written = target.login(), os.urandom(8192), []
+
+    def fill():
+        for offset in range(0, 64 << 20, len(block)):
+            written.append(disk.write(offset, block))
+
+    filler = threading.Thread(target=fill, daemon=True)
+    filler.start()
+    tap.ok(tap.wait_for(lambda: "is full" in full.log()) and filler.is_alive(),
+           "on a full volume, a write waits")
+    redoubt("resize", "full.rdbt", "--capacity", "200M")
+    filler.join()
+    tap.ok(all(written) and disk.flush(), "with room it goes on, and no command has failed")
+    tap.ok(full.connect().pread(64 << 20, 0) == block * len(written), "nor is any block missing")
+    tap.equal(target.stop(), 0, "and the target ends with nothing lost")
+
+
 def test_identity(earlier):
     target = Target(server.uri(), "--allow", "127.0.0.0/8")
     tap.equal(target.login().page(0x83), earlier, "the SCSI id outlasts restarts and a rollback")
@@ -198,6 +219,7 @@ server = Server(VOLUME)
 test_identity(test_restarts())
 test_durability("a flush", b"d", lambda disk, *where: disk.write(*where) and disk.flush())
 test_durability("FUA", b"e", lambda disk, *where: disk.write(*where, fua=True))
+test_full()
 test_admission()
 test_refusals()
 tap.equal([name for name in os.listdir(STATE) if not name.startswith("writer-")], [],

@@ -2,51 +2,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The relay against a real server that crashes, stops and is rolled back."""
 
-import atexit
-import os
 import random
-import subprocess
+import re
 import threading
 
 import nbd
 
 import tap
+from relaying import Relay, fails
 from servers import Server, make_volume, redoubt
 
 MIB = 1 << 20
 SIZE = 8 * MIB
-MODULE = os.path.join(os.path.dirname(os.environ["PLUGIN"]), "nbdkit-redoubt-relay-plugin.so")
-
-
-class Relay:
-    def __init__(self, name, uri, patience_ms=600_000):
-        self.socket, self.failure = f"{name}.sock", f"{name}.failure"
-        self.process = subprocess.Popen(
-            ["nbdkit", "-f", "-U", self.socket, "-P", f"{name}.pid", MODULE, f"uri={uri}",
-             "connections=4", f"patience-ms={patience_ms}", f"failure-file={self.failure}"])
-        atexit.register(self.process.kill)
-        tap.wait_for(lambda: os.path.exists(f"{name}.pid"))
-
-    def connect(self):
-        handle = nbd.NBD()
-        handle.connect_unix(self.socket)
-        return handle
-
-    def stop(self):
-        self.process.terminate()
-        return self.process.wait()
-
-    def reason(self):
-        with open(self.failure) as failure:
-            return failure.read()
-
-
-def fails(call, *arguments):
-    try:
-        call(*arguments)
-    except nbd.Error:
-        return True
-    return False
 
 
 def contents(server):
@@ -140,6 +107,16 @@ def test_backlog_is_bounded(server):
     relay.process.kill()
     server = restart(server)
     tap.ok(contents(server)[:4096] == b"e" * 4096, "a long backlog is flushed without being asked")
+
+    def flushes():
+        metrics = redoubt("metrics", VOLUME).stdout
+        return re.search(r"^redoubt_flushes_total\S* (\d+)", metrics, re.M)[1]
+
+    relay = Relay("quiet", server.uri())
+    handle, before = relay.connect(), flushes()
+    handle.pwrite(b"q" * 4096, 0)
+    tap.ok(tap.wait_for(lambda: flushes() != before), "and so is a short one, after a pause")
+    relay.process.kill()
     return server
 
 
@@ -170,7 +147,7 @@ def test_patience(server):
     tap.ok(fails(handle.flush), "an outage that lasts too long fails the flush")
     server = Server(VOLUME)
     tap.ok(fails(handle.flush), "which goes on failing when the server is back")
-    tap.ok("may be lost" in relay.reason(), "the loss is on record", relay.reason())
+    tap.ok("gave up" in relay.reason(), "the log says so", relay.reason())
     handle.shutdown()
     relay.stop()
     return server

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/attach/losses.h"
+
+#include "admin/attach/daemon.h"
+#include "admin/attach/device.h"
+#include "admin/relay/lease.h"
+
+enum loss_cause losses_check(const struct state *state)
+{
+    struct board *board = bridge_is_writable(state) ? bridge_board(state, NULL) : NULL;
+    if (!board)
+        return LOSS_NONE;
+    if (daemon_has_ended(state, "relay") || daemon_has_ended(state, "fuse") ||
+        device_was_disconnected(state))
+        board_note_loss(board, LOSS_PROCESS_ENDED);
+    const enum loss_cause loss = board->loss;
+    board_close(board);
+    return loss;
+}
+
+static int tell(const struct state *state, enum loss_cause loss, bool ended)
+{
+    const struct lease_news news = {.identity = bridge_identity(state),
+                                    .writer = bridge_status(state).writer,
+                                    .loss = loss,
+                                    .ended = ended};
+    return news.writer ? lease_tell(bridge_uri(state).text, &news, NULL) : 0;
+}
+
+bool losses_report(const struct state *state, enum loss_cause loss)
+{
+    return tell(state, loss, false) == 0;
+}
+
+enum loss_cause losses_conclude(const struct state *state, bool had_saves)
+{
+    const struct bridge_status status = bridge_status(state);
+    enum loss_cause loss = LOSS_NONE;
+    if (had_saves && bridge_is_writable(state))
+        loss = status.loss || status.closed ? status.loss : LOSS_PROCESS_ENDED;
+    (void)tell(state, loss, true);
+    return loss;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The attachment's side of the lease sector. */
+#ifndef REDOUBT_ADMIN_RELAY_LEASE_H
+#define REDOUBT_ADMIN_RELAY_LEASE_H
+
+#include "admin/relay/export.h"
+#include "common/lease_sector.h"
+
+/* On a connection that was made `by_lease`. Both fail as request_send does. */
+int lease_send(struct nbd_handle *nbd, const struct lease_message *message);
+int lease_ask(struct nbd_handle *nbd, struct lease_report *report);
+
+/* What is left to say about an attachment whose own connections may be gone. */
+struct lease_news {
+    struct export_identity identity;
+    uint64_t writer;
+    enum loss_cause loss;
+    bool ended;
+};
+
+/*
+ * Says it on a new connection, within a few seconds. Succeeds without a word if the export is
+ * another by now: whoever rolls a volume back means to give up its latest writes.
+ */
+int lease_tell(const char *uri, const struct lease_news *news, struct problem *problem);
+
+#endif
