@@ -123,6 +123,11 @@ static void fit_checksums(uint8_t *stream, size_t length)
             at += count * SEAL_BYTES;
             at += fit_seals(head + FRAME_HEAD_BYTES, count, length - at);
             put_le32(head + 24, hash_checksum(head + FRAME_HEAD_BYTES, count * SEAL_BYTES));
+        } else if (get_le32(head) == FRAME_LOST_BLOCKS || get_le32(head) == FRAME_LOST_PART) {
+            size_t body = get_le32(head) == FRAME_LOST_PART ? 64 : count * SEAL_BYTES;
+            body = min_u64(body, length - at);
+            put_le32(head + 24, hash_checksum(stream + at, body));
+            at += body;
         }
         put_le32(head + 28, hash_checksum(head, 28));
     }
@@ -153,6 +158,20 @@ static bool shows(struct rig *replica, const char *name, const uint8_t *image)
            memcmp(read, image, sizeof read) == 0;
 }
 
+/* What a stream names as lost may fail to read, if the replica's status tells of damage. */
+static bool shows_all_but_losses(struct rig *replica, const char *name, const uint8_t *image)
+{
+    const struct version_id id = rig_find(replica, VERSION_SNAPSHOT, name);
+    const bool damaged = rig_status(replica).scrub_damage_count > 0;
+    uint8_t read[BLOCK_BYTES];
+    for (size_t at = 0; at < sizeof world.base; at += BLOCK_BYTES)
+        if (volume_read(replica->volume, id, read, BLOCK_BYTES, at) == 0
+                ? memcmp(read, image + at, BLOCK_BYTES) != 0
+                : !damaged)
+            return false;
+    return true;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!world.replica)
@@ -174,7 +193,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require(receive(&replica, &world.good, NULL) == 0);
         require(shows(&replica, "next", world.next));
     } else if (snapshot_record_authentic(&made.record, rig_keyring())) {
-        require(shows(&replica, "next", world.next));
+        require(shows_all_but_losses(&replica, "next", world.next));
     }
     require(shows(&replica, "base", world.base));
     rig_free(&replica);

@@ -24,8 +24,8 @@ files_in() {
 # race DIRECTORY: two volumes ask for one new path at once. Whichever is told yes must be there.
 race() {
     local name winners=()
-    for name in office other; do spawn $name redoubt replicate $name.rdbt "$1/raced.rdbt"; done
-    for name in office other; do ! reap $name || winners+=("$name"); done
+    for name in office other; do spawn "$name" redoubt replicate "$name.rdbt" "$1/raced.rdbt"; done
+    for name in office other; do ! reap "$name" || winners+=("$name"); done
     ((${#winners[@]} == 1)) && redoubt replicate "${winners[0]}.rdbt" "$1/raced.rdbt" | grep -v sent
 }
 
