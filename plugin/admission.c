@@ -2,6 +2,8 @@
 #include "admission.h"
 
 #include "common/address.h"
+#include "store/name.h"
+#include "volumes.h"
 
 #include <dirent.h>
 #include <nbdkit-plugin.h>
@@ -108,11 +110,21 @@ static struct peer current_peer(void)
     return peer;
 }
 
+/* In any spelling of its accents, unless that spelling is another volume's own. */
+static bool names_volume(const struct rule *rule, const char *volume)
+{
+    if (!strcmp(rule->volume, volume))
+        return true;
+    const char *meant =
+        name_among(&volume, 1, rule->volume) ? volumes_spelling(rule->volume) : NULL;
+    return meant && !strcmp(meant, volume);
+}
+
 static bool rules_admit(const struct peer *peer, const char *volume)
 {
     bool limited = false;
     for (const struct rule *rule = rules; rule && peer->remote; rule = rule->next) {
-        if (rule->shares || strcmp(rule->volume, volume) != 0)
+        if (rule->shares || !names_volume(rule, volume))
             continue;
         if (address_range_holds(&rule->clients, &peer->address))
             return true;
@@ -129,7 +141,7 @@ static bool may_see(const struct peer *peer, const char *volume)
 bool admission_is_shared(const char *volume)
 {
     for (const struct rule *rule = rules; rule; rule = rule->next)
-        if (rule->shares && !strcmp(rule->volume, volume))
+        if (rule->shares && names_volume(rule, volume))
             return true;
     return false;
 }

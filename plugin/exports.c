@@ -124,10 +124,11 @@ static void name_peer(char *peer, size_t size)
 
 static int find_volume(struct handle *handle, size_t name_length, struct problem *problem)
 {
-    for (size_t i = 0; i < volumes_count(); i++) {
-        const char *name = served_name(volumes_at(i));
-        if (strlen(name) == name_length &&
-            memcmp(name, handle->client.export_name, name_length) == 0 && admission_may_see(name)) {
+    char typed[sizeof handle->client.export_name];
+    (void)snprintf(typed, sizeof typed, "%.*s", (int)name_length, handle->client.export_name);
+    const char *name = volumes_spelling(typed);
+    for (size_t i = 0; name && i < volumes_count(); i++) {
+        if (strcmp(name, served_name(volumes_at(i))) == 0 && admission_may_see(name)) {
             handle->served = volumes_at(i);
             return 0;
         }
@@ -155,6 +156,14 @@ static int find_version(struct volume *volume, const char *suffix, struct versio
     return version_find(volume, VERSION_CLONE, suffix + 1, info, problem);
 }
 
+/* Writers are told apart by this name, so another spelling of it must not admit a second. */
+static void respell_export(struct handle *handle, char mark, const struct version_info *info)
+{
+    (void)snprintf(handle->client.export_name, sizeof handle->client.export_name, "%s%.1s%s",
+                   served_name(handle->served), (char[]){mark, '\0'},
+                   mark ? info->record.name : "");
+}
+
 /* Finding and joining are one step, or a rollback could slip between them unopposed. */
 static int join_version(struct handle *handle, const char *suffix, bool readonly,
                         struct problem *problem)
@@ -174,6 +183,7 @@ static int join_version(struct handle *handle, const char *suffix, bool readonly
         handle->client.writable = !readonly && status.writable && info.kind != VERSION_SNAPSHOT;
         handle->client.since_wall_ms = wall_clock_ms();
         describe_export(&status, &info, handle->description);
+        respell_export(handle, *suffix, &info);
         served_add_client(handle->served, &handle->client);
     }
     served_unlock_changes(handle->served);

@@ -222,6 +222,7 @@ static int identify_share(struct invocation *invocation, struct follower *follow
     if (!realpath(conf, share->conf.text))
         return fail("cannot read %s: %s. Install Samba, or give --smb-conf", conf,
                     error_text(-errno));
+    share->name = smb_conf_share_spelling(share->conf.text, share->name.text);
     return EXIT_DONE;
 }
 

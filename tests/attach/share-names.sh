@@ -43,6 +43,20 @@ is "global modules still apply" "$(setting "$name" 'vfs objects')" 'streams_xatt
 ok "removes the share" redoubt share "$path" --remove
 ok "which restores smb.conf exactly" cmp original smb.conf
 
+decomposed=$'Comptabilite\xcc\x81 ge\xcc\x81ne\xcc\x81rale'
+must share "$path" --name "$decomposed" --versions 0
+ok "a name with loose accents opens as Windows types it" smb_on "$name" ls
+must share "$path" --name "$decomposed" --remove
+ok "and either spelling removes it" cmp original smb.conf
+
+must share "$path" --name "$name" --versions 0
+sed -i "s/\[$name]/[$decomposed]/" smb.conf
+must share "$path" --name "$name" --versions 0
+is "a share that has loose accents already gets no twin" "$(grep '^\[Compta' smb.conf)" \
+    "[$decomposed]"
+must share "$path" --name "$name" --remove
+ok "and is removed by the other spelling" cmp original smb.conf
+
 must share "$path" --name Office --versions 0
 printf '\t%s\n' 'valid users = alice' >>smb.conf
 ok "shares a second time" share "$path" --name Office
