@@ -67,6 +67,7 @@ static int plan_psk(struct invocation *invocation, struct serve_plan *plan,
         return fail("cannot create %s: %s", path, error_text(error));
     words_add(&plan->server_arguments, "--tls=require");
     words_add(&plan->server_arguments, "--tls-psk=%s", path);
+    words_add(&plan->plugin_arguments, "tls-psk=%s", path);
     plan->psk_file = absolute_path(path);
 
     struct problem problem;
@@ -99,6 +100,47 @@ static int plan_certificates(const char *directory, struct serve_plan *plan)
     return EXIT_DONE;
 }
 
+/* The export that a rule names, or NULL after complaining: a misspelt one would stay open. */
+static const char *find_served(struct invocation *invocation, const struct serve_plan *plan,
+                               const char *name, size_t length)
+{
+    char typed[NAME_SPELLING_BYTES];
+    (void)snprintf(typed, sizeof typed, "%.*s", (int)length, name);
+    const char *export = name_among(plan->exports.list, plan->exports.count, typed);
+    if (!export)
+        fail_usage(invocation, "no volume \"%s\" is served here: give its file name without .rdbt",
+                   typed);
+    return export;
+}
+
+static bool has_own_rule(struct invocation *invocation, const struct serve_plan *plan,
+                         const char *export)
+{
+    const char *rule;
+    for (size_t i = 0; (rule = option_text_at(invocation, "allow", i)); i++) {
+        const char *equals = strrchr(rule, '=');
+        if (equals && find_served(invocation, plan, rule, (size_t)(equals - rule)) == export)
+            return true;
+    }
+    return false;
+}
+
+/* nbdkit does not say whose key a client used, so only addresses can keep clients apart. */
+static int require_own_rules(struct invocation *invocation, const struct serve_plan *plan,
+                             const char *credential)
+{
+    for (size_t i = 0; plan->exports.count > 1 && i < plan->exports.count; i++) {
+        const char *export = plan->exports.list[i];
+        if (!has_own_rule(invocation, plan, export))
+            return fail_usage(invocation,
+                              "every client's %s would open %s, since several volumes share this "
+                              "listener. Give each volume a rule, as in --allow %s=ADDRESS, or a "
+                              "server of its own",
+                              credential, export, export);
+    }
+    return EXIT_DONE;
+}
+
 static int plan_listener(struct invocation *invocation, struct serve_plan *plan)
 {
     const char *where = option_text(invocation, "listen");
@@ -123,6 +165,8 @@ static int plan_listener(struct invocation *invocation, struct serve_plan *plan)
         status = plan_certificates(certificates, plan);
     else
         words_add(&plan->server_arguments, "--tls=off");
+    if (!status && (certificates || keys.keys > 1))
+        status = require_own_rules(invocation, plan, psk ? "key" : "certificate");
     if (status)
         return status;
 
@@ -134,19 +178,6 @@ static int plan_listener(struct invocation *invocation, struct serve_plan *plan)
         return fail("out of memory");
     }
     return EXIT_DONE;
-}
-
-/* The export that a rule names, or NULL after complaining: a misspelt one would stay open. */
-static const char *find_served(struct invocation *invocation, const struct serve_plan *plan,
-                               const char *name, size_t length)
-{
-    char typed[NAME_SPELLING_BYTES];
-    (void)snprintf(typed, sizeof typed, "%.*s", (int)length, name);
-    const char *export = name_among(plan->exports.list, plan->exports.count, typed);
-    if (!export)
-        fail_usage(invocation, "no volume \"%s\" is served here: give its file name without .rdbt",
-                   typed);
-    return export;
 }
 
 static int plan_allowed(struct invocation *invocation, struct serve_plan *plan)

@@ -2,10 +2,11 @@
 #include "admission.h"
 
 #include "common/address.h"
+#include "common/psk.h"
+#include "sockets.h"
 #include "store/name.h"
 #include "volumes.h"
 
-#include <dirent.h>
 #include <nbdkit-plugin.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
@@ -17,8 +18,6 @@
 #define SILENCE_BEFORE_PROBES_S 840
 #define PROBE_INTERVAL_S 10
 #define PROBES 6
-/* Twice the limit on exports in use, which does not count those that never finish greeting. */
-#define SOCKETS_MAX 1024
 
 struct rule {
     struct rule *next;
@@ -42,11 +41,9 @@ struct admission {
 
 static struct rule *rules; /* constant once serving */
 static bool clones_over_network;
+static char *psk_file;
 static pthread_mutex_t writers_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct admission *writers;
-static atomic_uint socket_count;
-static pthread_key_t socket_key;
-static int socket_key_error;
 
 static int add_rule(const char *volume, size_t length, const struct address_range *clients)
 {
@@ -69,6 +66,8 @@ static int add_client(const char *value)
     const char *equals = strrchr(value, '=');
     struct address_range clients;
     const char *wrong = address_range_parse(equals ? equals + 1 : value, &clients);
+    if (equals == value)
+        wrong = "the name of a volume is missing";
     if (wrong) {
         nbdkit_error("client=%s: %s", value, wrong);
         return -1;
@@ -82,6 +81,11 @@ int admission_config(const char *key, const char *value)
         return add_client(value);
     if (!strcmp(key, "shared"))
         return add_rule(value, strlen(value), NULL);
+    if (!strcmp(key, "tls-psk")) {
+        free(psk_file);
+        psk_file = nbdkit_realpath(value);
+        return psk_file ? 1 : -1;
+    }
     if (strcmp(key, "offer-clones") != 0)
         return 0;
     int offered = nbdkit_parse_bool(value);
@@ -96,6 +100,7 @@ void admission_unload(void)
         free(rules);
         rules = next;
     }
+    free(psk_file);
 }
 
 /* A peer that cannot be identified is remote, at an address that no host has. */
@@ -133,9 +138,53 @@ static bool rules_admit(const struct peer *peer, const char *volume)
     return !limited;
 }
 
+static bool has_own_rule(const char *volume)
+{
+    for (const struct rule *rule = rules; rule; rule = rule->next)
+        if (!rule->shares && names_volume(rule, volume))
+            return true;
+    return false;
+}
+
+/* nbdkit reads the file for each handshake, so a key that is added to it counts at once. */
+static bool has_one_key(void)
+{
+    static atomic_bool told;
+    struct psk_summary summary;
+    struct problem problem = {"clients may have different keys or certificates"};
+    if (psk_file && psk_check_for_server(psk_file, &summary, &problem) == 0 && summary.keys == 1) {
+        told = false;
+        return true;
+    }
+    if (!atomic_exchange(&told, true))
+        nbdkit_error("%s, so only volumes with a rule of their own are offered: give `serve` "
+                     "--allow VOLUME=ADDRESS, or the plugin client=VOLUME=ADDRESS%s",
+                     problem.text, psk_file ? "" : " or, for a single key, tls-psk=FILE");
+    return false;
+}
+
+/* nbdkit does not say whose key a client used, so without rules each would open all volumes. */
+static bool would_mix_keys(const struct peer *peer, const char *volume)
+{
+    return peer->remote && !volumes_default() && nbdkit_is_tls() != 0 && !has_own_rule(volume) &&
+           !has_one_key();
+}
+
 static bool may_see(const struct peer *peer, const char *volume)
 {
-    return rules_admit(peer, "") && rules_admit(peer, volume);
+    return rules_admit(peer, "") && rules_admit(peer, volume) && !would_mix_keys(peer, volume);
+}
+
+int admission_check_rules(void)
+{
+    for (const struct rule *rule = rules; rule; rule = rule->next) {
+        if ((rule->shares || *rule->volume) && !volumes_spelling(rule->volume)) {
+            nbdkit_error("%s=: no volume \"%s\" is served here: give its file name without .rdbt",
+                         rule->shares ? "shared" : "client", rule->volume);
+            return -1;
+        }
+    }
+    return 0;
 }
 
 bool admission_is_shared(const char *volume)
@@ -146,39 +195,12 @@ bool admission_is_shared(const char *volume)
     return false;
 }
 
-static void count_socket_out(void *count)
-{
-    atomic_fetch_sub((atomic_uint *)count, 1);
-}
-
-static void make_socket_key(void)
-{
-    socket_key_error = pthread_key_create(&socket_key, count_socket_out);
-}
-
-/* No callback says that a handshake was given up, but the connection's thread ends with it. */
-static int count_socket_in(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_socket_key);
-    if (socket_key_error || pthread_setspecific(socket_key, &socket_count) != 0) {
-        nbdkit_error("out of memory");
-        return -1;
-    }
-    if (++socket_count <= SOCKETS_MAX)
-        return 0;
-    nbdkit_error("refused a connection: %d are open already, with or without an export; `ss -p` "
-                 "shows whose they are",
-                 SOCKETS_MAX);
-    return -1;
-}
-
 int admission_preconnect(int readonly)
 {
     (void)readonly;
     struct peer peer = current_peer();
     if (rules_admit(&peer, ""))
-        return count_socket_in();
+        return 0;
     nbdkit_error("refused %s: it is not among the allowed addresses",
                  address_format(&peer.address).text);
     return -1;
@@ -204,25 +226,18 @@ static void set_tcp_option(int fd, int option, int value)
  * A host that loses power never closes its connections, and would stay the writer for ever. nbdkit
  * neither turns keep-alive on nor tells plugins the socket, so it is found by its peer.
  */
-static void notice_if_it_vanishes(const struct peer *peer)
+static void keep_alive_if_to(int fd, void *peer_socket)
 {
-    DIR *descriptors = opendir("/proc/self/fd");
-    if (!descriptors)
+    struct sockaddr_storage other;
+    socklen_t length = sizeof other;
+    if (getpeername(fd, (struct sockaddr *)&other, &length) ||
+        memcmp(&other, peer_socket, length) != 0)
         return;
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        struct sockaddr_storage other;
-        socklen_t length = sizeof other;
-        if (getpeername(fd, (struct sockaddr *)&other, &length) ||
-            memcmp(&other, &peer->socket, length) != 0)
-            continue;
-        const int on = 1;
-        set_tcp_option(fd, TCP_KEEPIDLE, SILENCE_BEFORE_PROBES_S);
-        set_tcp_option(fd, TCP_KEEPINTVL, PROBE_INTERVAL_S);
-        set_tcp_option(fd, TCP_KEEPCNT, PROBES);
-        (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-    }
-    closedir(descriptors);
+    const int on = 1;
+    set_tcp_option(fd, TCP_KEEPIDLE, SILENCE_BEFORE_PROBES_S);
+    set_tcp_option(fd, TCP_KEEPINTVL, PROBE_INTERVAL_S);
+    set_tcp_option(fd, TCP_KEEPCNT, PROBES);
+    (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
 }
 
 static const struct admission *rival_of(const struct admission *writer)
@@ -273,7 +288,7 @@ int admission_enter(const char *volume, const char *export_name, bool writable,
         return -1;
     }
     if (peer.remote)
-        notice_if_it_vanishes(&peer);
+        sockets_search(keep_alive_if_to, &peer.socket);
     if (!writable || admission_is_shared(volume))
         return 0;
     /* The default export is the volume under another name. */

@@ -12,11 +12,14 @@
 
 #define ADMISSION_CONFIG_HELP                                                                      \
     "client=[VOLUME=]ADDRESS[/BITS] Admit only these addresses; may be repeated.\n"                \
+    "tls-psk=FILE                  As nbdkit's --tls-psk; if one key, it opens all volumes.\n" \
     "shared=VOLUME                 Let several hosts write to VOLUME at once.\n"                   \
     "offer-clones=true             Offer clones over the network too.\n"
 
 /* 1 if the parameter was one of these, 0 if not, -1 after reporting an error. */
 int admission_config(const char *key, const char *value);
+/* After volumes_find: a rule with a misspelt name would leave the volume open. 0, or -1. */
+int admission_check_rules(void);
 void admission_unload(void);
 bool admission_is_shared(const char *volume);
 

@@ -172,6 +172,8 @@ static int plugin_get_ready(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
+    if (volumes_find(&settings) != 0 || admission_check_rules() != 0)
+        return -1;
     return volumes_open(&settings);
 }
 

@@ -28,6 +28,7 @@ struct member {
 
 static struct member members[DIRECTORY_VOLUMES_MAX];
 static size_t member_count;
+static struct words paths; /* from finding to opening */
 static struct words names; /* also of those that did not open, so that no twin takes their place */
 static bool alone;
 static struct budget *budget; /* NULL for one volume, which has nobody to share with */
@@ -134,10 +135,10 @@ static int add_member(struct volumes_settings *settings, const char *path, uint6
     return error;
 }
 
-static int note_names(const struct words *paths)
+static int note_names(void)
 {
-    for (size_t i = 0; i < paths->count; i++) {
-        char *name = volume_name_of(paths->list[i]);
+    for (size_t i = 0; i < paths.count; i++) {
+        char *name = volume_name_of(paths.list[i]);
         if (!name)
             return -ENOMEM;
         words_add(&names, "%s", name);
@@ -146,9 +147,8 @@ static int note_names(const struct words *paths)
     return 0;
 }
 
-int volumes_open(struct volumes_settings *settings)
+int volumes_find(const struct volumes_settings *settings)
 {
-    struct words paths = {0};
     struct problem problem;
     if (settings->file) {
         words_add(&paths, "%s", settings->file);
@@ -157,12 +157,20 @@ int volumes_open(struct volumes_settings *settings)
         return -1;
     }
     alone = paths.count == 1;
+    if (note_names() == 0)
+        return 0;
+    log_line("out of memory");
+    return -1;
+}
+
+int volumes_open(struct volumes_settings *settings)
+{
+    struct problem problem;
     settings->options.server = true;
     settings->options.log = log_for_volume;
     settings->options.file.notice = log_line;
     settings->options.file.taken_over = stop_for_successor;
-    if (note_names(&paths) != 0 ||
-        (!alone && budget_new(settings->options.cache_bytes, paths.count, &budget) != 0)) {
+    if (!alone && budget_new(settings->options.cache_bytes, paths.count, &budget) != 0) {
         log_line("out of memory");
         words_free(&paths);
         return -1;

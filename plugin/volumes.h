@@ -13,7 +13,9 @@ struct volumes_settings {
     struct served_options options; /* with the cache budget of all volumes together */
 };
 
-/* Before nbdkit forks. Of a directory, it is enough that one volume opens. */
+/* Learns their names, and touches none of them. */
+int volumes_find(const struct volumes_settings *settings);
+/* Next, before nbdkit forks. Of a directory, it is enough that one volume opens. */
 int volumes_open(struct volumes_settings *settings);
 /* After it: threads and control sockets. */
 int volumes_start(void);

@@ -92,7 +92,7 @@ for role in ca client; do certify stranger $role stranger; done
 mkdir nameless
 cp pki/ca-cert.pem stranger
 cp pki/ca-cert.pem nameless
-serve --tls-certificates pki
+serve --tls-certificates pki --allow office=127.0.0.1 --allow lab=127.0.0.1
 tls="nbds://127.0.0.1:$port/office?tls-certificates"
 ok "a client with a certificate connects" nbdinfo "$tls=pki"
 not_ok "one from another authority is refused" nbdinfo "$tls=stranger"
