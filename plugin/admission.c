@@ -42,6 +42,7 @@ struct admission {
 static struct rule *rules; /* constant once serving */
 static bool clones_over_network;
 static char *psk_file;
+static _Thread_local bool over_tls;
 static pthread_mutex_t writers_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct admission *writers;
 
@@ -166,7 +167,7 @@ static bool has_one_key(void)
 /* nbdkit does not say whose key a client used, so without rules each would open all volumes. */
 static bool would_mix_keys(const struct peer *peer, const char *volume)
 {
-    return peer->remote && !volumes_default() && nbdkit_is_tls() != 0 && !has_own_rule(volume) &&
+    return peer->remote && !volumes_default() && over_tls && !has_own_rule(volume) &&
            !has_one_key();
 }
 
@@ -204,6 +205,11 @@ int admission_preconnect(int readonly)
     nbdkit_error("refused %s: it is not among the allowed addresses",
                  address_format(&peer.address).text);
     return -1;
+}
+
+void admission_note_tls(bool is_tls)
+{
+    over_tls = is_tls;
 }
 
 bool admission_may_see(const char *volume)

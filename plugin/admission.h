@@ -12,7 +12,7 @@
 
 #define ADMISSION_CONFIG_HELP                                                                      \
     "client=[VOLUME=]ADDRESS[/BITS] Admit only these addresses; may be repeated.\n"                \
-    "tls-psk=FILE                  As nbdkit's --tls-psk; if one key, it opens all volumes.\n" \
+    "tls-psk=FILE                  As nbdkit's --tls-psk; if one key, it opens all volumes.\n"     \
     "shared=VOLUME                 Let several hosts write to VOLUME at once.\n"                   \
     "offer-clones=true             Offer clones over the network too.\n"
 
@@ -25,6 +25,8 @@ bool admission_is_shared(const char *volume);
 
 /* The rest concern the connection of the calling thread. `volume` has no '@' or '+' part. */
 int admission_preconnect(int readonly); /* the callback of that name */
+/* Before listing or opening. nbdkit_is_tls does not work while exports are listed. */
+void admission_note_tls(bool is_tls);
 bool admission_may_see(const char *volume);
 bool admission_offers_clones(void);
 

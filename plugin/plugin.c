@@ -225,9 +225,16 @@ static int plugin_preconnect(int readonly)
     return admission_preconnect(readonly) == 0 ? handshake_begin() : -1;
 }
 
+static int plugin_list_exports(int readonly, int is_tls, struct nbdkit_exports *exports)
+{
+    admission_note_tls(is_tls);
+    return exports_list(readonly, is_tls, exports);
+}
+
 /* However long opening takes, it is not the client's doing. */
 static void *plugin_open(int readonly)
 {
+    admission_note_tls(nbdkit_is_tls() != 0);
     handshake_pause();
     void *connection = exports_open(readonly);
     if (!connection)
@@ -309,7 +316,7 @@ static struct nbdkit_plugin plugin = {
     .unload = plugin_unload,
 
     .preconnect = plugin_preconnect,
-    .list_exports = exports_list,
+    .list_exports = plugin_list_exports,
     .default_export = exports_default,
     .open = plugin_open,
     .close = plugin_close,

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -117,10 +118,17 @@ static int check_text(struct lines *lines, struct psk_summary *summary, struct p
     return check_entries(lines, summary, problem);
 }
 
+/* Keys stay in the TLS library's memory, so from here on the process leaves no core dump. */
+static void forbid_dumps(void)
+{
+    (void)prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+}
+
 int psk_check_for_server(const char *path, struct psk_summary *summary, struct problem *problem)
 {
     char text[FILE_BYTES];
     struct lines lines;
+    forbid_dumps();
     *summary = (struct psk_summary){0};
     int error = lines_read(path, text, sizeof text, &lines, problem);
     if (!error)
@@ -187,6 +195,7 @@ static void percent_decode(char *text)
 
 int psk_uri_open(const char *uri, struct psk_uri *tidy, struct problem *problem)
 {
+    forbid_dumps(); /* also for the key of a certificate */
     *tidy = (struct psk_uri){.fd = -1};
     const char *value = find_path(uri);
     if (!value) {
