@@ -4,6 +4,7 @@
 #include "admin/attach/daemon.h"
 #include "admin/modules.h"
 #include "common/units.h"
+#include "common/writeback.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -14,7 +15,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -241,8 +241,8 @@ int bridge_start(const struct state *state, const struct bridge_plan *plan, stru
         return claim;
 
     /* Children inherit both: their allocations must not wait for the writeback that they serve. */
-    (void)prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
-    (void)write_short_file("/proc/self/oom_score_adj", "-900", 0, NULL);
+    writeback_become_flusher();
+    writeback_shield_from_oom();
     error = start_relay(state, plan, plan->overlay && bridge->read_only, claim, problem);
     if (claim)
         close(claim);
