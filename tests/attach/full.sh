@@ -82,6 +82,29 @@ run_short() {
     ok "$1: and so is the overwrite that waited" cmp scrambled office/ledger
 }
 
+# fill_to_the_brim URI OFFSET
+fill_to_the_brim() {
+    nbd_python -u "$1" -c "
+at = $2
+for size in 2 ** 20, 4096:
+    try:
+        while True:
+            h.pwrite(b'x' * size, at)
+            at += size
+    except nbd.Error as error:
+        assert error.errno == 'ENOSPC'"
+}
+
+synced_or_waiting() {
+    has_ended "${PID[sync]}" || writes_wait
+}
+
+is_written_without_waiting() {
+    WAITED=0
+    spawn sync sync -f office
+    wait_for synced_or_waiting && ! writes_wait && reap sync
+}
+
 raise_capacity() {
     must redoubt resize "$VOLUME" --capacity $((CAPACITY += 64))M
 }
@@ -90,7 +113,7 @@ free_the_host() {
     must truncate -s -80M host/other
 }
 
-VOLUME=office.rdbt CAPACITY=200
+VOLUME=office.rdbt CAPACITY=200 SNAPSHOTS=0
 make_volume $VOLUME 256M --capacity ${CAPACITY}M
 start_server s $VOLUME
 open_office --mkfs ext4
@@ -104,6 +127,7 @@ must redoubt alarm raise $VOLUME
 sleep 1 # until the relay's next report
 fails "during an alarm, detach gives up the attacker's writes" 3 'volume was full' redoubt detach office
 not_ok "whose program is told" reap overwriter
+must fill_to_the_brim "$(uri s)" $((200 << 20))
 fails "a full volume does not attach, and says why" 1 'volume is full' attach "$(uri s)" office
 ok "it recovers" redoubt recover $VOLUME --to clean --yes
 open_office
@@ -138,11 +162,9 @@ test_sudden_shortage() {
     must save first
     must keep_history
     must redoubt clone create "$VOLUME" "kept-$SNAPSHOTS" trial
-    fails "$1: a clone fills the volume" 1 'No space' \
-        nbd_python -u "$(uri s "$1+trial")" -c 'for at in range(400): h.pwrite(b"c" * 2**20, at << 20)'
-    ok "$1: but leaves room for the filesystem's journal" timeout 60 sync -f office
-    ok "$1: deleting works" smb_on office 'del first'
-    ok "$1: and is made durable" timeout 60 sync -f office
+    must fill_to_the_brim "$(uri s "$1+trial")" 0
+    ok "$1: when a clone has taken all that it can, deleting works" smb_on office 'del first'
+    ok "$1: and the journal still has room" is_written_without_waiting
     ok "$1: the filesystem learns that it is full" wait_for has_no_free_space
     fails "$1: even for root" 1 'No space left' cp letter office/refused
     must redoubt clone delete "$VOLUME" trial --wait
