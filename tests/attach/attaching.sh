@@ -8,7 +8,7 @@ export REDOUBT_ATTACH_DIR=$SCRATCH/run
 
 # attach URI MOUNTPOINT [OPTION...]: is detached when the test ends.
 attach() {
-    defer redoubt detach "$(realpath -m "$2")"
+    defer redoubt detach --force "$(realpath -m "$2")"
     redoubt attach "$@" --reconnect 90s
 }
 

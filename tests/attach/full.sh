@@ -164,7 +164,7 @@ test_sudden_shortage() {
     must redoubt clone create "$VOLUME" "kept-$SNAPSHOTS" trial
     must fill_to_the_brim "$(uri s "$1+trial")" 0
     ok "$1: when a clone has taken all that it can, deleting works" smb_on office 'del first'
-    ok "$1: and the journal still has room" is_written_without_waiting
+    ok "$1: and the journal still has room" is_written_without_waiting || bail "it would hang"
     ok "$1: the filesystem learns that it is full" wait_for has_no_free_space
     fails "$1: even for root" 1 'No space left' cp letter office/refused
     must redoubt clone delete "$VOLUME" trial --wait
