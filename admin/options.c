@@ -114,9 +114,8 @@ static const char *convert(struct given_option *given)
     case OPTION_RATE:
         return parse_rate(given->text, &given->value);
     case OPTION_DURATION:
-        return parse_duration(given->text, &given->value);
     case OPTION_LONG_DURATION:
-        return parse_long_duration(given->text, &given->value);
+        return parse_duration(given->text, &given->value);
     case OPTION_NUMBER:
         return parse_number(given->text, &given->value);
     default:
@@ -147,6 +146,11 @@ static int take_option(struct invocation *invocation, char **argv, int *position
     const char *fault = convert(&given);
     if (fault)
         return fail_usage(invocation, "--%s %s: %s", option->name, given.text, fault);
+    /* The manual has always given m as minutes, but some backup programs take it for months. */
+    uint64_t ms;
+    if (option->kind == OPTION_LONG_DURATION && parse_long_duration(given.text, &ms))
+        notice("--%s %s is minutes, as in 6min. For six months, write 180d", option->name,
+               given.text);
     invocation->given[invocation->given_count++] = given;
     return EXIT_DONE;
 }

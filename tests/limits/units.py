@@ -60,11 +60,14 @@ def test_ambiguous():
               "each option refuses what is ambiguous, and says what to write")
     tap.equal({name for words, name, value in measured
                if value == "TIME" and "6min" in complaint(words, name, "6m")}, LONG_OPTIONS,
-              "6m is refused where it may well mean months")
+              "where 6m may be meant as months, a command says that it is minutes")
+    tap.equal([words for words, name, _ in measured if name in LONG_OPTIONS
+               and "unknown option --no-such" not in complaint(words, name, "6m")], [],
+              "and takes it, as scripts expect")
     tap.equal([(words, name) for words, name, _ in measured
                if name in LONG_OPTIONS and "6min" not in complaint(words, name, "6m")
                or name == "--limit" and "bits" not in complaint(words, name, "10Mb")], [],
-              "by every command, and so is a limit that may be in bits")
+              "every command does, and refuses a limit that may be in bits")
 
 
 def test_values():
