@@ -4,6 +4,7 @@
 #include "common/members.h"
 #include "common/units.h"
 #include "store/bytes.h"
+#include "store/limits.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,24 +14,37 @@
 #define CHANGES_PER_ROUND 16
 
 /* It takes a fifth more room to end a shortage, so that one at the threshold is told of once. */
+static bool is_below(const struct keeper *keeper, uint64_t bytes, uint64_t least)
+{
+    return bytes < least + (keeper->short_of_space ? least / 5 : 0);
+}
+
 static void watch_space(struct keeper *keeper, const json_t *status)
 {
+    uint64_t percent = keeper->policy->low_space_percent;
     uint64_t free_bytes = member_number(status, "free_bytes");
-    uint64_t least = member_number(status, "capacity") / 100 * keeper->policy->low_space_percent;
-    bool is_short = member_flag(status, "full") ||
-                    free_bytes < least + (keeper->short_of_space ? least / 5 : 0);
+    uint64_t room_bytes = member_number(status, "room_bytes");
+    uint64_t used_bytes = member_number(status, "used_bytes");
+    bool host_is_short =
+        room_bytes < free_bytes &&
+        is_below(keeper, room_bytes, host_room_wanted(used_bytes, room_bytes, percent));
+    bool is_short = member_flag(status, "full") || host_is_short ||
+                    is_below(keeper, free_bytes, member_number(status, "capacity") / 100 * percent);
 
     if (is_short == keeper->short_of_space)
         return;
     keeper->short_of_space = is_short;
 
-    json_t *details = json_pack("{s:I}", "free_bytes", (json_int_t)free_bytes);
+    json_t *details = json_pack("{s:I, s:I}", "free_bytes", (json_int_t)free_bytes, "room_bytes",
+                                (json_int_t)room_bytes);
 
     if (is_short)
         events_tell(keeper->events, "space-low", details,
-                    "short of space (%s free), so short-lived snapshots have stopped. Raise the "
-                    "capacity with `redoubt resize`, or free space on the host",
-                    format_size(free_bytes).text);
+                    "short of space (%s free), so short-lived snapshots have stopped. %s",
+                    format_size(room_bytes).text,
+                    host_is_short ? "Free space on the host's filesystem, or delete snapshots"
+                                  : "Raise the capacity with `redoubt resize`, or free space on "
+                                    "the host");
     else
         events_tell(keeper->events, "space-ok", details,
                     "there is space again, and all snapshots have resumed");

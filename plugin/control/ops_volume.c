@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 #define LOW_SPACE_PERCENT 10
-#define LOW_HOST_BYTES ((uint64_t)256 << 20)
 
 /* In rising order of concern. */
 enum health {
@@ -128,9 +127,17 @@ static void reply_filesystem(struct call *call, const struct volume_status *stat
     uint64_t room = (uint64_t)filesystem.f_bavail * filesystem.f_frsize;
     call_reply(call, "{s:I, s:I}", "backing_bytes", (json_int_t)file.st_blocks * 512,
                "host_free_bytes", (json_int_t)room);
-    if (room < LOW_HOST_BYTES && room < status->free_bytes)
-        warn(diagnosis, HEALTH_WARNING, "the filesystem that holds it has only %s free",
-             format_size(room).text);
+    if (status->room_bytes < status->free_bytes &&
+        status->room_bytes <
+            host_room_wanted(status->used_bytes, status->room_bytes, LOW_SPACE_PERCENT))
+        warn(diagnosis, HEALTH_WARNING,
+             "the filesystem that holds it leaves only %s for writes; free space there, or delete "
+             "snapshots",
+             format_size(status->room_bytes).text);
+    if (status->host_copies_on_write)
+        warn(diagnosis, HEALTH_OK,
+             "its filesystem copies on write, so if something else fills that, even deletion and "
+             "rollback wait for room; see \"The host's filesystem\" in the manual on snapshots");
 }
 
 /* What takes a pass over the catalog and a sample of the map. Returns the ciphers in use. */
@@ -203,6 +210,7 @@ static int reply_figures(struct call *call, const struct volume_status *status)
         {"capacity", status->capacity},
         {"used_bytes", status->used_bytes},
         {"free_bytes", status->free_bytes},
+        {"room_bytes", status->room_bytes},
         {"reserved_bytes", status->reserved_bytes},
         {"backing_bytes", status->backing_bytes},
         {"snapshots", status->snapshots},

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #define SHA256_BLOCK_BYTES 64
 #define HMAC_INNER_PAD 0x36
@@ -100,7 +101,11 @@ static gcry_md_hd_t thread_crc(void)
     gcry_md_hd_t handle = pthread_getspecific(crc_key);
     if (handle)
         return handle;
-    if (gcry_md_open(&handle, GCRY_MD_CRC32, 0) != 0)
+    /* Without a handle the library opens one for the call, and aborts if memory is short. */
+    gcry_error_t error;
+    while (gcry_err_code(error = gcry_md_open(&handle, GCRY_MD_CRC32, 0)) == GPG_ERR_ENOMEM)
+        usleep(10000);
+    if (error)
         return NULL;
     if (pthread_setspecific(crc_key, handle) != 0) {
         gcry_md_close(handle);

@@ -139,9 +139,9 @@ static int combiner_sync(struct io *io)
 {
     struct combiner *combiner = combiner_of(io);
     pthread_mutex_lock(&combiner->lock);
-    if (!combiner->sync_error)
-        combiner->sync_error = drain(combiner);
-    const int error = combiner->sync_error;
+    const int error = combiner->sync_error ? combiner->sync_error : drain(combiner);
+    if (!io_lacks_room(error))
+        combiner->sync_error = error;
     pthread_mutex_unlock(&combiner->lock);
     return error ? error : combiner->below->ops->sync(combiner->below);
 }

@@ -8,17 +8,21 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #define EARLY_WRITEBACK_BYTES ((size_t)256 << 10)
 #define ZERO_FILL_STEP ((size_t)1 << 20)
+#define ZFS_MAGIC 0x2fc12fc1
+#define BCACHEFS_MAGIC 0xca451a4e
 
 struct file {
     struct io io;
@@ -106,7 +110,7 @@ static int file_sync(struct io *io)
     if (!file->sync_error && file->syncs_begun == begun_on_arrival) {
         file->syncs_begun++;
         if (TEMP_FAILURE_RETRY(fdatasync(file->fd)) < 0) {
-            file->sync_error = -errno;
+            file->sync_error = io_lacks_room(-errno) ? -EIO : -errno;
             /* Else the next server would recover from cached pages that never reached the disk. */
             (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
         }
@@ -306,6 +310,34 @@ static int set_mode(const struct file *file)
     return 0;
 }
 
+/*
+ * Btrfs keeps what fallocate promises only for a file that it overwrites in place, and takes that
+ * setting only while the file is empty.
+ */
+static bool btrfs_writes_in_place(struct file *file)
+{
+    int flags = 0;
+    uint64_t bytes = 1;
+    if (ioctl(file->fd, FS_IOC_GETFLAGS, &flags) < 0)
+        return false;
+    if (!file->options.read_only && file_size(&file->io, &bytes) == 0 && bytes == 0) {
+        flags = (flags & ~FS_COMPR_FL & ~FS_NOCOMP_FL) | FS_NOCOW_FL;
+        return ioctl(file->fd, FS_IOC_SETFLAGS, &flags) == 0;
+    }
+    return flags & FS_NOCOW_FL;
+}
+
+static void settle_overwriting(struct file *file)
+{
+    struct statfs host;
+    if (file->io.fixed_size || fstatfs(file->fd, &host) < 0)
+        return;
+    const uint32_t type = (uint32_t)host.f_type;
+    file->io.copies_on_write = type == ZFS_MAGIC || type == BCACHEFS_MAGIC ||
+                               type == NILFS_SUPER_MAGIC ||
+                               (type == BTRFS_SUPER_MAGIC && !btrfs_writes_in_place(file));
+}
+
 /* A new file outlives a power cut only once the directory that names it has been synced. */
 static int sync_name(const struct file *file, const char *path)
 {
@@ -331,6 +363,8 @@ static int open_locked(struct file *file, const char *path)
         error = claim_device(file, path);
     if (!error)
         error = set_mode(file);
+    if (!error)
+        settle_overwriting(file);
     if (!error && created)
         error = sync_name(file, path);
     /* If another process locked the new file first, it is theirs now. */

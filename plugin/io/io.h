@@ -7,6 +7,7 @@
 #ifndef REDOUBT_IO_IO_H
 #define REDOUBT_IO_IO_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,7 +27,10 @@ struct io_ops {
     /* All runs or an error. Reading past the end is -EIO. */
     int (*read)(struct io *io, const struct io_run *runs, size_t count);
     int (*write)(struct io *io, const struct io_run *runs, size_t count);
-    /* Makes every call that has returned durable. Once it has failed it always fails. */
+    /*
+     * Makes every call that has returned durable. After -ENOSPC or -EDQUOT nothing is lost, and it
+     * may be tried again. Once it has failed in any other way, it always fails.
+     */
     int (*sync)(struct io *io);
     /* Sets room aside so that writes to the range find space, growing a file if need be. */
     int (*allocate)(struct io *io, uint64_t offset, uint64_t length);
@@ -40,8 +44,14 @@ struct io_ops {
 
 struct io {
     const struct io_ops *ops;
-    bool fixed_size; /* a device, which `allocate` cannot grow */
+    bool fixed_size;      /* a device, which `allocate` cannot grow */
+    bool copies_on_write; /* every write takes new room from the host, whatever was allocated */
 };
+
+static inline bool io_lacks_room(int error)
+{
+    return error == -ENOSPC || error == -EDQUOT;
+}
 
 static inline int io_read(struct io *io, uint64_t offset, void *buffer, size_t length)
 {

@@ -52,6 +52,8 @@ static int finish_span(struct io_span *span, int fd, enum io_direction direction
             io_span_advance(span, (size_t)moved);
         else if (moved == 0)
             return -EIO;
+        else if (errno == ENOMEM) /* which the store would take for a bad disk */
+            usleep(10000);
         else if (errno != EINTR)
             return -errno;
     }

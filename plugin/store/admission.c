@@ -51,23 +51,12 @@ bool admission_has_room(struct volume *volume)
                            CHUNK_BLOCKS + map_change_pages(1, CHUNK_BLOCKS)) == 0;
 }
 
-void admission_notice_room(struct volume *volume, uint64_t host_bytes)
-{
-    struct space *space = &volume->space;
-    if (host_bytes / PAGE_BYTES >= space->bitmap.geometry.group_pages)
-        space->host_is_full = false;
-    if (volume->full && !space->host_is_full)
-        volume->full = !admission_has_room(volume);
-}
-
 /* Does one thing that may free space. False if nothing can. May wait. */
 static bool make_room(struct volume *volume)
 {
     const bool reusable = space_awaiting_reuse(&volume->space) > 0;
-    if (volume->checkpoint.phase != CHECKPOINT_IDLE || reusable) {
-        checkpoint_advance(volume);
-        return true;
-    }
+    if (volume->checkpoint.phase != CHECKPOINT_IDLE || reusable)
+        return checkpoint_advance(volume) == 0;
     if (volume->census_holds && volume->catalog.counts[VERSION_HIDDEN] > 0)
         volume->census_holds = false;
     return reaper_step(volume);
@@ -80,7 +69,8 @@ int admission_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
         if (error)
             return error;
         if (volume->cache.dirty_nodes >= checkpoint_dirty_limit(volume) * 3 / 2) {
-            checkpoint_advance(volume);
+            if (checkpoint_advance(volume) != 0)
+                return -ENOSPC;
             continue;
         }
         error = admission_check(volume, urgency, pages);

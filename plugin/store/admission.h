@@ -28,8 +28,6 @@ int admission_check(struct volume *volume, enum urgency urgency, uint64_t pages)
 bool admission_can_spare(struct volume *volume, uint64_t pages);
 /* Whether the largest write fits. */
 bool admission_has_room(struct volume *volume);
-/* Stops calling the volume or the host full if that has ended. */
-void admission_notice_room(struct volume *volume, uint64_t host_bytes);
 
 /*
  * Waits until `pages` fit and there is memory for more dirty nodes, helping with checkpoints and

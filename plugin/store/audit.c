@@ -85,6 +85,12 @@ static int count_leaf(struct survey *survey, uint64_t first_block, const struct 
     return 0;
 }
 
+static void tally_far_area(struct audit *audit, uint64_t far_page)
+{
+    for (uint64_t page = far_area_start(far_page); far_page && page <= far_page; page++)
+        tally(audit, page, 0xff, true);
+}
+
 /* The catalog is not pinned, so it is counted at once, while it is as the freeze left it. */
 static void start_following(void *context)
 {
@@ -94,6 +100,8 @@ static void start_following(void *context)
         tree_visit(&volume->cache, &volume->catalog.records, tally_node, audit);
     audit->survey.complete &=
         tree_visit(&volume->cache, &volume->catalog.keysets, tally_node, audit);
+    tally_far_area(audit, volume->super.far.page);
+    tally_far_area(audit, volume->super.far.retired);
     volume->space.observe = tally;
     volume->space.observer = audit;
 }

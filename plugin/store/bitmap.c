@@ -113,7 +113,8 @@ static int add_group(struct bitmap *bitmap, uint64_t group, uint8_t **leaf)
     struct io *io = bitmap->cache->io;
     int error = io->ops->allocate(io, group_start(geometry, group) * PAGE_BYTES,
                                   geometry->group_pages * PAGE_BYTES);
-    if (!error)
+    /* A full XFS refuses even to allocate what a file has already. */
+    if (!error || (bitmap->replaying && io_lacks_room(error)))
         error = edit(bitmap, (struct place){0, group}, leaf);
     if (error)
         return error;
@@ -141,6 +142,12 @@ int bitmap_edit(struct bitmap *bitmap, uint64_t group, uint8_t **leaf)
         return 0;
     }
     return link_is_empty(&link) ? add_group(bitmap, group, leaf) : edit(bitmap, place, leaf);
+}
+
+int bitmap_rewrite(struct bitmap *bitmap, struct place place)
+{
+    uint8_t *page;
+    return edit(bitmap, place, &page);
 }
 
 int bitmap_seek(struct bitmap *bitmap, struct tree_search *search)

@@ -17,6 +17,7 @@ struct bitmap {
     uint64_t groups; /* with a leaf */
     uint64_t used_pages;
     uint64_t free_pages; /* in those groups */
+    bool replaying;      /* so a group that is added was taken from the host before the stop */
 };
 
 void bitmap_init(struct bitmap *bitmap, struct cache *cache, const struct geometry *geometry,
@@ -27,6 +28,9 @@ void bitmap_init(struct bitmap *bitmap, struct cache *cache, const struct geomet
  * from the host. Whatever is unreadable on the way is replaced as "all in use", for scrub to mend.
  */
 int bitmap_edit(struct bitmap *bitmap, uint64_t group, uint8_t **leaf);
+
+/* Has a node and the path to it written again. */
+int bitmap_rewrite(struct bitmap *bitmap, struct place place);
 
 /* tree_seek, which mends damage in the same way and goes on. */
 int bitmap_seek(struct bitmap *bitmap, struct tree_search *search);

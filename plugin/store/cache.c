@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/cache.h"
 
+#include "store/memory.h"
+
 #include "store/mark.h"
 
 #include <errno.h>
@@ -8,6 +10,8 @@
 #include <stdlib.h>
 
 #define CLEAN_NODES_MIN 16 /* so that a path to a leaf survives while much else is dirty */
+
+_Static_assert(sizeof(struct node) <= MEMORY_BLOCK_BYTES, "a node must fit the reserve");
 
 static uint64_t buckets_for(uint64_t nodes)
 {
@@ -35,9 +39,10 @@ static void free_queue(struct node_queue *queue)
     struct node *node = TAILQ_FIRST(queue);
     while (node) {
         struct node *next = TAILQ_NEXT(node, queue);
-        free(node);
+        memory_give(node);
         node = next;
     }
+    TAILQ_INIT(queue);
 }
 
 void node_pool_init(struct node_pool *pool)
@@ -117,8 +122,8 @@ static struct node *new_node(struct cache *cache, enum tree_kind kind, unsigned 
     struct node *node = take_first(&cache->spare);
     if (!node && cache->pool)
         node = take_from_pool(cache->pool);
-    if (!node && !(node = malloc(sizeof *node)))
-        return NULL;
+    if (!node)
+        node = memory_take(sizeof *node, cache->reporter);
     cache->intake++;
     memset(node, 0, page ? offsetof(struct node, page) : sizeof *node);
     if (page)
@@ -138,30 +143,29 @@ bool node_read(const struct cache *cache, const struct miss *wanted, unsigned co
             mark_holds(aligned_page, wanted->level, &wanted->ref, cache->mark_key));
 }
 
-int cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page,
-              struct node **node)
+struct node *cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page)
 {
-    *node = lookup(cache, &wanted->ref, wanted->kind, wanted->level);
-    if (*node)
-        return 0;
-    *node = new_node(cache, wanted->kind, wanted->level, page);
-    if (!*node)
-        return -ENOMEM;
+    struct node *node = lookup(cache, &wanted->ref, wanted->kind, wanted->level);
+    if (node)
+        return node;
+    node = new_node(cache, wanted->kind, wanted->level, page);
     if (wanted->kind == TREE_MAP)
-        mark_remove((*node)->page, wanted->level);
-    (*node)->ref = wanted->ref;
-    LIST_INSERT_HEAD(bucket_of(cache, &wanted->ref), *node, bucket);
-    TAILQ_INSERT_TAIL(&cache->clean, *node, queue);
+        mark_remove(node->page, wanted->level);
+    node->ref = wanted->ref;
+    LIST_INSERT_HEAD(bucket_of(cache, &wanted->ref), node, bucket);
+    TAILQ_INSERT_TAIL(&cache->clean, node, queue);
     cache->clean_nodes++;
-    return 0;
+    return node;
 }
 
 static int load(struct cache *cache, const struct miss *wanted, struct node **node)
 {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
     for (unsigned copy = 0; copy < node_copies(wanted->kind, wanted->level); copy++) {
-        if (node_read(cache, wanted, copy, page))
-            return cache_add(cache, wanted, page, node);
+        if (node_read(cache, wanted, copy, page)) {
+            *node = cache_add(cache, wanted, page);
+            return 0;
+        }
         report_damage(cache->reporter,
                       "damaged %s page at backing offset %" PRIu64 "; run `redoubt scrub`",
                       tree_name(wanted->kind), wanted->ref.page[copy] * PAGE_BYTES);
@@ -194,10 +198,8 @@ struct node *cache_new_dirty(struct cache *cache, enum tree_kind kind, unsigned 
                              const struct node *source)
 {
     struct node *node = new_node(cache, kind, level, source ? source->page : NULL);
-    if (node) {
-        cache->dirty_nodes++;
-        cache->dirty_pages += pages_to_allocate(node);
-    }
+    cache->dirty_nodes++;
+    cache->dirty_pages += pages_to_allocate(node);
     return node;
 }
 
@@ -241,8 +243,25 @@ void cache_demote(struct cache *cache, struct node *node)
     TAILQ_INSERT_HEAD(&cache->clean, node, queue);
 }
 
+/* Any node may be from the reserve, and the others are what the rest of the process lacks. */
+static void give_back_all(struct cache *cache)
+{
+    for (struct node *node = TAILQ_FIRST(&cache->clean); node; node = TAILQ_NEXT(node, queue))
+        LIST_REMOVE(node, bucket);
+    cache->clean_nodes = 0;
+    free_queue(&cache->clean);
+    free_queue(&cache->spare);
+    if (!cache->pool)
+        return;
+    pthread_mutex_lock(&cache->pool->mutex);
+    free_queue(&cache->pool->nodes);
+    pthread_mutex_unlock(&cache->pool->mutex);
+}
+
 void cache_trim(struct cache *cache)
 {
+    if (memory_is_short())
+        give_back_all(cache);
     const uint64_t room = excess(cache->limit, cache->dirty_nodes + cache->frozen_nodes);
     while (cache->clean_nodes > max_u64(room, CLEAN_NODES_MIN)) {
         struct node *node = TAILQ_FIRST(&cache->clean);

@@ -88,10 +88,9 @@ int cache_get(struct cache *cache, const struct ref *ref, enum tree_kind kind, u
 /* Reads one copy as stored, with any mark, and checks it. It needs no lock. */
 bool node_read(const struct cache *cache, const struct miss *wanted, unsigned copy,
                uint8_t *aligned_page);
-int cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page,
-              struct node **node);
+struct node *cache_add(struct cache *cache, const struct miss *wanted, const uint8_t *page);
 
-/* A dirty copy of `source`, or an empty node if that is NULL. NULL if memory is short. */
+/* A dirty copy of `source`, or an empty node if that is NULL. */
 struct node *cache_new_dirty(struct cache *cache, enum tree_kind kind, unsigned level,
                              const struct node *source);
 void cache_drop_dirty(struct cache *cache, struct node *node);

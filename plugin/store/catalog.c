@@ -32,6 +32,13 @@ static int edit_leaf(struct catalog *catalog, struct tree *tree, uint64_t leaf, 
     return tree_edit(catalog->cache, tree, &owner, (struct place){0, leaf}, page);
 }
 
+int catalog_rewrite(struct catalog *catalog, struct tree *tree, struct place place)
+{
+    const struct tree_owner owner = owner_of(catalog);
+    uint8_t *page;
+    return tree_edit(catalog->cache, tree, &owner, place, &page);
+}
+
 static uint32_t hash_name(const char *name)
 {
     return hash_checksum(name, strlen(name));
@@ -51,6 +58,19 @@ static int extend_index(struct catalog *catalog, uint32_t slot)
     catalog->entries = entries;
     catalog->slots = slots;
     return 0;
+}
+
+uint32_t catalog_count(const struct catalog *catalog)
+{
+    uint32_t count = 0;
+    for (enum version_kind kind = VERSION_HEAD; kind <= VERSION_HIDDEN; kind++)
+        count += catalog->counts[kind];
+    return count;
+}
+
+int catalog_reserve(struct catalog *catalog, uint32_t records)
+{
+    return extend_index(catalog, min_u64(catalog_count(catalog) + records, VERSIONS_MAX) - 1);
 }
 
 static void count_entry(struct catalog *catalog, uint32_t slot, int change)

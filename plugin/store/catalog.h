@@ -46,6 +46,9 @@ struct version_id catalog_id(const struct catalog *catalog, uint32_t slot);
 int catalog_get(struct catalog *catalog, uint32_t slot, struct miss *miss, struct record *record);
 /* A record of kind 0 frees the slot. */
 int catalog_put(struct catalog *catalog, uint32_t slot, const struct record *record);
+/* Makes room in the index for so many more records, so that putting them allocates nothing. */
+int catalog_reserve(struct catalog *catalog, uint32_t records);
+uint32_t catalog_count(const struct catalog *catalog);
 /* -EMLINK if all are taken. */
 int catalog_free_slot(struct catalog *catalog, uint32_t *slot);
 
@@ -60,6 +63,9 @@ int catalog_find(struct catalog *catalog, enum version_kind kind, const char *na
 int catalog_get_keyslots(struct catalog *catalog, uint32_t slot, struct keyslots *keyslots);
 int catalog_put_keyslots(struct catalog *catalog, uint32_t slot, const struct keyslots *keyslots);
 void catalog_drop_keyslots(struct catalog *catalog);
+
+/* Has a node of either tree, and the path to it, written again. */
+int catalog_rewrite(struct catalog *catalog, struct tree *tree, struct place place);
 
 int catalog_seal(struct catalog *catalog);
 

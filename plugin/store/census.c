@@ -2,6 +2,7 @@
 /* Holding a volume still for a census, and verifying what it stores. */
 #include "store/change.h"
 #include "store/checkpoint.h"
+#include "store/copies.h"
 #include "store/survey.h"
 
 #include <errno.h>
@@ -159,33 +160,58 @@ static int verify_leaf(struct survey *survey, uint64_t first_block, const struct
     return error ? error : survey_progress(survey, bytes);
 }
 
-/* Under the lock and between checkpoints, when both copies should be the page last written. */
-static void verify_superblocks(struct survey *survey)
+/* After an unclean stop, one copy may rightly be a generation behind, and the far one unwritten. */
+static bool copy_is_right(const struct census *census, const struct superblock_copies *copies,
+                          enum superblock_copy copy)
+{
+    if (census->pinning)
+        return copies->intact[copy] &&
+               memcmp(copies->page[copy], census->volume->checkpoint.page, PAGE_BYTES) == 0;
+    return copies->intact[copy] ||
+           (copy == FAR_COPY && copies->intact[FIRST_COPY] &&
+            memcmp(copies->page[FIRST_COPY], copies->page[SECOND_COPY], PAGE_BYTES) != 0);
+}
+
+static struct finding mend_copy(const struct survey *survey, const struct superblock_copies *copies,
+                                enum superblock_copy copy)
 {
     struct volume *volume = survey->census->volume;
     struct io *io = volume->io;
-    struct superblock_pair pair;
-    struct finding findings[2];
+    const bool pinning = survey->census->pinning;
+    /* Until the journal is dealt with, the gap at the start is the only sign that it may be lost.
+     */
+    const bool must_stay = !pinning && copies->start_lost && !volume->super.clean;
+    struct finding finding = {.kind = FINDING_SUPERBLOCK,
+                              .lost = !pinning && !copies->intact[copies->best_copy],
+                              .backing_offset = copy_offset(&volume->super, copy)};
+    finding.repaired =
+        survey->repair && !volume->options.read_only && !finding.lost && !must_stay &&
+        io_write(io, finding.backing_offset, volume->checkpoint.page, PAGE_BYTES) == 0 &&
+        io->ops->sync(io) == 0;
+    return finding;
+}
+
+/* Under the lock and between checkpoints, when every copy should be the page last written. */
+static void verify_superblocks(struct survey *survey)
+{
+    struct volume *volume = survey->census->volume;
+    struct superblock_copies copies;
+    struct finding findings[SUPERBLOCK_COPIES];
     size_t count = 0;
     volume_lock(volume);
-    (void)checkpoint_finish(volume);
-    const bool readable = superblock_read(io, volume->options.keyring, &pair, NULL) == 0;
-    for (unsigned copy = 0; !volume->failure && copy < 2; copy++) {
-        /* After an unclean stop, one copy may rightly be a generation behind. */
-        if (readable && pair.intact[copy] &&
-            (!survey->census->pinning ||
-             memcmp(pair.page[copy], volume->checkpoint.page, PAGE_BYTES) == 0))
-            continue;
-        const uint64_t offset = copy * SUPERBLOCK_SPACING;
-        const bool lost = !survey->census->pinning && !(readable && pair.intact[!copy]);
-        const bool repaired = survey->repair && !volume->options.read_only && !lost &&
-                              io_write(io, offset, volume->checkpoint.page, PAGE_BYTES) == 0 &&
-                              io->ops->sync(io) == 0;
-        findings[count++] = (struct finding){.kind = FINDING_SUPERBLOCK,
-                                             .lost = lost,
-                                             .repaired = repaired,
-                                             .backing_offset = offset};
+    const bool settled = checkpoint_finish(volume) == 0;
+    if (copies_read(volume->io, volume->options.keyring, &copies, NULL) != 0)
+        memset(&copies, 0, sizeof copies);
+    for (unsigned copy = 0; settled && copy < copy_count(&volume->super); copy++) {
+        if (!copy_is_right(survey->census, &copies, copy))
+            findings[count++] = mend_copy(survey, &copies, copy);
+        else if (volume->start_lost && copy != FAR_COPY) /* opening has mended it */
+            findings[count++] =
+                (struct finding){.kind = FINDING_SUPERBLOCK,
+                                 .repaired = true,
+                                 .backing_offset = copy_offset(&volume->super, copy)};
     }
+    volume->start_lost = false;
     volume_unlock(volume);
     for (size_t i = 0; i < count; i++)
         survey_report(survey, &findings[i]);

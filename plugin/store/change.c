@@ -12,12 +12,16 @@ int change_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
 {
     int error = volume_changeable(volume);
     while (!error) {
-        (void)checkpoint_finish(volume);
+        if (checkpoint_finish(volume) != 0 && !volume->failure)
+            return -ENOSPC;
         error = pages ? admission_wait(volume, urgency, pages) : volume_changeable(volume);
         if (volume->checkpoint.phase == CHECKPOINT_IDLE)
             break;
     }
-    return error;
+    if (error || urgency == URGENCY_ESSENTIAL)
+        return error;
+    /* A census adds a record for each head, and no other change more than one. */
+    return catalog_reserve(&volume->catalog, volume->head_count + 1);
 }
 
 static int make(struct volume *volume, const struct change *change, void *argument,
@@ -36,7 +40,13 @@ static int make(struct volume *volume, const struct change *change, void *argume
     error = change->apply(volume, argument);
     if (error)
         return explain(problem, volume_fail(volume, error, "changing the catalog"));
-    return explain(problem, checkpoint_through(volume, generation));
+    error = checkpoint_through(volume, generation);
+    if (error && !volume->failure)
+        return problem_set(problem, error,
+                           "the filesystem under the volume is full, so this change is not saved "
+                           "yet; free space on the host. A running server then saves it; else "
+                           "check whether it was made, and repeat it");
+    return explain(problem, error);
 }
 
 int change_make(struct volume *volume, const struct change *change, void *argument,
@@ -78,10 +88,8 @@ int record_add(struct volume *volume, struct record *record, struct version_id *
 
 int change_check_slots(const struct volume *volume, uint32_t needed, struct problem *problem)
 {
-    uint64_t taken = 0;
-    for (enum version_kind kind = VERSION_HEAD; kind <= VERSION_HIDDEN; kind++)
-        taken += volume->catalog.counts[kind];
-    return explain(problem, taken + needed > VERSIONS_MAX ? -EMLINK : 0);
+    return explain(problem,
+                   (uint64_t)catalog_count(&volume->catalog) + needed > VERSIONS_MAX ? -EMLINK : 0);
 }
 
 int change_check_name(struct volume *volume, enum version_kind kind, const char *name,

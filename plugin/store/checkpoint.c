@@ -2,8 +2,12 @@
 #include "store/checkpoint.h"
 
 #include "store/admission.h"
+#include "store/copies.h"
+#include "store/far.h"
 #include "store/head.h"
+#include "store/host.h"
 #include "store/journal.h"
+#include "store/memory.h"
 #include "store/puncher.h"
 
 #include <errno.h>
@@ -22,8 +26,12 @@ static int seal_trees(struct volume *volume)
     if (error)
         return error;
     admission_restore_reserve(volume);
+    far_place(volume);
     puncher_drop_groups(volume);
-    return bitmap_seal(&volume->space.bitmap, open_generation(volume));
+    error = bitmap_seal(&volume->space.bitmap, open_generation(volume));
+    if (!error)
+        far_copy_bitmap(volume);
+    return error;
 }
 
 int checkpoint_freeze(struct volume *volume)
@@ -93,8 +101,11 @@ static int write_nodes(struct volume *volume)
     /* Volumes that share a budget may all be writing a checkpoint at once. */
     const uint64_t pages = cache->pool ? 8 + cache->frozen_nodes / 8 : 2 * cache->frozen_nodes;
     struct node_writer writer = {.io = volume->io, .room = min_u64(pages, WRITE_PAGES)};
-    writer.buffer = aligned_alloc(IO_ALIGNMENT, writer.room * PAGE_BYTES);
-    int error = writer.buffer ? 0 : -ENOMEM;
+    _Alignas(IO_ALIGNMENT) uint8_t one_page[PAGE_BYTES]; /* slower, if memory is short */
+    uint8_t *allocated = aligned_alloc(IO_ALIGNMENT, writer.room * PAGE_BYTES);
+    writer.buffer = allocated ? allocated : one_page;
+    writer.room = allocated ? writer.room : 1;
+    int error = 0;
     for (unsigned copy = 0; copy < 2; copy++)
         for (const struct node *node = TAILQ_FIRST(&cache->frozen); node && !error;
              node = TAILQ_NEXT(node, queue))
@@ -102,18 +113,25 @@ static int write_nodes(struct volume *volume)
                 error = gather(&writer, node->ref.page[copy], node->page);
     if (!error)
         error = write_gathered(&writer);
-    free(writer.buffer);
+    free(allocated);
     return error;
 }
 
-/* Called without the lock. */
+/* Called without the lock. Only a freeze changes what it reads of the superblock. */
 static int write_phase(struct volume *volume, enum checkpoint_phase phase)
 {
     struct io *io = volume->io;
-    const uint64_t offset = phase == CHECKPOINT_FIRST_SUPERBLOCK ? 0 : SUPERBLOCK_SPACING;
-    const int error = phase == CHECKPOINT_NODES
-                          ? write_nodes(volume)
-                          : io_write(io, offset, volume->checkpoint.page, PAGE_BYTES);
+    struct checkpoint *checkpoint = &volume->checkpoint;
+    int error;
+    if (phase == CHECKPOINT_NODES) {
+        error = write_nodes(volume);
+        if (!error)
+            error = far_write_bitmap(volume);
+    } else if (phase == CHECKPOINT_FIRST_SUPERBLOCK) {
+        error = io_write(io, 0, checkpoint->page, PAGE_BYTES);
+    } else {
+        error = copies_write_rest(io, &volume->super.far, checkpoint->far_is_new, checkpoint->page);
+    }
     return error ? error : io->ops->sync(io);
 }
 
@@ -155,6 +173,12 @@ bool checkpoint_step(struct volume *volume)
     const int error = write_phase(volume, phase);
     volume_lock(volume);
     checkpoint->stepping = false;
+    checkpoint->stalled = io_lacks_room(error);
+    if (checkpoint->stalled) {
+        host_note_refusal(volume);
+        pthread_cond_broadcast(&volume->progress);
+        return false;
+    }
     if (error) {
         volume_fail(volume, error, "writing a checkpoint");
         return true;
@@ -169,21 +193,27 @@ bool checkpoint_step(struct volume *volume)
     return true;
 }
 
-void checkpoint_advance(struct volume *volume)
+int checkpoint_advance(struct volume *volume)
 {
+    const struct checkpoint *checkpoint = &volume->checkpoint;
     if (volume->failure)
-        return;
-    if (volume->checkpoint.phase == CHECKPOINT_IDLE)
+        return 0;
+    if (checkpoint->phase == CHECKPOINT_IDLE) {
         (void)checkpoint_freeze(volume);
-    else if (!checkpoint_step(volume))
+    } else if (!checkpoint_step(volume)) {
+        if (checkpoint->stalled && !checkpoint->stepping)
+            return -ENOSPC;
         pthread_cond_wait(&volume->progress, &volume->mutex);
+    }
+    return 0;
 }
 
 int checkpoint_finish(struct volume *volume)
 {
-    while (!volume->failure && volume->checkpoint.phase != CHECKPOINT_IDLE)
-        checkpoint_advance(volume);
-    return volume->failure;
+    int error = 0;
+    while (!error && !volume->failure && volume->checkpoint.phase != CHECKPOINT_IDLE)
+        error = checkpoint_advance(volume);
+    return error ? error : volume->failure;
 }
 
 static bool is_past(const struct volume *volume, uint64_t generation)
@@ -195,9 +225,12 @@ static bool is_past(const struct volume *volume, uint64_t generation)
 
 int checkpoint_through(struct volume *volume, uint64_t generation)
 {
-    while (!volume->failure && !is_past(volume, generation))
-        checkpoint_advance(volume);
-    return volume->super.generation >= generation ? 0 : volume->failure;
+    int error = 0;
+    while (!error && !volume->failure && !is_past(volume, generation))
+        error = checkpoint_advance(volume);
+    if (volume->super.generation >= generation)
+        return 0;
+    return error ? error : volume->failure;
 }
 
 uint64_t checkpoint_dirty_limit(const struct volume *volume)
@@ -213,6 +246,7 @@ bool checkpoint_is_due(const struct volume *volume)
     const uint64_t room = space_available(space) + (space->host_is_full ? 0 : space_untaken(space));
     return volume->checkpoint.wanted || journal_needs_checkpoint(volume) ||
            volume->cache.dirty_nodes >= checkpoint_dirty_limit(volume) ||
+           (volume->cache.dirty_nodes > 0 && memory_is_short()) ||
            space_awaiting_reuse(space) > min_u64(room / 4, AWAITING_REUSE_PAGES_MAX);
 }
 

@@ -11,13 +11,16 @@
 /* Closes the open generation. No checkpoint may be running. */
 int checkpoint_freeze(struct volume *volume);
 
-/* Takes the running checkpoint a step on, unless that must wait for another thread. May wait. */
+/*
+ * Takes the running checkpoint a step on, unless that must wait for another thread or for room on
+ * the host. May wait.
+ */
 bool checkpoint_step(struct volume *volume);
 
-/* Freezes, or takes a step, or waits for one. */
-void checkpoint_advance(struct volume *volume);
+/* Freezes, or takes a step, or waits for one. -ENOSPC if the host has no room for the step. */
+int checkpoint_advance(struct volume *volume);
 
-/* Each may wait, and returns the volume's failure if there is one. */
+/* Each may wait, and returns the volume's failure if there is one, or that -ENOSPC. */
 int checkpoint_finish(struct volume *volume); /* returns with none running */
 int checkpoint_through(struct volume *volume, uint64_t generation);
 

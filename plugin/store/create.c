@@ -2,6 +2,7 @@
 /* Making a volume: an empty one in memory, and its first checkpoint. */
 #include "store/change.h"
 #include "store/checkpoint.h"
+#include "store/copies.h"
 #include "store/settings.h"
 
 #include <errno.h>
@@ -32,6 +33,19 @@ static int check_zeros(struct io *io, uint64_t offset, uint64_t length)
     return error;
 }
 
+/* Such a volume still opens, and a new one could later be mistaken for it. */
+static int check_no_far_copy(struct io *io, struct problem *problem)
+{
+    const uint64_t page = io->fixed_size ? copies_find_far(io) : 0;
+    if (!page)
+        return 0;
+    return problem_set(problem, -EEXIST,
+                       "it holds a volume whose start was overwritten, which `redoubt scrub` can "
+                       "recover; to give that up, run `dd if=/dev/zero of=DEVICE bs=4096 count=1 "
+                       "seek=%" PRIu64 "`",
+                       page);
+}
+
 /* Partition tables, filesystems, RAID and our own superblocks all lie near an end. */
 static int check_unused(struct io *io, uint64_t bytes, struct problem *problem)
 {
@@ -45,7 +59,7 @@ static int check_unused(struct io *io, uint64_t bytes, struct problem *problem)
             error = check_zeros(io, whole - MIB, MIB);
     }
     if (error != -EEXIST)
-        return explain(problem, error);
+        return error ? explain(problem, error) : check_no_far_copy(io, problem);
     return problem_set(problem, error, "it holds data already, which is never overwritten; %s",
                        io->fixed_size
                            ? "choose another device, or zero its first 6 MiB and its last MiB"

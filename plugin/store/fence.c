@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/fence.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include "store/memory.h"
+
+_Static_assert(sizeof(struct fence) <= MEMORY_BLOCK_BYTES, "a fence must fit the reserve");
 
 struct fence *fence_find(const struct fences *fences, uint64_t group)
 {
@@ -27,19 +28,16 @@ static void set_bits(struct fences *fences, struct fence *fence, enum fence_reas
     fences->pages[reason] += fence->pages[reason];
 }
 
-int fence_raise(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
-                unsigned count)
+void fence_raise(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
+                 unsigned count, struct reporter *reporter)
 {
     struct fence *fence = fence_find(fences, group);
     if (!fence) {
-        fence = calloc(1, sizeof *fence);
-        if (!fence)
-            return -ENOMEM;
-        fence->group = group;
+        fence = memory_take(sizeof *fence, reporter);
+        *fence = (struct fence){.group = group};
         SLIST_INSERT_HEAD(&fences->buckets[group % FENCE_BUCKETS], fence, link);
     }
     set_bits(fences, fence, reason, page, count, true);
-    return 0;
 }
 
 /* An emptied fence stays until the next checkpoint: the next write is likely to want it again. */
@@ -61,7 +59,7 @@ void fence_lower_all(struct fences *fences, enum fence_reason reason)
             fence->pages[reason] = 0;
             if (all_zero(fence->pages, sizeof fence->pages)) {
                 *at = SLIST_NEXT(fence, link);
-                free(fence);
+                memory_give(fence);
             } else {
                 at = &SLIST_NEXT(fence, link);
             }

@@ -7,6 +7,7 @@
 #define REDOUBT_STORE_FENCE_H
 
 #include "store/geometry.h"
+#include "store/reporter.h"
 
 #include <sys/queue.h>
 
@@ -50,8 +51,8 @@ static inline bool fence_blocks(const struct fence *fence, unsigned page)
                         1;
 }
 
-int fence_raise(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
-                unsigned count);
+void fence_raise(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
+                 unsigned count, struct reporter *reporter);
 void fence_lower(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
                  unsigned count);
 void fence_lower_all(struct fences *fences, enum fence_reason reason);

@@ -62,6 +62,43 @@ static inline bool page_is_usable(const struct geometry *geometry, uint64_t page
            page >= group_start(geometry, group) + group_header_pages(group);
 }
 
+/*
+ * The far area is two sets of the bitmap's first upper nodes, and then a copy of the superblock. It
+ * is named by the page of that copy, which must be one of few, so that it can be searched for: the
+ * page after it has a number of at most six significant bits.
+ */
+#define FAR_AREA_PAGES (2 * BITMAP_HEIGHT + 1)
+
+static inline uint64_t far_step(uint64_t page)
+{
+    return (uint64_t)1 << excess(64U - (unsigned)__builtin_clzll(page | 1), 6);
+}
+
+static inline uint64_t far_page_after(uint64_t page)
+{
+    return (page + 1) | (far_step(page + 1) - 1);
+}
+
+/* 0 if there is none. */
+static inline uint64_t far_page_before(uint64_t page)
+{
+    const uint64_t end = page - page % far_step(page);
+    return end > JOURNAL_OFFSET / PAGE_BYTES ? end - 1 : 0;
+}
+
+static inline uint64_t far_area_start(uint64_t far_page)
+{
+    return far_page + 1 - FAR_AREA_PAGES;
+}
+
+static inline bool far_area_fits(const struct geometry *geometry, uint64_t far_page)
+{
+    const uint64_t first = far_area_start(far_page);
+    return page_is_usable(geometry, far_page) && page_is_usable(geometry, first) &&
+           group_of(geometry, first) == group_of(geometry, far_page) &&
+           far_page_before(far_page + 1) == far_page;
+}
+
 static inline bool geometry_is_valid(const struct geometry *geometry)
 {
     const uint32_t pages = geometry->group_pages;

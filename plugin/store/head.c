@@ -299,6 +299,15 @@ int head_punch(struct volume *volume, struct head *head, uint64_t block, uint64_
     return result;
 }
 
+int head_rewrite(struct volume *volume, struct head *head, struct place place)
+{
+    struct edit edit = {.volume = volume, .head = head};
+    const struct tree_owner owner = owner_of(&edit);
+    uint8_t *page;
+    head->unsaved = true;
+    return tree_edit(&volume->cache, &head->map, &owner, place, &page);
+}
+
 int head_seal(struct volume *volume, struct head *head, struct record *record)
 {
     struct edit edit = {.volume = volume, .head = head};

@@ -21,6 +21,8 @@ void head_add(struct volume *volume, uint32_t slot, const struct record *record)
 /* Its map must be sealed. Other heads may move. */
 void head_remove(struct volume *volume, struct head *head);
 void head_set_lease(struct head *head, struct lease lease);
+/* Has an upper node, and the path to it, written again. */
+int head_rewrite(struct volume *volume, struct head *head, struct place place);
 /* Seals the head's map and gives its record, brought up to date. */
 int head_seal(struct volume *volume, struct head *head, struct record *record);
 int heads_save(struct volume *volume);

@@ -4,6 +4,7 @@
 #include "store/batch.h"
 #include "store/blocks.h"
 #include "store/checkpoint.h"
+#include "store/host.h"
 #include "store/primer.h"
 
 #include <errno.h>
@@ -190,10 +191,15 @@ static void write_batch(struct volume *volume)
     volume_lock(volume);
 
     journal->writing = false;
-    if (error)
+    if (io_lacks_room(error)) {
+        /* No batch may follow the gap, so a checkpoint has to take the journal past it. */
+        journal->overflowed_generation = open_generation(volume);
+        host_note_refusal(volume);
+    } else if (error) {
         volume_fail(volume, error, "writing the journal");
-    else
+    } else {
         journal->durable_changes = max_u64(journal->durable_changes, changes);
+    }
     pthread_cond_broadcast(&journal->written);
     checkpoint_request_if_due(volume);
 }
@@ -217,15 +223,17 @@ int volume_flush(struct volume *volume)
     if (journal->durable_changes < changes && !journal->writing && can_write_batch(volume) &&
         !volume->failure)
         prepare_for_batch(volume);
-    while (journal->durable_changes < changes && !volume->failure) {
+    int error = 0;
+    while (journal->durable_changes < changes && !volume->failure && !error) {
         if (journal->writing)
             pthread_cond_wait(&journal->written, &volume->mutex);
         else if (can_write_batch(volume))
             write_batch(volume);
         else
-            checkpoint_advance(volume);
+            error = checkpoint_advance(volume);
     }
-    const int error = journal->durable_changes < changes ? -EIO : 0;
+    if (!error && journal->durable_changes < changes)
+        error = -EIO;
     volume_unlock(volume);
     return error;
 }

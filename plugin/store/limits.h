@@ -31,4 +31,12 @@ static inline bool size_is_valid(uint64_t size)
     return size > 0 && size <= VOLUME_SIZE_MAX && size % SECTOR_BYTES == 0;
 }
 
+/* The room for writes below which the host, and not the capacity, makes a volume short of space. */
+static inline uint64_t host_room_wanted(uint64_t used_bytes, uint64_t room_bytes, uint64_t percent)
+{
+    const uint64_t least = percent ? (uint64_t)256 << 20 : 0;
+    const uint64_t share = (used_bytes + room_bytes) / 100 * percent;
+    return share > least ? share : least;
+}
+
 #endif

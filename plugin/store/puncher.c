@@ -2,8 +2,10 @@
 #include "store/puncher.h"
 
 #include "store/admission.h"
+#include "store/checkpoint.h"
 
 #define SWEEP_INTERVAL_MS ((uint64_t)10 * 60 * 1000)
+#define HURRY_INTERVAL_MS ((uint64_t)5 * 1000)
 #define SPARE_GROUPS 8U /* kept, since space that was used before is quicker to write */
 
 static bool may_be_empty(const struct link *link, unsigned level, uint64_t usable_pages)
@@ -13,40 +15,59 @@ static bool may_be_empty(const struct link *link, unsigned level, uint64_t usabl
     return link->ref.summary[BITMAP_LONGEST_RUN] >= usable_pages;
 }
 
-static bool has_long_been_empty(struct volume *volume, uint64_t group)
+static bool has_been_empty_since(struct volume *volume, uint64_t group, uint64_t generation)
 {
     struct space *space = &volume->space;
     const struct fence *fence = fence_find(&space->fences, group);
     struct link link;
     return tree_find(&volume->cache, &space->bitmap.tree, (struct place){0, group}, NULL, &link) ==
                0 &&
-           link.ref.summary[BITMAP_USED] == 0 &&
-           link.ref.birth <= volume->puncher.swept_generation &&
+           link.ref.summary[BITMAP_USED] == 0 && link.ref.birth <= generation &&
            (!fence || all_zero(fence->pages, sizeof fence->pages));
+}
+
+/* Moves `group` up to the next one that has been empty since that generation. */
+static bool find_empty_group(struct volume *volume, uint64_t generation, uint64_t *group)
+{
+    struct bitmap *bitmap = &volume->space.bitmap;
+    struct tree_search search = {.wanted = may_be_empty,
+                                 .argument = bitmap->geometry.group_pages - group_header_pages(0),
+                                 .leaf = *group,
+                                 .end = bitmap->groups_reached};
+    for (; bitmap_seek(bitmap, &search) > 0; search.leaf++) {
+        *group = search.leaf;
+        if (has_been_empty_since(volume, search.leaf, generation))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t surplus_groups(const struct volume *volume)
+{
+    const struct space *space = &volume->space;
+    const uint64_t needed = admission_floor(volume, URGENCY_WRITE) + admission_committed(volume);
+    return excess(excess(space_available(space), needed) / space->bitmap.geometry.group_pages,
+                  volume->puncher.host_is_short ? 1 : SPARE_GROUPS);
 }
 
 void puncher_drop_groups(struct volume *volume)
 {
     struct puncher *puncher = &volume->puncher;
-    struct bitmap *bitmap = &volume->space.bitmap;
-    const uint64_t group_pages = bitmap->geometry.group_pages;
     const uint64_t now = volume_clock(volume, NULL);
-    if (puncher->count > 0 || now - puncher->swept_at_ms < SWEEP_INTERVAL_MS)
+    if (puncher->count > 0 || (!puncher->hurried && now - puncher->swept_at_ms < SWEEP_INTERVAL_MS))
         return;
-    const uint64_t needed = admission_floor(volume, URGENCY_WRITE) + admission_committed(volume);
-    const uint64_t surplus = excess(space_available(&volume->space), needed) / group_pages;
-    const uint64_t wanted = min_u64(excess(surplus, SPARE_GROUPS), PUNCH_GROUPS_MAX);
-    struct tree_search search = {.wanted = may_be_empty,
-                                 .argument = group_pages - group_header_pages(0),
-                                 .end = bitmap->groups_reached};
-    for (; puncher->count < wanted && bitmap_seek(bitmap, &search) > 0; search.leaf++)
-        if (has_long_been_empty(volume, search.leaf) && bitmap_drop_group(bitmap, search.leaf) == 0)
-            puncher->groups[puncher->count++] = search.leaf;
+    const uint64_t since = puncher->hurried ? volume->super.generation : puncher->swept_generation;
+    const uint64_t wanted = min_u64(surplus_groups(volume), PUNCH_GROUPS_MAX);
+    for (uint64_t group = 0; puncher->count < wanted && find_empty_group(volume, since, &group);
+         group++)
+        if (bitmap_drop_group(&volume->space.bitmap, group) == 0)
+            puncher->groups[puncher->count++] = group;
     if (puncher->count > 0)
         space_forget_searches(&volume->space);
     /* A full list means that there may be more, and the next checkpoint goes on with them. */
     puncher->more = puncher->count == PUNCH_GROUPS_MAX;
     if (!puncher->more) {
+        puncher->hurried = false;
         puncher->swept_at_ms = now;
         puncher->swept_generation = open_generation(volume);
     }
@@ -70,4 +91,39 @@ bool puncher_step(struct volume *volume)
     if (puncher->count == 0 && puncher->more)
         volume->checkpoint.wanted = true;
     return true;
+}
+
+static bool has_group_to_give(struct volume *volume)
+{
+    uint64_t group = 0;
+    return surplus_groups(volume) > 0 && find_empty_group(volume, volume->super.generation, &group);
+}
+
+void puncher_relieve_host(struct volume *volume)
+{
+    struct puncher *puncher = &volume->puncher;
+    const uint64_t now = volume_clock(volume, NULL);
+    if (!puncher->host_is_short || now - puncher->hurried_at_ms < HURRY_INTERVAL_MS ||
+        volume_changeable(volume) != 0)
+        return;
+    puncher->hurried_at_ms = now;
+    if (has_group_to_give(volume))
+        puncher->hurried = volume->checkpoint.wanted = true;
+}
+
+static void punch_all(struct volume *volume)
+{
+    while (puncher_step(volume))
+        continue;
+}
+
+void puncher_finish(struct volume *volume)
+{
+    punch_all(volume);
+    for (bool more = true; more && has_group_to_give(volume); more = volume->puncher.more) {
+        volume->puncher.hurried = true;
+        if (checkpoint_through(volume, open_generation(volume)) != 0)
+            return;
+        punch_all(volume);
+    }
 }

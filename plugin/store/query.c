@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Questions about a volume and its versions. */
 #include "store/change.h"
+#include "store/host.h"
 
 #include <errno.h>
 
@@ -109,15 +110,14 @@ static void describe_space(const struct volume *volume, uint64_t host_bytes,
     const struct geometry *geometry = &space->bitmap.geometry;
     const uint64_t unused = space->bitmap.free_pages + space_untaken(space);
     const uint64_t reserved = admission_floor(volume, URGENCY_WRITE) + admission_committed(volume);
-    const uint64_t room =
-        excess(space->bitmap.free_pages + space_obtainable(space, host_bytes), reserved);
     status->capacity = geometry->capacity;
     status->used_bytes = space->bitmap.used_pages * PAGE_BYTES;
     status->free_bytes = excess(unused, reserved) * PAGE_BYTES;
-    status->room_bytes = room * PAGE_BYTES;
+    status->room_bytes = host_room_for_writes(volume, host_bytes);
     status->reserved_bytes = min_u64(unused, reserved) * PAGE_BYTES;
     status->backing_bytes = group_start(geometry, space->bitmap.groups) * PAGE_BYTES;
-    status->full = volume->full || room < CHUNK_BLOCKS;
+    status->full = volume->full || status->room_bytes < CHUNK_BLOCKS * PAGE_BYTES;
+    status->host_copies_on_write = host_copies_on_write(volume);
 }
 
 void volume_status(struct volume *volume, struct volume_status *status)

@@ -78,6 +78,8 @@ int chunk_read(struct volume *volume, const struct chunk *chunk, uint8_t *plain)
     for (unsigned i = 0; i < chunk->count; i++) {
         const uint64_t block = chunk->block + i;
         const int result = workspace_open(chunk->workspace, i, block, plain + i * BLOCK_BYTES);
+        if (result == -ENOMEM)
+            return result;
         if (result == -EBADMSG)
             report_damaged_block(volume, block, &chunk->workspace->pointers[i]);
         else if (result)

@@ -227,8 +227,9 @@ static int finish_deletions(struct volume *volume, struct problem *problem)
         const bool unfinished = volume->super.reaping_slot != SLOT_NONE;
         if (unfinished && !volume->checkpoint.wanted && volume->checkpoint.phase == CHECKPOINT_IDLE)
             return explain(problem, -ENOSPC);
-        if (checkpoint_through(volume, open_generation(volume)) == 0 && !unfinished)
-            return 0;
+        const int saved = checkpoint_through(volume, open_generation(volume));
+        if (saved ? !volume->failure : !unfinished)
+            return explain(problem, saved);
     }
 }
 

@@ -209,7 +209,9 @@ int journal_replay(struct volume *volume, struct problem *problem)
     replay.ring = aligned_alloc(IO_ALIGNMENT, replay.pages * PAGE_BYTES);
     int error = replay.ring ? workspace_take(&volume->workspaces, &replay.workspace) : -ENOMEM;
     if (!error) {
+        volume->space.bitmap.replaying = true;
         error = run(&replay);
+        volume->space.bitmap.replaying = false;
         workspace_return(&volume->workspaces, replay.workspace);
     }
     free(replay.ring);
@@ -217,7 +219,8 @@ int journal_replay(struct volume *volume, struct problem *problem)
         return problem_set(
             problem, error,
             "the journal is damaged, so writes that were flushed shortly before the "
-            "last stop cannot all be recovered; snapshots are not affected. Check "
+            "last stop cannot all be recovered; snapshots are not affected. If this file was "
+            "copied while it was being served, copy it again; else check "
             "the disk and try again, or give those writes up with --discard-journal");
     if (error == -ENOTSUP)
         return problem_set(problem, error,

@@ -50,6 +50,7 @@ static void search_again_from(struct space *space, uint64_t page)
     for (size_t grade = 0; grade < RUN_GRADES; grade++)
         space->searched[grade] = min_u64(space->searched[grade], page);
     space->searched_apart = min_u64(space->searched_apart, page);
+    space->searched_far = min_u64(space->searched_far, page);
     space->searched_gaps = min_u64(space->searched_gaps, page);
 }
 
@@ -74,25 +75,33 @@ static bool may_lack_group(const struct link *link, unsigned level, uint64_t unu
     return link->ref.summary[BITMAP_GROUPS] < level_span(level);
 }
 
-static int grow(struct space *space)
+/* Moves `group` up to the first that has no leaf. -ENOSPC if there is none. */
+static int find_missing_group(struct space *space, uint64_t *group)
 {
-    struct bitmap *bitmap = &space->bitmap;
-    struct tree_search search = {.wanted = may_lack_group,
-                                 .leaf = space->first_missing_group,
-                                 .end = group_count(&bitmap->geometry)};
-    const int found = bitmap_seek(bitmap, &search);
+    struct tree_search search = {
+        .wanted = may_lack_group, .leaf = *group, .end = group_count(&space->bitmap.geometry)};
+    const int found = bitmap_seek(&space->bitmap, &search);
     if (found < 0)
         return found;
-    space->first_missing_group = min_u64(search.leaf, search.end);
-    if (!found)
-        return -ENOSPC;
+    *group = min_u64(search.leaf, search.end);
+    return found ? 0 : -ENOSPC;
+}
+
+static int add_group(struct space *space, uint64_t group)
+{
     uint8_t *leaf;
-    const int error = bitmap_edit(bitmap, search.leaf, &leaf);
-    space->host_is_full = error == -ENOSPC || error == -EDQUOT || error == -EFBIG;
+    const int error = bitmap_edit(&space->bitmap, group, &leaf);
+    space->host_is_full = io_lacks_room(error) || error == -EFBIG;
     if (error)
         return space->host_is_full ? -ENOSPC : error;
-    search_again_from(space, group_start(&bitmap->geometry, search.leaf));
+    search_again_from(space, group_start(&space->bitmap.geometry, group));
     return 0;
+}
+
+static int grow(struct space *space)
+{
+    const int error = find_missing_group(space, &space->first_missing_group);
+    return error ? error : add_group(space, space->first_missing_group);
 }
 
 int space_provide(struct space *space, uint64_t pages)
@@ -181,12 +190,12 @@ static bool open_run(struct space *space)
     return find_run(space, RUN_SHORT) || find_run(space, RUN_ANY);
 }
 
-static int fence_off(struct space *space, struct extent extent)
+static void fence_off(struct space *space, struct extent extent)
 {
     const struct geometry *geometry = &space->bitmap.geometry;
     const uint64_t group = group_of(geometry, extent.page);
-    return fence_raise(&space->fences, FENCE_RESERVED, group,
-                       extent.page - group_start(geometry, group), extent.pages);
+    fence_raise(&space->fences, FENCE_RESERVED, group, extent.page - group_start(geometry, group),
+                extent.pages, space->bitmap.cache->reporter);
 }
 
 int space_reserve(struct space *space, uint32_t pages, struct extent *extent)
@@ -194,9 +203,7 @@ int space_reserve(struct space *space, uint32_t pages, struct extent *extent)
     if (space->run.pages == 0 && !open_run(space))
         return -ENOSPC;
     *extent = (struct extent){space->run.page, (uint32_t)min_u64(pages, space->run.pages)};
-    const int error = fence_off(space, *extent);
-    if (error)
-        return error;
+    fence_off(space, *extent);
     space->run.page += extent->pages;
     space->run.pages -= extent->pages;
     space->fresh_from = max_u64(space->fresh_from, space->run.page);
@@ -231,8 +238,10 @@ int space_reserve_gap(struct space *space, uint32_t pages, struct extent *extent
 {
     if (space->run.pages == 0 && !open_run(space))
         return -ENOSPC;
-    return find_gap(space, pages, extent) ? fence_off(space, *extent)
-                                          : space_reserve(space, pages, extent);
+    if (!find_gap(space, pages, extent))
+        return space_reserve(space, pages, extent);
+    fence_off(space, *extent);
+    return 0;
 }
 
 void space_unreserve(struct space *space, struct extent extent, bool used)
@@ -245,15 +254,13 @@ void space_unreserve(struct space *space, struct extent extent, bool used)
         search_again_from(space, extent.page);
 }
 
-static int change_page(struct space *space, uint8_t *leaf, uint64_t group, unsigned index,
-                       uint8_t value)
+static void change_page(struct space *space, uint8_t *leaf, uint64_t group, unsigned index,
+                        uint8_t value)
 {
     struct bitmap *bitmap = &space->bitmap;
     if (leaf[index] && !value) {
-        const int error =
-            fence_raise(&space->fences, fence_freed_in(space->generation), group, index, 1);
-        if (error)
-            return error;
+        fence_raise(&space->fences, fence_freed_in(space->generation), group, index, 1,
+                    bitmap->cache->reporter);
         bitmap->free_pages++;
         bitmap->used_pages = excess(bitmap->used_pages, 1);
     } else if (!leaf[index] && value) {
@@ -261,7 +268,6 @@ static int change_page(struct space *space, uint8_t *leaf, uint64_t group, unsig
         bitmap->used_pages++;
     }
     leaf[index] = value;
-    return 0;
 }
 
 static int change_sectors(struct space *space, uint64_t sector, uint64_t sectors, bool used)
@@ -277,12 +283,12 @@ static int change_sectors(struct space *space, uint64_t sector, uint64_t sectors
         space->observe(space->observer, page, sector_mask(page, sector, sectors), used);
 
     uint8_t *leaf;
-    int error = bitmap_edit(&space->bitmap, group, &leaf);
+    const int error = bitmap_edit(&space->bitmap, group, &leaf);
     for (uint64_t page = first; !error && page <= last; page++) {
         const unsigned index = page - start;
         const uint8_t mask = sector_mask(page, sector, sectors);
-        error = change_page(space, leaf, group, index,
-                            used ? leaf[index] | mask : leaf[index] & (uint8_t)~mask);
+        change_page(space, leaf, group, index,
+                    used ? leaf[index] | mask : leaf[index] & (uint8_t)~mask);
     }
     return error;
 }
@@ -316,21 +322,68 @@ static int take_next_page(struct space *space, uint64_t *page)
     return error;
 }
 
-/* The lowest free page outside the run and not near its next page, or else the run's last. */
-static bool find_page_apart(struct space *space, uint64_t *page)
+bool space_take(struct space *space, struct extent extent, bool may_grow)
+{
+    struct bitmap *bitmap = &space->bitmap;
+    const struct wanted_run wanted = {extent.page, extent.pages, extent.pages};
+    struct tree_search group = {.leaf = group_of(&bitmap->geometry, extent.page)};
+    struct extent found;
+    if (tree_leaf(bitmap->cache, &bitmap->tree, group.leaf, NULL, &group.page) != 0)
+        return false;
+    if (group.page ? !find_in_group(space, &group, wanted, &found) || found.page != extent.page
+                   : !may_grow || space->host_is_full || add_group(space, group.leaf) != 0)
+        return false;
+    space_rewind(space); /* the run may hold these pages */
+    return space_mark(space, extent.page * PAGE_SECTORS, extent.pages * PAGE_SECTORS) == 0;
+}
+
+uint64_t space_fraction(const struct space *space, unsigned twelfths)
+{
+    const struct bitmap *bitmap = &space->bitmap;
+    return group_start(&bitmap->geometry, 0) +
+           bitmap->groups_reached * bitmap->geometry.group_pages * twelfths / 12;
+}
+
+/* The first free page from `searched` on that is outside the run and not near its next page. */
+static bool find_page_outside_run(struct space *space, uint64_t *searched, uint64_t *page)
 {
     const struct extent run = space->run;
     const uint64_t distance = long_run_pages(space);
     const uint64_t beyond = run.page + max_u64(run.pages, distance);
     struct extent free;
-    bool found = find_free(space, (struct wanted_run){space->searched_apart, 1, 1}, &free);
+    bool found = find_free(space, (struct wanted_run){*searched, 1, 1}, &free);
     if (found && free.page + distance > run.page && free.page < beyond)
         found = find_free(space, (struct wanted_run){beyond, 1, 1}, &free);
-    *page = space->searched_apart = free.page;
-    if (found || run.pages <= distance)
-        return found;
-    *page = run.page + --space->run.pages;
+    *page = *searched = free.page;
+    return found;
+}
+
+static bool take_end_of_run(struct space *space, uint64_t lowest, uint64_t *page)
+{
+    struct extent *run = &space->run;
+    if (run->pages <= long_run_pages(space) || run->page + run->pages <= lowest)
+        return false;
+    *page = run->page + --run->pages;
     return true;
+}
+
+static bool find_far_page(struct space *space, uint64_t *page)
+{
+    const uint64_t line = space_far_line(space);
+    uint64_t group = group_of(&space->bitmap.geometry, line - 1) + 1;
+    space->searched_far = max_u64(space->searched_far, line);
+    if (find_page_outside_run(space, &space->searched_far, page) ||
+        take_end_of_run(space, line, page))
+        return true;
+    return !space->host_is_full && find_missing_group(space, &group) == 0 &&
+           add_group(space, group) == 0 && find_page_outside_run(space, &space->searched_far, page);
+}
+
+static bool find_page_apart(struct space *space, uint64_t *page)
+{
+    return find_far_page(space, page) ||
+           find_page_outside_run(space, &space->searched_apart, page) ||
+           take_end_of_run(space, 0, page);
 }
 
 /* Damage comes in stretches, and should not take both copies. A full volume has no choice. */

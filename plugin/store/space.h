@@ -25,6 +25,7 @@ struct space {
     struct extent run;             /* being handed out */
     uint64_t searched[RUN_GRADES]; /* no run of that grade starts before this page */
     uint64_t searched_apart;       /* the same for second copies, as far as is known */
+    uint64_t searched_far;         /* and for those beyond the far line */
     uint64_t searched_gaps;        /* and for gaps */
     uint64_t fresh_from;           /* no run has reached this page since the volume was opened */
     uint64_t first_missing_group;  /* every group before it has a leaf */
@@ -63,7 +64,20 @@ int space_mark(struct space *space, uint64_t sector, uint64_t sectors);
 void space_free(struct space *space, uint64_t sector, uint64_t sectors);
 void space_free_node(struct space *space, const struct ref *ref);
 
-/* Finds and marks a page for one copy of a node. Second copies go far from the first. */
+/* Marks exactly these pages, if all are free. With `may_grow`, takes their group from the host. */
+bool space_take(struct space *space, struct extent extent, bool may_grow);
+
+/* The page that lies so many twelfths of the way through the groups that were ever taken. */
+uint64_t space_fraction(const struct space *space, unsigned twelfths);
+
+/* What is to outlast an overwritten start goes beyond this page. */
+static inline uint64_t space_far_line(const struct space *space)
+{
+    return space_fraction(space, 9);
+}
+
+/* Finds and marks a page for one copy of a node. Second copies go far from the first and the start.
+ */
 int space_place_node(struct space *space, unsigned copy, uint64_t *page);
 
 /* Lets what was freed in a generation be used again. */

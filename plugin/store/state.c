@@ -97,11 +97,12 @@ void reader_leave(struct volume *volume, unsigned ticket)
 static bool fetch(struct volume *volume, const struct miss *miss)
 {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
-    struct node *node;
     pthread_mutex_unlock(&volume->mutex);
     const bool good = node_read(&volume->cache, miss, 0, page);
     pthread_mutex_lock(&volume->mutex);
-    return good && cache_add(&volume->cache, miss, page, &node) == 0;
+    if (good)
+        cache_add(&volume->cache, miss, page);
+    return good;
 }
 
 int volume_look_up(struct volume *volume, int (*lookup)(struct volume *, void *, struct miss *),

@@ -58,9 +58,13 @@ enum checkpoint_phase {
 
 struct checkpoint {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES]; /* the newest superblock */
+    uint8_t far_nodes[BITMAP_HEIGHT][PAGE_BYTES];    /* for the far area, by level from 1 */
     enum checkpoint_phase phase;
     bool stepping; /* some thread is doing the phase's I/O */
+    bool stalled;  /* the host had no room for it, so it will be tried again */
     bool wanted;
+    bool far_is_new;
+    uint64_t far_retry_generation; /* before which no place is sought for the far area */
     uint64_t frozen_at_ms;
     /* What takes effect once it is durable. */
     uint64_t size, capacity, journal_position;
@@ -81,6 +85,14 @@ struct puncher {
     uint64_t groups[PUNCH_GROUPS_MAX]; /* without a leaf, and not yet given back */
     unsigned count;
     bool more;
+    bool hurried; /* the next sweep takes groups however briefly they have been empty */
+    bool host_is_short;
+    uint64_t hurried_at_ms;
+};
+
+struct relocation {
+    uint64_t generation; /* the last whose nodes may have to move; 0 before the first step */
+    uint64_t turn, leaf; /* which tree, and where in it */
 };
 
 struct primer {
@@ -111,6 +123,7 @@ struct volume {
     struct workspaces workspaces;
     struct puncher puncher;
     struct primer primer;
+    struct relocation relocation;
     struct head heads[HEADS_MAX];
     unsigned head_count;
 
@@ -121,7 +134,10 @@ struct volume {
     uint64_t last_written_block;
     uint64_t reseal_cursor;
     uint64_t leases_from_generation; /* whose checkpoint lets the journal hold them */
+    uint64_t host_seen_at_ms;
+    bool start_lost; /* it was opened from its far superblock, and no scrub has said so yet */
     bool full;
+    atomic_bool overwrite_refused; /* the host has had no room for a page that was allocated */
 
     bool may_reap;     /* a hidden version may have become removable */
     bool census_taken; /* by a caller, who may not know yet that it was cancelled */

@@ -14,6 +14,7 @@ enum field {
     AT_VERSION = 8,
     AT_STATE = 12,
     AT_REQUIRED_FEATURES = 16,
+    AT_OPTIONAL_FEATURES = 24,
     AT_ID = 32,
     AT_GENERATION = 48,
     AT_SIZE = 56,
@@ -37,6 +38,8 @@ enum field {
     AT_RECOVERY_HELD = 212,
     AT_SCRUBBED = 216,
     AT_SCRUB_DAMAGE = 224,
+    AT_FAR_PAGE = 232,
+    AT_RETIRED_FAR_PAGE = 240,
     AT_CATALOG = 256,
     AT_KEYSETS = 384,
     AT_BITMAP = 512,
@@ -51,19 +54,11 @@ enum state_flag {
     STATE_REPLICA = 1,
     STATE_CLEAN = 2,
     STATE_RESEALING = 4,
+    STATE_RELOCATING = 8,
 };
 
 #define REQUIRED_LEASES ((uint64_t)1)
-
-/* How far a copy gets through the checks, in the order in which they are made. */
-enum soundness {
-    COPY_FOREIGN,
-    COPY_DAMAGED,
-    COPY_OTHER_KEY,
-    COPY_WITHOUT_KEYSLOTS,
-    COPY_INTACT,
-    COPY_NEWER,
-};
+#define OPTIONAL_FAR_AREA ((uint64_t)1)
 
 static void encode_fields(const struct superblock *super, uint8_t *page)
 {
@@ -71,7 +66,9 @@ static void encode_fields(const struct superblock *super, uint8_t *page)
     put_le32(page + AT_VERSION, FORMAT_VERSION);
     put_le32(page + AT_STATE, (super->replica ? STATE_REPLICA : 0) |
                                   (super->clean ? STATE_CLEAN : 0) |
-                                  (super->resealing ? STATE_RESEALING : 0));
+                                  (super->resealing ? STATE_RESEALING : 0) |
+                                  (super->relocating ? STATE_RELOCATING : 0));
+    put_le64(page + AT_OPTIONAL_FEATURES, OPTIONAL_FAR_AREA);
     put_le64(page + AT_REQUIRED_FEATURES,
              super->journals_leases && !super->clean && !super->replica ? REQUIRED_LEASES : 0);
     memcpy(page + AT_ID, super->id, VOLUME_ID_BYTES);
@@ -97,6 +94,8 @@ static void encode_fields(const struct superblock *super, uint8_t *page)
     put_le32(page + AT_RECOVERY_HELD, super->recovery_held);
     put_le64(page + AT_SCRUBBED, (uint64_t)super->scrubbed_wall_ms);
     put_le64(page + AT_SCRUB_DAMAGE, super->scrub_damage_count);
+    put_le64(page + AT_FAR_PAGE, super->far.page);
+    put_le64(page + AT_RETIRED_FAR_PAGE, super->far.retired);
     ref_encode(&super->catalog, page + AT_CATALOG);
     ref_encode(&super->keysets, page + AT_KEYSETS);
     ref_encode(&super->bitmap, page + AT_BITMAP);
@@ -110,6 +109,7 @@ static void decode_fields(const uint8_t *page, struct superblock *super)
     super->replica = state & STATE_REPLICA;
     super->clean = state & STATE_CLEAN;
     super->resealing = state & STATE_RESEALING;
+    super->relocating = state & STATE_RELOCATING;
     super->journals_leases = get_le64(page + AT_REQUIRED_FEATURES) & REQUIRED_LEASES;
     memcpy(super->id, page + AT_ID, VOLUME_ID_BYTES);
     super->generation = get_le64(page + AT_GENERATION);
@@ -134,6 +134,10 @@ static void decode_fields(const uint8_t *page, struct superblock *super)
     super->recovery_held = get_le32(page + AT_RECOVERY_HELD);
     super->scrubbed_wall_ms = (int64_t)get_le64(page + AT_SCRUBBED);
     super->scrub_damage_count = get_le64(page + AT_SCRUB_DAMAGE);
+    super->far = (struct far_areas){0};
+    if (get_le64(page + AT_OPTIONAL_FEATURES) & OPTIONAL_FAR_AREA)
+        super->far = (struct far_areas){true, get_le64(page + AT_FAR_PAGE),
+                                        get_le64(page + AT_RETIRED_FAR_PAGE)};
     ref_decode(page + AT_CATALOG, &super->catalog);
     ref_decode(page + AT_KEYSETS, &super->keysets);
     ref_decode(page + AT_BITMAP, &super->bitmap);
@@ -161,6 +165,12 @@ static bool hash_holds(const char *label, const uint8_t *data, size_t length, co
     return hash_equal(hash, stored);
 }
 
+static bool far_page_is_valid(const struct superblock *super, uint64_t page)
+{
+    return page == 0 || (far_area_fits(&super->geometry, page) &&
+                         group_of(&super->geometry, page) < super->groups_reached);
+}
+
 static bool fields_are_valid(const uint8_t *page, const struct superblock *super)
 {
     const uint64_t counter_max = (uint64_t)1 << 62; /* so that counting on cannot wrap */
@@ -173,7 +183,10 @@ static bool fields_are_valid(const uint8_t *page, const struct superblock *super
            super->reaping_cursor <= VOLUME_BLOCKS_MAX && super->reaping_cursor % LEAF_BLOCKS == 0 &&
            super->recovery_pages <= RECOVERY_PAGES_MAX &&
            super->recovery_held <= super->recovery_pages && ref_is_valid(page + AT_CATALOG) &&
-           ref_is_valid(page + AT_KEYSETS) && ref_is_valid(page + AT_BITMAP);
+           ref_is_valid(page + AT_KEYSETS) && ref_is_valid(page + AT_BITMAP) &&
+           far_page_is_valid(super, super->far.page) &&
+           far_page_is_valid(super, super->far.retired) &&
+           (!super->far.retired || super->far.retired != super->far.page);
 }
 
 static bool is_authentic(const uint8_t *page, const struct superblock *super,
@@ -191,20 +204,20 @@ static uint64_t unknown_features(const uint8_t *page)
     return get_le64(page + AT_REQUIRED_FEATURES) & ~REQUIRED_LEASES;
 }
 
-static bool claims_newer_format(const uint8_t *page)
+bool superblock_claims_newer_format(const uint8_t *page)
 {
     return memcmp(page, magic, sizeof magic) == 0 &&
            (get_le32(page + AT_VERSION) > FORMAT_VERSION || unknown_features(page));
 }
 
-static enum soundness examine(const uint8_t *page, const struct keyring *keyring,
-                              struct superblock *super)
+enum soundness superblock_examine(const uint8_t *page, const struct keyring *keyring,
+                                  struct superblock *super)
 {
     if (memcmp(page, magic, sizeof magic) != 0)
         return COPY_FOREIGN;
     if (!hash_holds(CHECKSUM_LABEL, page, AT_CHECKSUM, page + AT_CHECKSUM))
         return COPY_DAMAGED;
-    if (claims_newer_format(page))
+    if (superblock_claims_newer_format(page))
         return COPY_NEWER;
     decode_fields(page, super);
     if (get_le32(page + AT_VERSION) != FORMAT_VERSION || !fields_are_valid(page, super))
@@ -217,7 +230,7 @@ static enum soundness examine(const uint8_t *page, const struct keyring *keyring
     return COPY_WITHOUT_KEYSLOTS;
 }
 
-static int refuse_newer(const uint8_t *page, struct problem *problem)
+int superblock_refuse_newer(const uint8_t *page, struct problem *problem)
 {
     const uint32_t version = get_le32(page + AT_VERSION);
     if (version > FORMAT_VERSION)
@@ -229,102 +242,4 @@ static int refuse_newer(const uint8_t *page, struct problem *problem)
                        "the volume needs the newer format feature %d, which this Redoubt lacks; "
                        "upgrade Redoubt",
                        __builtin_ctzll(unknown_features(page)));
-}
-
-static int refuse_truncated(uint64_t actual, uint64_t needed, struct problem *problem)
-{
-    return problem_set(problem, -ENODATA,
-                       "the volume is truncated: it has %" PRIu64 " bytes and needs at least "
-                       "%" PRIu64 "; copy it again in full, or restore it from a replica",
-                       actual, needed);
-}
-
-static int refuse(const struct superblock_pair *pair, enum soundness soundness, uint64_t bytes,
-                  struct problem *problem)
-{
-    if (soundness == COPY_FOREIGN)
-        return problem_set(
-            problem, -EMEDIUMTYPE,
-            "not a Redoubt volume; check the path, or make one with `redoubt create`");
-    if (soundness == COPY_OTHER_KEY)
-        return problem_set(problem, -EKEYREJECTED,
-                           "the superblock does not fit this key: it was edited, or belongs to "
-                           "another volume; check the key, or restore the volume from a replica");
-    /* A later format may keep its checksum elsewhere. */
-    if (claims_newer_format(pair->page[pair->best_copy]))
-        return refuse_newer(pair->page[pair->best_copy], problem);
-    if (bytes < JOURNAL_OFFSET)
-        return refuse_truncated(bytes, JOURNAL_OFFSET, problem);
-    return problem_set(
-        problem, -EBADMSG,
-        "both copies of the superblock are damaged; restore the volume from a replica");
-}
-
-/* Returns the error of a copy that is there but cannot be read. A missing one reads as zeros. */
-static int read_copies(struct io *io, struct superblock_pair *pair, uint64_t bytes)
-{
-    int result = 0;
-    memset(pair->page, 0, sizeof pair->page);
-    for (unsigned copy = 0; copy < 2; copy++) {
-        const uint64_t offset = copy * SUPERBLOCK_SPACING;
-        const int error = bytes > offset ? io_read(io, offset, pair->page[copy], PAGE_BYTES) : 0;
-        if (error && bytes >= offset + PAGE_BYTES)
-            result = error;
-    }
-    return result;
-}
-
-static int refuse_unreadable(int error, struct problem *problem)
-{
-    return problem_set(problem, error, "cannot read the superblock: %s; check the disk",
-                       error_text(error));
-}
-
-int superblock_read(struct io *io, const struct keyring *keyring, struct superblock_pair *pair,
-                    struct problem *problem)
-{
-    uint64_t bytes;
-    int error = io->ops->size(io, &bytes);
-    if (error)
-        return refuse_unreadable(error, problem);
-    error = read_copies(io, pair, bytes);
-
-    struct superblock copies[2] = {0};
-    enum soundness soundness[2];
-    for (unsigned copy = 0; copy < 2; copy++) {
-        soundness[copy] = examine(pair->page[copy], keyring, &copies[copy]);
-        pair->intact[copy] = soundness[copy] == COPY_INTACT;
-    }
-    const unsigned best = soundness[0] == soundness[1] ? copies[1].generation > copies[0].generation
-                                                       : soundness[1] > soundness[0];
-    pair->best_copy = best;
-    pair->best = copies[best];
-    /* The unreadable copy may be the good one, and opening would write over it. */
-    if (error && soundness[best] < COPY_INTACT)
-        return refuse_unreadable(error, problem);
-    if (soundness[best] != COPY_INTACT && soundness[best] != COPY_WITHOUT_KEYSLOTS)
-        return refuse(pair, soundness[best], bytes, problem);
-
-    const uint64_t needed =
-        group_start(&pair->best.geometry, pair->best.groups_reached) * PAGE_BYTES;
-    return bytes < needed ? refuse_truncated(bytes, needed, problem) : 0;
-}
-
-int volume_probe(struct io *io, struct volume_label *label, struct problem *problem)
-{
-    struct superblock_pair pair = {0};
-    const int error = superblock_read(io, NULL, &pair, problem);
-    if (error)
-        return error;
-    memset(label, 0, sizeof *label);
-    memcpy(label->id, pair.best.id, VOLUME_ID_BYTES);
-    label->replica = pair.best.replica;
-    for (unsigned i = 0; i < 2; i++) {
-        const unsigned copy = pair.best_copy ^ i;
-        const uint8_t *stored = pair.page[copy] + AT_KEYSLOTS;
-        if (pair.intact[copy] &&
-            (i == 0 || memcmp(stored, &label->keyslots[0], sizeof(struct keyslots)) != 0))
-            memcpy(&label->keyslots[label->keyslots_count++], stored, sizeof(struct keyslots));
-    }
-    return 0;
 }

@@ -16,11 +16,19 @@ struct journal_mark {
     uint64_t sequence;
 };
 
+/* Far areas, by the page of their superblock; 0 for none. */
+struct far_areas {
+    bool known; /* to the last writer; else it may have left one behind that nothing names */
+    uint64_t page;
+    uint64_t retired; /* the one before, which is erased and stays marked for this checkpoint */
+};
+
 struct superblock {
     uint8_t id[VOLUME_ID_BYTES];
     bool replica;
     bool clean; /* nothing was journalled after it */
     bool resealing;
+    bool relocating;      /* some nodes may still lack a copy that is far from the start */
     bool journals_leases; /* the journal after it may hold some */
     uint64_t generation;
     uint64_t size;
@@ -44,6 +52,7 @@ struct superblock {
     uint32_t recovery_held;
     int64_t scrubbed_wall_ms;
     uint64_t scrub_damage_count;
+    struct far_areas far;
 
     struct ref catalog;
     struct ref keysets;
@@ -52,20 +61,26 @@ struct superblock {
     struct keyslots keyslots;
 };
 
-/* Both copies as they were found, and what the better one says. */
-struct superblock_pair {
-    _Alignas(IO_ALIGNMENT) uint8_t page[2][PAGE_BYTES];
-    struct superblock best;
-    unsigned best_copy;
-    bool intact[2]; /* sound in every part, key slots included */
+/* How far a copy gets through the checks, in the order in which they are made. */
+enum soundness {
+    COPY_FOREIGN,
+    COPY_DAMAGED,
+    COPY_OTHER_KEY,
+    COPY_WITHOUT_KEYSLOTS,
+    COPY_INTACT,
+    COPY_NEWER,
 };
 
 /* `keyring` may be NULL for a replica, whose superblock has no MAC. */
 int superblock_encode(const struct superblock *super, const struct keyring *keyring,
                       uint8_t page[PAGE_BYTES]);
 
-/* Picks the newest sound copy; with a keyring, only an authentic one. Fails as volume_open does. */
-int superblock_read(struct io *io, const struct keyring *keyring, struct superblock_pair *pair,
-                    struct problem *problem);
+/* With a keyring, also checks that the page is authentic. `super` is set unless it is damaged. */
+enum soundness superblock_examine(const uint8_t *page, const struct keyring *keyring,
+                                  struct superblock *super);
+
+/* Whatever its checksum, which a later format may keep elsewhere. */
+bool superblock_claims_newer_format(const uint8_t *page);
+int superblock_refuse_newer(const uint8_t *page, struct problem *problem);
 
 #endif

@@ -147,8 +147,6 @@ static int make_dirty(struct cache *cache, enum tree_kind kind, const struct tre
     if (error && (error != -EBADMSG || !owner->salvage))
         return error;
     struct node *node = cache_new_dirty(cache, kind, place.level, stored);
-    if (!node)
-        return -ENOMEM;
     if (error && !owner->salvage(owner->context, &link->ref, place, node->page)) {
         cache_drop_dirty(cache, node);
         return error;

@@ -50,8 +50,8 @@ uint64_t volume_default_capacity(uint64_t size);
 
 /*
  * Formats `io`. Refuses with -EEXIST, changing nothing, a file that is not empty or a device with
- * anything but zeros near either end. `keyring` is NULL for a replica. On a device the default
- * capacity is all of it.
+ * anything but zeros near either end, or with a volume's far superblock. `keyring` is NULL for a
+ * replica. On a device the default capacity is all of it.
  */
 int volume_create(struct io *io, const struct volume_spec *spec, const struct keyring *keyring,
                   struct problem *problem);
@@ -86,7 +86,10 @@ struct volume_options {
     const struct keyring *keyring;
     /* Writes nothing and replays nothing: heads are as of the last checkpoint. */
     bool read_only;
-    /* Open in spite of a damaged journal (-EUCLEAN), giving up what cannot be replayed. */
+    /*
+     * Open in spite of -EUCLEAN, giving up what cannot be replayed: the journal is damaged, or may
+     * have been overwritten, or the file was copied while it changed.
+     */
     bool discard_journal;
     /* Small writes reach the backing store together, at the latest with the next sync. */
     bool combine_writes;
@@ -133,12 +136,13 @@ struct volume_status {
     uint64_t clock_ms; /* the volume's own clock */
     uint64_t generation;
 
-    uint64_t used_bytes;     /* data and metadata of every version */
-    uint64_t free_bytes;     /* what writes may still take, if the host has it */
-    uint64_t room_bytes;     /* the part of that which the host has, or has already given */
-    uint64_t reserved_bytes; /* kept back for checkpoints, deletion and recovery */
-    uint64_t backing_bytes;  /* taken from the host now */
-    bool full;               /* writes are being refused for lack of space, or are about to be */
+    uint64_t used_bytes;       /* data and metadata of every version */
+    uint64_t free_bytes;       /* what writes may still take, if the host has it */
+    uint64_t room_bytes;       /* the part of that which the host has, or has already given */
+    uint64_t reserved_bytes;   /* kept back for checkpoints, deletion and recovery */
+    uint64_t backing_bytes;    /* taken from the host now */
+    bool full;                 /* writes are being refused for lack of space, or are about to be */
+    bool host_copies_on_write; /* so on a host that is quite full, even a deletion has to wait */
 
     uint32_t snapshots;
     uint32_t clones;

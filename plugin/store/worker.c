@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/worker.h"
 
-#include "store/admission.h"
 #include "store/checkpoint.h"
+#include "store/host.h"
 #include "store/puncher.h"
 #include "store/reaper.h"
+#include "store/relocation.h"
 #include "store/reseal.h"
 
 #include <errno.h>
@@ -23,22 +24,12 @@ static bool checkpoint_is_overdue(struct volume *volume)
            age >= (volume->cache.dirty_nodes > 0 ? CHANGED_INTERVAL_MS : IDLE_INTERVAL_MS);
 }
 
-/* Nobody tells us when the host has room again. May wait. */
-static void watch_host(struct volume *volume)
-{
-    if (!volume->full && !volume->space.host_is_full)
-        return;
-    volume_unlock(volume);
-    const uint64_t host_bytes = io_room(volume->io);
-    volume_lock(volume);
-    admission_notice_room(volume, host_bytes);
-}
-
 /* May wait. */
 static bool work_once(struct volume *volume)
 {
     budget_review(volume);
-    watch_host(volume);
+    if (volume_changeable(volume) == 0)
+        host_watch(volume);
     if (volume_changeable(volume) != 0)
         return false;
     if (checkpoint_step(volume))
@@ -47,8 +38,8 @@ static bool work_once(struct volume *volume)
         (void)checkpoint_freeze(volume);
         return true;
     }
-    return puncher_step(volume) || reaper_step(volume) || reseal_in_background(volume) ||
-           checkpoint_is_due(volume);
+    return puncher_step(volume) || reaper_step(volume) || relocation_step(volume) ||
+           reseal_in_background(volume) || checkpoint_is_due(volume);
 }
 
 bool volume_work(struct volume *volume)

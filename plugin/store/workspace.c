@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/workspace.h"
 
+#include "store/memory.h"
+
 #include <errno.h>
 #include <lz4.h>
 #include <sys/mman.h>
@@ -96,7 +98,7 @@ static int new_workspace(struct workspaces *pool, struct workspace **made)
     return 0;
 }
 
-int workspace_take(struct workspaces *pool, struct workspace **workspace)
+static int try_to_take(struct workspaces *pool, struct workspace **workspace)
 {
     int error = 0;
     pthread_mutex_lock(&pool->mutex);
@@ -115,6 +117,17 @@ int workspace_take(struct workspaces *pool, struct workspace **workspace)
         pthread_cond_signal(&pool->returned);
     }
     pthread_mutex_unlock(&pool->mutex);
+    return error;
+}
+
+/* To a client's filesystem a failed request is a failed disk, so a shortage is waited out. */
+int workspace_take(struct workspaces *pool, struct workspace **workspace)
+{
+    unsigned waits = 0;
+    int error;
+    do
+        error = try_to_take(pool, workspace);
+    while (error == -ENOMEM && memory_wait(&waits));
     return error;
 }
 
@@ -158,8 +171,12 @@ int workspace_open(struct workspace *workspace, unsigned index, uint64_t block, 
         return 0;
     }
     const bool raw = seal->encoding == ENCODING_RAW;
-    const int error = sealer_open(workspace->sealer, seal, block, workspace->stored[index],
-                                  raw ? plain : workspace->squeezed);
+    unsigned waits = 0;
+    int error;
+    do
+        error = sealer_open(workspace->sealer, seal, block, workspace->stored[index],
+                            raw ? plain : workspace->squeezed);
+    while (error == -ENOMEM && memory_wait(&waits));
     if (error || raw)
         return error;
     const int length = LZ4_decompress_safe((const char *)workspace->squeezed, (char *)plain,

@@ -8,7 +8,9 @@
 #include "store/blocks.h"
 #include "store/checkpoint.h"
 #include "store/head.h"
+#include "store/host.h"
 #include "store/journal.h"
+#include "store/memory.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -28,8 +30,8 @@ int write_admit(struct volume *volume, struct version_id head, enum urgency urge
         return born <= volume->super.generation && admission_can_spare(volume, pages)
                    ? 0
                    : -EWOULDBLOCK;
-    if (born > volume->super.generation)
-        (void)checkpoint_through(volume, born);
+    if (born > volume->super.generation && checkpoint_through(volume, born) != 0)
+        return volume->failure ? -EROFS : -ENOSPC;
     const int error = admission_wait(volume, urgency, pages);
     if (urgency == URGENCY_WRITE && error == -ENOSPC && !volume->full) {
         volume->full = true;
@@ -140,13 +142,21 @@ static int write_runs(struct volume *volume, const struct chunk *chunk, uint64_t
     struct workspace *workspace = chunk->workspace;
     if (workspace->extent_count == 0)
         return 0;
-    int error = fill_runs(chunk, salt, flags);
+    unsigned waits = 0;
+    int error;
+    do
+        error = fill_runs(chunk, salt, flags);
+    while (error == -ENOMEM && memory_wait(&waits));
     if (!error)
         error = volume->io->ops->write(volume->io, workspace->runs, workspace->extent_count);
+    if (io_lacks_room(error)) {
+        host_note_refusal(volume);
+        return -ENOSPC;
+    }
     if (error)
         report(&volume->reporter, "cannot write the blocks at offset %" PRIu64 ": %s",
                chunk->block * BLOCK_BYTES, error_text(error));
-    return !error || error == -ENOSPC || error == -EDQUOT ? error : -EIO;
+    return !error || error == -ENOMEM ? error : -EIO;
 }
 
 static int install(struct volume *volume, const struct chunk *chunk)
@@ -179,6 +189,8 @@ int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags
     const uint64_t map_pages = map_change_pages(chunk->block, chunk->count);
     uint64_t salt = 0;
     workspace->extent_count = 0;
+    if (blocks > 0 && host_admit_write(volume) != 0)
+        return -ENOSPC;
 
     volume_lock(volume);
     int error = write_admit(volume, chunk->version, blocks ? URGENCY_WRITE : URGENCY_TRIM,

@@ -105,6 +105,16 @@ def test_keys(fixtures):
     fixtures.check_served("office.rdbt", wanted, "the key backup opens it again")
 
 
+def test_far_superblock(fixtures):
+    for name in ("office", "replica"):
+        path, wanted = f"{name}.rdbt", fixtures.exports_of(name)
+        Server(path).stop()
+        with open(path, "r+b") as volume:
+            volume.write(bytes(8 << 20))
+        fixtures.check_served(path, wanted, f"once served, {path} outlasts its first 8 MiB")
+        fixtures.check_scrub(path)
+
+
 def test_streams(fixtures):
     for path in ("full.stream", "incremental.stream"):
         with open(path) as stream:
@@ -137,7 +147,7 @@ def main():
     sets = [Fixtures(directory) for directory in SETS]
     for fixtures in sets:
         for test in (test_reading, test_unfinished_work, test_writing, test_keys, test_streams,
-                     test_replicas):
+                     test_replicas, test_far_superblock):
             fixtures.unpack()
             test(fixtures)
     test_every_cipher_has_a_fixture(sets)

@@ -86,6 +86,15 @@ def test_keys(path):
     tap.ok(refuses(path, b"another"), "but no other key")
 
 
+def test_far_superblock(path):
+    before = Volume(path, KEY)
+    with open(path, "r+b") as file:
+        file.write(bytes(8 << 20))
+    after = Volume(path, KEY)
+    tap.ok(after.read(after.head) == before.read(before.head),
+           "without the first 8 MiB, the reader finds the far superblock")
+
+
 def salts_and_nonces(path):
     """Writes the same to whatever volume it is given, over a crash, and returns every pair used."""
     pairs = []
@@ -114,5 +123,6 @@ def test_copies_never_repeat_a_nonce():
 
 paths = [test_cipher(cipher) for cipher in CIPHERS]
 test_keys(paths[0])
+test_far_superblock(paths[1])
 test_copies_never_repeat_a_nonce()
 tap.done()

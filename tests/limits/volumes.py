@@ -40,7 +40,9 @@ def make_volumes():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(create, GOOD[len(COSTLY):] + ["headless", "short"]))
     make_volume("all/locked.rdbt", "16T", "--capacity", "80M", "--key-command", "echo other")
-    for superblock in (0, 4 * MIB):
+    with open("all/headless.rdbt", "rb") as file:
+        far_page = int.from_bytes(file.read(240)[232:], "little")
+    for superblock in (0, 4 * MIB, far_page * 4096):
         overwrite("all/headless.rdbt", superblock + 64, 512)
     os.truncate("all/short.rdbt", 5 * MIB)
 

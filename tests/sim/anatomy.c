@@ -2,6 +2,7 @@
 #include "tests/sim/anatomy.h"
 
 #include "store/batch.h"
+#include "store/copies.h"
 #include "store/node.h"
 #include "store/record.h"
 #include "tests/lib/tap.h"
@@ -117,14 +118,14 @@ static void survey_journal(struct anatomy *anatomy, struct disk *disk,
 
 void anatomy_survey(struct anatomy *anatomy, struct disk *disk)
 {
-    struct superblock_pair pair;
-    tap_require(superblock_read(disk_io(disk), NULL, &pair, NULL) == 0);
+    struct superblock_copies copies;
+    tap_require(copies_read(disk_io(disk), NULL, &copies, NULL) == 0);
     anatomy->count = 0;
     add_part(anatomy, PART_SUPERBLOCK, 0, SECOND_SUPERBLOCK_PAGE);
     for (size_t i = 0; i < COUNT_OF(superblock_roots); i++)
-        survey_node(anatomy, disk, pair.page[0] + superblock_roots[i].at, superblock_roots[i].kind,
-                    tree_height(superblock_roots[i].kind));
-    survey_journal(anatomy, disk, &pair.best);
+        survey_node(anatomy, disk, copies.page[0] + superblock_roots[i].at,
+                    superblock_roots[i].kind, tree_height(superblock_roots[i].kind));
+    survey_journal(anatomy, disk, &copies.best);
 }
 
 struct forgery {

@@ -56,7 +56,8 @@ static void *must(void *memory)
 
 static struct sheet *sheet_new(const void *bytes)
 {
-    struct sheet *sheet = must(malloc(sizeof *sheet));
+    void *memory = NULL; /* not from malloc, which a test may have made to fail */
+    struct sheet *sheet = must(posix_memalign(&memory, 16, sizeof *sheet) ? NULL : memory);
     sheet->holders = 1;
     if (bytes)
         memcpy(sheet->bytes, bytes, PAGE_BYTES);
@@ -213,6 +214,8 @@ static int disk_write(struct io *io, const struct io_run *runs, size_t count)
     struct disk *disk = enter(io);
     if (disk->stopped)
         return leave(disk, -EIO);
+    if (strikes(disk, DISK_REFUSE_WRITE))
+        return leave(disk, -ENOSPC);
     bool failing = strikes(disk, DISK_FAIL_WRITE);
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++)
@@ -233,12 +236,13 @@ static int disk_sync(struct io *io)
     return leave(disk, 0);
 }
 
-/* Like fallocate, it keeps what it got before the room ran out. */
+/* Like ext4, it keeps what it got before the room ran out. Like XFS, it fails at once if full. */
 static int allocate_pages(struct disk *disk, uint64_t offset, uint64_t length)
 {
     if (disk->stopped || strikes(disk, DISK_CUT))
         return -EIO;
-    if (!within(offset, length, page_limit(disk)) || strikes(disk, DISK_FAIL_ALLOCATE))
+    if (!within(offset, length, page_limit(disk)) || strikes(disk, DISK_FAIL_ALLOCATE) ||
+        disk->counts.pages_held >= disk->host_room)
         return -ENOSPC;
     for (uint64_t index = offset / PAGE_BYTES; index * PAGE_BYTES < offset + length; index++) {
         int result = take_room(disk, index);
@@ -278,6 +282,15 @@ static int disk_size(struct io *io, uint64_t *bytes)
     return 0;
 }
 
+static uint64_t disk_room(struct io *io)
+{
+    struct disk *disk = (struct disk *)io;
+    pthread_mutex_lock(&disk->lock);
+    const uint64_t pages = excess(disk->host_room, disk->counts.pages_held);
+    pthread_mutex_unlock(&disk->lock);
+    return min_u64(pages, UINT64_MAX / PAGE_BYTES) * PAGE_BYTES;
+}
+
 /* The disk outlives those who open and close it. */
 static void disk_close(struct io *io)
 {
@@ -291,6 +304,7 @@ static const struct io_ops disk_ops = {
     .allocate = disk_allocate,
     .punch = disk_punch,
     .size = disk_size,
+    .room = disk_room,
     .close = disk_close,
 };
 
@@ -512,4 +526,12 @@ void disk_poke(struct disk *disk, uint64_t page, const void *bytes)
     disk->pages[page].sheet = sheet;
     set_held(disk, &disk->pages[page], true);
     pthread_mutex_unlock(&disk->lock);
+}
+
+void disk_wipe(struct disk *disk, uint64_t first, uint64_t end)
+{
+    static const uint8_t zeros[PAGE_BYTES];
+    for (uint64_t page = first; page < min_u64(end, disk_pages(disk)); page++)
+        if (disk_peek(disk, page))
+            disk_poke(disk, page, zeros);
 }

@@ -19,6 +19,7 @@ enum disk_fault {
     DISK_FAIL_WRITE, /* part of it may land all the same */
     DISK_FAIL_SYNC,  /* and so does every later one, until the power has been off */
     DISK_FAIL_ALLOCATE,
+    DISK_REFUSE_WRITE, /* -ENOSPC, as from a full host that copies on write */
     DISK_FAULT_KINDS,
 };
 
@@ -68,5 +69,7 @@ void disk_power_cycle(struct disk *disk, struct dice *dice);
 uint64_t disk_pages(struct disk *disk);
 const uint8_t *disk_peek(struct disk *disk, uint64_t page);
 void disk_poke(struct disk *disk, uint64_t page, const void *bytes);
+/* Pokes zeros into every page from `first` to before `end`. */
+void disk_wipe(struct disk *disk, uint64_t first, uint64_t end);
 
 #endif

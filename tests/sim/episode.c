@@ -2,6 +2,7 @@
 /* One seed's story: a geometry, a mix of operations, bursts that end in a fault, and a clear-out.
  */
 #include "store/node.h"
+#include "tests/sim/shortage.h"
 #include "tests/sim/sim.h"
 
 #include <inttypes.h>
@@ -154,16 +155,26 @@ static void arm_fault(struct site *site)
         enum disk_fault fault;
         uint64_t within;
     } hazards[] = {
-        {DISK_CUT, 4},           {DISK_CUT, 16},         {DISK_CUT, 16},
-        {DISK_CUT, 64},          {DISK_CUT_AT_SYNC, 1},  {DISK_CUT_AT_SYNC, 4},
-        {DISK_CUT_AT_SYNC, 4},   {DISK_CUT_AT_SYNC, 12}, {DISK_CUT_AT_SYNC, 12},
-        {DISK_FAIL_READ, 12},    {DISK_FAIL_WRITE, 16},  {DISK_FAIL_SYNC, 6},
-        {DISK_FAIL_ALLOCATE, 1},
+        {DISK_CUT, 4},           {DISK_CUT, 16},          {DISK_CUT, 16},
+        {DISK_CUT, 64},          {DISK_CUT_AT_SYNC, 1},   {DISK_CUT_AT_SYNC, 4},
+        {DISK_CUT_AT_SYNC, 4},   {DISK_CUT_AT_SYNC, 12},  {DISK_CUT_AT_SYNC, 12},
+        {DISK_FAIL_READ, 12},    {DISK_FAIL_WRITE, 16},   {DISK_FAIL_SYNC, 6},
+        {DISK_FAIL_ALLOCATE, 1}, {DISK_REFUSE_WRITE, 16},
     };
     size_t choice = dice_below(site_dice(site), COUNT_OF(hazards));
     uint64_t nth = dice_between(site_dice(site), 1, hazards[choice].within);
     site_trace(site, "fault %d armed for call %" PRIu64, hazards[choice].fault, nth);
     disk_arm(site->rig.disk, hazards[choice].fault, nth);
+}
+
+/* It excuses -ENOMEM, but no other failure, no leak, and no volume that turns read-only. */
+static void arm_shortage(struct site *site)
+{
+    struct dice *dice = site_dice(site);
+    uint64_t spared = dice_below(dice, 20);
+    uint64_t refused = dice_between(dice, 1, dice_one_in(dice, 2) ? 3 : 2000);
+    site_trace(site, "%" PRIu64 " allocations will fail after %" PRIu64, refused, spared);
+    shortage_begin(spared, refused);
 }
 
 static bool any_site_down(struct sim *sim)
@@ -185,6 +196,8 @@ static void run_burst(struct sim *sim, const struct mix *mix)
     struct site *victim = pick_site(sim);
     uint64_t calm = dice_below(&sim->dice, dice_one_in(&sim->dice, 8) ? 60 : 8);
     uint64_t length = calm + dice_between(&sim->dice, 1, 24);
+    if (dice_one_in(&sim->dice, 4))
+        arm_shortage(victim);
     for (uint64_t step = 0; step < length && !any_site_down(sim); step++) {
         if (step == calm)
             arm_fault(victim);
@@ -196,6 +209,9 @@ static void run_burst(struct sim *sim, const struct mix *mix)
             victim->faults_seen = disk_counts(victim->rig.disk).faults;
         }
     }
+    if (shortage_refusals() > 0)
+        site_count(victim, EVENT_SHORTAGE);
+    shortage_end();
     for (unsigned i = 0; i < sim->site_count; i++)
         if (&sim->sites[i] == victim || site_is_down(&sim->sites[i]))
             site_restart(&sim->sites[i]);

@@ -165,6 +165,85 @@ static void test_punching(void)
     rig_free(&rig);
 }
 
+static void pass_seconds(struct rig *rig, unsigned seconds)
+{
+    while (seconds-- > 0) {
+        rig->elapsed_ms += 1000;
+        rig_settle(rig);
+    }
+}
+
+static void test_relieving_host(bool closing)
+{
+    struct rig rig;
+    struct pattern bulk = solid(48 * MIB, 1), kept = solid(MIB, 1);
+    struct version_id snapshot;
+    create(&rig, 256 * MIB);
+    tap_require(lay(&rig, &bulk) == 0 && rig_snapshot(&rig, "bulk", 0, &snapshot) == 0);
+    tap_require(volume_zero(rig.volume, head_of(&rig), VOLUME_BYTES - MIB, MIB) == 0);
+    const uint64_t held = disk_counts(rig.disk).pages_held;
+    disk_set_room(rig.disk, held);
+    tap_require(version_delete(rig.volume, snapshot, NULL) == 0);
+    if (closing)
+        tap_require(rig_close(&rig) == 0);
+    else
+        pass_seconds(&rig, 15);
+    tap_ok(disk_counts(rig.disk).pages_held + 40 * MIB / PAGE_BYTES < held,
+           "a full host gets a deleted snapshot's space %s",
+           closing ? "when the volume closes" : "within seconds");
+    kill_and_open(&rig);
+    pass_seconds(&rig, 15);
+    const uint64_t checkpoints = rig_status(&rig).checkpoints;
+    pass_seconds(&rig, 30);
+    tap_ok(rig_status(&rig).checkpoints == checkpoints && shows(&rig, head_of(&rig), &kept) &&
+               rig_audits_clean(&rig),
+           "... and then the volume comes to rest");
+    rig_free(&rig);
+}
+
+static void test_host_room(void)
+{
+    struct rig rig;
+    struct pattern files, garbage;
+    tap_require(fill_up(&rig, true, &files, 0, &garbage) == -ENOSPC);
+    tap_ok(rig_status(&rig).room_bytes < MIB && rig_status(&rig).free_bytes > 512 * MIB,
+           "a full host leaves no room, however much capacity is free");
+    disk_set_room(rig.disk, disk_counts(rig.disk).pages_held + 16 * MIB / PAGE_BYTES);
+    pass_seconds(&rig, 1);
+    const struct volume_status status = rig_status(&rig);
+    struct pattern more = solid(1024 * MIB, 5);
+    more.stride *= 2;
+    tap_require(rig_snapshot(&rig, "garbage", 0, NULL) == 0 && lay(&rig, &more) == -ENOSPC);
+    tap_ok(!status.full && more.count * CHUNK_BYTES <= status.room_bytes &&
+               more.count * CHUNK_BYTES > status.room_bytes / 10 * 9,
+           "... and new room shows unasked, and is what writes can take");
+    rig_free(&rig);
+}
+
+/* At each write of a flush and a snapshot in turn, as a full host does after a reflink. */
+static void test_refused_overwrites(void)
+{
+    unsigned refused = 0, recovered = 0;
+    for (unsigned nth = 1; nth <= 5; nth++) {
+        struct rig rig;
+        struct pattern files = solid(CHUNK_BYTES, 1);
+        create(&rig, SMALL_CAPACITY);
+        tap_require(lay(&rig, &files) == 0);
+        disk_arm(rig.disk, DISK_REFUSE_WRITE, nth);
+        tap_require(volume_flush(rig.volume) == 0);
+        refused += rig_snapshot(&rig, "files", 0, NULL) == -ENOSPC;
+        rig_settle(&rig);
+        const bool writable = rig_status(&rig).writable && !rig_status(&rig).full;
+        rig_cut(&rig, &(struct dice){nth});
+        recovered += writable && rig_open(&rig) == 0 &&
+                     shows(&rig, rig_find(&rig, VERSION_SNAPSHOT, "files"), &files);
+        rig_free(&rig);
+    }
+    tap_ok(refused == 4 && recovered == 5,
+           "a checkpoint that the host has no room for is finished later (%u, %u)", refused,
+           recovered);
+}
+
 /* Checkpoints choose the space, and background work punches it later. Here writes come between. */
 static void test_punching_overtaken(void)
 {
@@ -244,6 +323,10 @@ int main(void)
     test_rollback_when_full(true, "host");
     test_metadata_exhaustion();
     test_punching();
+    test_relieving_host(false);
+    test_relieving_host(true);
+    test_host_room();
+    test_refused_overwrites();
     test_punching_overtaken();
     test_resealing_resumes();
     test_wall_clock();

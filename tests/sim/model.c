@@ -26,10 +26,12 @@ void *model_allocate(size_t bytes)
     struct chunk **link = &chunks;
     while (*link && (*link)->used + bytes > CHUNK_BYTES)
         link = &(*link)->next;
-    if (!*link)
-        *link = calloc(1, sizeof **link);
-    if (!*link)
-        abort();
+    if (!*link) {
+        void *chunk; /* not from malloc, which the simulator may have made to fail */
+        if (posix_memalign(&chunk, 16, sizeof **link) != 0)
+            abort();
+        *link = memset(chunk, 0, sizeof **link);
+    }
     void *memory = (*link)->bytes + (*link)->used;
     (*link)->used += divide_up(bytes, sizeof(void *)) * sizeof(void *);
     return memory;

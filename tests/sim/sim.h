@@ -21,6 +21,10 @@ enum event {
     EVENT_CLEAN_STOP,
     EVENT_FAILED_IO,
     EVENT_READ_ONLY,
+    EVENT_STALL,
+    EVENT_SHORTAGE,
+    EVENT_START_LOST,
+    EVENT_FAR_MOVE,
     EVENT_NO_SPACE,
     EVENT_WRITE,
     EVENT_WRITE_LOST,
@@ -64,6 +68,7 @@ struct site {
     struct model alternative;
     bool undecided;
     struct rug rug;
+    uint64_t far_page;    /* at the last start */
     bool base_in_doubt;   /* a snapshot was deleted while another had partly arrived */
     bool cramped;         /* -ENOSPC is a fair answer */
     uint64_t faults_seen; /* injected faults that have had their chance to fail a call */
@@ -107,7 +112,7 @@ static inline void site_count(const struct site *site, enum event event)
     site->sim->tally->events[event]++;
 }
 
-/* The power is off, or the volume has turned read-only: only a restart helps. */
+/* The power is off, the volume has turned read-only, or a checkpoint waits: time for a restart. */
 bool site_is_down(struct site *site);
 
 /* An injected fault has struck during this operation, and excuses its failure. */
@@ -133,6 +138,12 @@ struct model_version *site_pick(struct site *site, unsigned kinds);
 #define BALLAST 1U
 #define CLONES (1U << VERSION_CLONE)
 #define HEADS (1U << VERSION_HEAD | CLONES)
+
+/* overwriting.c */
+/* After a power cut: wipes what lies in fixed places at the start, if the far copy can stand in. */
+void site_overwrite_start(struct site *site);
+/* After a recovery: there is one far superblock, and no other with older key slots. */
+void check_far_copies(struct site *site);
 
 /* overlap.c */
 void site_enable_overlap(struct site *site);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Which failures are fair, and what happens between a stop and the next burst of work. */
+#include "store/state.h"
 #include "tests/lib/tap.h"
+#include "tests/sim/shortage.h"
 #include "tests/sim/sim.h"
 
 #include <errno.h>
@@ -32,7 +34,8 @@ void site_fail(const struct site *site, const char *format, ...)
 
 bool site_is_down(struct site *site)
 {
-    return disk_stopped(site->rig.disk) || rig_status(&site->rig).failure != 0;
+    return disk_stopped(site->rig.disk) || rig_status(&site->rig).failure != 0 ||
+           site->rig.volume->checkpoint.stalled;
 }
 
 bool site_was_struck(struct site *site)
@@ -45,7 +48,7 @@ bool site_accept(struct site *site, int result, const char *call)
     if (result >= 0)
         return true;
     site_trace(site, "  %s: %s", call, error_text(result));
-    if (!site_was_struck(site))
+    if (!site_was_struck(site) && !(result == -ENOMEM && shortage_refusals() > 0))
         site_fail(site, "%s failed for no reason: %s (last problem: %s)", call, error_text(result),
                   site->rig.problem.text);
     return false;
@@ -102,6 +105,8 @@ static void kill_or_cut(struct site *site)
     site_count(site, kill ? EVENT_KILL : EVENT_CUT);
     if (!kill) {
         rig_cut(&site->rig, site_dice(site));
+        if (dice_one_in(site_dice(site), 24))
+            site_overwrite_start(site);
         return;
     }
     rig_kill(&site->rig);
@@ -116,7 +121,9 @@ static void check_read_only(struct site *site)
     if (!site_was_struck(site))
         site_fail(site, "turned read-only on a sound disk: %s",
                   error_text(rig_status(&site->rig).failure));
-    site_count(site, EVENT_READ_ONLY);
+    if (io_lacks_room(rig_status(&site->rig).failure))
+        site_fail(site, "turned read-only because the host is full");
+    site_count(site, site->rig.volume->checkpoint.stalled ? EVENT_STALL : EVENT_READ_ONLY);
     disk_disarm(site->rig.disk);
     const struct model_version *snapshot = site_pick(site, SNAPSHOTS);
     if (snapshot && snapshot->id.serial != 0 && !site->undecided && site->rig.options.keyring)
@@ -153,8 +160,11 @@ static void recover(struct site *site)
             disk_arm(site->rig.disk, fault, fault == DISK_CUT ? nth + dice_below(dice, 8) : nth);
             site_trace(site, "fault %d armed for recovery", fault);
         }
+        if (dice_one_in(dice, 16))
+            shortage_begin(dice_below(dice, 30), dice_between(dice, 1, 100));
         site_trace(site, "OPEN");
         bool open = site_accept(site, rig_open(&site->rig), "open");
+        shortage_end();
         disk_disarm(site->rig.disk);
         if (open && !site_is_down(site))
             return;
@@ -188,6 +198,7 @@ void site_start(struct site *site)
     site->faults_seen = disk_counts(site->rig.disk).faults;
     decide_catalog(site);
     check_recovered(site);
+    check_far_copies(site);
 }
 
 void site_restart(struct site *site)

@@ -17,6 +17,7 @@ SECTOR = 512
 SUPERBLOCK_OFFSETS = (0, 4 << 20)
 JOURNAL_OFFSET = 6 << 20
 REPLICA, CLEAN = 1, 2
+FAR_AREA = 1
 LEASES, LEASE_ENTRY, LEASE_BYTES = 1, 3, 16
 
 REF_BYTES, POINTER_BYTES, RECORD_BYTES = 128, 64, 512
@@ -122,11 +123,23 @@ class Volume:
     def _page(self, offset):
         return self._file[offset:offset + PAGE]
 
+    def _sound_superblocks(self, offsets):
+        return {offset: copy for offset, copy in zip(offsets, map(self._page, offsets))
+                if copy.startswith(b"REDOUBT\x1a")
+                and copy[3040:3072] == labelled_hash("redoubt superblock checksum", copy[:3040])
+                and copy[640:672] == labelled_hash("redoubt key slots checksum", copy[3072:])}
+
+    def _far_superblocks(self):
+        pages = [(top << shift) - 1 for shift in range(5, 33) for top in range(32, 64)]
+        found = self._sound_superblocks([page * PAGE for page in pages])
+        copies = [copy for offset, copy in found.items()
+                  if number(copy, 24, 8) & FAR_AREA and number(copy, 232, 8) * PAGE == offset]
+        require(all(number(copy, 12, 4) & (REPLICA | CLEAN) for copy in copies),
+                "the journal may have been overwritten")
+        return copies
+
     def _open_superblock(self, key_file):
-        copies = [copy for copy in map(self._page, SUPERBLOCK_OFFSETS)
-                  if copy.startswith(b"REDOUBT\x1a")
-                  and copy[3040:3072] == labelled_hash("redoubt superblock checksum", copy[:3040])
-                  and copy[640:672] == labelled_hash("redoubt key slots checksum", copy[3072:])]
+        copies = self._sound_superblocks(SUPERBLOCK_OFFSETS).values() or self._far_superblocks()
         require(copies, "no superblock is sound")
         newest = max(copies, key=lambda copy: number(copy, 48, 8))
         require(number(newest, 8, 4) == 1 and number(newest, 16, 8) in (0, LEASES),

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The far area lets a volume open after the start of its backing store was overwritten. It holds a
+ * superblock and the upper nodes of the bitmap, whose own places are fixed and at that start. As
+ * the volume grows, it moves so as to stay in the last third.
+ */
+#ifndef REDOUBT_STORE_FAR_H
+#define REDOUBT_STORE_FAR_H
+
+#include "store/state.h"
+
+/* For a freeze, before the bitmap is sealed: makes or moves the area if that is due and possible.
+ */
+void far_place(struct volume *volume);
+/* For a freeze, after the bitmap is sealed. */
+void far_copy_bitmap(struct volume *volume);
+/* For the checkpoint's nodes. Called without the lock. */
+int far_write_bitmap(struct volume *volume);
+
+/* For a volume that was just opened: takes from the area what the bitmap has lost. */
+void far_restore_bitmap(struct volume *volume);
+
+#endif
