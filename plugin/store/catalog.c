@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/catalog.h"
 
+#include "store/name.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -39,9 +41,11 @@ int catalog_rewrite(struct catalog *catalog, struct tree *tree, struct place pla
     return tree_edit(catalog->cache, tree, &owner, place, &page);
 }
 
+/* The same for every spelling. It is never stored. */
 static uint32_t hash_name(const char *name)
 {
-    return hash_checksum(name, strlen(name));
+    const struct name_spelling composed = name_compose(name);
+    return hash_checksum(composed.text, strlen(composed.text));
 }
 
 static int extend_index(struct catalog *catalog, uint32_t slot)
@@ -228,6 +232,7 @@ int catalog_find(struct catalog *catalog, enum version_kind kind, const char *na
                  const uint8_t *snapshot_id, uint32_t *slot)
 {
     const uint32_t name_hash = name ? hash_name(name) : 0;
+    struct name_search search = {.wanted = name};
     for (uint32_t at = 0; at < catalog->slots; at++) {
         const struct catalog_entry *entry = &catalog->entries[at];
         if (entry->kind != kind || (name && entry->name_hash != name_hash) ||
@@ -237,14 +242,15 @@ int catalog_find(struct catalog *catalog, enum version_kind kind, const char *na
         const int error = catalog_get(catalog, at, NULL, &record);
         if (error)
             return error;
-        if ((!name || strcmp(name, record.portable.name) == 0) &&
-            (!snapshot_id || memcmp(snapshot_id, record.portable.id, SNAPSHOT_ID_BYTES) == 0)) {
+        if ((!snapshot_id || memcmp(snapshot_id, record.portable.id, SNAPSHOT_ID_BYTES) == 0) &&
+            (!name || name_offer(&search, record.portable.name))) {
             *slot = at;
-            return 0;
+            if (!name || search.exact)
+                return 0;
         }
         cache_trim(catalog->cache);
     }
-    return -ENOENT;
+    return name_search_result(&search);
 }
 
 int catalog_get_keyslots(struct catalog *catalog, uint32_t slot, struct keyslots *keyslots)

@@ -52,7 +52,10 @@ uint32_t catalog_count(const struct catalog *catalog);
 /* -EMLINK if all are taken. */
 int catalog_free_slot(struct catalog *catalog, uint32_t *slot);
 
-/* By name, or by snapshot id, or the first of its kind if both are NULL. -ENOENT if none. */
+/*
+ * By name, or by snapshot id, or the first of its kind if both are NULL. -ENOENT if none. A name is
+ * sought as name.h says, which may give -ENOTUNIQ.
+ */
 int catalog_find(struct catalog *catalog, enum version_kind kind, const char *name,
                  const uint8_t *snapshot_id, uint32_t *slot);
 

@@ -92,6 +92,20 @@ int change_check_slots(const struct volume *volume, uint32_t needed, struct prob
                    (uint64_t)catalog_count(&volume->catalog) + needed > VERSIONS_MAX ? -EMLINK : 0);
 }
 
+/* A replica takes a name that differs in spelling alone, since its source may hold both. */
+static int find_rival(struct volume *volume, enum version_kind kind, const char *name)
+{
+    uint32_t slot;
+    int error = catalog_find(&volume->catalog, kind, name, NULL, &slot);
+    if (error == -ENOTUNIQ)
+        return volume->super.replica ? -ENOENT : 0;
+    if (error || !volume->super.replica)
+        return error;
+    struct record record;
+    error = catalog_get(&volume->catalog, slot, NULL, &record);
+    return error || strcmp(name, record.portable.name) == 0 ? error : -ENOENT;
+}
+
 int change_check_name(struct volume *volume, enum version_kind kind, const char *name,
                       struct problem *problem)
 {
@@ -99,8 +113,7 @@ int change_check_name(struct volume *volume, enum version_kind kind, const char 
     const char *fault = version_name_fault(name);
     if (fault)
         return problem_set(problem, -EINVAL, "%s; choose another name for the %s", fault, noun);
-    uint32_t slot;
-    const int error = catalog_find(&volume->catalog, kind, name, NULL, &slot);
+    const int error = find_rival(volume, kind, name);
     if (!error)
         return problem_set(problem, -EEXIST, "a %s named '%s' exists already; choose another name",
                            noun, name);

@@ -70,6 +70,11 @@ int version_find(struct volume *volume, enum version_kind kind, const char *name
         error = is_listed(volume, &volume->catalog.entries[slot]) ? describe(volume, slot, info)
                                                                   : -ENOENT;
     volume_unlock(volume);
+    if (error == -ENOTUNIQ)
+        return problem_set(problem, -ENOENT,
+                           "several are named '%s', with accents that are encoded in different "
+                           "ways; copy the name from the list",
+                           name);
     return error == -ENOENT ? refuse_missing(kind, name, problem) : explain(problem, error);
 }
 

@@ -75,7 +75,10 @@ struct version_info {
 /* NULL if the name is allowed, or else the rule that it breaks. */
 const char *version_name_fault(const char *name);
 
-/* -ENOENT if there is none. `name` is ignored for VERSION_HEAD and VERSION_INCOMING. */
+/*
+ * -ENOENT if there is none. `name` is ignored for VERSION_HEAD and VERSION_INCOMING. Failing that
+ * very name, it finds one whose accents are spelt otherwise.
+ */
 int version_find(struct volume *volume, enum version_kind kind, const char *name,
                  struct version_info *info, struct problem *problem);
 int version_describe(struct volume *volume, struct version_id id, struct version_info *info);

@@ -50,6 +50,8 @@ static int refuse_duplicate(struct volume *volume, const struct snapshot_record 
     int error = version_find(volume, VERSION_SNAPSHOT, record->name, &known, problem);
     if (error)
         return error == -ENOENT ? 0 : error;
+    if (strcmp(known.record.name, record->name) != 0) /* a source may hold both spellings */
+        return 0;
     if (record_equal(&known.record, record))
         return problem_set(problem, -EEXIST, "the replica already has the snapshot '%s'",
                            record->name);
