@@ -45,7 +45,8 @@ int volume_set_lease(struct volume *volume, struct version_id id, struct lease l
     return error;
 }
 
-/* Less than a rollback releases, so that after recovery on a full volume there is some room besides. */
+/* Less than a rollback releases, so that after recovery on a full volume there is some room
+ * besides. */
 static uint64_t cushion_pages(const struct volume *volume)
 {
     return volume->super.recovery_pages / 2;
@@ -62,7 +63,8 @@ uint64_t volume_lease_cushion_bytes(struct volume *volume)
 uint64_t lease_cushion_to_leave(struct volume *volume, struct version_id id, uint64_t pages)
 {
     bool leased = false;
-    for (const struct head *head = volume->heads; head < volume->heads + volume->head_count; head++) {
+    for (const struct head *head = volume->heads; head < volume->heads + volume->head_count;
+         head++) {
         if (head->lease.writer && head->id.serial == id.serial) {
             (void)admission_check(volume, URGENCY_WRITE, pages + cushion_pages(volume));
             return 0;

@@ -32,6 +32,8 @@ int write_admit(struct volume *volume, struct version_id head, enum urgency urge
                    : -EWOULDBLOCK;
     if (born > volume->super.generation && checkpoint_through(volume, born) != 0)
         return volume->failure ? -EROFS : -ENOSPC;
+    if (urgency == URGENCY_WRITE)
+        pages += lease_cushion_to_leave(volume, head, pages);
     const int error = admission_wait(volume, urgency, pages);
     if (urgency == URGENCY_WRITE && error == -ENOSPC && !volume->full) {
         volume->full = true;
