@@ -52,8 +52,8 @@ static void diagnose_store(const struct volume_status *status, struct diagnosis 
              status->damage_count);
     if (status->scrub_damage_count)
         warn(diagnosis, HEALTH_DAMAGED,
-             "the last scrub left %" PRIu64 " damaged place(s); `redoubt scrub --repair-from` "
-             "mends them from a replica",
+             "the last scrub left, or replication has met, %" PRIu64 " damaged place(s); `redoubt "
+             "scrub --repair-from` mends them from another copy",
              status->scrub_damage_count);
     if (status->full)
         warn(diagnosis, HEALTH_WARNING,
