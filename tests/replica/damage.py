@@ -2,12 +2,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Lost blocks and lost parts of the map: mending them, and replicating past them."""
 
+import contextlib
 import json
 import os
 import shutil
 import struct
 import subprocess
 import sys
+import threading
 
 import nbd
 
@@ -74,7 +76,10 @@ def mending():
           "cannot mend the map.*key", "a stopped primary needs its key for this")
     tap.equal(repair(volume, "whole.rdbt"), (1, 0), "a replica with the leaf mends it")
     tap.ok(scrubs_whole(volume), "the next scrub is clean")
-    tap.equal(report("status", volume)["used_bytes"], used, "the volume takes what it took before")
+    server = Server(volume)  # which removes the scrub's hidden snapshots
+    tap.ok(tap.wait_for(lambda: report("status", volume)["used_bytes"] == used),
+           "the volume takes what it took before")
+    server.stop()
     tap.equal(digests(volume, WANTED), WANTED, "every snapshot reads right")
     tap.ok(listing(volume)["tuesday"]["locked"], "and keeps its lock")
     with open(KEY_FILE, "rb") as key:
@@ -104,6 +109,47 @@ def mending():
                           digest="00" * 32).get("error"), "EACCES",
               "a part of the map is not read back without --allow-read")
     caller.close()
+
+
+def mending_in_use():
+    """Only the volume itself has the leaf, a client is writing, and there is no room left."""
+    busy = Primary("busy.rdbt", 32 * MIB, "--capacity", "64M")
+    busy.scramble(0, 2 * MIB)
+    busy.snapshot("gone")
+    keyless("replicate", "busy.rdbt", "busy-copy.rdbt")
+    busy.stop()
+    lose("busy.rdbt", "gone", LEAF, 0)
+    lose("busy.rdbt", "gone", 2 * LEAF, 0)
+    redoubt("replicate", "busy.rdbt", "--forget")
+    redoubt("snapshot", "delete", "busy.rdbt", "gone", "--wait")
+    full = Primary(shutil.copy("busy.rdbt", "full.rdbt"), image=busy.image)
+    busy = Primary("busy.rdbt", image=busy.image)
+    done = threading.Event()
+
+    def write():
+        while not done.wait(0.001):
+            busy.scramble(3 * LEAF + dice.randrange(256) * BLOCK, BLOCK)
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        tap.equal(repair("busy.rdbt", "busy-copy.rdbt"), (2, 0), "leaves are mended beside writes")
+    finally:
+        done.set()
+        writer.join()
+    busy.scramble(LEAF, BLOCK)
+    tap.ok(busy.handle.pread(4 * MIB, 0) == busy.image[:4 * MIB] and scrubs_whole("busy.rdbt"),
+           "and take small writes again")
+    busy.stop()
+
+    with contextlib.suppress(nbd.Error):
+        for turn in range(1000):
+            full.scramble(2 * MIB + turn % 120 * LEAF, LEAF)
+            if turn == 119:
+                full.snapshot("ballast")
+    tap.ok(report("status", "full.rdbt")["full"] and repair("full.rdbt", "busy-copy.rdbt")[0] > 0,
+           "a full volume has room to mend a leaf")
+    full.stop()
 
 
 def sending(what, level, offset, length):
@@ -199,6 +245,7 @@ def on_a_schedule():
 
 
 mending()
+mending_in_use()
 sending("data", None, LEAF + BLOCK, BLOCK)
 sending("map", 0, LEAF, LEAF)
 damage_that_the_replica_does_not_need()
