@@ -6,13 +6,23 @@
 #include <string.h>
 #include <utf8proc.h>
 
+/* Opening a volume respells every snapshot's name, and nearly all have only one spelling. */
+static bool is_ascii(const char *text)
+{
+    while (*text && !(*text & 0x80))
+        text++;
+    return !*text;
+}
+
 /* The two halves of utf8proc_map, which itself allocates. */
 static struct name_spelling respell(const char *name, utf8proc_option_t form)
 {
     const utf8proc_option_t options = UTF8PROC_NULLTERM | UTF8PROC_STABLE | form;
     utf8proc_int32_t characters[NAME_SPELLING_BYTES + 1];
-    const utf8proc_ssize_t count = utf8proc_decompose((const utf8proc_uint8_t *)name, 0, characters,
-                                                      NAME_SPELLING_BYTES, options);
+    const utf8proc_ssize_t count =
+        is_ascii(name) ? -1
+                       : utf8proc_decompose((const utf8proc_uint8_t *)name, 0, characters,
+                                            NAME_SPELLING_BYTES, options);
     const bool done = count >= 0 && count <= NAME_SPELLING_BYTES &&
                       utf8proc_reencode(characters, count, options) >= 0;
     struct name_spelling spelling;
