@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/kin.h"
 
+#include "store/mark.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -44,11 +46,14 @@ int kin_find(struct kin *kin, struct volume *volume, uint32_t slot, uint64_t bir
     return error;
 }
 
-static bool disk_answers(struct io *io, const struct ref *ref)
+/* Only a node that the disk gives, and gives wrong, is sure not to come back. */
+static bool is_lost_for_good(const struct cache *cache, const struct miss *node)
 {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
-    for (size_t copy = 0; copy < 2; copy++)
-        if (ref->page[copy] && io_read(io, ref->page[copy] * PAGE_BYTES, page, PAGE_BYTES) != 0)
+    for (unsigned copy = 0; copy < node_copies(TREE_MAP, node->level); copy++)
+        if (io_read(cache->io, node->ref.page[copy] * PAGE_BYTES, page, PAGE_BYTES) != 0 ||
+            node_matches(TREE_MAP, node->level, page, &node->ref) ||
+            mark_holds(page, node->level, &node->ref, cache->mark_key))
             return false;
     return true;
 }
@@ -68,7 +73,9 @@ static int open_node(struct volume *volume, uint32_t slot, struct place goal, ui
         struct node *opened;
         error = cache_get(&volume->cache, ref, TREE_MAP, place.level, NULL, &opened);
         if (error == -EBADMSG)
-            return disk_answers(volume->io, ref) ? 0 : -EAGAIN;
+            return is_lost_for_good(&volume->cache, &(struct miss){*ref, TREE_MAP, place.level})
+                       ? 0
+                       : -EAGAIN;
         if (error || place.level == goal.level) {
             *node = error ? NULL : opened;
             return error;

@@ -148,25 +148,55 @@ static void count_damage(struct volume *volume, unsigned places)
     volume_unlock(volume);
 }
 
+static int store_sealed(struct volume *volume, struct chunk chunk, uint64_t blocks,
+                        const struct seal *seals, const void *data)
+{
+    int error = workspace_take(&volume->workspaces, &chunk.workspace);
+    if (error)
+        return error;
+    error = take_sealed(&chunk, blocks, seals, data);
+    if (!error && !data)
+        count_damage(volume, chunk.count);
+    if (!error)
+        error = chunk_store(volume, &chunk, STORE_SEALED);
+    workspace_return(&volume->workspaces, chunk.workspace);
+    return error;
+}
+
+static bool has_block(struct volume *volume, struct version_id incoming, uint64_t block,
+                      const struct seal *seal)
+{
+    struct leaf_pair leaf;
+    uint64_t next = block;
+    return volume_next_difference(volume, (struct version_id){0}, incoming, &next, &leaf) == 1 &&
+           leaf.first_block <= block && seal_equal(&leaf.new[block - leaf.first_block].seal, seal);
+}
+
+/* A sender that has lost its base's leaf names blocks too that came with the base, and are sound.
+ */
+static int store_lost(struct volume *volume, struct chunk chunk, uint64_t blocks,
+                      const struct seal *seals)
+{
+    int error = 0;
+    for (unsigned i = 0; !error && i < chunk.count; i++)
+        if (!has_block(volume, chunk.version, chunk.block + i, &seals[i]))
+            error = store_sealed(volume, (struct chunk){chunk.version, chunk.block + i, 1, NULL},
+                                 blocks, &seals[i], NULL);
+    return error;
+}
+
 int incoming_put(struct volume *volume, struct version_id incoming, uint64_t block, unsigned count,
                  const struct seal *seals, const void *data)
 {
     if (count == 0 || count > SEALED_BLOCKS_MAX || block > VOLUME_BLOCKS_MAX - count)
         return -EINVAL;
-    struct chunk chunk = {incoming, block, count, NULL};
+    const struct chunk chunk = {incoming, block, count, NULL};
     uint64_t blocks;
     uint64_t cursor;
     int error = touch_incoming(volume, incoming, 0, &blocks, &cursor);
     if (!error)
-        error = workspace_take(&volume->workspaces, &chunk.workspace);
-    if (error)
-        return error;
-    error = take_sealed(&chunk, blocks, seals, data);
-    if (!error && !data)
-        count_damage(volume, count);
-    if (!error)
-        error = chunk_store(volume, &chunk, STORE_SEALED);
-    workspace_return(&volume->workspaces, chunk.workspace);
+        error = data ? store_sealed(volume, chunk, blocks, seals, data)
+                     : store_lost(volume, chunk, blocks, seals);
     return error ? error : touch_incoming(volume, incoming, block + count, &blocks, &cursor);
 }
 
@@ -201,6 +231,13 @@ static int install_lost_part(struct volume *volume, struct version_id incoming,
     return error;
 }
 
+static bool has_part(struct volume *volume, struct version_id incoming, const struct map_part *part)
+{
+    struct map_part held;
+    return volume_map_part(volume, incoming, part->level, part->first_block, &held) == 0 &&
+           held.level == part->level && hash_equal(held.digest, part->digest);
+}
+
 int incoming_put_lost_part(struct volume *volume, struct version_id incoming,
                            const struct map_part *part)
 {
@@ -212,10 +249,12 @@ int incoming_put_lost_part(struct volume *volume, struct version_id incoming,
     if (!map_part_is_placed(part) || part->first_block >= blocks ||
         all_zero(part->digest, HASH_BYTES))
         return -EINVAL;
-    count_damage(volume, 1);
-    volume_lock(volume);
-    error = install_lost_part(volume, incoming, part);
-    volume_unlock(volume);
+    if (!has_part(volume, incoming, part)) {
+        count_damage(volume, 1);
+        volume_lock(volume);
+        error = install_lost_part(volume, incoming, part);
+        volume_unlock(volume);
+    }
     const uint64_t end = part->first_block + map_part_blocks(part->level);
     return error ? error : touch_incoming(volume, incoming, end, &blocks, &cursor);
 }

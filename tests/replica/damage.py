@@ -189,6 +189,13 @@ def damage_that_the_replica_does_not_need():
     tap.equal(replicate(volume, replica)[0].returncode, 0, "damage to what the replica has already")
     tap.equal(digests(replica, WANTED), WANTED, "costs it nothing")
 
+    volume = hurt("resent.rdbt", "monday", LEAF, 0)
+    lose(volume, "tuesday", LEAF, None)
+    replica = shutil.copy("early.rdbt", "resent-copy.rdbt")
+    replicate(volume, replica)
+    tap.equal(lost_in(replica, "tuesday"), [],
+              "nor does a lost block in a leaf that is sent again whole")
+
     replica = hurt("bad-base.rdbt", "monday", LEAF, 0, "early.rdbt")
     fails(replicate("office.rdbt", replica)[0], 3, "replica has lost.*--repair-from",
           "a replica that lacks a leaf of the base says how to mend it")
