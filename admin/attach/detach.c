@@ -15,10 +15,11 @@
 #define CLIENTS_LEAVE_MS 15000
 #define MONITOR_LEAVES_MS 300
 #define ROOM_PATIENCE_MS 3000
+#define SLOW_MS 60000
 #define POLL_MS 20
 
 static const struct command_option options[] = {
-    {"force", OPTION_FLAG, NULL, "give up writes that wait for room on a full volume"},
+    {"force", OPTION_FLAG, NULL, "give up writes that wait for room, or for a silent server"},
     {0},
 };
 
@@ -74,21 +75,37 @@ static bool set_read_only(const struct attachment *attachment, bool read_only)
     return mount_setattr(AT_FDCWD, attachment->mountpoint.text, 0, &change, sizeof change) == 0;
 }
 
+/* In a process of its own, which can be left to wait. Returns its exit status, or an error. */
+static int run_sync(struct detaching *detaching, const char *const *argv, struct problem *problem)
+{
+    const struct child_options quiet = {CHILD_NULL, CHILD_NULL, CHILD_NULL, .own_session = true};
+    pid_t pid;
+    int status = 0;
+    int error = child_start(argv, &quiet, &pid, problem);
+    for (unsigned polls = 1; !error && (status = child_wait(pid, POLL_MS)) == -ETIMEDOUT; polls++) {
+        error = check_room(detaching, problem);
+        if (polls == SLOW_MS / POLL_MS && !detaching->gives_up_waiting_writes)
+            notice("still writing; if the server is stuck, interrupt this. --force gives it up");
+    }
+    return error ? error : status;
+}
+
 /* Unmounting would write all this too, but could not turn back if it found no room. */
 static int write_out(struct detaching *detaching, struct problem *problem)
 {
     const struct attachment *attachment = &detaching->attachment;
-    const struct child_options quiet = {CHILD_NULL, CHILD_NULL, CHILD_NULL, .own_session = true};
+    const struct state *state = &attachment->state;
     const bool closed_to_writers = set_read_only(attachment, true);
-    pid_t pid;
-    int status = -ETIMEDOUT;
-    int error = child_start(WORDS("sync", "--file-system", attachment->mountpoint.text), &quiet,
-                            &pid, problem);
-    while (!error && (status = child_wait(pid, POLL_MS)) == -ETIMEDOUT)
-        error = check_room(detaching, problem);
-    detaching->all_saved =
-        closed_to_writers && status == 0 && losses_check(&attachment->state) == LOSS_NONE;
-    return error;
+    int status =
+        run_sync(detaching, WORDS("sync", "--file-system", attachment->mountpoint.text), problem);
+    /* Not every filesystem ends that with a flush. */
+    if (status == 0)
+        status = run_sync(detaching, WORDS("sync", device_path(state).text), problem);
+    const bool sound = losses_check(state) == LOSS_NONE;
+    if (status > 0 && sound)
+        losses_note(state, LOSS_REQUEST_FAILED);
+    detaching->all_saved = closed_to_writers && status == 0 && sound;
+    return status < 0 ? status : 0;
 }
 
 static int unmount(struct detaching *detaching, uint64_t patience_ms, struct problem *problem)

@@ -5,17 +5,22 @@
 #include "admin/attach/device.h"
 #include "admin/relay/lease.h"
 
+void losses_note(const struct state *state, enum loss_cause loss)
+{
+    struct board *board = bridge_board(state, NULL);
+    if (board)
+        board_note_loss(board, loss);
+    board_close(board);
+}
+
 enum loss_cause losses_check(const struct state *state)
 {
-    struct board *board = bridge_is_writable(state) ? bridge_board(state, NULL) : NULL;
-    if (!board)
+    if (!bridge_is_writable(state))
         return LOSS_NONE;
     if (daemon_has_ended(state, "relay") || daemon_has_ended(state, "fuse") ||
         device_was_disconnected(state))
-        board_note_loss(board, LOSS_PROCESS_ENDED);
-    const enum loss_cause loss = board->loss;
-    board_close(board);
-    return loss;
+        losses_note(state, LOSS_PROCESS_ENDED);
+    return bridge_status(state).loss;
 }
 
 static int tell(const struct state *state, enum loss_cause loss, bool ended)
@@ -27,9 +32,12 @@ static int tell(const struct state *state, enum loss_cause loss, bool ended)
     return news.writer ? lease_tell(bridge_uri(state).text, &news, NULL) : 0;
 }
 
-bool losses_report(const struct state *state, enum loss_cause loss)
+enum loss_cause losses_report(const struct state *state, enum loss_cause *reported)
 {
-    return tell(state, loss, false) == 0;
+    const enum loss_cause loss = losses_check(state);
+    if (loss != *reported && tell(state, loss, false) == 0)
+        *reported = loss;
+    return loss;
 }
 
 enum loss_cause losses_conclude(const struct state *state, bool had_saves)

@@ -9,8 +9,11 @@
 /* Looks for parts that have ended, so call it only while all of them should run. */
 enum loss_cause losses_check(const struct state *state);
 
-/* For a bridge that is still up. True once the server knows, or has no lease to note it by. */
-bool losses_report(const struct state *state, enum loss_cause loss);
+/* The same, and tells the server unless it has been `reported` already, which this updates. */
+enum loss_cause losses_report(const struct state *state, enum loss_cause *reported);
+
+/* For a cause that the relay cannot see. */
+void losses_note(const struct state *state, enum loss_cause loss);
 
 /*
  * After bridge_stop: gives the lease back and says what was lost. Without `had_saves`, whatever

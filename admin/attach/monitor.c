@@ -20,7 +20,7 @@ struct monitor {
     const struct board *board;
     struct free_space space;
     bool limits_space, told_exhausted;
-    bool logged_loss, reported_loss;
+    enum loss_cause logged, reported;
 };
 
 /* Once a second at most, since near the limit it comes and goes. */
@@ -39,15 +39,12 @@ static void log_exhaustion(struct monitor *monitor)
 
 static void watch_for_loss(struct monitor *monitor)
 {
-    const enum loss_cause loss = monitor->reported_loss ? LOSS_NONE : losses_check(monitor->state);
-    if (!loss)
-        return;
-    if (!monitor->logged_loss)
+    const enum loss_cause loss = losses_report(monitor->state, &monitor->reported);
+    if (loss != monitor->logged)
         notice("%s: writes may have been lost: %s. Detach it, attach it again, and check the files "
                "that were saved last",
                monitor->space.mountpoint.text, loss_cause_text(loss));
-    monitor->logged_loss = true;
-    monitor->reported_loss = losses_report(monitor->state, loss);
+    monitor->logged = loss;
 }
 
 /* A detach ends it, or else the removal of the attachment's state. */

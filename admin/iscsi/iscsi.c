@@ -90,11 +90,9 @@ static int supervise(const struct state *state, const struct target *target,
                      struct problem *problem)
 {
     uint64_t started = monotonic_ms();
-    bool reported = false;
+    enum loss_cause reported = LOSS_NONE;
     for (unsigned restarts = 0; !interrupted(); sleep_ms(WATCH_MS)) {
-        const enum loss_cause loss = reported ? LOSS_NONE : losses_check(state);
-        if (loss)
-            reported = losses_report(state, loss);
+        (void)losses_report(state, &reported);
         if (!bridge_file_works(state))
             return problem_set(problem, -ENOLINK,
                                "the relay or nbdfuse ended. Take "

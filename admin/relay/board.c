@@ -29,6 +29,8 @@ void board_close(struct board *board)
 
 void board_note_loss(struct board *board, enum loss_cause cause)
 {
-    enum loss_cause none = LOSS_NONE;
-    atomic_compare_exchange_strong(&board->loss, &none, cause);
+    enum loss_cause known = board->loss;
+    while ((known == LOSS_NONE || known == LOSS_REQUEST_FAILED) &&
+           !atomic_compare_exchange_weak(&board->loss, &known, cause))
+        continue;
 }

@@ -24,13 +24,14 @@ struct board {
     atomic_bool gave_up;
     atomic_bool closed; /* it ended in good order */
 
-    _Atomic enum loss_cause loss; /* the first, whoever saw it */
+    _Atomic enum loss_cause loss; /* whoever saw it */
 };
 
 /* Creates the file, all zeros, if need be. NULL on failure. */
 struct board *board_open(const char *path, struct problem *problem);
 void board_close(struct board *board); /* takes NULL */
 
+/* The first cause stays, except that an attachment can outlive a failed request. */
 void board_note_loss(struct board *board, enum loss_cause cause);
 
 #endif

@@ -4,6 +4,7 @@
 #include "admin/relay/request.h"
 
 #include <errno.h>
+#include <stddef.h>
 
 #define NEWS_HANDSHAKE_MS 3000
 
@@ -16,28 +17,29 @@ static struct request for_sector(struct nbd_handle *nbd, enum request_kind kind,
                             .target = sector};
 }
 
-int lease_send(struct nbd_handle *nbd, const struct lease_message *message)
+int lease_send(struct nbd_handle *nbd, const struct lease_message *message,
+               const struct board *board)
 {
     uint8_t sector[LEASE_SECTOR_BYTES];
     lease_message_encode(message, sector);
     const struct request request = for_sector(nbd, REQUEST_WRITE, sector);
-    return request_send(nbd, &request);
+    return request_send(nbd, &request, board);
 }
 
-int lease_ask(struct nbd_handle *nbd, struct lease_report *report)
+int lease_ask(struct nbd_handle *nbd, struct lease_report *report, const struct board *board)
 {
     uint8_t sector[LEASE_SECTOR_BYTES];
     const struct request request = for_sector(nbd, REQUEST_READ, sector);
-    const int error = request_send(nbd, &request);
+    const int error = request_send(nbd, &request, board);
     return error || lease_report_decode(sector, report) ? error : -EPROTO;
 }
 
 static int send_news(struct nbd_handle *nbd, const struct lease_news *news)
 {
     struct lease_message message = {.verb = LEASE_LOSS, .writer = news->writer, .loss = news->loss};
-    const int error = news->loss ? lease_send(nbd, &message) : 0;
+    const int error = news->loss ? lease_send(nbd, &message, NULL) : 0;
     message.verb = LEASE_RELEASE;
-    return error || !news->ended ? error : lease_send(nbd, &message);
+    return error || !news->ended ? error : lease_send(nbd, &message, NULL);
 }
 
 int lease_tell(const char *uri, const struct lease_news *news, struct problem *problem)

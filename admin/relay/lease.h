@@ -3,12 +3,13 @@
 #ifndef REDOUBT_ADMIN_RELAY_LEASE_H
 #define REDOUBT_ADMIN_RELAY_LEASE_H
 
+#include "admin/relay/board.h"
 #include "admin/relay/export.h"
-#include "common/lease_sector.h"
 
 /* On a connection that was made `by_lease`. Both fail as request_send does. */
-int lease_send(struct nbd_handle *nbd, const struct lease_message *message);
-int lease_ask(struct nbd_handle *nbd, struct lease_report *report);
+int lease_send(struct nbd_handle *nbd, const struct lease_message *message,
+               const struct board *board);
+int lease_ask(struct nbd_handle *nbd, struct lease_report *report, const struct board *board);
 
 /* What is left to say about an attachment whose own connections may be gone. */
 struct lease_news {

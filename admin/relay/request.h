@@ -3,6 +3,8 @@
 #ifndef REDOUBT_ADMIN_RELAY_REQUEST_H
 #define REDOUBT_ADMIN_RELAY_REQUEST_H
 
+#include "admin/relay/board.h"
+
 #include <libnbd.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -28,7 +30,11 @@ struct request {
 
 bool request_changes_data(const struct request *request);
 
-/* Waits for the answer: 0, the server's error, or -ENOTCONN if the connection is of no more use. */
-int request_send(struct nbd_handle *nbd, const struct request *request);
+/*
+ * Waits for the answer: 0, the server's error, or -ENOTCONN if the connection is of no more use.
+ * A silent server may only be slow, so it is left just when `board` is NULL or says to skip all
+ * waits.
+ */
+int request_send(struct nbd_handle *nbd, const struct request *request, const struct board *board);
 
 #endif

@@ -27,13 +27,14 @@ static int refuse(enum loss_cause cause, enum loss_cause *final, struct problem 
     return problem_set(problem, -ESTALE, "%s", loss_cause_text(cause));
 }
 
-static int claim(struct nbd_handle *nbd, const struct lease_message *message,
-                 enum loss_cause *final, struct problem *problem)
+static int claim(struct nbd_handle *nbd, const struct board *board,
+                 const struct lease_message *message, enum loss_cause *final,
+                 struct problem *problem)
 {
     struct lease_report report;
-    int error = lease_send(nbd, message);
+    int error = lease_send(nbd, message, board);
     if (!error)
-        error = lease_ask(nbd, &report);
+        error = lease_ask(nbd, &report, board);
     if (error == -EPROTO || (!error && report.standing == LEASE_UNCLAIMED))
         return problem_set(problem, -EPROTO,
                            "the lease does not get through to the volume. Serve it without nbdkit "
@@ -63,7 +64,7 @@ static int connect_all(struct relay_session *session, enum lease_verb verb, uint
             return refuse(LOSS_REPLACED, final, problem);
         if (now.size < size) /* a volume only grows */
             return refuse(LOSS_OLDER_COPY, final, problem);
-        if (session->writer && (error = claim(nbd, &message, final, problem)))
+        if (session->writer && (error = claim(nbd, session->board, &message, final, problem)))
             return error;
     }
     return 0;
@@ -117,7 +118,8 @@ void relay_session_end(struct relay_session *session)
 int relay_session_flush(const struct relay_session *session, struct nbd_handle *nbd, uint64_t mark)
 {
     if (!session->writer)
-        return request_send(nbd, &(struct request){.kind = REQUEST_FLUSH});
-    return lease_send(
-        nbd, &(struct lease_message){.verb = LEASE_FLUSH, .writer = session->writer, .mark = mark});
+        return request_send(nbd, &(struct request){.kind = REQUEST_FLUSH}, session->board);
+    const struct lease_message flush = {
+        .verb = LEASE_FLUSH, .writer = session->writer, .mark = mark};
+    return lease_send(nbd, &flush, session->board);
 }

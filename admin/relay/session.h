@@ -19,6 +19,7 @@ struct export_traits {
 
 struct relay_session {
     struct export_address address;
+    const struct board *board;
     struct export_traits traits;
     unsigned wanted;
     uint64_t writer, number; /* `writer` is 0 without a lease */
@@ -26,7 +27,7 @@ struct relay_session {
     unsigned idle_count;
 };
 
-/* Needs `address` and `wanted`. Takes the lease if the export has one. */
+/* Needs `address`, `board` and `wanted`. Takes the lease if the export has one. */
 int relay_session_begin(struct relay_session *session, struct problem *problem);
 
 /* Whether a lost connection can be replaced at all. */

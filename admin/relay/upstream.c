@@ -68,7 +68,7 @@ static void give_up(struct upstream *up, enum loss_cause cause, const char *reas
     if (up->state == LINK_GIVEN_UP)
         return;
     up->state = LINK_GIVEN_UP;
-    /* After a mere outage with all flushed, nothing is lost until a change or flush fails. */
+    /* After a mere outage with all flushed, nothing is lost until a request fails. */
     if (up->session.traits.writable && (cause != LOSS_OUTAGE || up->backlog.first))
         board_note_loss(up->board, cause);
     up->board->gave_up = true;
@@ -113,7 +113,7 @@ static int send_on(struct upstream *up, struct nbd_handle *nbd, const struct req
                    uint64_t mark)
 {
     return request->kind == REQUEST_FLUSH ? relay_session_flush(&up->session, nbd, mark)
-                                          : request_send(nbd, request);
+                                          : request_send(nbd, request, up->board);
 }
 
 /* On the oldest connection: if that still works, the others lead to the same server process. */
@@ -240,7 +240,7 @@ static void ask_for_report(struct upstream *up)
     const uint64_t written_before = up->written_bytes;
     struct lease_report report;
     struct nbd_handle *nbd = lend(up);
-    const int error = lease_ask(nbd, &report);
+    const int error = lease_ask(nbd, &report, up->board);
     take_back(up, nbd, !error && report.standing != LEASE_HELD ? -ENOTCONN : error);
     if (error)
         return;
@@ -328,8 +328,8 @@ static int send_until_answered(struct upstream *up, const struct request *reques
     return error;
 }
 
-static int send_until_stored(struct upstream *up, const struct request *request,
-                             struct change *change)
+static int send_through_shortage(struct upstream *up, const struct request *request,
+                                 struct change *change)
 {
     struct room_wait wait = {0};
     int error;
@@ -353,20 +353,29 @@ static struct change *copy_once_possible(const struct request *request)
     return change;
 }
 
+/*
+ * A filesystem depends on no trim. But a read that fails can make it shut down, and drop the saves
+ * that it has not written yet.
+ */
+static void note_failure(struct upstream *up, const struct request *request)
+{
+    const bool gave_up = up->state == LINK_GIVEN_UP;
+    if (up->session.traits.writable && request->kind != REQUEST_TRIM &&
+        request->kind != REQUEST_EXTENTS)
+        board_note_loss(up->board, gave_up ? LOSS_OUTAGE : LOSS_REQUEST_FAILED);
+}
+
 int upstream_request(struct upstream *up, const struct request *request)
 {
     struct change *change = request_changes_data(request) ? copy_once_possible(request) : NULL;
-    const bool stores = change || request->kind == REQUEST_FLUSH;
     int error = 0;
     pthread_mutex_lock(&up->lock);
     if (change && up->backlog.bytes >= BACKLOG_FULL_BYTES)
-        error = send_until_stored(up, &flush, NULL);
+        error = send_through_shortage(up, &flush, NULL);
     if (!error)
-        error = stores ? send_until_stored(up, request, change)
-                       : send_until_answered(up, request, NULL);
-    /* A filesystem depends on no trim. */
-    if (error && stores && request->kind != REQUEST_TRIM && up->session.traits.writable)
-        board_note_loss(up->board, up->state == LINK_GIVEN_UP ? LOSS_OUTAGE : LOSS_WRITE_FAILED);
+        error = send_through_shortage(up, request, change);
+    if (error)
+        note_failure(up, request);
     pthread_mutex_unlock(&up->lock);
     if (error)
         free(change);
@@ -395,6 +404,7 @@ int upstream_open(const struct upstream_options *options, struct upstream **upst
         .keeper_work = PTHREAD_COND_INITIALIZER,
         .session = {.address = options->address, .wanted = options->connections},
     };
+    up->session.board = up->board;
     const int error = up->board ? relay_session_begin(&up->session, problem) : -EIO;
     if (error) {
         free_upstream(up);
@@ -430,7 +440,7 @@ void upstream_close(struct upstream *up)
         pthread_join(up->keeper, NULL);
     }
     if (up->backlog.first)
-        give_up(up, LOSS_WRITE_FAILED, "it refused the last flush");
+        give_up(up, LOSS_REQUEST_FAILED, "it refused the last flush");
     up->board->closed = true;
     free_upstream(up);
 }

@@ -34,7 +34,8 @@ static const struct loss_words losses[] = {
     [LOSS_OTHER_WRITER] = {"other-writer", "another client wrote to the volume"},
     [LOSS_OLDER_COPY] = {"older-copy", "the server came back with an older copy of the volume"},
     [LOSS_FULL] = {"full", "the volume was full, and the writes that waited were given up"},
-    [LOSS_WRITE_FAILED] = {"write-failed", "the server refused writes or could not store them"},
+    [LOSS_REQUEST_FAILED] = {"request-failed",
+                             "the server refused a request, or it or the filesystem failed"},
     [LOSS_REPLACED] = {"replaced", "the volume was rolled back or replaced"},
 };
 

@@ -39,7 +39,7 @@ enum loss_cause {
     LOSS_OTHER_WRITER,
     LOSS_OLDER_COPY,
     LOSS_FULL,
-    LOSS_WRITE_FAILED,
+    LOSS_REQUEST_FAILED,
     LOSS_REPLACED,
 };
 

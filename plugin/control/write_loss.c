@@ -19,7 +19,7 @@ int write_loss_record(struct served *served, struct volume *volume, uint64_t wri
     alarm_load(volume, &alarm);
     volume_status(volume, &status);
     const bool recent = excess(status.clock_ms, loss->clock_ms) < FURTHER_LOSS_AFTER_MS;
-    if (writer != loss->writer && !(write_loss_stands(loss) && recent)) {
+    if ((writer != loss->writer || cause != loss->cause) && !(write_loss_stands(loss) && recent)) {
         loss->count++;
         loss->writer = writer;
         loss->cause = cause;

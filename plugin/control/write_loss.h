@@ -6,7 +6,8 @@
 #include "common/lease_sector.h"
 #include "control/alarm.h"
 
-/* Takes served_lock_changes. A writer's loss counts once, however often it is reported. */
+/* Takes served_lock_changes. A writer's loss from one cause counts once, however often it is
+ * reported. */
 int write_loss_record(struct served *served, struct volume *volume, uint64_t writer,
                       enum loss_cause cause);
 

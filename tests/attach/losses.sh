@@ -26,6 +26,11 @@ was_announced() {
     grep '"writes-lost"' office.rdbt.events.jsonl | tail -n 1 | grep -q "\"$1\""
 }
 
+# The snapshotter takes a moment to hand its policy to the server.
+refuses_during_alarm() {
+    redoubt alarm acknowledge office.rdbt && redoubt alarm raise office.rdbt && ! save refused
+}
+
 # kill_part NAME: one process of the attachment.
 kill_part() {
     local pid
@@ -69,6 +74,24 @@ for part in relay fuse; do
     must redoubt alarm acknowledge office.rdbt
     open_office
 done
+
+# An attachment outlives a failed request, and what befalls it later is news again.
+printf '[alarm]\nread-only = yes\n' >>policy
+stop s
+start_server s office.rdbt --policy policy
+must wait_for refuses_during_alarm
+ok "a write that the server refuses is a loss" wait_for loss_is request-failed
+must redoubt alarm acknowledge office.rdbt
+kill_part relay
+everyone_hears process-ended "a process of the attachment ended"
+
+must smb_on office "put letter unsynced"
+server=$(json_of redoubt status office.rdbt 'it["pid"]')
+kill -STOP "$server"
+fails "--force detaches from a frozen server" 3 'gave up waiting' redoubt detach office --force
+kill -CONT "$server"
+open_office
+must redoubt alarm acknowledge office.rdbt
 
 must save monday
 stop s
