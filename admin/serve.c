@@ -230,7 +230,7 @@ static int supervise(struct invocation *invocation, struct serve_plan *plan, pid
         return fail("the server was killed by signal %d; flushed data is safe, and the next start "
                     "recovers",
                     ending - 128);
-    /* nbdkit logs as an error that it woke the plugin to stop. */
+    /* With clients connected, nbdkit logs as an error that it is stopping. */
     if (ready && !ending)
         notice("the server stopped cleanly");
     return ending && ending <= 128 ? EXIT_FAILED : status;

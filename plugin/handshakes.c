@@ -262,6 +262,14 @@ void handshakes_unwatch(void)
     pthread_join(watcher, NULL);
 }
 
+bool handshakes_any_connection(void)
+{
+    pthread_mutex_lock(&lock);
+    const bool any = connection_count > 0;
+    pthread_mutex_unlock(&lock);
+    return any;
+}
+
 int handshake_begin(void)
 {
     struct sockaddr_storage name = {0};

@@ -6,9 +6,12 @@
 #ifndef REDOUBT_HANDSHAKES_H
 #define REDOUBT_HANDSHAKES_H
 
+#include <stdbool.h>
+
 /* Call after the fork. 0, or -1 after reporting. */
 int handshakes_watch(void);
 void handshakes_unwatch(void);
+bool handshakes_any_connection(void); /* with or without an export */
 
 /* The rest concern the connection of the calling thread. */
 int handshake_begin(void);    /* 0, or -1 after reporting why it is refused */
