@@ -120,7 +120,8 @@ static const struct command_option options[] = {
     {"repair-from", OPTION_TEXT, "REPLICA",
      "fetch lost blocks and parts of the map from this replica"},
     {"discard-journal", OPTION_FLAG, NULL,
-     "open a volume whose journal is damaged, giving up the writes from the damage on"},
+     "open a volume whose journal is damaged or lost, or a copy made while it was served, giving "
+     "up what is missing"},
     {0},
 };
 

@@ -93,14 +93,14 @@ void cache_destroy(struct cache *cache)
 
 static struct node_bucket *bucket_of(struct cache *cache, const struct ref *ref)
 {
-    return &cache->buckets[get_le64(ref->local_hash) & cache->bucket_mask];
+    return &cache
+                ->buckets[(get_le64(ref->local_hash) + mix_u64(ref->page[0])) & cache->bucket_mask];
 }
 
-/* Map nodes with equal hashes may differ once one of them has been mended. */
+/* Of nodes with equal hashes, one may have been mended, or lost while the other is sound. */
 static bool is_same_copy(const struct node *node, const struct ref *ref)
 {
-    return node->kind != TREE_MAP ||
-           (node->ref.page[0] == ref->page[0] && node->ref.birth == ref->birth);
+    return node->ref.page[0] == ref->page[0] && node->ref.birth == ref->birth;
 }
 
 static struct node *lookup(struct cache *cache, const struct ref *ref, enum tree_kind kind,

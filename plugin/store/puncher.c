@@ -80,7 +80,9 @@ bool puncher_step(struct volume *volume)
     if (puncher->count == 0 || volume->checkpoint.phase != CHECKPOINT_IDLE)
         return false;
     const uint64_t group = puncher->groups[--puncher->count];
-    const uint64_t header = group_header_pages(group);
+    /* Only upper nodes' slots are spared: btrfs frees no part of an extent while any is left. */
+    const uint64_t header =
+        group_header_pages(group) > BITMAP_NODE_PAGES ? group_header_pages(group) : 0;
     struct link link;
     /* Under the lock, or the group could be taken again and written while it is punched. */
     if (tree_find(&volume->cache, &bitmap->tree, (struct place){0, group}, NULL, &link) == 0 &&

@@ -158,6 +158,16 @@ def test_refusals():
             status=2)
 
 
+def test_overwritten_start():
+    volume = make_volume(image("slip"), "64M")
+    redoubt("snapshot", "create", volume, "monday")
+    rbd("bench", "--io-type=write", "--io-size=1M", "--io-total=8M", "--io-threads=1",
+        f"{POOL}/slip")
+    scrub = redoubt("scrub", volume, check=False)
+    tap.ok("repaired: superblock" in scrub.stdout and snapshot_names(volume) == ["monday"],
+           "an image outlasts its first 8 MiB", scrub)
+
+
 gain_right_to_inspect()
 test_served()
 test_ciphertext()
@@ -167,4 +177,5 @@ test_policy()
 test_read_only()
 test_creation()
 test_refusals()
+test_overwritten_start()
 tap.done()

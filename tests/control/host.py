@@ -36,7 +36,8 @@ def host(kind):
 
 
 def soon(condition):
-    return tap.wait_for(condition, 8)
+    """Btrfs frees space at its next commit, which the test does not wait half a minute for."""
+    return tap.wait_for(lambda: run("sync", "--file-system", "host") or condition(), 60)
 
 
 def host_free():
@@ -96,11 +97,26 @@ def test_full_host(kind):
     tap.equal(redoubt("scrub", VOLUME, check=False).returncode, 0, "a scrub finds nothing amiss")
 
 
+def test_early_warning():
+    make_volume(VOLUME, *SIZE)
+    server = Server(VOLUME, "--policy", "default")
+    with open("host/filler", "wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, host_free() - 100 * MIB)
+    check = redoubt("status", "--check", VOLUME, check=False)
+    tap.ok(check.returncode == 1 and "filesystem that holds it" in check.stdout,
+           "a host that runs short is a warning while writes still succeed", check)
+    tap.ok(tap.wait_for(lambda: "Free space on the host's filesystem" in server.log()),
+           "and the snapshotter tells of it")
+    server.stop()
+
+
 def test_shared_blocks(kind):
     """After a reflink, or a snapshot of the host, even an overwrite needs room."""
     make_volume(VOLUME, *SIZE)
     server = start_with_snapshot()
-    run("cp", "--reflink=always", VOLUME, "host/copy") if kind == "xfs" else \
+    if kind == "xfs":
+        run("cp", "--reflink=always", VOLUME, "host/copy")
+    else:
         run("btrfs", "subvolume", "snapshot", "host", "host/copy")
     fill_host()
     result = redoubt("snapshot", "create", VOLUME, "late", check=False)
@@ -138,6 +154,7 @@ os.mkdir("host")
 with open("/proc/filesystems") as known:
     KERNEL_HAS = known.read().split()
 for kind, test, *arguments in (
+        ("ext4", test_early_warning),
         ("ext4", test_full_host, "ext4"), ("xfs", test_full_host, "xfs"),
         ("btrfs", test_full_host, "btrfs"), ("xfs", test_shared_blocks, "xfs"),
         ("btrfs", test_shared_blocks, "btrfs"), ("btrfs", test_copied_onto_btrfs)):

@@ -53,6 +53,24 @@ static void copy_without_start(struct rig *copy, struct rig *rig, uint64_t mibs)
     disk_wipe(copy->disk, 0, mibs * MIB / PAGE_BYTES);
 }
 
+static void count_bitmap_finding(void *context, const struct finding *finding)
+{
+    *(unsigned *)context += finding->kind == FINDING_BITMAP;
+}
+
+/* The leaves of full groups are all alike, and a sound one must not hide a lost one. */
+static bool bitmap_is_rebuilt(struct rig *rig)
+{
+    unsigned findings = 0;
+    struct census_audit audit;
+    struct census *census;
+    tap_require(rig_audit(rig, true, &audit) == 0 && census_begin(rig->volume, &census, NULL) == 0);
+    const int error = census_verify(
+        census, false, &(struct census_visitor){&findings, count_bitmap_finding, NULL});
+    census_end(census);
+    return !error && findings == 0;
+}
+
 static void test_overwritten(struct rig *rig, const char *what, unsigned mibs)
 {
     struct rig copy;
@@ -65,6 +83,7 @@ static void test_overwritten(struct rig *rig, const char *what, unsigned mibs)
     const unsigned right = count_mibs(&copy, rig_find(&copy, VERSION_SNAPSHOT, "all"), DATA_MIB, 1);
     tap_ok(right + mibs >= DATA_MIB, "... has lost no more than that (%u MiB read)", right);
     tap_ok(rig_scrub(&copy, true) >= 2, "... a scrub names the losses");
+    tap_ok(bitmap_is_rebuilt(&copy), "... and rebuilds the bitmap");
     tap_ok(rig_status(&copy).used_bytes < rig_status(rig).used_bytes + 17 * MIB &&
                write_mibs(&copy, 200, 204, 3) == 0,
            "... and it has kept its free space, and takes writes");

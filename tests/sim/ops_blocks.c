@@ -99,7 +99,7 @@ static void conclude_write(struct site *site, const struct request *request, con
         model_write(piece.block, data ? data + piece.done : NULL, piece.start, piece.length);
     if (site_accept_or_full(site, result, data ? "write" : "zero"))
         site_count(site, EVENT_WRITE);
-    else if (!site_is_down(site))
+    else if (!site_has_failed(site))
         settle_failed_write(site, request);
 }
 

@@ -112,7 +112,9 @@ static inline void site_count(const struct site *site, enum event event)
     site->sim->tally->events[event]++;
 }
 
-/* The power is off, the volume has turned read-only, or a checkpoint waits: time for a restart. */
+/* The power is off, or the volume has turned read-only: only a restart helps. */
+bool site_has_failed(struct site *site);
+/* That, or a checkpoint waits for room, which leaves a change just as undecided. */
 bool site_is_down(struct site *site);
 
 /* An injected fault has struck during this operation, and excuses its failure. */

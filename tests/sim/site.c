@@ -32,10 +32,14 @@ void site_fail(const struct site *site, const char *format, ...)
     tap_bail("site %s: %s; replay with --seed %" PRIu64, site->name, text, site->sim->seed);
 }
 
+bool site_has_failed(struct site *site)
+{
+    return disk_stopped(site->rig.disk) || rig_status(&site->rig).failure != 0;
+}
+
 bool site_is_down(struct site *site)
 {
-    return disk_stopped(site->rig.disk) || rig_status(&site->rig).failure != 0 ||
-           site->rig.volume->checkpoint.stalled;
+    return site_has_failed(site) || site->rig.volume->checkpoint.stalled;
 }
 
 bool site_was_struck(struct site *site)
