@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* redoubt detach */
 #include "admin/attach/attachment.h"
+#include "admin/attach/daemon.h"
 #include "admin/attach/losses.h"
 #include "admin/share/sharing.h"
-#include "common/child.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -75,13 +75,24 @@ static bool set_read_only(const struct attachment *attachment, bool read_only)
     return mount_setattr(AT_FDCWD, attachment->mountpoint.text, 0, &change, sizeof change) == 0;
 }
 
-/* In a process of its own, which can be left to wait. Returns its exit status, or an error. */
-static int run_sync(struct detaching *detaching, const char *const *argv, struct problem *problem)
+/* The device too, since not every filesystem ends its sync with a flush. */
+static bool sync_all(const struct attachment *attachment)
 {
-    const struct child_options quiet = {CHILD_NULL, CHILD_NULL, CHILD_NULL, .own_session = true};
-    pid_t pid;
+    const int root = open(attachment->mountpoint.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int device = open(device_path(&attachment->state).text, O_RDONLY | O_CLOEXEC);
+    return syncfs(root) == 0 && fsync(device) == 0;
+}
+
+/* In a process of its own, which can be left to wait. Returns its exit status, or an error. */
+static int run_sync(struct detaching *detaching, struct problem *problem)
+{
+    const pid_t pid = fork();
+    if (pid == 0) {
+        daemon_leave_terminal(&detaching->attachment.state);
+        _exit(sync_all(&detaching->attachment) ? EXIT_DONE : EXIT_FAILED);
+    }
     int status = 0;
-    int error = child_start(argv, &quiet, &pid, problem);
+    int error = pid < 0 ? problem_set(problem, -errno, "cannot fork: %s", error_text(-errno)) : 0;
     for (unsigned polls = 1; !error && (status = child_wait(pid, POLL_MS)) == -ETIMEDOUT; polls++) {
         error = check_room(detaching, problem);
         if (polls == SLOW_MS / POLL_MS && !detaching->gives_up_waiting_writes)
@@ -96,11 +107,7 @@ static int write_out(struct detaching *detaching, struct problem *problem)
     const struct attachment *attachment = &detaching->attachment;
     const struct state *state = &attachment->state;
     const bool closed_to_writers = set_read_only(attachment, true);
-    int status =
-        run_sync(detaching, WORDS("sync", "--file-system", attachment->mountpoint.text), problem);
-    /* Not every filesystem ends that with a flush. */
-    if (status == 0)
-        status = run_sync(detaching, WORDS("sync", device_path(state).text), problem);
+    const int status = run_sync(detaching, problem);
     const bool sound = losses_check(state) == LOSS_NONE;
     if (status > 0 && sound)
         losses_note(state, LOSS_REQUEST_FAILED);

@@ -27,6 +27,7 @@ reaches() {
 
 mkdir volumes
 for filesystem in ext4 f2fs; do make_volume volumes/$filesystem.rdbt 64M; done
+make_volume volumes/thin.rdbt 256M --capacity 48M
 port=$(free_port)
 serve
 spawn qemu "$here/boot-guest" "$REDOUBT" "$here/guest-script" "$port"
@@ -41,6 +42,7 @@ crash s
 reap qemu
 
 checks=("load "{before,during,after} "detach from a dead server" "devices released"
+    "f2fs disk full" "f2fs detach when full"
     {ext4,f2fs}" "{attach,driver,detach,snapshot,"snapshot data",data})
 for name in "${checks[@]}"; do
     ok "$name" grep "guest: $name passed" console.log
