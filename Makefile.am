@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# The targets are defined here. Each area of the product lists its files in build-aux/am/.
+# The targets are defined here. Each folder lists its files in its local.am.
 
 ACLOCAL_AMFLAGS = -I build-aux/autotools
 
@@ -12,12 +12,13 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fstack-protector-strong \
 	$(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
 AM_LDFLAGS = -Wl,--as-needed -Wl,-z,relro -Wl,-z,now
 
-# libredoubt is the folders of plugin/; libadmin is admin/ and snapshotter/ without main().
+# libredoubt is common/ and plugin/ without the callbacks. libadmin is the rest of the command.
 noinst_LTLIBRARIES = libredoubt.la libadmin.la nbdkit-redoubt-plugin.la
 libredoubt_la_SOURCES =
-libredoubt_la_LIBADD = $(GCRYPT_LIBS) $(URING_LIBS) $(LZ4_LIBS) $(JANSSON_LIBS) $(UTF8PROC_LIBS)
+libredoubt_la_LIBADD = $(GCRYPT_LIBS) $(URING_LIBS) $(LZ4_LIBS) $(JANSSON_LIBS) $(UTF8PROC_LIBS) \
+	$(INIH_LIBS)
 libadmin_la_SOURCES =
-libadmin_la_LIBADD = $(LIBNBD_LIBS) $(INIH_LIBS) $(FUSE_LIBS)
+libadmin_la_LIBADD = $(LIBNBD_LIBS) $(FUSE_LIBS)
 
 # -rpath only asks for a shared object. Threads keep destructors that point into it, hence nodelete.
 nbdkit_redoubt_plugin_la_SOURCES =
@@ -29,6 +30,9 @@ nbdkit_redoubt_plugin_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -shared 
 noinst_LTLIBRARIES += libtest.la
 libtest_la_SOURCES =
 LDADD = libtest.la libadmin.la libredoubt.la
+
+# What is loaded into other programs, and installed in nbdkit's plugin directory.
+MODULES = nbdkit-redoubt-plugin.so
 
 noinst_PROGRAMS =
 dist_doc_DATA = LICENSE
@@ -55,21 +59,55 @@ LOG_COMPILER = $(top_srcdir)/tests/lib/run-test
 SH_LOG_COMPILER = $(LOG_COMPILER)
 PY_LOG_COMPILER = $(LOG_COMPILER)
 
-include build-aux/am/build.am
-include build-aux/am/io.am
-include build-aux/am/crypto.am
-include build-aux/am/store.am
-include build-aux/am/control.am
-include build-aux/am/simulator.am
-include build-aux/am/walk.am
-include build-aux/am/replica.am
-include build-aux/am/attach.am
-include build-aux/am/snapshotter.am
-include build-aux/am/nbd.am
-include build-aux/am/ceph.am
-include build-aux/am/manual.am
-include build-aux/am/bench.am
-include build-aux/am/bench-files.am
-include build-aux/am/package.am
-include build-aux/am/limits.am
-include build-aux/am/compat.am
+include common/local.am
+include plugin/io/local.am
+include plugin/io/ceph/local.am
+include plugin/crypto/local.am
+include plugin/store/api/local.am
+include plugin/store/local.am
+include plugin/store/check/local.am
+include plugin/volume/local.am
+include plugin/stream/local.am
+include plugin/ops/local.am
+include plugin/control/local.am
+include plugin/nbdkit/local.am
+include snapshotter/policy/local.am
+include snapshotter/detect/local.am
+include snapshotter/files/local.am
+include snapshotter/notify/local.am
+include snapshotter/local.am
+include admin/remote/local.am
+include admin/cli/local.am
+include admin/fileserver/relay/local.am
+include admin/fileserver/attach/local.am
+include admin/fileserver/share/local.am
+include admin/fileserver/guard/local.am
+include admin/fileserver/iscsi/local.am
+include admin/commands/local.am
+include admin/local.am
+include admin/systemd/local.am
+include bench/command/local.am
+include bench/local.am
+include docs/local.am
+include docs/man/local.am
+include tests/lib/local.am
+include tests/common/local.am
+include tests/io/local.am
+include tests/ceph/local.am
+include tests/crypto/local.am
+include tests/sim/local.am
+include tests/volume/local.am
+include tests/control/local.am
+include tests/nbdkit/local.am
+include tests/snapshotter/local.am
+include tests/remote/local.am
+include tests/fileserver/local.am
+include tests/bench/local.am
+include tests/limits/local.am
+include tests/fuzz/local.am
+include tests/compat/local.am
+include tests/docs/local.am
+include tests/package/local.am
+include tests/release/local.am
+include debian/local.am
+include build-aux/local.am

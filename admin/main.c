@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finds the command that the first words name, and runs it. */
-#include "admin/options.h"
-#include "admin/registry.h"
-#include "admin/session.h"
+#include "admin/cli/options.h"
+#include "admin/cli/registry.h"
+#include "admin/cli/session.h"
 #include "common/nearest.h"
-#include "control/location.h"
 #include "crypto/cipher.h"
+#include "volume/location.h"
 
 #include <fcntl.h>
 #include <signal.h>

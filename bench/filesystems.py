@@ -19,7 +19,7 @@ import harness
 from harness import MIB, Path
 
 GUEST_SCRIPT = harness.SOURCE / "bench" / "filesystems-guest"
-BOOT_GUEST = harness.SOURCE / "tests" / "attach" / "boot-guest"
+BOOT_GUEST = harness.SOURCE / "tests" / "fileserver" / "boot-guest"
 SLACK_MIB = 512  # XFS takes no disk under 300 MiB
 GUEST_BASE_MIB = 1024
 

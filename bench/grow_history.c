@@ -5,10 +5,10 @@
  * as it only sets the scene for a measurement.
  */
 #include "common/units.h"
-#include "control/unlock.h"
 #include "crypto/cipher.h"
 #include "io/file.h"
-#include "store/blocks.h"
+#include "store/api/blocks.h"
+#include "volume/unlock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -13,7 +13,7 @@ from pathlib import Path
 import harness
 from harness import GIB, MIB, Word
 
-POLICY = harness.SOURCE / "snapshotter" / "default.policy"
+POLICY = harness.SOURCE / "snapshotter" / "policy" / "default.policy"
 RATIO_TARGET = 0.95
 MEMORY_TARGET = 64 * MIB
 

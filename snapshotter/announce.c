@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/announce.h"
 
+#include "common/bytes.h"
 #include "common/members.h"
-#include "store/bytes.h"
 
 static void tell_alarm(struct events *events, const struct history *history, const json_t *alarm)
 {

@@ -3,8 +3,8 @@
 #ifndef REDOUBT_SNAPSHOTTER_ANNOUNCE_H
 #define REDOUBT_SNAPSHOTTER_ANNOUNCE_H
 
-#include "snapshotter/events.h"
-#include "snapshotter/history.h"
+#include "snapshotter/notify/events.h"
+#include "snapshotter/snapshot_list.h"
 
 bool announcement_is_due(const json_t *status);
 

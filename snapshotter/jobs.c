@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/jobs.h"
 
+#include "common/bytes.h"
 #include "common/child.h"
 #include "common/members.h"
-#include "store/bytes.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,8 +3,8 @@
 #ifndef REDOUBT_SNAPSHOTTER_JOBS_H
 #define REDOUBT_SNAPSHOTTER_JOBS_H
 
-#include "snapshotter/events.h"
-#include "snapshotter/history.h"
+#include "snapshotter/notify/events.h"
+#include "snapshotter/snapshot_list.h"
 
 #include <sys/types.h>
 

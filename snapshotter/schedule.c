@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/schedule.h"
 
-#include "store/bytes.h"
+#include "common/bytes.h"
 
 #define PAUSE_MS 60000 /* a round that is less late than this was only slow */
 

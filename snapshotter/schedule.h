@@ -6,8 +6,8 @@
 #ifndef REDOUBT_SNAPSHOTTER_SCHEDULE_H
 #define REDOUBT_SNAPSHOTTER_SCHEDULE_H
 
-#include "snapshotter/history.h"
-#include "snapshotter/policy.h"
+#include "snapshotter/policy/policy.h"
+#include "snapshotter/snapshot_list.h"
 
 struct due {
     bool snapshot;

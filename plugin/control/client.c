@@ -2,10 +2,10 @@
 #include "control/client.h"
 
 #include "common/units.h"
-#include "control/beacon.h"
-#include "control/dispatch.h"
+#include "control/discovery.h"
 #include "control/local.h"
 #include "control/message.h"
+#include "ops/dispatch.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 #ifndef REDOUBT_CONTROL_CLIENT_H
 #define REDOUBT_CONTROL_CLIENT_H
 
-#include "control/operation.h"
+#include "ops/operation.h"
 
 struct control;
 

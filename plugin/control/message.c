@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "control/message.h"
 
-#include "control/describe.h"
+#include "volume/describe.h"
 
 #include <endian.h>
 #include <errno.h>

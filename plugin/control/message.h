@@ -3,7 +3,7 @@
 #ifndef REDOUBT_CONTROL_MESSAGE_H
 #define REDOUBT_CONTROL_MESSAGE_H
 
-#include "control/operation.h"
+#include "ops/operation.h"
 
 #define REQUEST_BYTES_MAX ((size_t)64 << 10)
 #define REPLY_BYTES_MAX ((size_t)16 << 20)

@@ -3,11 +3,11 @@
 #include "control/server.h"
 
 #include "common/units.h"
-#include "control/beacon.h"
-#include "control/dispatch.h"
+#include "control/discovery.h"
 #include "control/message.h"
-#include "control/unlock.h"
 #include "crypto/secret.h"
+#include "ops/dispatch.h"
+#include "volume/unlock.h"
 
 #include <errno.h>
 #include <poll.h>

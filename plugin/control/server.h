@@ -3,7 +3,7 @@
 #ifndef REDOUBT_CONTROL_SERVER_H
 #define REDOUBT_CONTROL_SERVER_H
 
-#include "control/served.h"
+#include "volume/open_volume.h"
 
 #define CONTROL_CONNECTIONS_MAX 64
 /* For each lowered role, so that a flood from one of them leaves room for the admin. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "crypto/recipe.h"
+#include "crypto/cipher_spec.h"
 
 #include <ctype.h>
 #include <errno.h>

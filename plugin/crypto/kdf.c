@@ -2,7 +2,7 @@
 #include "crypto/kdf.h"
 
 #include "crypto/cipher.h"
-#include "crypto/headroom.h"
+#include "crypto/free_memory.h"
 #include "crypto/secret.h"
 
 #include <errno.h>

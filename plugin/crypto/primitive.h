@@ -6,7 +6,7 @@
 #ifndef REDOUBT_CRYPTO_PRIMITIVE_H
 #define REDOUBT_CRYPTO_PRIMITIVE_H
 
-#include "crypto/recipe.h"
+#include "crypto/cipher_spec.h"
 
 #include <gcrypt.h>
 

@@ -3,8 +3,8 @@
 #ifndef REDOUBT_STORE_BATCH_H
 #define REDOUBT_STORE_BATCH_H
 
+#include "store/api/versions.h"
 #include "store/superblock.h"
-#include "store/versions.h"
 
 #define BATCH_HEADER_BYTES ((size_t)80)
 #define ENTRY_BLOCKS_MAX 256U

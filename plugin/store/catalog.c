@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/catalog.h"
 
-#include "store/name.h"
+#include "common/name.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -6,8 +6,8 @@
 #ifndef REDOUBT_STORE_CATALOG_H
 #define REDOUBT_STORE_CATALOG_H
 
+#include "store/allocator.h"
 #include "store/record.h"
-#include "store/space.h"
 #include "store/superblock.h"
 
 /* The most that changing one record makes a checkpoint allocate. */

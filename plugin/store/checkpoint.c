@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/checkpoint.h"
 
-#include "store/admission.h"
 #include "store/copies.h"
 #include "store/far.h"
 #include "store/head.h"
@@ -9,6 +8,7 @@
 #include "store/journal.h"
 #include "store/memory.h"
 #include "store/puncher.h"
+#include "store/reserve.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #ifndef REDOUBT_STORE_CHECKPOINT_H
 #define REDOUBT_STORE_CHECKPOINT_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Closes the open generation. No checkpoint may be running. */
 int checkpoint_freeze(struct volume *volume);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The volume's own clock, which no setting of the wall clock moves. */
-#include "store/state.h"
+#include "store/volume_state.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

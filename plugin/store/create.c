@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Making a volume: an empty one in memory, and its first checkpoint. */
-#include "store/change.h"
 #include "store/checkpoint.h"
 #include "store/copies.h"
-#include "store/settings.h"
+#include "store/parameters.h"
+#include "store/transaction.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 /* Trimming and zeroing, which both leave holes. */
 #include "store/discard.h"
 
-#include "store/blocks.h"
+#include "store/api/blocks.h"
 #include "store/checkpoint.h"
 #include "store/head.h"
 #include "store/journal.h"

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/far.h"
 
-#include "store/admission.h"
 #include "store/relocation.h"
+#include "store/reserve.h"
 
 #define RETRY_GENERATIONS 16
 

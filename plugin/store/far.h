@@ -7,7 +7,7 @@
 #ifndef REDOUBT_STORE_FAR_H
 #define REDOUBT_STORE_FAR_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* For a freeze, before the bitmap is sealed: makes or moves the area if that is due and possible.
  */

@@ -3,8 +3,8 @@
 #ifndef REDOUBT_STORE_GEOMETRY_H
 #define REDOUBT_STORE_GEOMETRY_H
 
-#include "store/bytes.h"
-#include "store/limits.h"
+#include "common/bytes.h"
+#include "store/api/limits.h"
 
 #define SUPERBLOCK_SPACING ((uint64_t)4 << 20)
 #define JOURNAL_OFFSET ((uint64_t)6 << 20)
@@ -13,8 +13,6 @@
 #define GROUP_PAGES_MIN 64U
 #define GROUP_PAGES_MAX 4096U
 
-#define NODE_CHILDREN 32U
-#define NODE_CHILD_BITS 5U
 #define BITMAP_HEIGHT 6U
 #define BITMAP_NODE_PAGES 4U /* two slots to alternate between, each with two copies */
 
@@ -23,12 +21,6 @@ struct geometry {
     uint32_t journal_pages;
     uint32_t group_pages;
 };
-
-/* How many leaves are below a node, in any tree. */
-static inline uint64_t level_span(unsigned level)
-{
-    return (uint64_t)1 << (NODE_CHILD_BITS * level);
-}
 
 static inline uint64_t group_start(const struct geometry *geometry, uint64_t group)
 {

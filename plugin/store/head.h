@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_HEAD_H
 #define REDOUBT_STORE_HEAD_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* A version's contents, valid until the lock is let go. */
 struct view {

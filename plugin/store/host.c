@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/host.h"
 
-#include "store/admission.h"
 #include "store/puncher.h"
+#include "store/reserve.h"
 
 #include <errno.h>
 

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_HOST_H
 #define REDOUBT_STORE_HOST_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Asks the host now and then, since nobody tells when it runs short or has room again. May wait. */
 void host_watch(struct volume *volume);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "store/inspect.h"
+#include "store/api/inspect.h"
 
 #include "store/head.h"
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/journal.h"
 
+#include "store/api/blocks.h"
 #include "store/batch.h"
-#include "store/blocks.h"
 #include "store/checkpoint.h"
 #include "store/host.h"
-#include "store/primer.h"
+#include "store/prezero.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_JOURNAL_H
 #define REDOUBT_STORE_JOURNAL_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 int journal_init(struct volume *volume);
 void journal_destroy(struct journal *journal);

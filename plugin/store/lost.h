@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_LOST_H
 #define REDOUBT_STORE_LOST_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Bytes that fail the seal's checksum, and keep the block's place until it is repaired. */
 const uint8_t *lost_block_filler(const struct seal *seal);

@@ -6,8 +6,8 @@
 #ifndef REDOUBT_STORE_NODE_H
 #define REDOUBT_STORE_NODE_H
 
+#include "store/api/pointer.h"
 #include "store/geometry.h"
-#include "store/pointer.h"
 
 enum tree_kind {
     TREE_MAP = 1,
@@ -16,7 +16,6 @@ enum tree_kind {
     TREE_BITMAP,
 };
 
-#define MAP_HEIGHT 6U
 #define CATALOG_HEIGHT 3U
 #define KEYSETS_HEIGHT 4U
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "store/pointer.h"
+#include "store/api/pointer.h"
 
-#include "store/bytes.h"
+#include "common/bytes.h"
 
 void seal_encode(const struct seal *seal, uint8_t out[SEAL_BYTES])
 {

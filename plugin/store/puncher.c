@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/puncher.h"
 
-#include "store/admission.h"
 #include "store/checkpoint.h"
+#include "store/reserve.h"
 
 #define SWEEP_INTERVAL_MS ((uint64_t)10 * 60 * 1000)
 #define HURRY_INTERVAL_MS ((uint64_t)5 * 1000)

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_PUNCHER_H
 #define REDOUBT_STORE_PUNCHER_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Picks such groups and takes their leaves away. For a freeze, just before the bitmap is sealed. */
 void puncher_drop_groups(struct volume *volume);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Questions about a volume and its versions. */
-#include "store/change.h"
 #include "store/host.h"
+#include "store/transaction.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/read.h"
 
-#include "store/blocks.h"
+#include "store/api/blocks.h"
 #include "store/head.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_READ_H
 #define REDOUBT_STORE_READ_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Up to CHUNK_BLOCKS blocks of one version. */
 struct chunk {

@@ -6,9 +6,9 @@
  */
 #include "store/reaper.h"
 
-#include "store/admission.h"
 #include "store/checkpoint.h"
 #include "store/head.h"
+#include "store/reserve.h"
 
 #include <errno.h>
 

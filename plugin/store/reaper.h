@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_REAPER_H
 #define REDOUBT_STORE_REAPER_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Takes a step, if there is one to take. May wait. */
 bool reaper_step(struct volume *volume);

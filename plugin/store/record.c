@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/record.h"
 
-#include "store/bytes.h"
+#include "common/bytes.h"
 
 #include <utf8proc.h>
 

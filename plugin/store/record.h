@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_RECORD_H
 #define REDOUBT_STORE_RECORD_H
 
-#include "store/transfer.h"
+#include "store/api/transfer.h"
 
 #define RECORD_BYTES ((size_t)512)
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/relocation.h"
 
-#include "store/admission.h"
 #include "store/checkpoint.h"
 #include "store/head.h"
+#include "store/reserve.h"
 
 #define PATHS_PER_STEP NODE_CHILDREN
 #define PATH_PAGES ((uint64_t)2 * (MAP_HEIGHT + 1))

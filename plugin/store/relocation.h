@@ -7,7 +7,7 @@
 #ifndef REDOUBT_STORE_RELOCATION_H
 #define REDOUBT_STORE_RELOCATION_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 void relocation_begin(struct volume *volume);
 

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_RESEAL_H
 #define REDOUBT_STORE_RESEAL_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Takes a step, unless there is none or it would have to wait for others. May let go of the lock.
  */

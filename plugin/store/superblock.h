@@ -3,9 +3,9 @@
 #ifndef REDOUBT_STORE_SUPERBLOCK_H
 #define REDOUBT_STORE_SUPERBLOCK_H
 
+#include "store/api/pointer.h"
+#include "store/api/volume.h"
 #include "store/geometry.h"
-#include "store/pointer.h"
-#include "store/volume.h"
 
 #define JOURNAL_SEED_BYTES 32
 #define SLOT_NONE UINT32_MAX

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reading a volume without its key: differences between versions, and blocks as stored. */
-#include "store/transfer.h"
+#include "store/api/transfer.h"
 
 #include "store/head.h"
 #include "store/read.h"

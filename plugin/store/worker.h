@@ -3,7 +3,7 @@
 #ifndef REDOUBT_STORE_WORKER_H
 #define REDOUBT_STORE_WORKER_H
 
-#include "store/state.h"
+#include "store/volume_state.h"
 
 /* Called without the lock. */
 void worker_stop(struct volume *volume);

@@ -6,7 +6,7 @@
 #ifndef REDOUBT_STORE_WORKSPACE_H
 #define REDOUBT_STORE_WORKSPACE_H
 
-#include "store/space.h"
+#include "store/allocator.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

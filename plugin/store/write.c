@@ -5,7 +5,7 @@
  */
 #include "store/write.h"
 
-#include "store/blocks.h"
+#include "store/api/blocks.h"
 #include "store/checkpoint.h"
 #include "store/head.h"
 #include "store/host.h"

@@ -3,9 +3,9 @@
 #ifndef REDOUBT_STORE_WRITE_H
 #define REDOUBT_STORE_WRITE_H
 
-#include "store/admission.h"
-#include "store/claim.h"
+#include "store/range_lock.h"
 #include "store/read.h"
+#include "store/reserve.h"
 
 enum store_flags {
     STORE_SEALED = 1,  /* the sources are ciphertext, and the seals are complete */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/detect/assess.h"
 
-#include "snapshotter/detect/layout.h"
+#include "snapshotter/detect/partitions.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/detect/evidence.h"
 
-#include "snapshotter/detect/formats.h"
-#include "snapshotter/detect/texture.h"
-#include "store/bytes.h"
+#include "common/bytes.h"
+#include "snapshotter/detect/entropy.h"
+#include "snapshotter/detect/signatures.h"
 
 #include <errno.h>
 #include <math.h>

@@ -9,8 +9,8 @@
 #ifndef REDOUBT_SNAPSHOTTER_EVIDENCE_H
 #define REDOUBT_SNAPSHOTTER_EVIDENCE_H
 
-#include "control/sample.h"
 #include "snapshotter/detect/reader.h"
+#include "volume/diff_sample.h"
 
 struct comparison {
     struct reader before;

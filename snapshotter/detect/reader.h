@@ -3,8 +3,8 @@
 #ifndef REDOUBT_SNAPSHOTTER_READER_H
 #define REDOUBT_SNAPSHOTTER_READER_H
 
-#include "store/limits.h"
-#include "store/problem.h"
+#include "common/problem.h"
+#include "store/api/limits.h"
 
 #include <stddef.h>
 

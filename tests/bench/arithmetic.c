@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The sums behind a benchmark's figures, and the recommendation, on numbers chosen here. */
-#include "admin/bench/advice.h"
-#include "admin/bench/report.h"
-#include "admin/bench/traffic.h"
-#include "admin/output.h"
+#include "admin/cli/output.h"
+#include "bench/command/advice.h"
+#include "bench/command/report.h"
+#include "bench/command/traffic.h"
 #include "tests/lib/tap.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The parts of `redoubt bench files` and `clients` that need no server. */
-#include "admin/bench/dbench.h"
-#include "admin/bench/fileset.h"
-#include "admin/bench/network.h"
+#include "bench/command/dbench.h"
+#include "bench/command/fileset.h"
+#include "bench/command/network.h"
 #include "crypto/cipher.h"
 #include "tests/lib/tap.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An image as backing store. image.py runs this, with the name of a new one in its own cluster. */
-#include "io/rbd.h"
+#include "io/ceph/rbd.h"
 #include "tests/io/fixture.h"
 #include "tests/lib/tap.h"
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The tests of tests/nbd that need no file, on an image in Ceph."""
+"""The tests of tests/nbdkit that need no file, on an image in Ceph."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ for number, test in enumerate(["protocol.py", "clients.sh", "nbdkit.sh"]):
     rbd("namespace", "create", f"{POOL}/{number}")
     result = subprocess.run(
         [sys.executable if test.endswith(".py") else "bash",
-         f"{os.environ['REDOUBT_SOURCE']}/tests/nbd/{test}"],
+         f"{os.environ['REDOUBT_SOURCE']}/tests/nbdkit/{test}"],
         env={**os.environ, "TEST_VOLUME": image(f"{number}/disk")},
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     tap.ok(result.returncode == 0, f"{test} passes", result.stdout)

@@ -4,11 +4,11 @@
  * For making fixtures: leaves a volume in the middle of moving to the cipher and of removing the
  * snapshot. No command can stop at a chosen step of either.
  */
-#include "control/unlock.h"
 #include "io/file.h"
-#include "store/state.h"
-#include "store/versions.h"
+#include "store/api/versions.h"
+#include "store/volume_state.h"
 #include "tests/lib/tap.h"
+#include "volume/unlock.h"
 
 static void start_resealing(struct volume *volume, const struct cipher *cipher)
 {

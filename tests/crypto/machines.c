@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Other machines than this one: in FIPS mode, without AES hardware, and short of memory. */
 #include "crypto/cipher.h"
-#include "crypto/headroom.h"
+#include "crypto/free_memory.h"
 #include "crypto/keyslots.h"
 #include "crypto/seal.h"
 #include "crypto/secret.h"

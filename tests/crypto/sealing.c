@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Every cipher gives back what was sealed, and nothing once any input has been changed. */
+#include "common/bytes.h"
 #include "crypto/cipher.h"
 #include "crypto/seal.h"
-#include "store/bytes.h"
 #include "tests/lib/tap.h"
 
 #include <errno.h>

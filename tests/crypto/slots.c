@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Key slots, recovery keys and the costs of Argon2id. */
+#include "common/bytes.h"
 #include "crypto/keyslots.h"
-#include "store/bytes.h"
 #include "tests/lib/tap.h"
 
 #include <ctype.h>

@@ -3,14 +3,14 @@
  * The answering end of a link, as `redoubt remote` runs it on a replica. Whatever a caller says, as
  * its sender or as its puller, the replica still opens and keeps its snapshot and that one's lock.
  */
+#include "admin/remote/link_server.h"
 #include "io/file.h"
-#include "remote/answer.h"
+#include "stream/receive.h"
+#include "stream/send.h"
 #include "tests/fuzz/dialogue.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/link.h"
 #include "tests/sim/rig.h"
-#include "walk/receive.h"
-#include "walk/send.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -3,9 +3,9 @@
  * The calling end of a link, which greets, lists and downloads. Whatever the far end says, each
  * snapshot's ancestry ends, and none of its words can act on a terminal.
  */
+#include "admin/remote/inventory.h"
+#include "common/bytes.h"
 #include "crypto/cipher.h"
-#include "remote/inventory.h"
-#include "store/bytes.h"
 #include "tests/fuzz/dialogue.h"
 #include "tests/lib/tap.h"
 

@@ -3,8 +3,8 @@
  * Control messages. An input is read as frames and parsed as a request, and a request is run on a
  * scratch volume in each role but the admin's. None may cost the volume its snapshot.
  */
-#include "control/dispatch.h"
 #include "control/message.h"
+#include "ops/dispatch.h"
 #include "tests/fuzz/edited.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/rig.h"

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/dialogue.h"
 
+#include "admin/remote/frames.h"
+#include "common/bytes.h"
 #include "crypto/hash.h"
-#include "remote/wire.h"
-#include "store/bytes.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/edited.h"
 
-#include "store/bytes.h"
-#include "store/transfer.h"
+#include "common/bytes.h"
+#include "store/api/transfer.h"
 #include "tests/sim/sample.h"
 
 #include <stdlib.h>

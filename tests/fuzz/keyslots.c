@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Key slots. The input is XORed over a sound set: an edited slot must never give a key. */
 #include "crypto/keyslots.h"
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/fuzz/edited.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/rig.h"

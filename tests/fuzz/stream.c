@@ -5,12 +5,12 @@
  * to fit. Whatever comes, no other bytes show under a genuine record, and the good stream still
  * goes in afterwards.
  */
-#include "store/bytes.h"
+#include "common/bytes.h"
+#include "stream/receive.h"
+#include "stream/send.h"
+#include "stream/stream_verify.h"
 #include "tests/sim/link.h"
 #include "tests/sim/rig.h"
-#include "walk/receive.h"
-#include "walk/send.h"
-#include "walk/stream_verify.h"
 
 #include <stdio.h>
 #include <stdlib.h>

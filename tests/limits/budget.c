@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Volumes that share one budget of memory, on simulated disks and a simulated clock. */
-#include "store/state.h"
+#include "store/volume_state.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/rig.h"
 

@@ -4,10 +4,10 @@
  * Gives a new volume that many empty snapshots, in seconds: it writes their records directly.
  */
 #include "common/units.h"
-#include "control/served.h"
-#include "control/unlock.h"
-#include "store/admission.h"
+#include "store/reserve.h"
 #include "tests/lib/tap.h"
+#include "volume/open_volume.h"
+#include "volume/unlock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #include "tests/lib/tap.h"
 #include "tests/sim/anatomy.h"
 #include "tests/sim/sample.h"
-#include "walk/scrub.h"
+#include "volume/scrub.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -10,7 +10,7 @@ import tap
 
 # Ctrl-T reports the line and clears it. Alt-* inserts all the choices.
 RC = r"""
-source "$REDOUBT_BUILD/manual/redoubt"
+source "$REDOUBT_BUILD/docs/man/redoubt"
 bind -x '"\C-t": printf "%s\n" "$READLINE_LINE" >/dev/fd/$REPORT; READLINE_LINE='
 """
 

@@ -13,10 +13,10 @@ absent() {
 }
 
 for page in redoubt.8 nbdkit-redoubt-plugin.1 redoubt-policy.5; do
-    MANWIDTH=80 man --warnings -l "$REDOUBT_BUILD/manual/$page" >$page 2>warnings
+    MANWIDTH=80 man --warnings -l "$REDOUBT_BUILD/docs/man/$page" >$page 2>warnings
     is "$page is formatted without a warning" "$?$(<warnings)" 0
     is "no markup shows in it" "$(grep -E '@[A-Z]+@|`|\*\*|\]\(|\\f|^ *\|' $page)" ""
-    ok "apropos can read it" lexgrog "$REDOUBT_BUILD/manual/$page"
+    ok "apropos can read it" lexgrog "$REDOUBT_BUILD/docs/man/$page"
 done
 version=$(redoubt --version | cut -d ' ' -f 2)
 like "the page has the program's version" "$(tail -n 1 redoubt.8)" "^Redoubt $version "
@@ -52,7 +52,7 @@ ok "nbdkit lists the plugin's parameters" grep -q key-command= parameters
 is "the plugin's page has each" "$(absent nbdkit-redoubt-plugin.1 <parameters)" ""
 
 sed -nE 's/^    \{"([a-z]+)", "([a-z-]+)", VALUE_.*/\1 \2/p' \
-    "$REDOUBT_SOURCE/snapshotter/policy.c" | grep -v '^schedule ' >settings
+    "$REDOUBT_SOURCE/snapshotter/policy/policy.c" | grep -v '^schedule ' >settings
 ok "the parser has a table of settings" grep -q 'alarm lock' settings
 is "the policy's page has each" "$(while read -r section key; do
     grep -qE "^ +\[$section\] ([a-z-]+, )*$key\b" redoubt-policy.5 || echo "$section $key"

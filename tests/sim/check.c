@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Holds a volume against its model. */
-#include "store/bytes.h"
-#include "store/transfer.h"
+#include "common/bytes.h"
+#include "store/api/transfer.h"
 #include "tests/sim/sim.h"
 
 #include <errno.h>

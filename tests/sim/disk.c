@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/sim/disk.h"
 
-#include "store/bytes.h"
-#include "store/limits.h"
+#include "common/bytes.h"
+#include "store/api/limits.h"
 
 #include <errno.h>
 #include <pthread.h>

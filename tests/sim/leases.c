@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A lease through power cuts: never behind a flush, and never ahead of the blocks. */
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/rig.h"
 

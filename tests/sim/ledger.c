@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/sim/ledger.h"
 
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/lib/tap.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The corners in which users of other copy-on-write stores have lost data or been stuck. */
+#include "common/bytes.h"
 #include "crypto/cipher.h"
-#include "store/bytes.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/ledger.h"
 

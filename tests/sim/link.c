@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/sim/link.h"
 
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/lib/tap.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_TESTS_SIM_LINK_H
 #define REDOUBT_TESTS_SIM_LINK_H
 
-#include "walk/stream.h"
+#include "stream/stream.h"
 
 struct link {
     uint8_t *bytes;

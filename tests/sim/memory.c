@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A volume while no allocation at all succeeds. The crash simulator has the shorter shortages. */
 #include "store/memory.h"
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/shortage.h"

@@ -5,13 +5,13 @@
  * deleted.
  */
 #include "store/mark.h"
+#include "stream/receive.h"
+#include "stream/send.h"
+#include "stream/stream_mend.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/link.h"
 #include "tests/sim/map_ref.h"
 #include "tests/sim/rig.h"
-#include "walk/mend.h"
-#include "walk/receive.h"
-#include "walk/send.h"
 
 #include <errno.h>
 #include <inttypes.h>

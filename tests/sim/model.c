@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/sim/model.h"
 
-#include "store/bytes.h"
+#include "common/bytes.h"
 
 #include <assert.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #ifndef REDOUBT_TESTS_SIM_MODEL_H
 #define REDOUBT_TESTS_SIM_MODEL_H
 
-#include "store/versions.h"
+#include "store/api/versions.h"
 
 #define MODEL_VERSIONS_MAX 40
 #define MODEL_NAME_BYTES 16

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a client does: read, write, zero, flush and ask for extents. */
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/sim/sim.h"
 
 #include <inttypes.h>

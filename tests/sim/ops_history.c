@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What an admin does to the catalog: snapshots, locks, holds, rollback, clones and settings. */
+#include "common/bytes.h"
 #include "crypto/cipher.h"
-#include "store/bytes.h"
 #include "tests/sim/sim.h"
 
 #include <errno.h>

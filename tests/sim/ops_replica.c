@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Two sites: streams between them over a link that breaks, failover and failback. */
-#include "store/bytes.h"
+#include "common/bytes.h"
+#include "stream/receive.h"
+#include "stream/send.h"
 #include "tests/sim/link.h"
 #include "tests/sim/sim.h"
-#include "walk/receive.h"
-#include "walk/send.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -4,8 +4,8 @@
  * thread could run. So there the simulator sometimes runs it, from inside the disk: a checkpoint
  * may start and end while a block is being read, or a journal batch written.
  */
-#include "store/admission.h"
 #include "store/checkpoint.h"
+#include "store/reserve.h"
 #include "tests/sim/sim.h"
 
 static void work(struct site *site, bool checkpoint, uint64_t steps)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Where and when pages reach the disk: copies apart, gaps filled, small writes together. */
+#include "common/bytes.h"
 #include "io/combiner.h"
-#include "store/bytes.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/anatomy.h"
 #include "tests/sim/ledger.h"

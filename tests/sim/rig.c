@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/sim/rig.h"
 
+#include "common/bytes.h"
 #include "crypto/cipher.h"
-#include "store/bytes.h"
 #include "tests/lib/tap.h"
 
 #define WALL_START_MS ((int64_t)1800000000 * 1000)

@@ -3,8 +3,8 @@
 #ifndef REDOUBT_TESTS_SIM_RIG_H
 #define REDOUBT_TESTS_SIM_RIG_H
 
-#include "store/blocks.h"
-#include "store/census.h"
+#include "store/api/blocks.h"
+#include "store/api/check.h"
 #include "tests/sim/disk.h"
 
 #include <stdatomic.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/sim/sample.h"
 
+#include "stream/receive.h"
+#include "stream/send.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/link.h"
-#include "walk/receive.h"
-#include "walk/send.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Which failures are fair, and what happens between a stop and the next burst of work. */
-#include "store/state.h"
+#include "store/volume_state.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/shortage.h"
 #include "tests/sim/sim.h"

@@ -4,7 +4,7 @@
  * The outcome must be the right data, an error or a refusal to open. Where one of two copies is
  * left alone, it must be the right data.
  */
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/anatomy.h"
 #include "tests/sim/sample.h"

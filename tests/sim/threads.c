@@ -3,8 +3,8 @@
  * Real threads against one volume with its background thread running, for ThreadSanitizer and for
  * the ledger to judge. Each actor repeats one round of work until all have done their share.
  */
+#include "common/bytes.h"
 #include "crypto/cipher.h"
-#include "store/bytes.h"
 #include "tests/lib/tap.h"
 #include "tests/sim/ledger.h"
 

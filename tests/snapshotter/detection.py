@@ -124,7 +124,7 @@ def main():
     parser.add_argument("--seed", type=int, action="append")
     parser.add_argument("--jobs", type=int, default=6, help="runs at once, which mostly wait")
     parser.add_argument("--policy", help="an absolute path", default=os.path.join(
-        os.environ["REDOUBT_SOURCE"], "snapshotter/default.policy"))
+        os.environ["REDOUBT_SOURCE"], "snapshotter/policy/default.policy"))
     options = parser.parse_args()
     need_mounts()
     if options.set:

@@ -68,7 +68,7 @@ def save(text):
     return "snapshotter", "--check", "--policy", "policy"
 
 
-shipped = os.path.join(os.environ["REDOUBT_SOURCE"], "snapshotter/default.policy")
+shipped = os.path.join(os.environ["REDOUBT_SOURCE"], "snapshotter/policy/default.policy")
 default = ask("snapshotter", "--check")
 tap.equal(ask("snapshotter", "--check", "--policy", shipped), default,
           "the shipped policy is the built-in one")

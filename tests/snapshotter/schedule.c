@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Weeks of the default schedule on a simulated clock, driven as the snapshotter drives it. */
 #include "snapshotter/schedule.h"
-#include "store/bytes.h"
+#include "common/bytes.h"
 #include "tests/lib/tap.h"
 
 #define SECOND ((uint64_t)1000)

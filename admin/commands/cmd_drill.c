@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* redoubt drill. It uses the commands that an admin would, in a directory that it makes itself. */
+#include "admin/cli/output.h"
+#include "admin/cli/remove_tree.h"
+#include "admin/commands/drill_files.h"
+#include "common/child.h"
+#include "common/own_program.h"
+#include "common/units.h"
+#include "snapshotter/snapshot_list.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define VOLUME "drill.rdbt"
+#define KEY "drill.key"
+#define POLICY "drill.policy"
+#define SERVER_LOG "server.log"
+
+#define FILES_DEFAULT 200
+#define FILES_MIN 20
+#define FILES_MAX 10000
+#define SCRAMBLED_ONE_IN 4
+#define EVERY_DEFAULT_MS 10000
+#define EVERY_MAX_MS 3600000
+#define PATIENCE_MS 120000 /* beyond two periods of the schedule */
+#define POLL_MS 50
+#define STOP_GRACE_MS 20000
+
+struct drill {
+    const struct invocation *invocation;
+    struct office office;
+    uint64_t every_ms;
+    pid_t server;
+    struct control *control;
+    struct problem problem;
+
+    json_t *alarm;
+    json_t *recovery;
+    int damaged, lost;
+    uint64_t detect_ms, recover_ms;
+};
+
+static void narrate(const struct drill *drill, const char *text, const char *detail)
+{
+    if (drill->invocation->json)
+        return;
+    printf("%s%s\n", text, detail);
+    fflush(stdout);
+}
+
+static int run_redoubt(struct drill *drill, const char *const *arguments, char **output)
+{
+    struct words argv = {0};
+
+    words_add_all(&argv, WORDS(own_program()));
+    words_add_all(&argv, arguments);
+    words_add_all(&argv, WORDS("--key-file", KEY));
+
+    int status = child_run(argv.list, &(struct child_job){.output = output}, &drill->problem);
+
+    words_free(&argv);
+    return status > 0 ? -EIO : status;
+}
+
+static int write_settings(struct drill *drill)
+{
+    int key = open(KEY, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    int policy = open(POLICY, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    bool written =
+        dprintf(key, "%08x%08x\n", arc4random(), arc4random()) > 0 &&
+        dprintf(policy, "[schedule drill]\nevery = %.3fs\nkeep = 1h\n[validation]\nevery = never\n",
+                (double)drill->every_ms / 1000) > 0;
+    int error = written ? 0 : -errno;
+
+    close(key);
+    close(policy);
+    return error ? problem_set(&drill->problem, error, "cannot write the drill's files: %s",
+                               error_text(error))
+                 : 0;
+}
+
+/* `condition` is 1 once it holds, 0 until then, or a negative errno. */
+static int wait_for(struct drill *drill, int (*condition)(struct drill *), const char *what)
+{
+    uint64_t deadline_ms = monotonic_ms() + 2 * drill->every_ms + PATIENCE_MS;
+    int result;
+
+    while ((result = condition(drill)) == 0) {
+        if (interrupted())
+            return problem_set(&drill->problem, -EINTR, "interrupted");
+        if (child_wait(drill->server, POLL_MS) != -ETIMEDOUT) {
+            drill->server = 0;
+            return problem_set(&drill->problem, -EIO, "the server ended before %s", what);
+        }
+        if (monotonic_ms() > deadline_ms)
+            return problem_set(&drill->problem, -ETIMEDOUT, "gave up waiting for %s", what);
+    }
+    return result < 0 ? result : 0;
+}
+
+static int is_saved(struct drill *drill)
+{
+    struct history history = {0};
+    json_t *status = NULL;
+
+    if (!control_is_served(VOLUME))
+        return 0;
+
+    int error = control_call(drill->control, "status", NULL, &status, &drill->problem);
+
+    if (!error)
+        error = history_load(drill->control, 1, &history, &drill->problem);
+
+    bool saved = history.count == 1 && history.entries[0].verdict != VERDICT_NONE &&
+                 member_number(json_object_get(status, "head"), "changed_bytes") == 0;
+
+    history_free(&history);
+    json_decref(status);
+    return error ? error : saved;
+}
+
+static int is_alarmed(struct drill *drill)
+{
+    json_t *reply = NULL;
+    int error = control_call(drill->control, "alarm.status", NULL, &reply, &drill->problem);
+
+    json_decref(drill->alarm);
+    drill->alarm = json_incref(json_object_get(reply, "alarm"));
+    json_decref(reply);
+    return error ? error : member_flag(drill->alarm, "active");
+}
+
+static int start_server(struct drill *drill)
+{
+    int log = open(SERVER_LOG, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    struct child_options options = {.input = CHILD_NULL,
+                                    .output = log,
+                                    .errors = log,
+                                    .orphan_signal = SIGTERM,
+                                    .own_session = true};
+    int error = child_start(WORDS(own_program(), "serve", VOLUME, "--key-file", KEY, "--unix",
+                                  drill->office.socket, "--policy", POLICY),
+                            &options, &drill->server, &drill->problem);
+
+    close(log);
+    drill->control = control_new(VOLUME, &(struct control_options){.served_only = true});
+    if (!error && !drill->control)
+        return problem_set(&drill->problem, -ENOMEM, "out of memory");
+    return error ? error : wait_for(drill, is_saved, "the first snapshot");
+}
+
+static int set_up(struct drill *drill)
+{
+    char size[24];
+    int error = write_settings(drill);
+
+    snprintf(size, sizeof(size), "%" PRIu64, office_volume_size(&drill->office));
+    narrate(drill, "Serving a scratch volume, with a snapshot every ",
+            format_duration(drill->every_ms).text);
+    if (!error)
+        error = run_redoubt(
+            drill,
+            WORDS("create", VOLUME, "--size", size, "--kdf-memory", "8M", "--kdf-time", "0.01s"),
+            NULL);
+    if (!error)
+        error = start_server(drill);
+    if (!error)
+        error = office_move_in(&drill->office, &drill->problem);
+    if (error)
+        return error;
+    narrate(drill, "Wrote an ext4 full of files; waiting for its snapshot", "");
+    error = wait_for(drill, is_saved, "a snapshot of the files");
+    if (!error && (error = is_alarmed(drill)) > 0)
+        return problem_set(&drill->problem, -EIO, "the alarm went off before the attack");
+    return error;
+}
+
+static int attack(struct drill *drill)
+{
+    narrate(drill, "Scrambling a quarter of the files; waiting for the alarm", "");
+
+    uint64_t started_ms = monotonic_ms();
+    int error = office_scramble(&drill->office, SCRAMBLED_ONE_IN, &drill->problem);
+
+    if (!error)
+        error = wait_for(drill, is_alarmed, "the alarm");
+    if (error)
+        return error;
+    drill->detect_ms = monotonic_ms() - started_ms;
+    narrate(drill, "Alarm: ", member_text(drill->alarm, "reason"));
+    drill->damaged = office_count_damaged(&drill->office, &drill->problem);
+    return drill->damaged < 0 ? drill->damaged : 0;
+}
+
+static int recover(struct drill *drill)
+{
+    char *output = NULL;
+    uint64_t started_ms = monotonic_ms();
+    int error = run_redoubt(drill, WORDS("recover", VOLUME, "--yes", "--force", "--json"), &output);
+
+    drill->recover_ms = monotonic_ms() - started_ms;
+    drill->recovery = error ? NULL : json_loads(output, 0, NULL);
+    free(output);
+    if (error)
+        return error;
+    narrate(drill, "Rolled back to ", member_text(drill->recovery, "proposed"));
+    drill->lost = office_count_damaged(&drill->office, &drill->problem);
+    return drill->lost < 0 ? drill->lost : 0;
+}
+
+static void print_outcome(const json_t *result)
+{
+    printf("\nFiles scrambled: %" PRIu64 " of %" PRIu64 "\nTime to detect:  %.1f s\n"
+           "Time to recover: %.2f s\nFiles lost:      %" PRIu64 "\n",
+           member_number(result, "files_scrambled"), member_number(result, "files"),
+           (double)member_number(result, "time_to_detect_ms") / 1000,
+           (double)member_number(result, "time_to_recover_ms") / 1000,
+           member_number(result, "files_lost"));
+}
+
+static int play(struct drill *drill)
+{
+    if (set_up(drill) != 0 || attack(drill) != 0 || recover(drill) != 0)
+        return fail("the drill failed: %s. With --keep-scratch, its " SERVER_LOG " stays",
+                    drill->problem.text);
+    print_result(drill->invocation,
+                 json_pack("{s:i, s:i, s:i, s:I, s:I, s:s}", "files", drill->office.files,
+                           "files_scrambled", drill->damaged, "files_lost", drill->lost,
+                           "time_to_detect_ms", (json_int_t)drill->detect_ms, "time_to_recover_ms",
+                           (json_int_t)drill->recover_ms, "reason",
+                           member_text(drill->alarm, "reason")),
+                 print_outcome);
+    return drill->lost ? EXIT_DAMAGE : EXIT_DONE;
+}
+
+static int play_in_new_directory(struct drill *drill)
+{
+    const char *parent = option_text(drill->invocation, "directory");
+    char pattern[PATH_MAX];
+    char directory[PATH_MAX];
+
+    if (!parent)
+        parent = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+    snprintf(pattern, sizeof(pattern), "%s/redoubt-drill.XXXXXX", parent);
+    if (!mkdtemp(pattern) || !realpath(pattern, directory) || chdir(directory) != 0)
+        return fail("cannot make a directory in %s: %s; name another with --directory", parent,
+                    error_text(-errno));
+
+    int status = play(drill);
+
+    control_close(drill->control, NULL);
+    if (drill->server)
+        child_stop(drill->server, STOP_GRACE_MS);
+    if (option_given(drill->invocation, "keep-scratch"))
+        notice("the drill's files are in %s", directory);
+    else
+        remove_tree(directory);
+    return status;
+}
+
+static int run_drill(struct invocation *invocation)
+{
+    uint64_t files = option_value(invocation, "files", FILES_DEFAULT);
+    struct drill drill = {.invocation = invocation,
+                          .office = {.socket = "nbd.sock", .files = files},
+                          .every_ms = option_value(invocation, "every", EVERY_DEFAULT_MS)};
+
+    if (files < FILES_MIN || files > FILES_MAX)
+        return fail_usage(invocation, "--files takes a number from %d to %d", FILES_MIN, FILES_MAX);
+    if (drill.every_ms < 1000 || drill.every_ms > EVERY_MAX_MS)
+        return fail_usage(invocation, "--every takes a time from 1s to 1h");
+    catch_interrupts();
+
+    int status = play_in_new_directory(&drill);
+
+    json_decref(drill.alarm);
+    json_decref(drill.recovery);
+    return status;
+}
+
+static const struct command_option drill_options[] = {
+    {"files", OPTION_NUMBER, "N", "how many files to make (default: 200)"},
+    {"every", OPTION_DURATION, "TIME",
+     "how often to snapshot (default: 10s, as the default policy)"},
+    {"directory", OPTION_TEXT, "DIR", "where to make the scratch directory (default: $TMPDIR)"},
+    {"keep-scratch", OPTION_FLAG, NULL, "leave the scratch directory, to look around in"},
+    {0},
+};
+
+static const struct command drill_command = {
+    .name = "drill",
+    .operands = "",
+    .group = GROUP_RANSOMWARE,
+    .summary = "Rehearse an attack and a recovery on a scratch volume",
+    .details =
+        "It fills a volume of its own with files, scrambles a quarter of them, waits for the "
+        "alarm, recovers, and compares every file with its original. It touches nothing "
+        "else, needs no privilege, and takes about 20 seconds.",
+    .example = "redoubt drill",
+    .takes = TAKES_JSON,
+    .options = {drill_options},
+    .run = run_drill,
+};
+COMMAND(drill_command)

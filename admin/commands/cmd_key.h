@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the `redoubt key` commands share. Each function returns an exit status. */
+#ifndef REDOUBT_ADMIN_COMMANDS_CMD_KEY_H
+#define REDOUBT_ADMIN_COMMANDS_CMD_KEY_H
+
+#include "admin/cli/command.h"
+#include "store/api/volume.h"
+
+#include <jansson.h>
+
+/* The slots of the volume that the first operand names. */
+struct volume_keys {
+    struct volume_label label;
+    bool served;
+    bool key_loaded;
+
+    /* Set by keys_unlock. */
+    struct keyring *keyring;
+    struct keyslots slots; /* the copy that opened */
+    unsigned opened;       /* the slot that did */
+};
+
+typedef int keys_action(struct invocation *invocation, struct volume_keys *keys);
+
+/* Fetches the slots, runs the action, and wipes the master key if that was unlocked. */
+int with_keys(struct invocation *invocation, keys_action *action);
+
+/* Opens keys->label with the key that the command was given. */
+int keys_unlock(struct invocation *invocation, struct volume_keys *keys);
+
+/* Calls an operation with the unlocked master key as its secret, and drops `arguments`. */
+int keys_call(struct invocation *invocation, const struct volume_keys *keys, const char *operation,
+              json_t *arguments, json_t **result);
+
+/* Fails for a volume whose slots are damaged in both copies. */
+int keys_check_readable(const struct volume_keys *keys);
+
+#endif

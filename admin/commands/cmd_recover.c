@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* redoubt recover */
+#include "admin/cli/output.h"
+#include "admin/cli/session.h"
+#include "common/child.h"
+#include "common/name.h"
+#include "common/units.h"
+#include "snapshotter/verdicts.h"
+
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+/* Rows on either side of the proposal, and at the end, when the timeline is shortened. */
+#define ROWS_AROUND 6
+
+struct recovery {
+    struct invocation *invocation;
+    struct history history;
+    json_t *alarm; /* alarm.status's reply */
+    const struct entry *target;
+    bool replica;
+};
+
+static int survey(struct recovery *recovery)
+{
+    struct judge judge = {.control = session_control(recovery->invocation),
+                          .whole_history = option_given(recovery->invocation, "all")};
+    struct problem problem, unjudged;
+    int error = judge_new_snapshots(&judge, &unjudged);
+
+    if (error == -EINTR)
+        return fail("interrupted; nothing was rolled back");
+    /* Recovery matters most when something is wrong, so it goes on without those verdicts. */
+    if (history_load(judge.control, 0, &recovery->history, &problem) != 0)
+        return fail("%s", problem.text);
+    if (error)
+        notice("some snapshots could not be judged: %s", unjudged.text);
+
+    json_t *volume = NULL;
+    int status = session_call(recovery->invocation, "status", NULL, &volume);
+
+    recovery->replica = member_flag(volume, "replica");
+    json_decref(volume);
+    return status ? status
+                  : session_call(recovery->invocation, "alarm.status", NULL, &recovery->alarm);
+}
+
+static int choose_target(struct recovery *recovery)
+{
+    const struct history *history = &recovery->history;
+    const char *wanted = option_text(recovery->invocation, "to");
+    struct name_search search = {.wanted = wanted};
+
+    recovery->target = wanted ? NULL : history_find(history, history->last_clean);
+    for (size_t i = 0; wanted && i < history->count; i++)
+        if (name_offer(&search, history->entries[i].name))
+            recovery->target = &history->entries[i];
+    if (wanted && name_search_result(&search) != 0)
+        return fail("there is no snapshot named '%s'; `redoubt recover --all` lists them", wanted);
+    return EXIT_DONE;
+}
+
+static bool is_shown(const struct recovery *recovery, size_t row)
+{
+    size_t target = recovery->target ? (size_t)(recovery->target - recovery->history.entries) : 0;
+
+    return option_given(recovery->invocation, "all") ||
+           row + ROWS_AROUND >= recovery->history.count ||
+           (row + ROWS_AROUND >= target && row <= target + ROWS_AROUND);
+}
+
+/* Says what the proposal rests on, since "clean" promises less than it seems to. */
+static void print_proposal(const struct recovery *recovery)
+{
+    const struct history *history = &recovery->history;
+    const struct entry *target = recovery->target;
+    bool chosen = option_given(recovery->invocation, "to");
+    bool suspect_later = false, clean_after_suspect = false;
+
+    for (const struct entry *entry = target + 1; entry < history->entries + history->count;
+         entry++) {
+        clean_after_suspect |= suspect_later && entry->verdict == VERDICT_CLEAN;
+        suspect_later |= entry->verdict == VERDICT_SUSPECT;
+    }
+    printf("\n%s %s, taken at %s.\n",
+           chosen ? "You chose"
+           : target->verdict == VERDICT_CLEAN
+               ? "The last clean snapshot is"
+               : "The best guess, which is not known to be clean, is",
+           target->name, format_time(target->wall_ms).text);
+    if (chosen)
+        return;
+    if (clean_after_suspect)
+        puts("A verdict is on what changed, so later ones that say clean still hold the damage.");
+    if (!suspect_later)
+        puts("No attack was detected after it. If files are damaged, go by TIME and CHANGED, look\n"
+             "into earlier snapshots, and choose one yourself.");
+}
+
+static void print_timeline(const struct recovery *recovery)
+{
+    const json_t *alarm = json_object_get(recovery->alarm, "alarm");
+    struct table *table =
+        table_new(WORDS("", "TIME", ">CHANGED", "VERDICT", "VALIDATION", "SNAPSHOT"));
+    uint64_t marked = recovery->target ? recovery->target->generation : 0;
+    size_t hidden = 0;
+
+    if (member_flag(alarm, "active"))
+        printf("ALARM since %s: %s\n\n", member_text(alarm, "time"), member_text(alarm, "reason"));
+    for (size_t i = 0; i < recovery->history.count; i++) {
+        const struct entry *entry = &recovery->history.entries[i];
+
+        if (!is_shown(recovery, i)) {
+            hidden++;
+            continue;
+        }
+        table_cell(table, "%s", entry->generation == marked ? "=>" : "");
+        table_cell(table, "%s", format_time(entry->wall_ms).text);
+        table_cell(table, "%s", format_size(entry->changed_bytes).text);
+        table_cell(table, "%s", entry->verdict ? verdict_name(entry->verdict) : "-");
+        table_cell(table, "%s", entry->validation ? validation_name(entry->validation) : "-");
+        table_cell(table, "%s", entry->name);
+    }
+    table_print(table);
+    if (hidden)
+        printf("--all shows %zu more.\n", hidden);
+    if (recovery->target)
+        print_proposal(recovery);
+    if (recovery->target && recovery->replica)
+        puts("This is a replica: `redoubt promote` makes it a primary that starts from there.");
+    fflush(stdout);
+}
+
+static json_t *describe_recovery(const struct recovery *recovery, const char *undo)
+{
+    json_t *timeline = json_array();
+
+    for (size_t i = 0; i < recovery->history.count; i++) {
+        const struct entry *entry = &recovery->history.entries[i];
+
+        json_array_append_new(timeline,
+                              json_pack("{s:s, s:s, s:I, s:s?, s:s?}", "name", entry->name, "time",
+                                        format_time(entry->wall_ms).text, "changed_bytes",
+                                        (json_int_t)entry->changed_bytes, "verdict",
+                                        verdict_name(entry->verdict), "validation",
+                                        validation_name(entry->validation)));
+    }
+    return json_pack("{s:o, s:O, s:s?, s:b, s:s?}", "timeline", timeline, "alarm",
+                     json_object_get(recovery->alarm, "alarm"), "proposed",
+                     recovery->target ? recovery->target->name : NULL, "rolled_back", undo != NULL,
+                     "undo", undo);
+}
+
+static void report(const struct recovery *recovery, const char *undo)
+{
+    if (recovery->invocation->json) {
+        json_t *result = describe_recovery(recovery, undo);
+
+        print_json(result);
+        json_decref(result);
+    } else if (undo) {
+        printf(
+            "Rolled back to %s. Later work is in the snapshot %s.\n"
+            "Clean or disconnect the infected machine, then attach and share the volume again.\n",
+            recovery->target->name, undo);
+    }
+}
+
+static bool is_confirmed(void)
+{
+    char answer[16] = "";
+
+    fputs("Roll back to it? What the volume holds now is kept as a snapshot. [y/N] ", stderr);
+    if (!fgets(answer, sizeof(answer), stdin))
+        fputc('\n', stderr);
+    answer[strcspn(answer, " \r\n")] = '\0';
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+}
+
+static int roll_back(struct recovery *recovery)
+{
+    struct invocation *invocation = recovery->invocation;
+    json_t *reply = NULL;
+    int status = session_call(invocation, "rollback",
+                              json_pack("{s:s, s:b}", "name", recovery->target->name, "force",
+                                        option_given(invocation, "force")),
+                              &reply);
+
+    if (status != EXIT_DONE)
+        return status;
+    report(recovery, member_text(reply, "undo"));
+    json_decref(reply);
+    return session_call(invocation, "alarm.acknowledge", NULL, NULL);
+}
+
+static int decide(struct recovery *recovery)
+{
+    struct invocation *invocation = recovery->invocation;
+    bool yes = option_given(invocation, "yes");
+
+    if (recovery->history.count == 0)
+        return fail("%s has no snapshot to recover to; `redoubt serve --policy` takes them",
+                    invocation->operands[0]);
+    if (!invocation->json)
+        print_timeline(recovery);
+    if (option_given(invocation, "dry-run") || (invocation->json && !yes)) {
+        report(recovery, NULL);
+        return EXIT_DONE;
+    }
+    if (recovery->replica)
+        return fail("a replica is not rolled back, but promoted; see `redoubt promote --help`");
+    if (!recovery->target)
+        return fail("no snapshot of this volume's present history is known to be clean. Attach "
+                    "some to look at them, and name one with --to");
+    if (!yes && !is_confirmed())
+        return fail("nothing was rolled back; answer y, or give --yes");
+    return roll_back(recovery);
+}
+
+static int run_recover(struct invocation *invocation)
+{
+    struct recovery recovery = {.invocation = invocation};
+    int status = survey(&recovery);
+
+    if (status == EXIT_DONE)
+        status = choose_target(&recovery);
+    if (status == EXIT_DONE)
+        status = decide(&recovery);
+    history_free(&recovery.history);
+    json_decref(recovery.alarm);
+    return status;
+}
+
+static const struct command_option recover_options[] = {
+    {"yes", OPTION_FLAG, NULL, "roll back without asking"},
+    {"dry-run", OPTION_FLAG, NULL, "show the timeline and the proposal, and stop"},
+    {"to", OPTION_TEXT, "NAME", "roll back to this snapshot instead"},
+    {"all", OPTION_FLAG, NULL, "judge and show every snapshot, not only the latest"},
+    {"force", OPTION_FLAG, NULL, "go ahead with a client attached, whose requests then fail"},
+    {0},
+};
+
+static const struct command recover_command = {
+    .name = "recover",
+    .operands = "VOL",
+    .group = GROUP_RANSOMWARE,
+    .summary = "Find the last clean snapshot and roll back to it",
+    .details = "It judges recent snapshots that have no verdict, shows a timeline and asks before "
+               "it rolls back. That also ends the alarm. Later work stays reachable as a snapshot. "
+               "Detach the file server first. On a replica it only names the snapshot to promote. "
+               "With --json it never asks, and acts only on --yes.",
+    .example = "redoubt recover office.rdbt\nredoubt recover office.rdbt --to monday --yes",
+    .takes = TAKES_KEY | TAKES_JSON,
+    .options = {recover_options},
+    .run = run_recover,
+};
+COMMAND(recover_command)

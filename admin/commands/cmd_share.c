@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* redoubt share */
+#include "admin/fileserver/attach/daemon.h"
+#include "admin/fileserver/share/clamd_proxy.h"
+#include "admin/fileserver/share/previous_versions.h"
+#include "admin/fileserver/share/sharing.h"
+#include "admin/fileserver/share/smb_conf.h"
+#include "common/systemd_notify.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DEFAULT_CONF "/etc/samba/smb.conf"
+#define DEFAULT_VERSIONS 20
+#define DEFAULT_INTERVAL_MS 30000
+#define SCANNER_START_MS 30000
+#define MIN_INTERVAL_MS 100
+#define FRESH_ROOT_LINKS 3 /* no folder but lost+found */
+
+static const struct command_option options[] = {
+    {"name", OPTION_TEXT, "NAME", "the share's name (the last part of MOUNTPOINT)"},
+    {"smb-conf", OPTION_TEXT, "FILE", "Samba's settings (" DEFAULT_CONF ")"},
+    {"versions", OPTION_NUMBER, "COUNT", "snapshots to keep mounted as Previous Versions (20)"},
+    {"interval", OPTION_DURATION, "TIME", "how often to look for new and pruned snapshots (30s)"},
+    {"antivirus", OPTION_FLAG, NULL, "have clamd scan each file as it is opened"},
+    {"clamd-socket", OPTION_TEXT, "PATH", "where clamd listens (" DEFAULT_CLAMD_SOCKET ")"},
+    {"foreground", OPTION_FLAG, NULL, "stay, and share only until stopped"},
+    {"remove", OPTION_FLAG, NULL, "stop sharing, and take the share out of smb.conf"},
+    {0},
+};
+
+struct follower {
+    struct attachment attachment;
+    struct samba_share share;
+    struct previous_versions *versions; /* NULL for none */
+    struct scanner_plan scanner;        /* without a socket if there is no antivirus */
+    uint64_t interval_ms;
+    bool server_absent;
+};
+
+/* Returns how many versions are mounted. Complains once for each outage. */
+static int catch_up(struct follower *follower)
+{
+    struct problem problem;
+    int mounted = follower->versions ? previous_versions_update(follower->versions, &problem) : 0;
+    if (mounted < 0 && !follower->server_absent)
+        notice("Previous Versions stay as they are until the server answers: %s", problem.text);
+    follower->server_absent = mounted < 0;
+    return mounted < 0 ? 0 : mounted;
+}
+
+static void withdraw(struct follower *follower)
+{
+    samba_withdraw(&follower->share);
+    previous_versions_clear(follower->attachment.mountpoint.text);
+}
+
+/* Works without the attachment's lock, so that detach can take that and then stop us. */
+static void follow(struct follower *follower)
+{
+    attachment_close(&follower->attachment);
+    uint64_t updated = monotonic_ms();
+    while (!interrupted() && attachment_is_mounted(&follower->attachment)) {
+        if (monotonic_ms() - updated >= follower->interval_ms) {
+            (void)catch_up(follower);
+            updated = monotonic_ms();
+        } else {
+            sleep_ms(follower->interval_ms < 1000 ? follower->interval_ms : 1000);
+        }
+    }
+    withdraw(follower);
+}
+
+static void start_scanner(const struct follower *follower)
+{
+    struct problem problem;
+    if (follower->scanner.socket.text[0] && scanner_start(&follower->scanner, &problem))
+        notice("%s", problem.text);
+}
+
+static int await_scanner(const struct follower *follower, struct problem *problem)
+{
+    const char *socket = follower->scanner.socket.text;
+    for (uint64_t began = monotonic_ms(); socket[0] && access(socket, F_OK); sleep_ms(5))
+        if (monotonic_ms() - began > SCANNER_START_MS)
+            return problem_set(problem, -ETIMEDOUT, "nothing came to listen on %s", socket);
+    return 0;
+}
+
+static void warn_of_obstacles(const struct follower *follower, bool foreground)
+{
+    const char *mountpoint = follower->attachment.mountpoint.text;
+    struct stat top;
+    if (stat(mountpoint, &top) == 0 && top.st_uid == 0 && top.st_nlink <= FRESH_ROOT_LINKS &&
+        !(top.st_mode & (S_IWGRP | S_IWOTH)))
+        notice("only root can write to %s so far. Give it to your users' group with chgrp and "
+               "`chmod 2770`",
+               mountpoint);
+    /* As a service it may well start before Samba. */
+    if (!foreground && !samba_is_running(&follower->share))
+        notice("smbd does not answer, so nobody can connect yet. Start it: systemctl start smbd");
+}
+
+static int start_following(struct follower *follower, bool foreground, int mounted)
+{
+    struct problem problem;
+    (void)fflush(NULL);
+    pid_t pid = foreground ? getpid() : fork();
+    if (pid == 0) {
+        attachment_close(&follower->attachment);
+        daemon_leave_terminal(&follower->attachment.state);
+        start_scanner(follower);
+        follow(follower);
+        return EXIT_DONE;
+    }
+    if (foreground)
+        start_scanner(follower);
+    int error = pid < 0 ? problem_set(&problem, -errno, "cannot fork: %s", error_text(-errno))
+                        : sharing_record(&follower->attachment, &follower->share, pid, &problem);
+    if (!error)
+        error = await_scanner(follower, &problem);
+    if (!error)
+        error = samba_offer(&follower->share, &problem);
+    if (error) {
+        if (!foreground)
+            (void)child_stop(pid, follower->interval_ms);
+        withdraw(follower);
+        return fail("%s", problem.text);
+    }
+    printf("Sharing %s as [%s], with %d previous version%s.\n",
+           follower->attachment.mountpoint.text, follower->share.name.text, mounted,
+           mounted == 1 ? "" : "s");
+    (void)fflush(stdout);
+    warn_of_obstacles(follower, foreground);
+    if (foreground) {
+        notify_ready();
+        follow(follower);
+    }
+    return EXIT_DONE;
+}
+
+/* Returns the socket that Samba is to ask, or NULL for no antivirus. */
+static const char *plan_scanner(const struct invocation *invocation, struct follower *follower)
+{
+    if (!option_given(invocation, "antivirus"))
+        return NULL;
+    const char *clamd = option_text(invocation, "clamd-socket");
+    struct scanner_plan *plan = &follower->scanner;
+    plan->socket = state_path(&follower->attachment.state, "scanner");
+    plan->clamd_socket = path_format("%s", clamd ? clamd : DEFAULT_CLAMD_SOCKET);
+    plan->mountpoint = follower->attachment.mountpoint;
+    plan->versions_directory = previous_versions_directory(plan->mountpoint.text);
+    if (access(plan->clamd_socket.text, F_OK))
+        notice("no file of the share will open until clamd listens on %s", plan->clamd_socket.text);
+    return plan->socket.text;
+}
+
+static int start_sharing(struct invocation *invocation, struct follower *follower)
+{
+    const struct attachment *attachment = &follower->attachment;
+    const char *mountpoint = attachment->mountpoint.text;
+    if (!attachment_is_mounted(attachment))
+        return fail("%s is no longer mounted: detach it and attach it again", mountpoint);
+
+    size_t limit = option_value(invocation, "versions", DEFAULT_VERSIONS);
+    struct path versions_directory = previous_versions_directory(mountpoint);
+    const struct share_settings settings = {mountpoint, limit ? versions_directory.text : NULL,
+                                            plan_scanner(invocation, follower)};
+    struct problem problem;
+    if (samba_define(&follower->share, &settings, &problem))
+        return fail("%s", problem.text);
+
+    catch_interrupts();
+    sharing_stop(attachment);
+    state_forget(&attachment->state, "scanner");
+    if (limit && !(follower->versions = previous_versions_new(attachment, limit)))
+        return fail("out of memory");
+    int status =
+        start_following(follower, option_given(invocation, "foreground"), catch_up(follower));
+    previous_versions_free(follower->versions);
+    return status;
+}
+
+static int remove_share(struct follower *follower, bool attached)
+{
+    struct problem problem;
+    struct samba_share running;
+    const struct samba_share *share = &follower->share;
+    if (attached && sharing_recorded(&follower->attachment, &running) &&
+        !strcasecmp(running.name.text, share->name.text))
+        sharing_stop(&follower->attachment);
+    if (samba_is_offered(share))
+        return fail("[%s] is the share of another mount point: give that one", share->name.text);
+    if (smb_conf_remove_share(share->conf.text, share->name.text, &problem))
+        return fail("%s", problem.text);
+    return EXIT_DONE;
+}
+
+/* What is not given is as it was last time, or else the default. */
+static int identify_share(struct invocation *invocation, struct follower *follower, bool attached)
+{
+    struct samba_share *share = &follower->share;
+    const char *name = option_text(invocation, "name"), *conf = option_text(invocation, "smb-conf");
+    struct samba_share last;
+    if (!attached || !sharing_recorded(&follower->attachment, &last)) {
+        last.name = path_format("%s", basename(follower->attachment.mountpoint.text));
+        last.conf = path_format(DEFAULT_CONF);
+    }
+    share->name = name ? path_format("%s", name) : last.name;
+    const char *fault = smb_share_name_fault(share->name.text);
+    if (fault)
+        return fail_usage(invocation, "cannot call a share \"%s\": %s. Give another with --name",
+                          share->name.text, fault);
+    conf = conf ? conf : last.conf.text;
+    if (!realpath(conf, share->conf.text))
+        return fail("cannot read %s: %s. Install Samba, or give --smb-conf", conf,
+                    error_text(-errno));
+    share->name = smb_conf_share_spelling(share->conf.text, share->name.text);
+    return EXIT_DONE;
+}
+
+static int check_options(struct invocation *invocation)
+{
+    const char *socket = option_text(invocation, "clamd-socket");
+    if (option_value(invocation, "versions", 0) > PREVIOUS_VERSIONS_MAX)
+        return fail_usage(invocation, "--versions is at most %d", PREVIOUS_VERSIONS_MAX);
+    if (option_value(invocation, "interval", MIN_INTERVAL_MS) < MIN_INTERVAL_MS)
+        return fail_usage(invocation, "--interval is at least 0.1s");
+    if (socket && (socket[0] != '/' || !option_given(invocation, "antivirus")))
+        return fail_usage(invocation, "--clamd-socket takes an absolute path, with --antivirus");
+    return geteuid() ? fail("share needs root; run it with sudo") : EXIT_DONE;
+}
+
+static int run(struct invocation *invocation)
+{
+    int status = check_options(invocation);
+    if (status)
+        return status;
+    struct follower follower = {.interval_ms =
+                                    option_value(invocation, "interval", DEFAULT_INTERVAL_MS)};
+    struct problem problem;
+    bool removing = option_given(invocation, "remove");
+    bool attached = !attachment_open(invocation->operands[0], &follower.attachment, &problem);
+    if (!attached && !removing)
+        return fail("%s", problem.text);
+    status = identify_share(invocation, &follower, attached);
+    if (!status)
+        status =
+            removing ? remove_share(&follower, attached) : start_sharing(invocation, &follower);
+    attachment_close(&follower.attachment);
+    return status;
+}
+
+static const struct command share = {
+    .name = "share",
+    .operands = "MOUNTPOINT",
+    .group = GROUP_FILE_SERVER,
+    .summary = "Share an attached volume through Samba, with Previous Versions",
+    .details = "Adds a section to smb.conf, checked by testparm, and changes nothing else there. A "
+               "background process then keeps recent snapshots, and some from each hour, day, week "
+               "and month, mounted as Previous Versions until the volume is detached. With "
+               "--antivirus, a file that clamd rejects or cannot scan does not open.",
+    .example = "redoubt share /srv/office\n"
+               "redoubt share /srv/office --name Office --antivirus",
+    .options = {options},
+    .run = run,
+};
+COMMAND(share)

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The Unix socket of `redoubt serve`, and the URIs of its exports. */
+#include "admin/commands/cmd_serve.h"
+
+#include "common/units.h"
+#include "volume/location.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define SOCKET_PATH_MAX (sizeof((struct sockaddr_un){0}.sun_path) - 1)
+#define PREDECESSOR_PATIENCE_MS 3000
+
+static void put_encoded(FILE *out, const char *text)
+{
+    for (; *text; text++) {
+        if (isalnum((unsigned char)*text) || strchr("-._~/@", *text))
+            (void)fputc(*text, out);
+        else
+            (void)fprintf(out, "%%%02X", (unsigned char)*text);
+    }
+}
+
+char *serve_uri(const struct serve_plan *plan, const char *export_name)
+{
+    char *uri = NULL;
+    size_t length;
+    FILE *out = open_memstream(&uri, &length);
+    if (!out)
+        abort();
+    (void)fprintf(out, "%s/", plan->network_uri ? plan->network_uri : "nbd+unix://");
+    put_encoded(out, export_name);
+    if (!plan->network_uri) {
+        (void)fputs("?socket=", out);
+        put_encoded(out, plan->unix_socket);
+    } else if (plan->psk_file) {
+        (void)fputs("?tls-psk-file=", out);
+        put_encoded(out, plan->psk_file);
+    } else if (plan->certificates) {
+        (void)fputs("?tls-certificates=CLIENT-DIR", out);
+    }
+    if (fclose(out) != 0)
+        abort();
+    return uri;
+}
+
+/* In /tmp anyone could have made it first. */
+static bool make_own_directory(const char *path)
+{
+    struct stat status;
+    return (mkdir(path, 0700) == 0 || errno == EEXIST) && lstat(path, &status) == 0 &&
+           S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+           !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static int choose_default(struct serve_plan *plan)
+{
+    struct words places = {0};
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    if (runtime && runtime[0] == '/')
+        words_add(&places, "%s/redoubt", runtime);
+    if (geteuid() == 0)
+        words_add(&places, "/run/redoubt");
+    words_add(&places, "/tmp/redoubt-%u", (unsigned)geteuid());
+
+    char *name = volume_name_of(plan->path);
+    for (size_t i = 0; i < places.count && name && !plan->unix_socket; i++) {
+        if (make_own_directory(places.list[i]) &&
+            asprintf(&plan->unix_socket, "%s/%.48s.sock", places.list[i], name) < 0)
+            plan->unix_socket = NULL;
+    }
+    free(name);
+    words_free(&places);
+    return plan->unix_socket ? EXIT_DONE
+                             : fail("found no private directory for the socket; give --unix PATH");
+}
+
+/* Only a refusal proves that it is dead. */
+static bool is_stale(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    /* A datagram socket is turned away by a live listener without being accepted and logged. */
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+    bool stale = connect(fd, (struct sockaddr *)&address, sizeof address) != 0 &&
+                 (errno == ECONNREFUSED || errno == ENOENT);
+    close(fd);
+    return stale;
+}
+
+static int clear_stale(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return EXIT_DONE;
+    if (!S_ISSOCK(status.st_mode))
+        return fail("%s exists and is not a socket, so it was left alone; give another --unix",
+                    path);
+    for (uint64_t start = monotonic_ms(); !is_stale(path); sleep_ms(50)) {
+        if (monotonic_ms() - start > PREDECESSOR_PATIENCE_MS)
+            return fail("another server is listening on %s; stop it, or give another --unix", path);
+    }
+    if (unlink(path) != 0 && errno != ENOENT)
+        return fail("cannot remove the stale socket %s: %s", path, error_text(-errno));
+    return EXIT_DONE;
+}
+
+int serve_socket_prepare(struct serve_plan *plan)
+{
+    if (plan->network_uri)
+        return EXIT_DONE;
+    if (!plan->unix_socket && choose_default(plan) != EXIT_DONE)
+        return EXIT_FAILED;
+    char *absolute = absolute_path(plan->unix_socket);
+    if (!absolute)
+        return fail("cannot work out the full path of %s", plan->unix_socket);
+    free(plan->unix_socket);
+    plan->unix_socket = absolute;
+    if (strlen(absolute) > SOCKET_PATH_MAX)
+        return fail("the socket path %s is longer than the %zu bytes that the system allows; give "
+                    "a shorter --unix",
+                    absolute, SOCKET_PATH_MAX);
+    words_add_all(&plan->server_arguments, WORDS("--unix", absolute));
+    return clear_stale(absolute);
+}
+
+void serve_socket_remove(const struct serve_plan *plan)
+{
+    /* If our server never bound it, it may be another's by now. */
+    struct stat status;
+    if (!plan->network_uri && lstat(plan->unix_socket, &status) == 0 && S_ISSOCK(status.st_mode) &&
+        is_stale(plan->unix_socket))
+        unlink(plan->unix_socket);
+}

@@ -1,0 +1,368 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/attach/bridge.h"
+
+#include "admin/cli/modules.h"
+#include "admin/fileserver/attach/daemon.h"
+#include "common/units.h"
+#include "common/writeback.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RELAY_MODULE "nbdkit-redoubt-relay-plugin.so"
+#define DEFAULT_PATIENCE_MS ((uint64_t)10 * 60 * 1000)
+#define LAST_FLUSH_LIMIT_MS 120000
+#define RELEASE_LIMIT_MS 5000
+
+const struct command_option bridge_options[] = {
+    {"reconnect", OPTION_DURATION, "TIME", "how long to wait for a server that went away (10m)"},
+    {0},
+};
+
+static bool names_relative_path(const char *parameter)
+{
+    const char *value = parameter + strcspn(parameter, "=&");
+    if (value[0] != '=' || value[1] == '/' || !strncasecmp(value + 1, "%2f", 3))
+        return false;
+    for (const char *const *key = WORDS("socket=", "tls-psk-file=", "tls-certificates="); *key;
+         key++)
+        if (!strncmp(parameter, *key, strlen(*key)))
+            return true;
+    return false;
+}
+
+static void put_working_directory(FILE *uri)
+{
+    struct path here;
+    if (!getcwd(here.text, sizeof here.text))
+        return;
+    for (const unsigned char *c = (unsigned char *)here.text; *c; c++)
+        (void)fprintf(uri, isalnum(*c) || strchr("/.-_", *c) ? "%c" : "%%%02X", *c);
+    (void)fputc('/', uri);
+}
+
+/* The URI is used again at every reconnection, from another working directory. */
+static struct path with_absolute_paths(const char *uri)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return (struct path){""};
+    const char *query = strchr(uri, '?');
+    bool relative = false;
+    for (const char *c = uri; *c; c++) {
+        /* People type names as they are, and no valid URI holds these. */
+        (void)fprintf(out, *c == ' ' || *c & 0x80 ? "%%%02X" : "%c", (unsigned char)*c);
+        if (query && (c == query || (c > query && *c == '&'))) {
+            relative = names_relative_path(c + 1);
+        } else if (relative && *c == '=') {
+            put_working_directory(out);
+            relative = false;
+        }
+    }
+    struct path absolute = path_format("%s", fclose(out) ? "" : text);
+    free(text);
+    return absolute;
+}
+
+int bridge_plan_from(struct invocation *invocation, struct path *uri, struct bridge_plan *plan)
+{
+    const char *given = invocation->operands[0];
+    *uri = with_absolute_paths(given);
+    if (strncmp(uri->text, "nbd", 3) != 0 || !strstr(uri->text, "://"))
+        return fail_usage(invocation,
+                          "\"%s\" is not an NBD URI, such as nbd://HOST/office or "
+                          "nbd+unix:///office?socket=PATH. `redoubt serve` prints the right one",
+                          given);
+    if (geteuid() != 0)
+        return fail("%s needs root; run it with sudo", invocation->command->name);
+    *plan = (struct bridge_plan){
+        .uri = uri->text,
+        .patience_ms = option_value(invocation, "reconnect", DEFAULT_PATIENCE_MS),
+    };
+    return EXIT_DONE;
+}
+
+struct offers {
+    struct problem volumes; /* their names, as many as fit */
+    bool snapshots;
+};
+
+static int note_offer(void *context, const char *name, const char *description)
+{
+    struct offers *offers = context;
+    const struct problem so_far = offers->volumes;
+    (void)description;
+    if (strchr(name, '@'))
+        offers->snapshots = true;
+    else
+        problem_set(&offers->volumes, 0, "%s%s%s", so_far.text, so_far.text[0] ? ", " : "", name);
+    return 0;
+}
+
+/* What to try next, to follow the cause. It may be empty. */
+static struct problem advice_on(const char *uri, int error, const char *cause)
+{
+    struct problem advice = {""};
+    struct offers offers = {0};
+    if (strstr(cause, "gnutls") || strstr(cause, "PSK") || strstr(cause, "getlogin"))
+        problem_set(&advice, 0,
+                    ". For a pre-shared key, write nbds://redoubt@HOST/NAME?tls-psk-file=FILE, "
+                    "where FILE is an exact copy of the server's");
+    else if (strstr(cause, "connect:") && (error == -ENOENT || error == -ECONNREFUSED))
+        problem_set(&advice, 0, ". Is `redoubt serve` running? It prints the URI to use");
+    if (error != -EACCES || export_list(uri, (nbd_list_callback){note_offer, &offers, NULL}, NULL))
+        return advice;
+    if (offers.volumes.text[0])
+        problem_set(&advice, 0, ". It offers %s%s", offers.volumes.text,
+                    offers.snapshots ? ", and the snapshots that `redoubt snapshot list` shows"
+                                     : "");
+    else if (offers.snapshots)
+        problem_set(&advice, 0,
+                    ". It offers only snapshots, as a replica does: attach VOLUME@SNAPSHOT, or "
+                    "`redoubt promote` it");
+    return advice;
+}
+
+static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct problem *problem)
+{
+    struct nbd_handle *nbd;
+    struct problem cause;
+    int error = export_connect(
+        &(struct export_address){.uri = plan->uri, .name = plan->export_name}, &nbd, &cause);
+    if (error)
+        return problem_set(problem, error, "cannot connect to %s: %s%s",
+                           plan->export_name ? plan->export_name : plan->uri, cause.text,
+                           plan->export_name ? "" : advice_on(plan->uri, error, cause.text).text);
+    *bridge = (struct bridge){.identity = export_identity_of(nbd),
+                              .size = (uint64_t)nbd_get_size(nbd),
+                              .read_only = nbd_is_read_only(nbd) != 0};
+    export_disconnect(nbd);
+    return 0;
+}
+
+/* The server tells hosts apart, but not two users on one host. Returns the locked descriptor. */
+static int claim_for_writing(const struct bridge_plan *plan, const struct bridge *bridge,
+                             struct problem *problem)
+{
+    const struct export_identity *identity = &bridge->identity;
+    struct path key = path_format("%s %s", identity->volume, identity->id);
+    struct path lock = state_root_path("writer", identity->volume[0] ? key.text : plan->uri);
+    int fd = open(lock.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return problem_set(problem, -errno, "cannot create %s: %s", lock.text, error_text(-errno));
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd;
+    close(fd);
+    return problem_set(problem, -EBUSY,
+                       "this host already has that volume attached or exported over iSCSI, and a "
+                       "filesystem does not survive two writers. Detach it first");
+}
+
+static void relay_arguments(const struct state *state, const struct bridge_plan *plan,
+                            const char *module, bool overlay, struct words *argv)
+{
+    words_add_all(argv, WORDS("nbdkit", "--foreground", "--log=stderr", "--tls=off"));
+    words_add(argv, "--unix=%s", bridge_socket(state).text);
+    words_add(argv, "--pidfile=%s", state_path(state, "relay.pid").text);
+    words_add(argv, "--threads=%d", plan->light ? 2 : 4);
+    if (overlay)
+        words_add(argv, "--filter=cow");
+    words_add(argv, "%s", module);
+    words_add(argv, "uri=%s", plan->uri);
+    if (plan->export_name)
+        words_add(argv, "export=%s", plan->export_name);
+    /* The relay's own flushes and heartbeats must find one free. */
+    words_add(argv, "connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS + 1);
+    words_add(argv, "outlive-parent=%d", !plan->supervised);
+    words_add(argv, "patience-ms=%ju", (uintmax_t)plan->patience_ms);
+    words_add(argv, "board=%s", state_path(state, "board").text);
+}
+
+static int start_relay(const struct state *state, const struct bridge_plan *plan, bool overlay,
+                       int claim, struct problem *problem)
+{
+    char *module = installed_module(RELAY_MODULE, problem);
+    if (!module)
+        return -ENOENT;
+    struct words argv = {0}, environment = {0};
+    relay_arguments(state, plan, module, overlay, &argv);
+    /* The overlay holds decrypted blocks, which must not reach a disk. */
+    words_add(&environment, "TMPDIR=%s",
+              access("/dev/shm", W_OK) ? state->directory.text : "/dev/shm");
+
+    struct path ready = state_path(state, "relay.pid");
+    int error = daemon_start(state,
+                             &(struct daemon){.name = "relay",
+                                              .argv = argv.list,
+                                              .environment = environment.list,
+                                              .ready_file = ready.text,
+                                              .extra = claim,
+                                              .orphan_signal = plan->supervised ? SIGTERM : 0},
+                             problem);
+    words_free(&argv);
+    words_free(&environment);
+    free(module);
+    return error;
+}
+
+static int record(const struct state *state, const struct bridge_plan *plan,
+                  const struct bridge *bridge, struct problem *problem)
+{
+    const struct export_identity *identity = &bridge->identity;
+    struct path description = path_format("volume=%s kind=%s id=%s head=%s", identity->volume,
+                                          identity->kind, identity->id, identity->head);
+    int error = state_put(state, "uri", plan->uri, problem);
+    if (!error)
+        error = state_put(state, "identity", description.text, problem);
+    if (!error && bridge->read_only)
+        error = state_put(state, "read-only", "yes", problem);
+    return error;
+}
+
+int bridge_start(const struct state *state, const struct bridge_plan *plan, struct bridge *bridge,
+                 struct problem *problem)
+{
+    int error = probe(plan, bridge, problem);
+    if (error)
+        return error;
+    int claim = bridge->read_only ? 0 : claim_for_writing(plan, bridge, problem);
+    if (claim < 0)
+        return claim;
+
+    /* Children inherit both: their allocations must not wait for the writeback that they serve. */
+    writeback_become_flusher();
+    writeback_shield_from_oom();
+    error = start_relay(state, plan, plan->overlay && bridge->read_only, claim, problem);
+    if (claim)
+        close(claim);
+    if (!error && !bridge->read_only && !bridge->identity.has_lease)
+        notice("this export has no lease, so losing the connection will be final. It is shared, or "
+               "its server is not this version of Redoubt");
+    return error ? error : record(state, plan, bridge, problem);
+}
+
+int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
+                      struct problem *problem)
+{
+    struct path ready = state_path(state, "fuse.pid"), file = bridge_file(state);
+    struct path socket = bridge_socket(state);
+    if (mkdir(state_path(state, "fuse").text, 0700) && errno != EEXIST)
+        return problem_set(problem, -errno, "cannot create %s: %s", file.text, error_text(-errno));
+    struct path connections = path_format("--connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
+    const struct daemon nbdfuse = {
+        .name = "fuse",
+        .argv = WORDS("nbdfuse", connections.text, "--pidfile", ready.text, file.text, "--unix",
+                      socket.text),
+        .ready_file = ready.text,
+        .orphan_signal = plan->supervised ? SIGTERM : 0,
+    };
+    return daemon_start(state, &nbdfuse, problem);
+}
+
+struct path bridge_socket(const struct state *state)
+{
+    return state_path(state, "nbd");
+}
+
+struct path bridge_file(const struct state *state)
+{
+    return state_path(state, "fuse/disk");
+}
+
+bool bridge_file_works(const struct state *state)
+{
+    return daemon_runs(state, "relay") && daemon_runs(state, "fuse");
+}
+
+struct path bridge_uri(const struct state *state)
+{
+    return state_get(state, "uri");
+}
+
+struct export_identity bridge_identity(const struct state *state)
+{
+    return export_identity_parse(state_get(state, "identity").text);
+}
+
+bool bridge_is_writable(const struct state *state)
+{
+    return bridge_uri(state).text[0] && !state_get(state, "read-only").text[0];
+}
+
+struct board *bridge_board(const struct state *state, struct problem *problem)
+{
+    return board_open(state_path(state, "board").text, problem);
+}
+
+void bridge_skip_outage(const struct state *state, bool skip)
+{
+    struct board *board = bridge_board(state, NULL);
+    if (board)
+        board->skip_outage = skip;
+    board_close(board);
+}
+
+void bridge_skip_full(const struct state *state, bool skip)
+{
+    struct board *board = bridge_board(state, NULL);
+    if (board)
+        board->skip_full = skip;
+    board_close(board);
+}
+
+void bridge_set_impatient(const struct state *state, bool impatient)
+{
+    bridge_skip_outage(state, impatient);
+    bridge_skip_full(state, impatient);
+}
+
+struct bridge_status bridge_status(const struct state *state)
+{
+    struct board *board = bridge_board(state, NULL);
+    if (!board)
+        return (struct bridge_status){0};
+    /* A relay that was killed while it waited has left its count behind. */
+    const struct bridge_status status = {
+        .writer = board->writer,
+        .loss = board->loss,
+        .waits_for_room = board->waiting > 0 && daemon_runs(state, "relay"),
+        .alarm = board->alarm,
+        .gave_up = board->gave_up,
+        .closed = board->closed,
+    };
+    board_close(board);
+    return status;
+}
+
+/* A loop device lets go of the file a moment after its last user, which may be udev. */
+static int unmount_file(const struct state *state, bool force)
+{
+    struct path directory = state_path(state, "fuse");
+    uint64_t deadline = monotonic_ms() + (force ? RELEASE_LIMIT_MS / 10 : RELEASE_LIMIT_MS);
+    while (umount2(directory.text, UMOUNT_NOFOLLOW) && errno == EBUSY) {
+        if (monotonic_ms() > deadline)
+            return force ? umount2(directory.text, UMOUNT_NOFOLLOW | MNT_DETACH | MNT_FORCE) : -1;
+        sleep_ms(10);
+    }
+    return 0;
+}
+
+int bridge_stop(const struct state *state, bool force, struct problem *problem)
+{
+    if (unmount_file(state, force) && !force)
+        return problem_set(problem, -EBUSY, "its device is still in use");
+    daemon_stop(state, "fuse", 0, RELEASE_LIMIT_MS); /* it ends by itself once unmounted */
+    daemon_stop(state, "relay", SIGTERM, force ? RELEASE_LIMIT_MS : LAST_FLUSH_LIMIT_MS);
+    return 0;
+}

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/attach/device.h"
+
+#include "common/child.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* A filesystem made elsewhere may have small blocks, and then mounts on no larger sectors. */
+#define SECTOR_SIZE 512
+#define SECTOR_SIZE_TEXT "512"
+#define APPEAR_LIMIT_MS 10000
+#define RELEASE_LIMIT_MS 2000
+#define LOOP_ATTEMPTS 64
+/*
+ * The kernel should wait as long as the relay does, but with several connections it drops one after
+ * a time limit. 40 days is near the most that it can count.
+ */
+#define NBD_TIMEOUT_S_TEXT "3456000"
+
+static bool kernel_has_nbd(void)
+{
+    if (access("/sys/module/nbd", F_OK))
+        (void)child_run(WORDS("modprobe", "--quiet", "nbd"), NULL, NULL);
+    return access("/sys/module/nbd", F_OK) == 0;
+}
+
+static int open_device(const char *path, struct problem *problem)
+{
+    uint64_t deadline = monotonic_ms() + APPEAR_LIMIT_MS;
+    int fd;
+    while ((fd = open(path, O_RDWR | O_CLOEXEC)) < 0 && errno == ENOENT &&
+           monotonic_ms() < deadline)
+        sleep_ms(10);
+    return fd >= 0 ? fd
+                   : problem_set(problem, -errno, "cannot open %s: %s", path, error_text(-errno));
+}
+
+/* The kernel shows who connected an nbd device, which tells ours from a later one. */
+static struct path nbd_owner(const char *device)
+{
+    return read_short_file(path_format("/sys/block/%s/pid", basename(device)).text);
+}
+
+static int connect_nbd(const struct state *state, const struct bridge_plan *plan,
+                       struct problem *problem)
+{
+    static const char connected[] = "Connected /dev/nbd";
+    char *output = NULL;
+    struct path socket = bridge_socket(state);
+    struct path connections = path_format("%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
+    int status = child_run(WORDS("nbd-client", "-unix", socket.text, "-block-size",
+                                 SECTOR_SIZE_TEXT, "-name", "relay", "-connections",
+                                 connections.text, "-timeout", NBD_TIMEOUT_S_TEXT),
+                           &(struct child_job){.output = &output}, problem);
+    const char *report = status ? NULL : strstr(output, connected);
+    struct path device =
+        path_format("/dev/nbd%lu", report ? strtoul(report + sizeof connected - 1, NULL, 10) : 0);
+    bool named = report != NULL;
+    free(output);
+    if (status)
+        return -EIO;
+    if (!named)
+        return problem_set(problem, -EIO, "nbd-client named no device: it needs netlink support");
+
+    int error = state_put(state, "nbd-owner", nbd_owner(device.text).text, problem);
+    if (!error)
+        error = state_put(state, "device", device.text, problem);
+    return error ? error : open_device(device.text, problem);
+}
+
+/* It frees itself when the last user leaves, even if that is us, killed. */
+static int configure_loop(int control, int file, struct path *device, struct problem *problem)
+{
+    const struct loop_config config = {
+        .fd = (uint32_t)file,
+        .block_size = SECTOR_SIZE,
+        .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO,
+    };
+    int error = -EBUSY;
+    for (int attempt = 0; attempt < LOOP_ATTEMPTS && error == -EBUSY; attempt++) {
+        int number = ioctl(control, LOOP_CTL_GET_FREE);
+        if (number < 0)
+            return problem_set(problem, -errno, "no loop device is free: %s", error_text(-errno));
+        *device = path_format("/dev/loop%d", number);
+        int loop = open_device(device->text, problem);
+        if (loop < 0 || ioctl(loop, LOOP_CONFIGURE, &config) == 0)
+            return loop;
+        error = -errno;
+        close(loop);
+    }
+    return problem_set(problem, error, "cannot set up %s: %s", device->text, error_text(error));
+}
+
+static int connect_loop(const struct state *state, const struct bridge_plan *plan,
+                        struct problem *problem)
+{
+    int error = bridge_start_file(state, plan, problem);
+    if (error)
+        return error;
+    int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    if (control < 0)
+        return problem_set(problem, -errno, "this kernel offers neither nbd nor loop devices: %s",
+                           error_text(-errno));
+    struct path device = bridge_file(state);
+    int file = open(device.text, O_RDWR | O_DIRECT | O_CLOEXEC);
+    int loop = file >= 0 ? configure_loop(control, file, &device, problem)
+                         : problem_set(problem, -errno, "cannot open %s: %s", device.text,
+                                       error_text(-errno));
+    close(control);
+    if (file >= 0)
+        close(file);
+    if (loop >= 0 && (error = state_put(state, "device", device.text, problem)))
+        close(loop);
+    return error ? error : loop;
+}
+
+int device_connect(const struct state *state, const struct bridge_plan *plan,
+                   enum device_driver driver, struct problem *problem)
+{
+    if (driver != DRIVER_FUSE && child_installed("nbd-client") && kernel_has_nbd())
+        return connect_nbd(state, plan, problem);
+    if (driver == DRIVER_NBD)
+        return problem_set(problem, -ENODEV,
+                           "--driver nbd needs the kernel's nbd module and the package nbd-client");
+    return connect_loop(state, plan, problem);
+}
+
+struct path device_path(const struct state *state)
+{
+    return state_get(state, "device");
+}
+
+static bool stays_claimed(const char *device)
+{
+    for (uint64_t deadline = monotonic_ms() + RELEASE_LIMIT_MS; monotonic_ms() < deadline;
+         sleep_ms(20)) {
+        int fd = open(device, O_RDONLY | O_EXCL | O_CLOEXEC);
+        if (fd >= 0)
+            close(fd);
+        if (fd >= 0 || errno != EBUSY)
+            return false;
+    }
+    return true;
+}
+
+bool device_was_disconnected(const struct state *state)
+{
+    struct path owner = state_get(state, "nbd-owner");
+    return owner.text[0] && strcmp(owner.text, nbd_owner(device_path(state).text).text) != 0;
+}
+
+int device_disconnect(const struct state *state, bool force, struct problem *problem)
+{
+    struct path device = device_path(state);
+    if (!state_get(state, "nbd-owner").text[0] || device_was_disconnected(state))
+        return 0;
+    if (!force && stays_claimed(device.text))
+        return problem_set(problem, -EBUSY, "its device is still in use");
+    if (child_run(WORDS("nbd-client", "-d", device.text), NULL, problem))
+        return -EIO;
+    state_forget(state, "nbd-owner");
+    return 0;
+}

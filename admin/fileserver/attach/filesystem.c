@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/attach/filesystem.h"
+
+#include "common/child.h"
+
+#include <errno.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BLKID_FOUND_NOTHING 2
+
+/*
+ * Blocks match the volume's. ext4 would zero its tables in the background for hours, although a
+ * blank volume already reads as zeros, and a zero request merely leaves holes.
+ */
+static const char *const make_ext4[] = {
+    "mkfs.ext4", "-q", "-b", "4096", "-E", "nodiscard,assume_storage_prezeroed=1", NULL};
+static const char *const make_xfs[] = {"mkfs.xfs", "-q", "-K", "-s", "size=4096", NULL};
+static const char *const make_f2fs[] = {"mkfs.f2fs", "-q", "-t", "0", NULL};
+
+/* btrfs is absent on purpose: it confuses a snapshot with its volume, whose UUID is the same. */
+static const struct filesystem filesystems[] = {
+    {"ext4", make_ext4, "discard,errors=remount-ro", "ro", RESERVE_EXT4},
+    {"xfs", make_xfs, "discard", "ro,nouuid", RESERVE_XFS},
+    {"f2fs", make_f2fs, "discard", "ro", RESERVE_F2FS},
+    {"ext3", NULL, "errors=remount-ro", "ro", RESERVE_EXT4},
+    {"ext2", NULL, "errors=remount-ro", "ro", RESERVE_EXT4},
+};
+
+const struct filesystem *filesystem_named(const char *name)
+{
+    for (size_t i = 0; i < sizeof filesystems / sizeof *filesystems; i++)
+        if (!strcmp(filesystems[i].name, name))
+            return &filesystems[i];
+    return NULL;
+}
+
+static int probe_tag(const char *device, const char *tag, const char *format, struct path *found,
+                     struct problem *problem)
+{
+    char *value = NULL;
+    int status = child_run(WORDS("blkid", "-p", "-o", "value", "-s", tag, device),
+                           &(struct child_job){.output = &value}, problem);
+    if (!status && value[0]) {
+        value[strcspn(value, "\n")] = '\0';
+        *found = path_format(format, value);
+    }
+    free(value);
+    return status && status != BLKID_FOUND_NOTHING ? -EIO : 0;
+}
+
+int filesystem_probe(const char *device, struct path *found, struct problem *problem)
+{
+    found->text[0] = '\0';
+    int error = probe_tag(device, "TYPE", "%s", found, problem);
+    if (error || found->text[0])
+        return error;
+    return probe_tag(device, "PTTYPE", "a %s partition table", found, problem);
+}
+
+int filesystem_make(const struct filesystem *filesystem, const char *device,
+                    struct problem *problem)
+{
+    struct words argv = {0};
+    words_add_all(&argv, filesystem->mkfs);
+    words_add(&argv, "%s", device);
+    int status = child_run(argv.list, NULL, problem);
+    words_free(&argv);
+    return status ? -EIO : 0;
+}
+
+int filesystem_mount(const struct filesystem *filesystem, const char *device,
+                     const char *mountpoint, bool read_only, const char *extra_options,
+                     struct problem *problem)
+{
+    /* Later options win: the admin's override ours, but cannot make a snapshot look writable. */
+    struct path options = path_format("nosuid,nodev,%s,%s,%s", read_only ? "" : filesystem->options,
+                                      extra_options ? extra_options : "",
+                                      read_only ? filesystem->snapshot_options : "");
+    if (!options.text[0])
+        return problem_set(problem, -E2BIG, "the mount options are too long");
+    return child_run(WORDS("mount", "-t", filesystem->name, "-o", options.text, device, mountpoint),
+                     NULL, problem)
+               ? -EIO
+               : 0;
+}
+
+struct path mounted_at(const char *mountpoint)
+{
+    struct path source = {""};
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return source;
+    struct mntent entry;
+    char line[8 * PATH_MAX];
+    while (getmntent_r(table, &entry, line, sizeof line))
+        if (!strcmp(entry.mnt_dir, mountpoint))
+            source = path_format("%s", entry.mnt_fsname);
+    endmntent(table);
+    return source;
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The filesystems that can be attached: recognising, making and mounting them. */
+#ifndef REDOUBT_ADMIN_FILESERVER_ATTACH_FILESYSTEM_H
+#define REDOUBT_ADMIN_FILESERVER_ATTACH_FILESYSTEM_H
+
+#include "admin/fileserver/attach/run_state.h"
+
+/* The kernel driver's way to keep free space from being used. */
+enum reserve_kind {
+    RESERVE_EXT4,
+    RESERVE_XFS,
+    RESERVE_F2FS,
+};
+
+struct filesystem {
+    const char *name;
+    const char *const *mkfs; /* the command up to the device; NULL if we only mount it */
+    const char *options;     /* for mounting a volume */
+    const char *snapshot_options;
+    enum reserve_kind reserve;
+};
+
+const struct filesystem *filesystem_named(const char *name); /* or NULL */
+
+/* What blkid finds on a device, such as "ext4" or "a gpt partition table"; empty for nothing. */
+int filesystem_probe(const char *device, struct path *found, struct problem *problem);
+
+int filesystem_make(const struct filesystem *filesystem, const char *device,
+                    struct problem *problem);
+
+/* `extra_options` may be NULL. */
+int filesystem_mount(const struct filesystem *filesystem, const char *device,
+                     const char *mountpoint, bool read_only, const char *extra_options,
+                     struct problem *problem);
+
+/* The source of the topmost mount there, or empty. Never touches the filesystem itself. */
+struct path mounted_at(const char *mountpoint);
+
+#endif

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/guard/decoy_watch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/fanotify.h>
+#include <unistd.h>
+
+/*
+ * Marked on the folder, because a file's own deletion is reported only at its last close, which
+ * would blame whoever was reading it.
+ */
+#define FOLDER_EVENTS (FAN_DELETE | FAN_MOVED_FROM | FAN_MOVED_TO)
+#define OVERWROTE "overwrote"
+
+union handle {
+    struct file_handle handle;
+    char room[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+};
+
+struct tripwire {
+    const struct decoys *decoys;
+    int group;
+    union handle folders[DECOYS_MAX];
+    char events[8192]; /* half is used, so that comparing a handle stays inside */
+    size_t length, next;
+};
+
+static int mark(struct tripwire *tripwire, size_t index)
+{
+    const struct decoy *decoy = &tripwire->decoys->list[index];
+    struct file_handle *handle = &tripwire->folders[index].handle;
+    int folder = decoy_open_folder(tripwire->decoys, decoy);
+    int mount_id;
+
+    if (folder < 0)
+        return folder;
+    handle->handle_bytes = MAX_HANDLE_SZ;
+
+    bool marked = name_to_handle_at(folder, "", handle, &mount_id, AT_EMPTY_PATH) == 0 &&
+                  fanotify_mark(tripwire->group, FAN_MARK_ADD, FOLDER_EVENTS, folder, NULL) == 0 &&
+                  fanotify_mark(tripwire->group, FAN_MARK_ADD | FAN_MARK_DONT_FOLLOW, FAN_MODIFY,
+                                folder, decoy->name) == 0;
+    int error = marked ? 0 : -errno;
+
+    close(folder);
+    return error;
+}
+
+int tripwire_set(const struct decoys *decoys, struct tripwire **tripwire, struct problem *problem)
+{
+    struct tripwire *made = calloc(1, sizeof(*made));
+
+    if (!made)
+        return problem_set(problem, -ENOMEM, "out of memory");
+    made->decoys = decoys;
+    /* Without a limit, so that a flood of other deletions cannot push out the one that matters. */
+    made->group = fanotify_init(FAN_CLASS_NOTIF | FAN_REPORT_DFID_NAME | FAN_UNLIMITED_QUEUE |
+                                    FAN_CLOEXEC | FAN_NONBLOCK,
+                                O_RDONLY);
+
+    int error = made->group < 0 ? -errno : 0;
+
+    for (size_t i = 0; !error && i < decoys->count; i++)
+        error = mark(made, i);
+    if (!error) {
+        *tripwire = made;
+        return 0;
+    }
+    tripwire_free(made);
+    return problem_set(problem, error,
+                       "cannot watch %s: %s. It takes root, Linux 5.9 or later with fanotify, and "
+                       "a local filesystem",
+                       decoys->directory, error_text(error));
+}
+
+void tripwire_free(struct tripwire *tripwire)
+{
+    if (tripwire && tripwire->group >= 0)
+        close(tripwire->group);
+    free(tripwire);
+}
+
+/* `place` is a folder's handle and then a name. */
+static const struct decoy *decoy_at(const struct tripwire *tripwire, const char *place)
+{
+    for (size_t i = 0; i < tripwire->decoys->count; i++) {
+        const struct file_handle *folder = &tripwire->folders[i].handle;
+        size_t length = sizeof(*folder) + folder->handle_bytes;
+
+        if (memcmp(place, folder, length) == 0 &&
+            strcmp(place + length, tripwire->decoys->list[i].name) == 0)
+            return &tripwire->decoys->list[i];
+    }
+    return NULL;
+}
+
+static const char *deed_of(uint64_t mask)
+{
+    if (mask & FAN_DELETE)
+        return "deleted";
+    if (mask & FAN_MOVED_FROM)
+        return "renamed";
+    return mask & FAN_MOVED_TO ? "replaced" : OVERWROTE;
+}
+
+bool tripwire_wait(struct tripwire *tripwire, int timeout_ms, struct trip *trip)
+{
+    struct pollfd group = {.fd = tripwire->group, .events = POLLIN};
+
+    if (tripwire->next >= tripwire->length && poll(&group, 1, timeout_ms) > 0) {
+        ssize_t length = read(group.fd, tripwire->events, sizeof(tripwire->events) / 2);
+
+        tripwire->length = length > 0 ? (size_t)length : 0;
+        tripwire->next = 0;
+    }
+    while (tripwire->next < tripwire->length) {
+        const char *start = tripwire->events + tripwire->next;
+        struct fanotify_event_metadata event; /* copied, as events are aligned to 4 bytes only */
+        size_t place = sizeof(event) + offsetof(struct fanotify_event_info_fid, handle);
+
+        memcpy(&event, start, sizeof(event));
+        tripwire->next += event.event_len;
+        *trip = (struct trip){event.event_len > place ? decoy_at(tripwire, start + place) : NULL,
+                              deed_of(event.mask), event.pid};
+        if (trip->decoy)
+            return true;
+    }
+    return false;
+}
+
+bool trip_is_real(const struct tripwire *tripwire, const struct trip *trip)
+{
+    return strcmp(trip->deed, OVERWROTE) != 0 || !decoy_is_intact(tripwire->decoys, trip->decoy);
+}

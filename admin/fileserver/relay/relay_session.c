@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/relay/relay_session.h"
+
+#include "admin/fileserver/relay/request.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+
+static struct export_traits traits_of(struct nbd_handle *nbd)
+{
+    return (struct export_traits){
+        .identity = export_identity_of(nbd),
+        .size = (uint64_t)nbd_get_size(nbd),
+        .writable = nbd_is_read_only(nbd) == 0,
+        .can_trim = nbd_can_trim(nbd) == 1,
+        .can_zero = nbd_can_zero(nbd) == 1,
+        .can_fua = nbd_can_fua(nbd) == 1,
+        .can_extents = nbd_can_meta_context(nbd, LIBNBD_CONTEXT_BASE_ALLOCATION) == 1,
+        .can_multi_conn = nbd_can_multi_conn(nbd) == 1,
+    };
+}
+
+static int refuse(enum loss_cause cause, enum loss_cause *final, struct problem *problem)
+{
+    *final = cause;
+    return problem_set(problem, -ESTALE, "%s", loss_cause_text(cause));
+}
+
+static int claim(struct nbd_handle *nbd, const struct board *board,
+                 const struct lease_message *message, enum loss_cause *final,
+                 struct problem *problem)
+{
+    struct lease_report report;
+    int error = lease_send(nbd, message, board);
+    if (!error)
+        error = lease_ask(nbd, &report, board);
+    if (error == -EPROTO || (!error && report.standing == LEASE_UNCLAIMED))
+        return problem_set(problem, -EPROTO,
+                           "the lease does not get through to the volume. Serve it without nbdkit "
+                           "filters that cache or move data");
+    if (error)
+        return problem_set(problem, error, "cannot claim the lease: %s", error_text(error));
+    if (report.standing == LEASE_HELD)
+        return 0;
+    return refuse(report.standing == LEASE_OLDER_COPY ? LOSS_OLDER_COPY : LOSS_OTHER_WRITER, final,
+                  problem);
+}
+
+static int connect_all(struct relay_session *session, enum lease_verb verb, uint64_t flushed,
+                       enum loss_cause *final, struct problem *problem)
+{
+    struct lease_message message = {
+        .verb = verb, .writer = session->writer, .session = ++session->number, .mark = flushed};
+    const uint64_t size = session->traits.size + (session->writer ? LEASE_SECTOR_BYTES : 0);
+    for (; session->idle_count < session->wanted; message.verb = LEASE_RESUME) {
+        struct nbd_handle *nbd;
+        int error = export_connect(&session->address, &nbd, problem);
+        if (error)
+            return error;
+        session->idle[session->idle_count++] = nbd;
+        const struct export_traits now = traits_of(nbd);
+        if (!export_identity_equal(&now.identity, &session->traits.identity))
+            return refuse(LOSS_REPLACED, final, problem);
+        if (now.size < size) /* a volume only grows */
+            return refuse(LOSS_OLDER_COPY, final, problem);
+        if (session->writer && (error = claim(nbd, session->board, &message, final, problem)))
+            return error;
+    }
+    return 0;
+}
+
+static int learn_traits(struct relay_session *session, struct problem *problem)
+{
+    struct nbd_handle *nbd;
+    const int error = export_connect(&session->address, &nbd, problem);
+    if (error)
+        return error;
+    session->traits = traits_of(nbd);
+    const bool safe = !session->traits.writable || nbd_can_flush(nbd) == 1;
+    export_disconnect(nbd);
+    return safe ? 0 : problem_set(problem, -ENOTSUP, "the server cannot flush, so no data is safe");
+}
+
+int relay_session_begin(struct relay_session *session, struct problem *problem)
+{
+    const int error = learn_traits(session, problem);
+    if (error)
+        return error;
+    if (!session->traits.can_multi_conn)
+        session->wanted = 1;
+    session->address.by_lease = session->traits.identity.has_lease;
+    while (session->address.by_lease && !session->writer)
+        if (getrandom(&session->writer, sizeof session->writer, 0) < 0)
+            return problem_set(problem, -errno, "no random numbers: %s", error_text(-errno));
+    enum loss_cause final;
+    return connect_all(session, LEASE_BEGIN, 0, &final, problem);
+}
+
+bool relay_session_can_resume(const struct relay_session *session)
+{
+    return session->writer || strcmp(session->traits.identity.kind, "snapshot") == 0;
+}
+
+int relay_session_resume(struct relay_session *session, uint64_t flushed, enum loss_cause *final,
+                         struct problem *problem)
+{
+    relay_session_end(session);
+    return connect_all(session, LEASE_RESUME, flushed, final, problem);
+}
+
+void relay_session_end(struct relay_session *session)
+{
+    while (session->idle_count)
+        export_disconnect(session->idle[--session->idle_count]);
+}
+
+int relay_session_flush(const struct relay_session *session, struct nbd_handle *nbd, uint64_t mark)
+{
+    if (!session->writer)
+        return request_send(nbd, &(struct request){.kind = REQUEST_FLUSH}, session->board);
+    const struct lease_message flush = {
+        .verb = LEASE_FLUSH, .writer = session->writer, .mark = mark};
+    return lease_send(nbd, &flush, session->board);
+}

@@ -1,0 +1,446 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A server that crashes forgets writes that it acknowledged but had not flushed. A client that
+ * merely reconnects would go on to a successful flush, and its filesystem would commit a journal
+ * with holes in it. So every change is kept in the backlog until a flush covers it, and replayed
+ * before anything else is sent on new connections.
+ *
+ * A request borrows a connection, and updates the backlog before it gives that back. When one
+ * connection breaks, no more are lent. Once all are back, the keeper thread has the session and
+ * the backlog to itself, and replaces every connection, so they never lead to two lives of the
+ * server.
+ *
+ * A change that finds no room is sent again until it does, without a time limit: above us it is
+ * part of a save that has succeeded already.
+ *
+ * Giving up is final. The volume may no longer be what the filesystem above remembers, and only
+ * mounting it again is safe.
+ */
+#include "admin/fileserver/relay/upstream.h"
+
+#include "admin/fileserver/relay/backlog.h"
+#include "common/bytes.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <nbdkit-plugin.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define BACKLOG_FLUSH_BYTES ((size_t)32 << 20) /* from here the keeper flushes */
+#define BACKLOG_FULL_BYTES ((size_t)128 << 20) /* and from here writers do */
+#define QUIET_MS 5000 /* the keeper also flushes after such a pause in the changes */
+#define HEARTBEAT_MS 1000
+#define LEASE_HEARTBEAT_MS 200 /* which also asks how much room is left */
+#define RETRY_MS 200
+#define SKIP_GRACE_MS 1000
+
+enum link_state {
+    LINK_UP,
+    LINK_BROKEN,
+    LINK_GIVEN_UP
+};
+
+struct upstream {
+    uint64_t patience_ms;
+    struct board *board;
+    pthread_t keeper;
+    bool started;
+    atomic_bool closing;
+
+    pthread_mutex_t lock;
+    pthread_cond_t available; /* a connection came back, or the state changed */
+    pthread_cond_t keeper_work;
+    enum link_state state;
+    struct relay_session session;
+    unsigned lent_count;
+    struct backlog backlog;
+    uint64_t written_bytes; /* ever */
+    uint64_t changed_ms;
+};
+
+static const struct request flush = {.kind = REQUEST_FLUSH};
+
+/* Called with the lock held, like all below that do not say otherwise. */
+static void give_up(struct upstream *up, enum loss_cause cause, const char *reason)
+{
+    if (up->state == LINK_GIVEN_UP)
+        return;
+    up->state = LINK_GIVEN_UP;
+    /* After a mere outage with all flushed, nothing is lost until a request fails. */
+    if (up->session.traits.writable && (cause != LOSS_OUTAGE || up->backlog.first))
+        board_note_loss(up->board, cause);
+    up->board->gave_up = true;
+    nbdkit_error("gave up on the server: %s. Every request now fails: detach and attach again",
+                 reason);
+    pthread_cond_broadcast(&up->available);
+}
+
+/* A server that lacks memory is waited for like one that lacks space. */
+static bool is_shortage(int error)
+{
+    return error == -ENOSPC || error == -ENOMEM;
+}
+
+/* A request's wait for room. Start it as {0}. */
+struct room_wait {
+    bool waiting;
+    uint64_t last_wanted_ms;
+};
+
+/* Called without the lock. Pauses, and says whether to try again. */
+static bool wait_for_room(struct upstream *up, struct room_wait *wait)
+{
+    const uint64_t now = monotonic_ms();
+    if (!wait->waiting && up->board->waiting++ == 0)
+        nbdkit_error("the volume is full, or its host is short of space or memory; writes wait "
+                     "until there is room. See `redoubt status` on the storage host");
+    if (!wait->waiting || !(up->board->skip_full || up->closing))
+        wait->last_wanted_ms = now;
+    wait->waiting = true;
+    sleep_ms(RETRY_MS);
+    return now - wait->last_wanted_ms < SKIP_GRACE_MS;
+}
+
+static void end_wait(struct upstream *up, const struct room_wait *wait)
+{
+    if (wait->waiting)
+        up->board->waiting--;
+}
+
+static int send_on(struct upstream *up, struct nbd_handle *nbd, const struct request *request,
+                   uint64_t mark)
+{
+    return request->kind == REQUEST_FLUSH ? relay_session_flush(&up->session, nbd, mark)
+                                          : request_send(nbd, request, up->board);
+}
+
+/* On the oldest connection: if that still works, the others lead to the same server process. */
+static int repeat(struct upstream *up, const struct request *request)
+{
+    struct room_wait wait = {0};
+    int error;
+    do
+        error = send_on(up, up->session.idle[0], request, up->backlog.added);
+    while (is_shortage(error) && wait_for_room(up, &wait));
+    end_wait(up, &wait);
+    return error;
+}
+
+/* Like reconnect, this runs without the lock, while nothing is lent. */
+static int replay(struct upstream *up, enum loss_cause *final, struct problem *problem)
+{
+    int error = 0;
+    for (const struct change *change = up->backlog.first; change && !error; change = change->next)
+        error = repeat(up, &change->request);
+    if (!error && up->backlog.first)
+        error = repeat(up, &flush);
+    if (is_shortage(error))
+        *final = LOSS_FULL;
+    return error ? problem_set(problem, error, "cannot repeat the unflushed writes: %s",
+                               error_text(error))
+                 : 0;
+}
+
+/* LOSS_NONE once the server is back, or else why to give up. */
+static enum loss_cause reconnect(struct upstream *up, struct problem *problem)
+{
+    if (!relay_session_can_resume(&up->session)) {
+        problem_set(problem, 0,
+                    "the connection broke, and without a lease nothing shows that the "
+                    "export is unchanged");
+        return LOSS_OUTAGE;
+    }
+    nbdkit_error("lost the server; requests wait for up to %s",
+                 format_duration(up->patience_ms).text);
+    for (uint64_t began = monotonic_ms(), last_wanted = began;; sleep_ms(RETRY_MS)) {
+        enum loss_cause final = LOSS_NONE;
+        int error = relay_session_resume(&up->session, up->backlog.dropped, &final, problem);
+        if (!error) {
+            const uint64_t reached = monotonic_ms();
+            error = replay(up, &final, problem);
+            began += monotonic_ms() - reached; /* waiting for room is no outage */
+        }
+        if (!error || final)
+            return final;
+        const uint64_t now = monotonic_ms();
+        if (!up->board->skip_outage && !up->closing)
+            last_wanted = now;
+        if (now - began >= up->patience_ms || now - last_wanted >= SKIP_GRACE_MS)
+            return LOSS_OUTAGE;
+    }
+}
+
+static void mend_link(struct upstream *up)
+{
+    struct problem problem;
+    pthread_mutex_unlock(&up->lock);
+    const enum loss_cause final = reconnect(up, &problem);
+    pthread_mutex_lock(&up->lock);
+    if (final) {
+        give_up(up, final, problem.text);
+    } else if (up->state == LINK_BROKEN) {
+        nbdkit_error("the server is back; repeated %ju unflushed changes",
+                     (uintmax_t)(up->backlog.added - up->backlog.dropped));
+        up->state = LINK_UP;
+        backlog_drop(&up->backlog, up->backlog.added);
+        pthread_cond_broadcast(&up->available);
+    }
+}
+
+/* Needs a connection to be idle. Drops the lock until take_back. */
+static struct nbd_handle *lend(struct upstream *up)
+{
+    struct nbd_handle *nbd = up->session.idle[--up->session.idle_count];
+    up->lent_count++;
+    pthread_mutex_unlock(&up->lock);
+    return nbd;
+}
+
+static void take_back(struct upstream *up, struct nbd_handle *nbd, int error)
+{
+    pthread_mutex_lock(&up->lock);
+    if (error == -ENOTCONN && up->state == LINK_UP)
+        up->state = LINK_BROKEN;
+    up->session.idle[up->session.idle_count++] = nbd;
+    up->lent_count--;
+    pthread_cond_signal(&up->available);
+    if (up->state != LINK_UP)
+        pthread_cond_signal(&up->keeper_work);
+}
+
+static void note_change(struct upstream *up, struct change *change)
+{
+    const uint64_t bytes = change->request.kind == REQUEST_WRITE ? change->request.length : 0;
+    up->written_bytes += bytes;
+    up->changed_ms = monotonic_ms();
+    up->board->room_bytes = excess(up->board->room_bytes, bytes);
+    backlog_add(&up->backlog, change);
+    if (up->backlog.bytes >= BACKLOG_FLUSH_BYTES)
+        pthread_cond_signal(&up->keeper_work);
+}
+
+/* Sends it once. */
+static int attempt(struct upstream *up, const struct request *request, struct change *change)
+{
+    const uint64_t mark = up->backlog.added;
+    struct nbd_handle *nbd = lend(up);
+    const int error = send_on(up, nbd, request, mark);
+    take_back(up, nbd, error);
+    if (!error && change)
+        note_change(up, change);
+    else if (!error && request->kind == REQUEST_FLUSH)
+        backlog_drop(&up->backlog, mark);
+    return error;
+}
+
+static void ask_for_report(struct upstream *up)
+{
+    const uint64_t written_before = up->written_bytes;
+    struct lease_report report;
+    struct nbd_handle *nbd = lend(up);
+    const int error = lease_ask(nbd, &report, up->board);
+    take_back(up, nbd, !error && report.standing != LEASE_HELD ? -ENOTCONN : error);
+    if (error)
+        return;
+    up->board->room_bytes = excess(report.room_bytes, up->written_bytes - written_before);
+    up->board->alarm = report.alarm;
+}
+
+/*
+ * Finds a dead server while the backlog can still be replayed in good time, and lets a stopping
+ * nbdkit, which waits for the next request of each client, send us away.
+ */
+static void beat(struct upstream *up)
+{
+    uint8_t sector[512];
+    const struct request read = {.kind = REQUEST_READ, .length = sizeof sector, .target = sector};
+    if (up->session.writer)
+        ask_for_report(up);
+    else
+        (void)attempt(up, &read, NULL);
+}
+
+static void rest(struct upstream *up, uint64_t until_ms)
+{
+    const struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
+    (void)pthread_cond_clockwait(&up->keeper_work, &up->lock, CLOCK_MONOTONIC, &until);
+}
+
+static bool flush_is_due(const struct upstream *up, uint64_t now)
+{
+    return up->closing || up->backlog.bytes >= BACKLOG_FLUSH_BYTES ||
+           now - up->changed_ms >= QUIET_MS;
+}
+
+static void *keep(void *argument)
+{
+    struct upstream *up = argument;
+    const uint64_t interval = up->session.writer ? LEASE_HEARTBEAT_MS : HEARTBEAT_MS;
+    uint64_t next_beat = 0;
+    bool flush_failed = false;
+
+    pthread_mutex_lock(&up->lock);
+    while (up->state != LINK_GIVEN_UP) {
+        const bool usable = up->state == LINK_UP && up->session.idle_count;
+        const bool unflushed = up->backlog.first && !flush_failed;
+        const uint64_t now = monotonic_ms();
+        if (up->closing && !unflushed)
+            break;
+        if (up->state == LINK_BROKEN && !up->lent_count) {
+            mend_link(up);
+        } else if (usable && now >= next_beat && !up->closing) {
+            beat(up);
+            next_beat = monotonic_ms() + interval;
+            flush_failed = false;
+        } else if (usable && unflushed && flush_is_due(up, now)) {
+            const int error = attempt(up, &flush, NULL);
+            flush_failed = error && error != -ENOTCONN;
+        } else {
+            rest(up, now < next_beat ? next_beat : now + interval);
+        }
+    }
+    /* Connections left open would keep another host from writing. */
+    while (up->lent_count)
+        pthread_cond_wait(&up->keeper_work, &up->lock);
+    relay_session_end(&up->session);
+    pthread_mutex_unlock(&up->lock);
+    return NULL;
+}
+
+static int send_until_answered(struct upstream *up, const struct request *request,
+                               struct change *change)
+{
+    int error = -ENOTCONN;
+    while (error == -ENOTCONN) {
+        if (up->state == LINK_GIVEN_UP)
+            return -EIO;
+        if (request->kind == REQUEST_FLUSH && !up->backlog.first) {
+            pthread_cond_signal(&up->available); /* in case that it took another's turn */
+            return 0;
+        }
+        if (up->state == LINK_UP && up->session.idle_count)
+            error = attempt(up, request, change);
+        else
+            pthread_cond_wait(&up->available, &up->lock);
+    }
+    return error;
+}
+
+static int send_through_shortage(struct upstream *up, const struct request *request,
+                                 struct change *change)
+{
+    struct room_wait wait = {0};
+    int error;
+    while (is_shortage(error = send_until_answered(up, request, change))) {
+        pthread_mutex_unlock(&up->lock);
+        const bool again = wait_for_room(up, &wait);
+        pthread_mutex_lock(&up->lock);
+        if (!again)
+            give_up(up, LOSS_FULL, "the volume is still full");
+    }
+    end_wait(up, &wait);
+    return error;
+}
+
+/* Even one with FUA is kept: replaying an older change without it would undo it. */
+static struct change *copy_once_possible(const struct request *request)
+{
+    struct change *change;
+    while (!(change = change_copy(request)))
+        sleep_ms(RETRY_MS);
+    return change;
+}
+
+/*
+ * A filesystem depends on no trim. But a read that fails can make it shut down, and drop the saves
+ * that it has not written yet.
+ */
+static void note_failure(struct upstream *up, const struct request *request)
+{
+    const bool gave_up = up->state == LINK_GIVEN_UP;
+    if (up->session.traits.writable && request->kind != REQUEST_TRIM &&
+        request->kind != REQUEST_EXTENTS)
+        board_note_loss(up->board, gave_up ? LOSS_OUTAGE : LOSS_REQUEST_FAILED);
+}
+
+int upstream_request(struct upstream *up, const struct request *request)
+{
+    struct change *change = request_changes_data(request) ? copy_once_possible(request) : NULL;
+    int error = 0;
+    pthread_mutex_lock(&up->lock);
+    if (change && up->backlog.bytes >= BACKLOG_FULL_BYTES)
+        error = send_through_shortage(up, &flush, NULL);
+    if (!error)
+        error = send_through_shortage(up, request, change);
+    if (error)
+        note_failure(up, request);
+    pthread_mutex_unlock(&up->lock);
+    if (error)
+        free(change);
+    return error;
+}
+
+static void free_upstream(struct upstream *up)
+{
+    backlog_drop(&up->backlog, up->backlog.added);
+    relay_session_end(&up->session);
+    board_close(up->board);
+    free(up);
+}
+
+int upstream_open(const struct upstream_options *options, struct upstream **upstream,
+                  struct problem *problem)
+{
+    struct upstream *up = malloc(sizeof *up);
+    if (!up)
+        return problem_set(problem, -ENOMEM, "out of memory");
+    *up = (struct upstream){
+        .patience_ms = options->patience_ms,
+        .board = board_open(options->board_file, problem),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .available = PTHREAD_COND_INITIALIZER,
+        .keeper_work = PTHREAD_COND_INITIALIZER,
+        .session = {.address = options->address, .wanted = options->connections},
+    };
+    up->session.board = up->board;
+    const int error = up->board ? relay_session_begin(&up->session, problem) : -EIO;
+    if (error) {
+        free_upstream(up);
+        return error;
+    }
+    up->board->writer = up->session.writer;
+    pthread_mutex_lock(&up->lock);
+    beat(up);
+    pthread_mutex_unlock(&up->lock);
+    *upstream = up;
+    return 0;
+}
+
+const struct export_traits *upstream_traits(const struct upstream *up)
+{
+    return &up->session.traits;
+}
+
+int upstream_start(struct upstream *up)
+{
+    int error = pthread_create(&up->keeper, NULL, keep, up);
+    up->started = !error;
+    return -error;
+}
+
+void upstream_close(struct upstream *up)
+{
+    if (up->started) {
+        pthread_mutex_lock(&up->lock);
+        up->closing = true;
+        pthread_cond_signal(&up->keeper_work);
+        pthread_mutex_unlock(&up->lock);
+        pthread_join(up->keeper, NULL);
+    }
+    if (up->backlog.first)
+        give_up(up, LOSS_REQUEST_FAILED, "it refused the last flush");
+    up->board->closed = true;
+    free_upstream(up);
+}

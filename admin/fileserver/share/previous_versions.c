@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/share/previous_versions.h"
+
+#include "admin/fileserver/share/version_choice.h"
+#include "common/units.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LISTED_MAX 20000 /* twice what nbdkit can list */
+#define NAME_BYTES_MAX 512
+#define FAILURES_KEPT 256
+#define RETRY_MS ((uint64_t)5 * 60 * 1000)
+#define PATIENCE_MS 20000 /* short: one that gave up is simply mounted again */
+
+struct snapshot {
+    int64_t time;
+    size_t position; /* in the server's list, which is oldest first */
+    char id[EXPORT_TOKEN_MAX + 1];
+    char *export_name;
+};
+
+struct mounted {
+    int64_t time;
+    char id[EXPORT_TOKEN_MAX + 1];
+};
+
+struct failure {
+    uint64_t retry_at;
+    char id[EXPORT_TOKEN_MAX + 1];
+};
+
+struct previous_versions {
+    struct path uri, directory;
+    struct export_identity volume;
+    size_t limit;
+
+    struct mounted mounted[PREVIOUS_VERSIONS_MAX];
+    size_t mounted_count;
+    struct failure failures[FAILURES_KEPT]; /* a ring */
+    size_t failure_count;
+
+    /* Of the update under way. */
+    struct snapshot listed[LISTED_MAX];
+    int64_t times[LISTED_MAX];
+    bool chosen[LISTED_MAX];
+    size_t listed_count;
+};
+
+struct path previous_versions_directory(const char *mountpoint)
+{
+    return state_root_path("versions", mountpoint);
+}
+
+struct previous_versions *previous_versions_new(const struct attachment *attachment, size_t limit)
+{
+    struct previous_versions *versions = calloc(1, sizeof *versions);
+    if (!versions)
+        return NULL;
+    versions->uri = attachment_uri(attachment);
+    versions->directory = previous_versions_directory(attachment->mountpoint.text);
+    versions->volume = attachment_identity(attachment);
+    versions->limit = limit;
+    /* Samba looks in here as each user. */
+    (void)mkdir(versions->directory.text, 0755);
+    (void)chmod(versions->directory.text, 0755);
+    return versions;
+}
+
+void previous_versions_free(struct previous_versions *versions)
+{
+    free(versions);
+}
+
+static struct path mountpoint_of(const struct previous_versions *versions, int64_t seconds)
+{
+    char name[64] = "";
+    struct tm utc;
+    time_t time = seconds;
+    if (gmtime_r(&time, &utc))
+        (void)strftime(name, sizeof name, PREVIOUS_VERSION_FORMAT, &utc);
+    return path_format("%s/%s", versions->directory.text, name);
+}
+
+static const struct failure *failure_of(const struct previous_versions *versions, const char *id)
+{
+    for (size_t i = 0; i < FAILURES_KEPT; i++) {
+        const struct failure *failure = &versions->failures[i];
+        if (!strcmp(failure->id, id) && failure->retry_at > monotonic_ms())
+            return failure;
+    }
+    return NULL;
+}
+
+static int note_export(void *argument, const char *name, const char *description)
+{
+    struct previous_versions *versions = argument;
+    struct export_identity identity = export_identity_parse(description);
+    if (strcmp(identity.volume, versions->volume.volume) != 0 ||
+        strcmp(identity.kind, "snapshot") != 0 || identity.time <= 0 ||
+        strlen(name) > NAME_BYTES_MAX || versions->listed_count == LISTED_MAX ||
+        failure_of(versions, identity.id))
+        return 0;
+    struct snapshot *snapshot = &versions->listed[versions->listed_count];
+    *snapshot = (struct snapshot){identity.time, versions->listed_count, "", strdup(name)};
+    memcpy(snapshot->id, identity.id, sizeof snapshot->id);
+    versions->listed_count += snapshot->export_name != NULL;
+    return 0;
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct snapshot *a = left, *b = right;
+    if (a->time != b->time)
+        return a->time < b->time ? -1 : 1;
+    return a->position < b->position ? -1 : 1;
+}
+
+/* By force: the snapshot may be gone, and whoever has a file of it open loses no work. */
+static void unmount_version(const char *mountpoint)
+{
+    struct attachment attachment;
+    if (attachment_open(mountpoint, &attachment, NULL) == 0) {
+        (void)attachment_unmount(&attachment, true, NULL);
+        (void)attachment_remove(&attachment, true, NULL, NULL);
+        attachment_close(&attachment);
+    }
+    (void)rmdir(mountpoint);
+}
+
+static bool still_works(const char *mountpoint)
+{
+    struct attachment attachment;
+    if (attachment_open(mountpoint, &attachment, NULL))
+        return false;
+    bool works = attachment_is_mounted(&attachment) && !bridge_status(&attachment.state).gave_up;
+    attachment_close(&attachment);
+    return works;
+}
+
+/* Leaves in `chosen` only what has yet to be mounted. */
+static void unmount_unwanted(struct previous_versions *versions)
+{
+    for (size_t m = versions->mounted_count; m--;) {
+        struct mounted *mounted = &versions->mounted[m];
+        struct path mountpoint = mountpoint_of(versions, mounted->time);
+        size_t i = 0;
+        while (i < versions->listed_count && strcmp(versions->listed[i].id, mounted->id) != 0)
+            i++;
+        if (i < versions->listed_count && versions->chosen[i] && still_works(mountpoint.text)) {
+            versions->chosen[i] = false;
+        } else {
+            unmount_version(mountpoint.text);
+            *mounted = versions->mounted[--versions->mounted_count];
+        }
+    }
+}
+
+static void mount_version(struct previous_versions *versions, const struct snapshot *snapshot)
+{
+    const struct attach_plan plan = {.bridge = {.uri = versions->uri.text,
+                                                .export_name = snapshot->export_name,
+                                                .patience_ms = PATIENCE_MS,
+                                                .light = true}};
+    struct attachment attachment;
+    struct problem problem;
+    int error = attachment_create(&plan, mountpoint_of(versions, snapshot->time).text, &attachment,
+                                  &problem);
+    if (!error) {
+        attachment_close(&attachment);
+        struct mounted *mounted = &versions->mounted[versions->mounted_count++];
+        mounted->time = snapshot->time;
+        memcpy(mounted->id, snapshot->id, sizeof mounted->id);
+        return;
+    }
+    bool for_good = error == -EMEDIUMTYPE; /* taken before the volume was formatted */
+    struct failure *failure = &versions->failures[versions->failure_count++ % FAILURES_KEPT];
+    failure->retry_at = for_good ? UINT64_MAX : monotonic_ms() + RETRY_MS;
+    memcpy(failure->id, snapshot->id, sizeof failure->id);
+    notice("%s is left out of Previous Versions: %s", snapshot->export_name,
+           for_good ? "it holds no filesystem" : problem.text);
+}
+
+int previous_versions_update(struct previous_versions *versions, struct problem *problem)
+{
+    versions->listed_count = 0;
+    int error =
+        export_list(versions->uri.text, (nbd_list_callback){note_export, versions, NULL}, problem);
+    size_t count = versions->listed_count;
+    if (!error) {
+        qsort(versions->listed, count, sizeof *versions->listed, by_time);
+        for (size_t i = 0; i < count; i++)
+            versions->times[i] = versions->listed[i].time;
+        spread_choose(versions->times, count, versions->limit, versions->chosen);
+        unmount_unwanted(versions);
+        for (size_t i = count; i-- && !interrupted();)
+            if (versions->chosen[i])
+                mount_version(versions, &versions->listed[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        free(versions->listed[i].export_name);
+    return error ? error : (int)versions->mounted_count;
+}
+
+void previous_versions_clear(const char *mountpoint)
+{
+    struct path parent = previous_versions_directory(mountpoint);
+    DIR *directory = opendir(parent.text);
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (entry->d_name[0] == '@')
+            unmount_version(path_format("%s/%s", parent.text, entry->d_name).text);
+    closedir(directory);
+    (void)rmdir(parent.text);
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A volume's share. Its section in smb.conf says "available = no", and includes a file under /run
+ * that says otherwise. After a reboot or a detach that file is gone, so Samba never shares the
+ * bare mount point, where users would save their work on the system disk.
+ */
+#ifndef REDOUBT_ADMIN_FILESERVER_SHARE_SAMBA_H
+#define REDOUBT_ADMIN_FILESERVER_SHARE_SAMBA_H
+
+#include "admin/fileserver/attach/run_state.h"
+
+struct samba_share {
+    struct path conf; /* absolute, without symbolic links */
+    struct path name;
+};
+
+struct share_settings {
+    const char *path;
+    const char *versions_directory; /* NULL for no Previous Versions */
+    const char *scanner_socket;     /* NULL for no antivirus */
+};
+
+int samba_define(const struct samba_share *share, const struct share_settings *settings,
+                 struct problem *problem);
+
+/* Both tell a running smbd. Withdrawing also disconnects the share's clients. */
+int samba_offer(const struct samba_share *share, struct problem *problem);
+void samba_withdraw(const struct samba_share *share);
+bool samba_is_offered(const struct samba_share *share);
+bool samba_is_running(const struct samba_share *share);
+
+#endif

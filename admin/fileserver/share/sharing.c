@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/share/sharing.h"
+
+#include "admin/fileserver/attach/daemon.h"
+#include "admin/fileserver/share/previous_versions.h"
+
+#include <signal.h>
+
+#define FOLLOWER_GRACE_MS 60000
+
+int sharing_record(const struct attachment *attachment, const struct samba_share *share,
+                   pid_t follower, struct problem *problem)
+{
+    int error = daemon_record(&attachment->state, "follower", follower, problem);
+    if (!error)
+        error = state_put(&attachment->state, "smb-conf", share->conf.text, problem);
+    if (!error)
+        error = state_put(&attachment->state, "share", share->name.text, problem);
+    return error;
+}
+
+bool sharing_recorded(const struct attachment *attachment, struct samba_share *share)
+{
+    share->conf = state_get(&attachment->state, "smb-conf");
+    share->name = state_get(&attachment->state, "share");
+    return share->name.text[0];
+}
+
+bool sharing_pause(const struct attachment *attachment)
+{
+    struct samba_share share;
+    if (!sharing_recorded(attachment, &share) || !samba_is_offered(&share))
+        return false;
+    samba_withdraw(&share);
+    return true;
+}
+
+void sharing_resume(const struct attachment *attachment)
+{
+    struct samba_share share;
+    if (sharing_recorded(attachment, &share))
+        (void)samba_offer(&share, NULL);
+}
+
+void sharing_stop(const struct attachment *attachment)
+{
+    (void)sharing_pause(attachment);
+    daemon_stop(&attachment->state, "follower", SIGTERM, FOLLOWER_GRACE_MS);
+    previous_versions_clear(attachment->mountpoint.text);
+    state_forget(&attachment->state, "share");
+}

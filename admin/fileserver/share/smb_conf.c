@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/share/smb_conf.h"
+
+#include "common/child.h"
+#include "common/name.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <utf8proc.h>
+
+#define SHARE_NAME_MAX 80 /* characters, as in Windows */
+#define FILE_BYTES_MAX ((off_t)16 << 20)
+#define BEGIN_LINE "\t# BEGIN redoubt share [%s]: rewritten; put your own settings after END\n"
+#define END_LINE "\t# END redoubt share [%s]\n"
+
+/* The file, and where a share's block lies in it, markers included. */
+struct conf {
+    const char *file;
+    int directory; /* locked against other editors like us */
+    struct stat status;
+    char *text;
+    const char *begin, *end; /* NULL without a block */
+};
+
+static const char *text_fault(const char *text, size_t *characters)
+{
+    size_t length = strlen(text);
+    if (!length || text[0] == ' ' || text[length - 1] == ' ' || strstr(text, "  "))
+        return "Samba drops spaces that come first, last or in pairs, and takes no empty name";
+    if (strchr(text, '%'))
+        return "Samba would take the % for a variable";
+    *characters = 0;
+    for (const utf8proc_uint8_t *c = (const utf8proc_uint8_t *)text; *c; ++*characters) {
+        utf8proc_int32_t code;
+        utf8proc_ssize_t bytes = utf8proc_iterate(c, -1, &code);
+        if (bytes < 0 || utf8proc_category(code) == UTF8PROC_CATEGORY_CC)
+            return "it holds a control character, or is not UTF-8";
+        c += bytes;
+    }
+    return NULL;
+}
+
+const char *smb_share_name_fault(const char *name)
+{
+    size_t characters;
+    const char *fault = text_fault(name, &characters);
+    if (fault)
+        return fault;
+    if (strpbrk(name, "\"/\\[]:|<>+=;,*?"))
+        return "Windows allows none of \" / \\ [ ] : | < > + = ; , * ? in a share's name";
+    if (characters > SHARE_NAME_MAX)
+        return "Windows allows a share's name 80 characters";
+    for (const char *const *taken = WORDS("global", "globals", "homes", "printers", "ipc$"); *taken;
+         taken++)
+        if (!strcasecmp(name, *taken))
+            return "that name has a meaning of its own to Samba";
+    return NULL;
+}
+
+const char *smb_path_fault(const char *path)
+{
+    size_t characters;
+    if (strpbrk(path, "\\\""))
+        return "Samba would take the backslash or quotation mark for syntax";
+    return text_fault(path, &characters);
+}
+
+static int ask_testparm(const char *const *argv, struct path *answer, struct problem *problem)
+{
+    char *output = NULL;
+    int status = child_run(argv, &(struct child_job){.output = &output}, problem);
+    if (!status)
+        *answer = path_format("%.*s", (int)strcspn(output, "\n"), output);
+    free(output);
+    return status ? -EINVAL : 0;
+}
+
+int smb_conf_get(const char *file, const char *section, const char *parameter, struct path *value,
+                 struct problem *problem)
+{
+    struct problem cause;
+    int error = ask_testparm(WORDS("testparm", "--suppress-prompt", "--skip-logic-checks",
+                                   path_format("--section-name=%s", section).text,
+                                   path_format("--parameter-name=%s", parameter).text, file),
+                             value, &cause);
+    if (error && strstr(cause.text, "Unknown section"))
+        error = -ENOENT;
+    return error ? problem_set(problem, error, "%s", cause.text) : 0;
+}
+
+struct path smb_conf_share_spelling(const char *file, const char *name)
+{
+    const struct name_spelling composed = name_compose(name), decomposed = name_decompose(name);
+    if (!strcmp(composed.text, decomposed.text) || smb_share_name_fault(composed.text))
+        return path_format("%s", name);
+    struct path ignored;
+    for (const char *const *each = WORDS(name, composed.text, decomposed.text); *each; each++)
+        if (smb_conf_get(file, *each, "path", &ignored, NULL) == 0)
+            return path_format("%s", *each);
+    return path_format("%s", composed.text);
+}
+
+static int read_text(struct conf *conf)
+{
+    int fd = open(conf->file, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    int error = fstat(fd, &conf->status) ? -errno : 0;
+    off_t size = conf->status.st_size;
+    if (!error && (!S_ISREG(conf->status.st_mode) || size > FILE_BYTES_MAX))
+        error = -EINVAL;
+    if (!error && !(conf->text = calloc(1, (size_t)size + 1)))
+        error = -ENOMEM;
+    if (!error &&
+        (read(fd, conf->text, (size_t)size) != size || strlen(conf->text) != (size_t)size))
+        error = -EILSEQ;
+    close(fd);
+    return error;
+}
+
+/* Leaves it for conf_close, whatever happens. */
+static int conf_open(const char *file, const char *name, struct conf *conf, struct problem *problem)
+{
+    struct path parent = path_format("%s", file);
+    *conf = (struct conf){.file = file};
+    conf->directory = open(dirname(parent.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int error = conf->directory < 0 || flock(conf->directory, LOCK_EX) ? -errno : read_text(conf);
+    if (error || !conf->text) {
+        problem_set(problem, 0, "cannot read %s: %s", file, error_text(error));
+        return -EIO;
+    }
+
+    struct path end_line = path_format(END_LINE, name);
+    conf->begin = strcasestr(conf->text, path_format(BEGIN_LINE, name).text);
+    conf->end = strcasestr(conf->begin ? conf->begin : conf->text, end_line.text);
+    if (!conf->begin != !conf->end)
+        return problem_set(problem, -EINVAL,
+                           "in %s, the BEGIN or END line of share [%s] was changed. Remove the "
+                           "section by hand",
+                           file, name);
+    if (conf->end)
+        conf->end += strlen(end_line.text);
+    return 0;
+}
+
+static void conf_close(struct conf *conf)
+{
+    if (conf->directory >= 0)
+        close(conf->directory);
+    free(conf->text);
+}
+
+static int write_draft(const struct conf *conf, char *draft, const char *from, const char *to,
+                       const char *replacement)
+{
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    int error = 0;
+    if (dprintf(fd, "%.*s%s%s", (int)(from - conf->text), conf->text, replacement, to) < 0 ||
+        fchown(fd, conf->status.st_uid, conf->status.st_gid) ||
+        fchmod(fd, conf->status.st_mode & ALLPERMS) || fsync(fd))
+        error = -errno;
+    close(fd);
+    return error;
+}
+
+static int check_draft(const char *draft, const char *name, const char *path,
+                       struct problem *problem)
+{
+    struct problem cause;
+    struct path understood;
+    if (child_run(WORDS("testparm", "--suppress-prompt", draft), NULL, &cause) ||
+        (path && smb_conf_get(draft, name, "path", &understood, &cause)))
+        return problem_set(problem, -EINVAL, "Samba's settings stay as they were, because %s",
+                           cause.text);
+    if (path && strcmp(understood.text, path) != 0)
+        return problem_set(problem, -EINVAL,
+                           "Samba's settings stay as they were: it would share \"%s\" instead of "
+                           "\"%s\". Look for another path in section [%s]",
+                           understood.text, path, name);
+    return 0;
+}
+
+/* Replaces the text between `from` and `to`, and then the file, in one step. */
+static int conf_replace(const struct conf *conf, const char *from, const char *to,
+                        const char *replacement, const char *name, const char *path,
+                        struct problem *problem)
+{
+    struct path draft = path_format("%s.XXXXXX", conf->file);
+    int error = write_draft(conf, draft.text, from, to, replacement);
+    int verdict = error ? 0 : check_draft(draft.text, name, path, problem);
+    if (!error && !verdict && (rename(draft.text, conf->file) || fsync(conf->directory)))
+        error = -errno;
+    (void)unlink(draft.text);
+    if (error)
+        return problem_set(problem, error, "cannot replace %s: %s", conf->file, error_text(error));
+    return verdict;
+}
+
+static int check_name_is_free(const struct conf *conf, const char *name, struct problem *problem)
+{
+    struct path path;
+    int error = smb_conf_get(conf->file, name, "path", &path, problem);
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    return problem_set(problem, -EEXIST,
+                       "%s already has a share [%s] that is not Redoubt's. Choose another --name",
+                       conf->file, name);
+}
+
+static int put_block(const struct conf *conf, const char *name, const char *settings,
+                     const char *path, struct problem *problem)
+{
+    const char *last = conf->text + strlen(conf->text);
+    struct words block = {0};
+    if (conf->begin)
+        words_add(&block, BEGIN_LINE "%s" END_LINE, name, settings, name);
+    else
+        words_add(&block, "%s\n[%s]\n" BEGIN_LINE "%s" END_LINE,
+                  last > conf->text && last[-1] != '\n' ? "\n" : "", name, name, settings, name);
+    int error = conf_replace(conf, conf->begin ? conf->begin : last, conf->end ? conf->end : last,
+                             block.list[0], name, path, problem);
+    words_free(&block);
+    return error;
+}
+
+int smb_conf_put_share(const char *file, const char *name, const char *settings, const char *path,
+                       struct problem *problem)
+{
+    struct conf conf;
+    int error = conf_open(file, name, &conf, problem);
+    if (!error && !conf.begin)
+        error = check_name_is_free(&conf, name, problem);
+    if (!error)
+        error = put_block(&conf, name, settings, path, problem);
+    conf_close(&conf);
+    return error;
+}
+
+static bool section_ends(const char *text)
+{
+    for (;;) {
+        text += strspn(text, " \t\r\n");
+        if (*text != '#' && *text != ';')
+            return !*text || *text == '[';
+        text += strcspn(text, "\n");
+    }
+}
+
+static int remove_block(const struct conf *conf, const char *name, struct problem *problem)
+{
+    struct path heading = path_format("\n[%s]\n", name);
+    size_t length = strlen(heading.text);
+    if ((size_t)(conf->begin - conf->text) < length || !section_ends(conf->end) ||
+        strncasecmp(conf->begin - length, heading.text, length) != 0)
+        return put_block(conf, name, "\tavailable = no\n", NULL, problem);
+
+    const char *from = conf->begin - length;
+    bool after_blank_line = from == conf->text || from[-1] == '\n';
+    return conf_replace(conf, from + !after_blank_line, conf->end, "", name, NULL, problem);
+}
+
+int smb_conf_remove_share(const char *file, const char *name, struct problem *problem)
+{
+    struct conf conf;
+    int error = conf_open(file, name, &conf, problem);
+    if (!error)
+        error = conf.begin ? remove_block(&conf, name, problem)
+                           : problem_set(problem, -ENOENT,
+                                         "%s has no share [%s] of Redoubt's. Give the --name and "
+                                         "--smb-conf that it was made with",
+                                         file, name);
+    conf_close(&conf);
+    return error;
+}

@@ -1,8 +1,0 @@
-/* SPDX-License-Identifier: BSD-3-Clause */
-/* For commands that run other commands of this same `redoubt`. */
-#ifndef REDOUBT_ADMIN_PROGRAM_H
-#define REDOUBT_ADMIN_PROGRAM_H
-
-const char *own_program(void);
-
-#endif

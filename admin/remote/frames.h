@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Messages over a two-way byte link, as docs/format-stream.md has them. A serial line has no end of
+ * file and may hold the remains of an earlier session, so a reader finds each message by its magic
+ * and checksum and passes over everything else. One thread reads; any may write.
+ *
+ * Calls fail with -ECONNRESET if the link has closed, -ETIMEDOUT if it stalls, or -EINTR.
+ */
+#ifndef REDOUBT_ADMIN_REMOTE_FRAMES_H
+#define REDOUBT_ADMIN_REMOTE_FRAMES_H
+
+#include <jansson.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define LINK_VERSION 1
+#define MESSAGE_BYTES_MAX ((size_t)512 << 10)
+#define KEEPALIVE_MS 1000U
+
+enum message_type {
+    MESSAGE_REQUEST = 1,
+    MESSAGE_DATA, /* part of a stream; an empty one only shows that the link is alive */
+    MESSAGE_DATA_END,
+    MESSAGE_EVENT,
+    MESSAGE_REPLY,
+};
+
+struct message {
+    enum message_type type;
+    uint32_t tag; /* of the request that it belongs to */
+    uint32_t length;
+    uint32_t checksum;
+};
+
+struct wire {
+    int input, output;
+    uint64_t timeout_ms;
+    bool (*cancelled)(void *context); /* may be NULL */
+    void *context;
+
+    pthread_mutex_t writing;
+    uint64_t bytes_read;
+    size_t start, end; /* what `ahead` holds */
+    uint8_t ahead[4096];
+};
+
+/* Given the fields above the mutex. Makes both descriptors non-blocking. */
+void wire_init(struct wire *wire);
+
+/*
+ * Finds the head of the next message: -EAGAIN if none comes within `wait_ms`. A payload that is
+ * then left unread is passed over like any other noise.
+ */
+int wire_next(struct wire *wire, uint64_t wait_ms, struct message *message);
+
+/* Its payload as a JSON object; -EPROTO if it is none. */
+int wire_read_json(struct wire *wire, const struct message *message, json_t **object);
+
+/* Moves its payload into a pipe; -EPIPE if nobody reads that any more. */
+int wire_read_data(struct wire *wire, const struct message *message, int pipe);
+
+/* Drops the reference to `object`, which is NULL for a message without payload. */
+int wire_write(struct wire *wire, enum message_type type, uint32_t tag, json_t *object);
+
+/*
+ * Waits a little for the pipe and passes on what it holds, or else a sign of life. Returns early if
+ * the far end speaks. 1 while the pipe is open, 0 once its end has been passed on.
+ */
+int wire_write_data(struct wire *wire, uint32_t tag, int pipe);
+
+/* Writes enough zeros to complete whatever message the far end may be stuck in. */
+int wire_pad(struct wire *wire);
+
+/* Gives a pipe room for several frames, so that its two ends work at the same time. */
+void widen_pipe(int pipe);
+
+#endif

@@ -1,0 +1,321 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/remote/link_client.h"
+
+#include "admin/remote/frames.h"
+#include "common/bytes.h"
+#include "common/child.h"
+#include "common/units.h"
+#include "ops/ops_replica.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define GREETING_MS 2000U
+#define EXIT_GRACE_MS 5000U
+#define GATHERED_BYTES_MAX ((size_t)8 << 20)
+#define COMMAND_DEPTH_MAX 8U
+#define ERRNO_MAX 200
+
+struct link {
+    struct wire wire;
+    struct control_options callbacks;
+    pid_t child; /* 0 once it has been reaped */
+    uint32_t tag;
+    bool lost;
+};
+
+/* One request on its way. */
+struct exchange {
+    const struct control_request *request;
+    bool uploading, downloading;
+    bool showed_progress;
+    json_t *items;
+    size_t items_bytes;
+    json_t *reply;
+};
+
+/* The far end's words, without anything that a terminal would act on. */
+static struct problem printable(const json_t *string)
+{
+    struct problem copy;
+    problem_set(&copy, 0, "%s", json_is_string(string) ? json_string_value(string) : "");
+    for (unsigned char *c = (unsigned char *)copy.text; *c; c++) {
+        if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
+            c[0] = c[1] = '?';
+        else if (*c < ' ' || *c == 0x7f)
+            *c = '?';
+    }
+    return copy;
+}
+
+/* Errors travel by name, since their numbers differ between architectures. */
+static int error_by_name(const char *name)
+{
+    for (int number = 1; name && number < ERRNO_MAX; number++) {
+        const char *known = strerrorname_np(number);
+        if (known && strcmp(known, name) == 0)
+            return -number;
+    }
+    return -EREMOTEIO;
+}
+
+static int explain_loss(struct link *link, int error, const char *advice, struct problem *problem)
+{
+    link->lost = true;
+    if (error == -EINTR)
+        return problem_set(problem, error, "interrupted");
+    if (error == -ETIMEDOUT || error == -EAGAIN)
+        return problem_set(problem, -ETIMEDOUT, "the far end of the link was silent for %s. %s",
+                           format_duration(link->wire.timeout_ms).text, advice);
+    if (error != -ECONNRESET)
+        return problem_set(problem, -ECONNRESET, "the link garbled a message (%s). %s",
+                           error_text(error), advice);
+    int status = link->child ? child_wait(link->child, GREETING_MS) : -ECHILD;
+    if (status < 0)
+        return problem_set(problem, error, "the link was closed. %s", advice);
+    link->child = 0;
+    return problem_set(problem, error, "the link was closed: its command ended with status %d. %s",
+                       status, advice);
+}
+
+static int take_event(struct link *link, struct exchange *exchange, json_t *event, size_t bytes)
+{
+    const struct control_options *callbacks = &link->callbacks;
+    json_t *item = json_object_get(event, "item"), *notice = json_object_get(event, "notice");
+    json_t *stage;
+    json_int_t done, total;
+    if (notice && callbacks->notice)
+        callbacks->notice(callbacks->context, printable(notice).text);
+    if (callbacks->progress &&
+        json_unpack(event, "{s:[o, I, I]}", "progress", &stage, &done, &total) == 0) {
+        callbacks->progress(callbacks->context, printable(stage).text, (uint64_t)done,
+                            (uint64_t)total);
+        exchange->showed_progress = true;
+    }
+    if (!item)
+        return 0;
+    if (exchange->request->item) {
+        exchange->request->item(exchange->request->context, item);
+        return 0;
+    }
+    exchange->items_bytes += bytes;
+    if (exchange->items_bytes > GATHERED_BYTES_MAX)
+        return -EMSGSIZE;
+    return json_array_append(exchange->items, item) == 0 ? 0 : -ENOMEM;
+}
+
+static int take_message(struct link *link, struct exchange *exchange, const struct message *message)
+{
+    if (message->tag != link->tag)
+        return 0;
+    if (message->type == MESSAGE_DATA && exchange->downloading)
+        return wire_read_data(&link->wire, message, exchange->request->stream);
+    if (message->type == MESSAGE_REPLY)
+        return wire_read_json(&link->wire, message, &exchange->reply);
+    if (message->type != MESSAGE_EVENT)
+        return 0;
+    json_t *event;
+    int error = wire_read_json(&link->wire, message, &event);
+    if (!error)
+        error = take_event(link, exchange, event, message->length);
+    json_decref(event);
+    return error;
+}
+
+static int await_reply(struct link *link, struct exchange *exchange, uint64_t wait_ms)
+{
+    int error = 0;
+    while (!error && !exchange->reply) {
+        struct message message;
+        error = wire_next(&link->wire, exchange->uploading ? 0 : wait_ms, &message);
+        if (!error) {
+            error = take_message(link, exchange, &message);
+        } else if (error == -EAGAIN && exchange->uploading) {
+            int more = wire_write_data(&link->wire, link->tag, exchange->request->stream);
+            exchange->uploading = more > 0;
+            error = more < 0 ? more : 0;
+        }
+    }
+    return error;
+}
+
+static int write_request(struct link *link, const char *operation, json_t *arguments)
+{
+    json_t *request = json_pack("{s:s, s:o}", "operation", operation, "arguments",
+                                arguments ? arguments : json_object());
+    return request ? wire_write(&link->wire, MESSAGE_REQUEST, link->tag, request) : -EINVAL;
+}
+
+static int unwrap_reply(struct exchange *exchange, json_t **result, struct problem *problem)
+{
+    json_t *failure = json_object_get(exchange->reply, "error");
+    if (failure)
+        return problem_set(problem, error_by_name(json_string_value(failure)),
+                           "the far end says: %s",
+                           printable(json_object_get(exchange->reply, "problem")).text);
+    if (!result)
+        return 0;
+    json_t *given = json_object_get(exchange->reply, "result");
+    *result = json_is_object(given) ? json_incref(given) : json_object();
+    if (json_array_size(exchange->items))
+        json_object_set(*result, "items", exchange->items);
+    return 0;
+}
+
+int remote_link_send(struct link *link, const struct control_request *request, json_t **result,
+                     struct problem *problem)
+{
+    struct exchange exchange = {
+        .request = request,
+        .uploading = strcmp(request->operation, "replica.receive") == 0,
+        .downloading = operation_sends(request->operation),
+        .items = json_array(),
+    };
+    if (result)
+        *result = NULL;
+    if (exchange.uploading || exchange.downloading)
+        (void)fcntl(request->stream, F_SETFL, O_NONBLOCK);
+    link->tag++;
+
+    int error = -ECONNRESET;
+    if (link->lost)
+        json_decref(request->arguments);
+    else
+        error = write_request(link, request->operation, request->arguments);
+    if (!error)
+        error = await_reply(link, &exchange, link->wire.timeout_ms);
+    if (exchange.showed_progress)
+        link->callbacks.progress(link->callbacks.context, NULL, 0, 0);
+
+    if (error == -EPIPE) /* the link is sound; the far end stops sending at the next request */
+        problem_set(problem, error, "the stream was not read to its end");
+    else if (error)
+        error = explain_loss(link, error, "Run the command again to go on", problem);
+    else
+        error = unwrap_reply(&exchange, result, problem);
+    json_decref(exchange.items);
+    json_decref(exchange.reply);
+    return error;
+}
+
+/*
+ * On a shared line the far end may not listen yet, or may take the greeting for the rest of a
+ * message that a killed caller began. So it is repeated, once behind padding.
+ */
+static int greet(struct link *link, bool shared, struct problem *problem)
+{
+    const struct control_request request = {.operation = "hello"};
+    struct exchange exchange = {.request = &request};
+    uint64_t deadline_ms = monotonic_ms() + link->wire.timeout_ms;
+    bool padded = false;
+    int error;
+    do {
+        uint64_t heard = link->wire.bytes_read;
+        uint64_t wait_ms = min_u64(link->wire.timeout_ms, shared ? GREETING_MS : UINT64_MAX);
+        error = write_request(link, "hello", json_pack("{s:i}", "version", LINK_VERSION));
+        if (!error)
+            error = await_reply(link, &exchange, wait_ms);
+        if (error == -EAGAIN && !padded && link->wire.bytes_read == heard &&
+            monotonic_ms() < deadline_ms) {
+            padded = true;
+            error = wire_pad(&link->wire) ?: -EAGAIN;
+        }
+    } while (error == -EAGAIN && monotonic_ms() < deadline_ms);
+
+    if (error)
+        return explain_loss(link, error, "Check that it reaches a 'redoubt remote' command",
+                            problem);
+    error = unwrap_reply(&exchange, NULL, problem);
+    json_decref(exchange.reply);
+    return error;
+}
+
+static int start_child(struct link *link, const char *const *command, struct problem *problem)
+{
+    int up[2], down[2];
+    if (pipe2(up, O_CLOEXEC) != 0)
+        return problem_set(problem, -errno, "cannot make a pipe: %s", error_text(-errno));
+    link->wire.output = up[1];
+    int error = pipe2(down, O_CLOEXEC) == 0 ? 0 : -errno;
+    if (error) {
+        problem_set(problem, error, "cannot make a pipe: %s", error_text(error));
+    } else {
+        link->wire.input = down[0];
+        const struct child_options ends = {.input = up[0], .output = down[1]};
+        error = child_start(command, &ends, &link->child, problem);
+        close(down[1]);
+    }
+    close(up[0]);
+    return error;
+}
+
+int remote_link_open(const char *const *command, const struct control_options *callbacks,
+                     uint64_t timeout_ms, bool shared, struct link **opened,
+                     struct problem *problem)
+{
+    struct link *link = calloc(1, sizeof *link);
+    if (!link)
+        return problem_set(problem, -ENOMEM, "out of memory");
+    link->callbacks = *callbacks;
+    link->wire = (struct wire){.input = -1,
+                               .output = -1,
+                               .timeout_ms = timeout_ms,
+                               .cancelled = callbacks->cancelled,
+                               .context = callbacks->context};
+    (void)random_bytes(&link->tag, sizeof link->tag); /* only so that sessions differ */
+
+    int error = start_child(link, command, problem);
+    if (!error) {
+        wire_init(&link->wire);
+        error = greet(link, shared, problem);
+    }
+    if (error) {
+        link->lost = true;
+        (void)remote_link_close(link, NULL);
+        return error;
+    }
+    *opened = link;
+    return 0;
+}
+
+/* A shell does not pass signals on, and a program left behind would go on reading the line. */
+static void stop_descendants(pid_t pid, unsigned depth) // NOLINT(misc-no-recursion)
+{
+    char text[512];
+    (void)snprintf(text, sizeof text, "/proc/%d/task/%d/children", (int)pid, (int)pid);
+    int file = depth ? open(text, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[length > 0 ? length : 0] = '\0';
+    char *end;
+    /* Each id ends with a space; one without may have been cut short. */
+    for (long child = strtol(text, &end, 10); child > 0 && *end == ' ';
+         child = strtol(end, &end, 10)) {
+        stop_descendants((pid_t)child, depth - 1);
+        (void)kill((pid_t)child, SIGTERM);
+    }
+}
+
+int remote_link_close(struct link *link, struct problem *problem)
+{
+    if (!link)
+        return 0;
+    const struct control_request goodbye = {.operation = "goodbye"};
+    int error = link->lost ? 0 : remote_link_send(link, &goodbye, NULL, problem);
+    if (link->wire.output >= 0)
+        close(link->wire.output);
+    if (link->wire.input >= 0)
+        close(link->wire.input);
+    if (link->child > 0 && child_wait(link->child, GREETING_MS) == -ETIMEDOUT) {
+        stop_descendants(link->child, COMMAND_DEPTH_MAX);
+        (void)child_stop(link->child, EXIT_GRACE_MS);
+    }
+    free(link);
+    return error;
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A volume on this machine, as a role sees it. Every request from a link comes through here: the
+ * gate turns away what the role may not do, and puts this side's terms in place of the caller's.
+ */
+#ifndef REDOUBT_ADMIN_REMOTE_ROLE_FILTER_H
+#define REDOUBT_ADMIN_REMOTE_ROLE_FILTER_H
+
+#include "control/client.h"
+
+struct terms {
+    /* For a receiver. */
+    uint64_t lock_ms;  /* on each snapshot, from its arrival */
+    uint64_t keep_ms;  /* 0 never prunes */
+    uint64_t grant_ms; /* the longest lock that a sender may ask for, from arrival */
+    uint64_t capacity; /* of a replica that has yet to be made; 0 for the default */
+    bool allow_read;   /* the sender may read back, to verify and to repair */
+    /* For a sender: whose holds these are. */
+    const char *puller;
+};
+
+struct gate;
+
+/* The strings must outlive it. NULL without memory. */
+struct gate *gate_new(const char *path, const struct control_options *options,
+                      const struct terms *terms);
+
+/* As control_send. A receiver also has "replica.create" {id, size, keyslots}. */
+int gate_send(struct gate *gate, const struct control_request *request, json_t **result,
+              struct problem *problem);
+
+/* Lets go of the volume until the next request. */
+int gate_rest(struct gate *gate, struct problem *problem);
+void gate_free(struct gate *gate); /* takes NULL */
+
+#endif

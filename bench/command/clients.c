@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* redoubt bench clients. A subject is an attached export; the first is the unencrypted one. */
+#include "bench/command/bench.h"
+#include "bench/command/dbench.h"
+#include "bench/command/mounted.h"
+#include "bench/command/statistics.h"
+#include "bench/command/task.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define DEFAULT_CLIENTS "1,10,30,60"
+#define CLIENTS_MOST 500
+#define DEFAULT_RUNS 3
+#define RUNS_MOST 20
+#define DEFAULT_SECONDS_LEAST 10
+#define TIME_LEAST_MS 2000 /* in less, dbench takes no sample */
+#define TIME_MOST_MS 3600000
+
+static const struct command_option options[] = {
+    {"clients", OPTION_TEXT, "N,...", "how many at once (default: " DEFAULT_CLIENTS ")"},
+    {"cipher", OPTION_TEXT, "NAME,...|all",
+     "a volume for each (default: that of `create`, and none)"},
+    {"time", OPTION_DURATION, "TIME",
+     "of a run, in whole seconds from 2s (default: 1s per client, at least 10s)"},
+    {"runs", OPTION_NUMBER, "N", "how many to take the median of (default: 3)"},
+    {0},
+};
+
+struct plan {
+    struct number_list clients;
+    struct cipher_list ciphers;
+    struct mounted_plan mounted;
+    uint64_t seconds; /* 0 for the default */
+    uint64_t runs;
+};
+
+/* Of one subject under one number of clients, by run. */
+struct samples {
+    double throughput[RUNS_MOST], response[RUNS_MOST], slowest[RUNS_MOST];
+};
+
+struct subject {
+    struct mounted mounted;
+    struct samples loads[BENCH_LIST_MAX];
+};
+
+static const struct column columns[] = {
+    {"clients", "Clients", UNIT_COUNT, false},
+    {"cipher", "Cipher", UNIT_TEXT, false},
+    {"throughput", "Throughput", UNIT_BYTES_PER_SECOND, false},
+    {"min_throughput", "Lowest throughput", UNIT_BYTES_PER_SECOND, true},
+    {"max_throughput", "Highest throughput", UNIT_BYTES_PER_SECOND, true},
+    {"throughput_change", "Change", UNIT_CHANGE, false},
+    {"response_seconds", "Response", UNIT_SECONDS, false},
+    {"response_change", "Change", UNIT_CHANGE, false},
+    {"slowest_seconds", "Slowest", UNIT_SECONDS, false},
+    {"run_seconds", "Length of a run", UNIT_SECONDS, true},
+    {0},
+};
+
+static const struct table_spec load_table = {
+    "loads", "Throughput and response time",
+    "Medians of the runs. Each change is from the unencrypted export with as many clients. "
+    "Response is the mean time of an operation, and Slowest the longest of any run.",
+    columns};
+
+static size_t subject_count(const struct plan *plan)
+{
+    return 1 + plan->ciphers.count;
+}
+
+/*
+ * Each client first writes its files, which is no office load. That has to fit in dbench's warm-up,
+ * which is always a fifth of the run.
+ */
+static uint64_t run_seconds(const struct plan *plan, size_t load)
+{
+    uint64_t clients = plan->clients.values[load];
+    if (plan->seconds)
+        return plan->seconds;
+    return clients > DEFAULT_SECONDS_LEAST ? clients : DEFAULT_SECONDS_LEAST;
+}
+
+static struct server_spec subject_spec(const struct plan *plan, size_t index)
+{
+    uint64_t most_clients = plan->clients.values[plan->clients.count - 1];
+    return mounted_spec(&plan->mounted, index ? plan->ciphers.values[index - 1] : NULL,
+                        most_clients * DBENCH_BYTES_PER_CLIENT);
+}
+
+static int take_turn(struct bench *bench, const struct plan *plan, struct subject *subject,
+                     size_t load, size_t run)
+{
+    struct mounted *mounted = &subject->mounted;
+    struct samples *samples = &subject->loads[load];
+    struct problem *problem = &bench->problem;
+    struct dbench_result result = {0};
+    int error = mounted_attach(mounted, problem);
+    if (!error)
+        error = sync_filesystem(bench->scratch.data, problem);
+    if (!error)
+        error = mounted_start_snapshots(mounted, problem);
+    if (!error)
+        error = dbench_run(mounted->mountpoint.text, plan->clients.values[load],
+                           run_seconds(plan, load), &result, problem);
+    if (!error)
+        error = mounted_stop_snapshots(mounted, problem);
+    if (!error)
+        error = mounted_discard(
+            mounted, path_format("%s/" DBENCH_SUBDIRECTORY, mounted->mountpoint.text).text,
+            problem);
+    if (!error)
+        error = mounted_detach(mounted, problem);
+    samples->throughput[run] = result.throughput;
+    samples->response[run] = result.response_seconds;
+    samples->slowest[run] = result.slowest_seconds;
+    return error ? mounted_blame(mounted, error, problem) : 0;
+}
+
+static int play(struct bench *bench, const struct plan *plan, struct subject *subjects)
+{
+    size_t count = subject_count(plan), turns = plan->clients.count * plan->runs * count;
+    int error = 0;
+    for (size_t turn = 0; turn < turns && !error; turn++) {
+        size_t round = turn / count, load = round / plan->runs, run = round % plan->runs;
+        struct subject *subject = &subjects[(round + turn) % count];
+        error = bench_step(bench, turn, turns, "%ju clients, run %zu, %s",
+                           (uintmax_t)plan->clients.values[load], run + 1,
+                           subject->mounted.server.name);
+        if (!error)
+            error = take_turn(bench, plan, subject, load, run);
+    }
+    return error;
+}
+
+static json_t *put_load(json_t *table, const struct plan *plan, const struct subject *subjects,
+                        size_t index, size_t load)
+{
+    const struct samples *own = &subjects[index].loads[load], *reference = &subjects->loads[load];
+    struct summary throughput = summarize(own->throughput, plan->runs);
+    double response = summarize(own->response, plan->runs).median;
+    json_t *row = report_row(table);
+    put_count(row, "clients", plan->clients.values[load]);
+    put_text(row, "cipher", subjects[index].mounted.server.name);
+    put_real(row, "throughput", throughput.median);
+    put_real(row, "min_throughput", throughput.minimum);
+    put_real(row, "max_throughput", throughput.maximum);
+    put_real(row, "throughput_change",
+             throughput.median / summarize(reference->throughput, plan->runs).median - 1);
+    put_real(row, "response_seconds", response);
+    put_real(row, "response_change",
+             response / summarize(reference->response, plan->runs).median - 1);
+    put_real(row, "slowest_seconds", summarize(own->slowest, plan->runs).maximum);
+    put_count(row, "run_seconds", run_seconds(plan, load));
+    put_reals(row, "throughput_by_run", own->throughput, plan->runs);
+    put_reals(row, "response_seconds_by_run", own->response, plan->runs);
+    return row;
+}
+
+static void report_loads(json_t *report, const struct plan *plan, const struct subject *subjects)
+{
+    json_t *table = report_table(report, &load_table);
+    for (size_t load = 0; load < plan->clients.count; load++) {
+        uint64_t clients = plan->clients.values[load];
+        for (size_t i = 0; i < subject_count(plan); i++) {
+            const json_t *row = put_load(table, plan, subjects, i, load);
+            if (i && load == plan->clients.count - 1)
+                report_conclusion(
+                    report,
+                    "With %ju client%s, the cipher \"%s\" changes throughput by %s and response "
+                    "time by %s.",
+                    (uintmax_t)clients, clients == 1 ? "" : "s", subjects[i].mounted.server.name,
+                    format_value(member_real(row, "throughput_change"), UNIT_CHANGE).text,
+                    format_value(member_real(row, "response_change"), UNIT_CHANGE).text);
+        }
+    }
+    report_chart(table, &(struct chart){.kind = CHART_LINES,
+                                        .title = "Throughput by number of clients",
+                                        .label = "clients",
+                                        .value = "throughput",
+                                        .series = "cipher"});
+    report_chart(table, &(struct chart){.kind = CHART_LINES,
+                                        .title = "Response time by number of clients",
+                                        .label = "clients",
+                                        .value = "response_seconds",
+                                        .series = "cipher"});
+}
+
+static void describe(json_t *report, const struct plan *plan, const char *driver)
+{
+    put_count(report_settings(report), "runs", plan->runs);
+    report_method(report,
+                  "dbench replays, for each client, the file operations that Samba makes under "
+                  "NetBench, without Samba or a network. A run lasts %s, after a fifth as long "
+                  "to warm up, on a newly mounted, empty filesystem. The subjects take turns, in "
+                  "an order that rotates. Most operations end in the page cache, so flushes "
+                  "decide the result.",
+                  plan->seconds ? format_duration(plan->seconds * 1000).text
+                                : "a second per client and at least ten");
+    mounted_describe(&plan->mounted, driver, report);
+}
+
+static int open_subjects(struct bench *bench, const struct plan *plan, struct subject *subjects)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < subject_count(plan); i++) {
+        struct server_spec spec = subject_spec(plan, i);
+        bytes += server_space(&spec);
+    }
+    int error = scratch_require_space(bench->scratch.data, bytes, &bench->problem);
+    if (!error)
+        error = mounted_isolate(&bench->problem);
+    for (size_t i = 0; i < subject_count(plan) && !error; i++) {
+        struct server_spec spec = subject_spec(plan, i);
+        error = mounted_open(&subjects[i].mounted, &bench->scratch, &plan->mounted, &spec,
+                             &bench->problem);
+    }
+    return error;
+}
+
+static int measure(struct bench *bench, const void *context)
+{
+    const struct plan *plan = context;
+    struct subject *subjects = calloc(subject_count(plan), sizeof *subjects);
+    if (!subjects)
+        return problem_set(&bench->problem, -ENOMEM, "out of memory");
+    int error = task_require("dbench", "dbench", &bench->problem);
+    if (!error)
+        error = open_subjects(bench, plan, subjects);
+    if (!error)
+        error = play(bench, plan, subjects);
+    if (!error) {
+        describe(bench->report, plan, subjects->mounted.driver);
+        report_loads(bench->report, plan, subjects);
+    }
+    for (size_t i = 0; i < subject_count(plan); i++)
+        mounted_close(&subjects[i].mounted);
+    free(subjects);
+    return error;
+}
+
+static int choose_time(const struct invocation *invocation, struct plan *plan)
+{
+    if (!option_given(invocation, "time"))
+        return EXIT_DONE;
+    uint64_t ms = 0;
+    int status = bench_bounded(invocation, "time", TIME_LEAST_MS, TIME_MOST_MS, &ms);
+    plan->seconds = ms / 1000;
+    return status || ms % 1000 == 0 ? status : fail_usage(invocation, "--time takes whole seconds");
+}
+
+static int run(struct invocation *invocation)
+{
+    static const struct number_range clients = {parse_number, 1, CLIENTS_MOST, NULL};
+    static const struct benchmark benchmark = {"clients", "Many clients at once", measure};
+    struct plan plan = {.runs = DEFAULT_RUNS};
+    int status = bench_numbers(invocation, "clients", DEFAULT_CLIENTS, &clients, &plan.clients);
+    if (!status)
+        status = bench_ciphers(invocation, "cipher",
+                               path_format("none,%s", cipher_default()->name).text, &plan.ciphers);
+    if (!status)
+        status = bench_bounded(invocation, "runs", 1, RUNS_MOST, &plan.runs);
+    if (!status)
+        status = choose_time(invocation, &plan);
+    if (!status)
+        status = mounted_plan_from(invocation, &plan.mounted);
+    return status ? status : bench_run(invocation, &benchmark, &plan);
+}
+
+static const struct command bench_clients = {
+    .name = "bench clients",
+    .operands = "",
+    .group = GROUP_OTHER,
+    .summary = "Measure what each cipher costs under many office clients",
+    .details = "Runs dbench's NetBench-style load on attached scratch volumes and on an "
+               "unencrypted export, and gives the change in throughput and response time. Needs "
+               "root, and takes about twenty minutes.",
+    .example = "redoubt bench clients --output clients.html\n"
+               "redoubt bench clients --clients 60 --cipher all --runs 1",
+    .takes = TAKES_JSON,
+    .options = {options, mounted_options, bench_options, publish_options},
+    .run = run,
+};
+COMMAND(bench_clients)

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "bench/command/scratch_server.h"
+
+#include "admin/cli/command.h"
+#include "common/child.h"
+#include "common/own_program.h"
+#include "common/units.h"
+#include "control/client.h"
+#include "store/api/volume.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libnbd.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#define START_PATIENCE_MS 180000 /* a key slot may take a minute to open */
+#define POLL_MS 5
+#define STOP_GRACE_MS 60000
+
+uint64_t server_space(const struct server_spec *spec)
+{
+    if (!spec->cipher)
+        return spec->size;
+    return spec->capacity ? spec->capacity : volume_default_capacity(spec->size);
+}
+
+static void choose_names(struct bench_server *server, const struct scratch *scratch,
+                         const struct server_spec *spec)
+{
+    static unsigned serial;
+    char export[24];
+    snprintf(export, sizeof export, "scratch%u", ++serial);
+    *server = (struct bench_server){.name = spec->cipher ? spec->cipher->name : UNENCRYPTED};
+    snprintf(server->image, sizeof server->image, "%s/%s.%s", scratch->data, export,
+             spec->cipher ? "rdbt" : "raw");
+    snprintf(server->socket, sizeof server->socket, "%s/%s.sock", scratch->run, export);
+    snprintf(server->log, sizeof server->log, "%s/%s.log", scratch->run, export);
+    snprintf(server->uri, sizeof server->uri, "nbd+unix:///%s?socket=%s", export, server->socket);
+}
+
+static int create_raw(const char *path, uint64_t size, struct problem *problem)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int error = fd >= 0 && ftruncate(fd, (off_t)size) == 0 ? 0 : -errno;
+    if (fd >= 0)
+        close(fd);
+    return error ? problem_set(problem, error, "cannot make %s: %s", path, error_text(error)) : 0;
+}
+
+static int create_volume(const char *path, const char *key, const struct server_spec *spec,
+                         struct problem *problem)
+{
+    struct words argv = {0};
+    words_add_all(&argv, WORDS(own_program(), "create", path, "--key-file", key, "--cipher",
+                               spec->cipher->name, "--allow-weak-cipher", "--compress",
+                               spec->lz4 ? "lz4" : "none"));
+    words_add(&argv, "--size=%" PRIu64, spec->size);
+    words_add(&argv, "--capacity=%" PRIu64, server_space(spec));
+    words_add_all(&argv, spec->key_slot_options ? spec->key_slot_options
+                                                : WORDS("--kdf-memory=64K", "--kdf-time=0.001s"));
+    int status = child_run(argv.list, NULL, problem);
+    words_free(&argv);
+    return status > 0 ? -EIO : status;
+}
+
+static int launch(struct bench_server *server, const char *key, const struct server_spec *spec,
+                  struct problem *problem)
+{
+    int log = open(server->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (log < 0)
+        return problem_set(problem, -errno, "cannot make %s: %s", server->log, error_text(-errno));
+    struct words argv = {0};
+    if (spec->cipher) {
+        words_add_all(&argv, WORDS(own_program(), "serve", server->image, "--key-file", key,
+                                   "--unix", server->socket));
+        words_add_all(&argv, spec->policy ? WORDS("--policy", spec->policy) : NULL);
+    } else {
+        words_add_all(&argv, WORDS("nbdkit", "--foreground", "--unix", server->socket, "file"));
+        words_add(&argv, "file=%s", server->image);
+    }
+    const struct child_options options = {.input = CHILD_NULL,
+                                          .output = CHILD_NULL,
+                                          .errors = log,
+                                          .environment = WORDS("NOTIFY_SOCKET="),
+                                          .orphan_signal = SIGTERM,
+                                          .own_session = true};
+    int error = child_start(argv.list, &options, &server->pid, problem);
+    words_free(&argv);
+    close(log);
+    return error;
+}
+
+/* The process that listens on its socket, or 0 while none answers. */
+static pid_t find_listener(const struct bench_server *server)
+{
+    struct ucred peer = {0};
+    socklen_t length = sizeof peer;
+    struct nbd_handle *nbd = nbd_create();
+    if (!nbd)
+        return 0;
+    if (nbd_connect_uri(nbd, server->uri) == 0) {
+        getsockopt(nbd_aio_get_fd(nbd), SOL_SOCKET, SO_PEERCRED, &peer, &length);
+        nbd_shutdown(nbd, 0);
+    }
+    nbd_close(nbd);
+    return peer.pid;
+}
+
+static int await_answer(struct bench_server *server, bool has_control, struct problem *problem)
+{
+    for (uint64_t start = monotonic_ms(); monotonic_ms() - start < START_PATIENCE_MS;) {
+        if (interrupted())
+            return problem_set(problem, -EINTR, "interrupted");
+        if (child_wait(server->pid, POLL_MS) != -ETIMEDOUT) {
+            server->pid = 0;
+            problem_set(problem, 0, "it ended as it started");
+            return server_blame(server, -EIO, problem);
+        }
+        if ((!has_control || control_is_served(server->image)) &&
+            (server->nbdkit_pid = find_listener(server)))
+            return 0;
+    }
+    problem_set(problem, 0, "it does not answer");
+    return server_blame(server, -ETIMEDOUT, problem);
+}
+
+int server_start(struct bench_server *server, const struct scratch *scratch,
+                 const struct server_spec *spec, struct problem *problem)
+{
+    choose_names(server, scratch, spec);
+    int error = spec->cipher ? create_volume(server->image, scratch->key, spec, problem)
+                             : create_raw(server->image, spec->size, problem);
+    if (!error)
+        error = launch(server, scratch->key, spec, problem);
+    if (!error)
+        error = await_answer(server, spec->cipher != NULL, problem);
+    if (error)
+        server_stop(server);
+    return error;
+}
+
+void server_ask_to_stop(const struct bench_server *server)
+{
+    if (server->pid)
+        kill(server->pid, SIGTERM);
+}
+
+void server_stop(struct bench_server *server)
+{
+    if (server->pid)
+        child_stop(server->pid, STOP_GRACE_MS);
+    server->pid = server->nbdkit_pid = 0;
+    if (!*server->image)
+        return;
+    unlink(server->image);
+    unlink(server->socket);
+    unlink(server->log);
+    *server->image = '\0';
+}
+
+double server_cpu_seconds(const struct bench_server *server)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (!server->nbdkit_pid || clock_getcpuclockid(server->nbdkit_pid, &clock) != 0 ||
+        clock_gettime(clock, &used) != 0)
+        return NAN;
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
+int server_blame(const struct bench_server *server, int error, struct problem *problem)
+{
+    char line[300] = "", last[sizeof line] = "";
+    FILE *log = fopen(server->log, "re");
+    while (log && fgets(line, sizeof line, log))
+        snprintf(last, sizeof last, "%.*s", (int)strcspn(line, "\n"), line);
+    if (log)
+        fclose(log);
+    const struct problem cause = *problem;
+    return problem_set(problem, error, "the scratch server for %s failed: %s%s%s", server->name,
+                       cause.text, *last ? "; it said: " : "", last);
+}

@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "nbdkit/exports.h"
+
+#include "common/units.h"
+#include "nbdkit/access.h"
+#include "nbdkit/sockets.h"
+#include "nbdkit/volumes.h"
+#include "volume/describe.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define LISTED_MAX 10000 /* nbdkit fails a longer list */
+#define CONNECTIONS_MAX 512
+
+static atomic_uint connection_count;
+
+/* Clients derive SCSI ids and Previous Versions from this, and tell by `head` of a rollback. */
+static void describe_export(const struct volume_status *status, const struct version_info *info,
+                            char text[EXPORT_DESCRIPTION_BYTES])
+{
+    size_t used = (size_t)snprintf(text, EXPORT_DESCRIPTION_BYTES,
+                                   "volume=%s kind=", format_id(status->id).text);
+    char *rest = text + used;
+    size_t room = EXPORT_DESCRIPTION_BYTES - used;
+    if (info->kind == VERSION_SNAPSHOT)
+        (void)snprintf(rest, room, "snapshot id=%s time=%" PRId64, format_id(info->record.id).text,
+                       info->record.wall_ms / 1000);
+    else if (info->kind == VERSION_CLONE)
+        (void)snprintf(rest, room, "clone id=%016" PRIx64 "%016" PRIx64 " head=%" PRIu64,
+                       info->id.serial, (uint64_t)info->record.wall_ms, info->id.serial);
+    else
+        (void)snprintf(rest, room, "volume head=%" PRIu64, info->id.serial);
+}
+
+struct listing {
+    struct nbdkit_exports *exports;
+    const char *volume_name;
+    struct volume *volume;
+    struct volume_status status;
+    size_t room;
+};
+
+/* Of too many, lists the newest. The rest can still be opened by name. */
+static int list_kind(struct listing *listing, enum version_kind kind, const char *mark)
+{
+    struct version_id *ids;
+    size_t count;
+    int error = list_versions(listing->volume, kind, &ids, &count);
+    if (error)
+        nbdkit_error("%s: cannot list its exports: %s", listing->volume_name, error_text(error));
+    int result = 0;
+    for (size_t i = count > listing->room ? count - listing->room : 0; i < count && !result; i++) {
+        struct version_info info;
+        char name[sizeof((struct served_client){0}.export_name)];
+        char description[EXPORT_DESCRIPTION_BYTES];
+        if (version_describe(listing->volume, ids[i], &info) != 0 || info.kind != kind ||
+            (kind == VERSION_SNAPSHOT && snapshot_authenticate(listing->volume, ids[i], NULL) != 0))
+            continue;
+        (void)snprintf(name, sizeof name, "%s%s%s", listing->volume_name, mark,
+                       *mark ? info.record.name : "");
+        describe_export(&listing->status, &info, description);
+        result = nbdkit_add_export(listing->exports, name, description);
+        listing->room--;
+    }
+    free(ids);
+    return result;
+}
+
+static int list_volume(struct served *served, struct nbdkit_exports *exports)
+{
+    struct listing listing = {.exports = exports,
+                              .volume_name = served_name(served),
+                              .volume = served_enter(served),
+                              .room = LISTED_MAX / volumes_count()};
+    if (!listing.volume)
+        return 0;
+    volume_status(listing.volume, &listing.status);
+    int result = 0;
+    if (listing.status.has_key && !listing.status.replica) {
+        result = list_kind(&listing, VERSION_HEAD, "");
+        if (!result && admission_offers_clones())
+            result = list_kind(&listing, VERSION_CLONE, "+");
+    }
+    if (listing.status.has_key && !result)
+        result = list_kind(&listing, VERSION_SNAPSHOT, "@");
+    served_leave(served);
+    return result;
+}
+
+int exports_list(int readonly, int is_tls, struct nbdkit_exports *exports)
+{
+    (void)readonly, (void)is_tls;
+    for (size_t i = 0; i < volumes_count(); i++) {
+        struct served *served = volumes_at(i);
+        if (admission_may_see(served_name(served)) && list_volume(served, exports) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+const char *exports_default(int readonly, int is_tls)
+{
+    (void)readonly, (void)is_tls;
+    const struct served *served = volumes_default();
+    /* Opening explains what is wrong with the empty name; refusing here would not. */
+    return served && admission_may_see(served_name(served)) ? served_name(served) : "";
+}
+
+static void name_peer(char *peer, size_t size)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t length = sizeof address;
+    if (nbdkit_peer_name((struct sockaddr *)&address, &length) == 0 && address.ss_family == AF_UNIX)
+        (void)snprintf(peer, size, "local process %" PRId64, nbdkit_peer_pid());
+    else if (getnameinfo((struct sockaddr *)&address, length, peer, (socklen_t)size, NULL, 0,
+                         NI_NUMERICHOST) != 0)
+        (void)snprintf(peer, size, "unknown");
+}
+
+static int find_volume(struct handle *handle, size_t name_length, struct problem *problem)
+{
+    char typed[sizeof handle->client.export_name];
+    (void)snprintf(typed, sizeof typed, "%.*s", (int)name_length, handle->client.export_name);
+    const char *name = volumes_spelling(typed);
+    for (size_t i = 0; name && i < volumes_count(); i++) {
+        if (strcmp(name, served_name(volumes_at(i))) == 0 && admission_may_see(name)) {
+            handle->served = volumes_at(i);
+            return 0;
+        }
+    }
+    return problem_set(problem, -ENOENT, "%s; `nbdinfo --list` shows what is offered",
+                       name_length ? "no such volume is offered to this client"
+                                   : "the export name must say which volume");
+}
+
+static int find_version(struct volume *volume, const char *suffix, struct version_info *info,
+                        const struct volume_status *status, struct problem *problem)
+{
+    if (!status->has_key)
+        return problem_set(problem, -ENOKEY, "the key is not loaded; run `redoubt key load`");
+    if (*suffix == '@') {
+        int error = version_find(volume, VERSION_SNAPSHOT, suffix + 1, info, problem);
+        return error ? error : snapshot_authenticate(volume, info->id, problem);
+    }
+    if (status->replica)
+        return problem_set(problem, -EROFS, "a replica offers only its snapshots, as VOLUME@NAME");
+    if (*suffix == '\0')
+        return version_find(volume, VERSION_HEAD, "", info, problem);
+    if (!admission_offers_clones())
+        return problem_set(problem, -EACCES, "this server does not offer clones on the network");
+    return version_find(volume, VERSION_CLONE, suffix + 1, info, problem);
+}
+
+/* Writers are told apart by this name, so another spelling of it must not admit a second. */
+static void respell_export(struct handle *handle, char mark, const struct version_info *info)
+{
+    (void)snprintf(handle->client.export_name, sizeof handle->client.export_name, "%s%.1s%s",
+                   served_name(handle->served), (char[]){mark, '\0'},
+                   mark ? info->record.name : "");
+}
+
+/* Finding and joining are one step, or a rollback could slip between them unopposed. */
+static int join_version(struct handle *handle, const char *suffix, bool readonly,
+                        struct problem *problem)
+{
+    struct volume *volume = served_enter(handle->served);
+    if (!volume)
+        return problem_set(problem, -ESHUTDOWN, "the volume is closed");
+    struct volume_status status;
+    struct version_info info = {0};
+    volume_status(volume, &status);
+    served_lock_changes(handle->served);
+    int error = find_version(volume, suffix, &info, &status, problem);
+    if (!error) {
+        handle->kind = info.kind;
+        handle->size = info.record.size;
+        handle->client.version = info.id;
+        handle->client.writable = !readonly && status.writable && info.kind != VERSION_SNAPSHOT;
+        handle->client.since_wall_ms = wall_clock_ms();
+        describe_export(&status, &info, handle->description);
+        respell_export(handle, *suffix, &info);
+        served_add_client(handle->served, &handle->client);
+    }
+    served_unlock_changes(handle->served);
+    served_leave(handle->served);
+    return error;
+}
+
+/* No name of a volume, snapshot or clone holds a slash. */
+static bool cut_lease_suffix(char *name)
+{
+    char *slash = strrchr(name, '/');
+    if (!slash || strcmp(slash, LEASE_SUFFIX) != 0)
+        return false;
+    *slash = '\0';
+    return true;
+}
+
+/* The hosts that share a volume could only take its lease from each other. */
+static int join_lease(struct handle *handle, struct problem *problem)
+{
+    const bool offered =
+        handle->client.writable && !admission_is_shared(served_name(handle->served));
+    if (!offered && handle->lease.by_lease)
+        return problem_set(problem, -EROFS, "a read-only or shared export has no lease");
+    if (offered) {
+        const size_t used = strlen(handle->description);
+        (void)snprintf(handle->description + used, sizeof handle->description - used, " lease=1");
+    }
+    if (handle->lease.by_lease)
+        handle->size += LEASE_SECTOR_BYTES;
+    if (handle->client.writable &&
+        leases_join(&handle->lease, handle->served, handle->client.version))
+        return problem_set(problem, -ENOMEM, "out of memory");
+    return 0;
+}
+
+static int open_export(struct handle *handle, const char *name, bool readonly,
+                       struct problem *problem)
+{
+    char *copy = handle->client.export_name;
+    const size_t room = sizeof handle->client.export_name;
+    if ((size_t)snprintf(copy, room, "%s", name) >= room)
+        return problem_set(problem, -ENAMETOOLONG, "the name is too long");
+    handle->lease.by_lease = cut_lease_suffix(copy);
+    if (!*copy)
+        (void)snprintf(copy, room, "%s", exports_default(readonly, 0));
+    if (connection_count > CONNECTIONS_MAX)
+        return problem_set(problem, -EUSERS, "the server has its %d connections already",
+                           CONNECTIONS_MAX);
+    size_t length = strcspn(copy, "@+");
+    int error = find_volume(handle, length, problem);
+    if (!error)
+        error = join_version(handle, copy + length, readonly, problem);
+    return error ? error : join_lease(handle, problem);
+}
+
+/* The name is the client's text, and must not forge lines in the log. */
+static void log_refusal(const struct handle *handle, const char *reason)
+{
+    struct problem line;
+    problem_set(&line, 0, "refused \"%.200s\" to %s: %s", handle->client.export_name,
+                handle->client.peer, reason);
+    for (char *letter = line.text; *letter; letter++) {
+        if ((unsigned char)*letter < ' ' || *letter == 0x7f)
+            *letter = '?';
+    }
+    nbdkit_error("%s", line.text);
+}
+
+void *exports_open(int readonly)
+{
+    sockets_widen();
+    const char *name = nbdkit_export_name();
+    struct handle *handle = name ? calloc(1, sizeof *handle) : NULL;
+    if (!handle) {
+        nbdkit_error("out of memory");
+        return NULL;
+    }
+    connection_count++;
+    name_peer(handle->client.peer, sizeof handle->client.peer);
+    struct problem problem;
+    if (open_export(handle, name, readonly, &problem) != 0)
+        log_refusal(handle, problem.text);
+    else if (admission_enter(served_name(handle->served), handle->client.export_name,
+                             handle->client.writable, &handle->ticket) == 0)
+        return handle;
+    exports_close(handle);
+    return NULL;
+}
+
+void exports_close(void *connection)
+{
+    struct handle *handle = connection;
+    if (handle->served)
+        served_remove_client(handle->served, &handle->client);
+    leases_part(&handle->lease);
+    admission_leave(handle->ticket);
+    connection_count--;
+    free(handle);
+}

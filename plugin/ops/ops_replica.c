@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Replication: what each side tells the other, and the list of its operations. */
+#include "ops/ops_replica.h"
+
+#include "common/hex.h"
+#include "stream/changes.h"
+#include "stream/receive.h"
+#include "volume/describe.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+json_t *fingerprint_of(const struct snapshot_record *record)
+{
+    uint8_t encoded[SNAPSHOT_RECORD_BYTES], hash[HASH_BYTES];
+    snapshot_record_encode(record, encoded);
+    hash_labelled("redoubt snapshot fingerprint", encoded, sizeof encoded, hash);
+    return hex_string(hash, FINGERPRINT_BYTES);
+}
+
+static int emit_snapshots(struct call *call, uint64_t clock_ms)
+{
+    struct version_id *ids = NULL;
+    size_t count = 0;
+    uint32_t *place_of_slot = calloc(VERSIONS_MAX, sizeof *place_of_slot);
+    int error =
+        place_of_slot ? list_versions(call->volume, VERSION_SNAPSHOT, &ids, &count) : -ENOMEM;
+    uint32_t emitted = 0;
+    for (size_t i = 0; !error && i < count; i++) {
+        struct version_info info, ancestor;
+        if (version_describe(call->volume, ids[i], &info) != 0 || info.kind != VERSION_SNAPSHOT)
+            continue;
+        json_int_t parent = visible_ancestor(call->volume, &info, &ancestor)
+                                ? place_of_slot[ancestor.id.slot % VERSIONS_MAX]
+                                : 0;
+        place_of_slot[info.id.slot % VERSIONS_MAX] = ++emitted;
+        error = call_emit(
+            call, json_pack("[s, o, I, b, I, I]", info.record.name, fingerprint_of(&info.record),
+                            parent, info.locked_until_ms > clock_ms,
+                            (json_int_t)info.record.wall_ms, (json_int_t)info.record.size));
+    }
+    free(ids);
+    free(place_of_slot);
+    if (error)
+        return problem_set(call->problem, error, "cannot list the snapshots: %s",
+                           error_text(error));
+    return 0;
+}
+
+/* NULL unless a snapshot has partly arrived and can be resumed. */
+static json_t *describe_incoming(struct volume *volume)
+{
+    struct version_info incoming, base;
+    uint64_t cursor;
+    if (version_find(volume, VERSION_INCOMING, NULL, &incoming, NULL) != 0 ||
+        incoming_cursor(volume, incoming.id, &cursor) != 0)
+        return NULL;
+    bool has_base = visible_ancestor(volume, &incoming, &base);
+    return json_pack("{s:o, s:o*, s:I}", "snapshot", fingerprint_of(&incoming.record), "base",
+                     has_base ? fingerprint_of(&base.record) : NULL, "cursor", (json_int_t)cursor);
+}
+
+/* Items are [name, fingerprint, parent, locked, time, size], oldest first: terse, for slow links.
+ */
+static int run_list(struct call *call)
+{
+    struct volume_status status;
+    struct keyslots keyslots;
+    volume_status(call->volume, &status);
+    volume_get_keyslots(call->volume, &keyslots);
+    int error = emit_snapshots(call, status.clock_ms);
+    if (error)
+        return error;
+    return call_reply(
+        call, "{s:o, s:b, s:I, s:o, s:o*, s:I}", "id", hex_string(status.id, sizeof status.id),
+        "replica", status.replica, "created_ms", (json_int_t)status.created_wall_ms, "keyslots",
+        hex_string(&keyslots, sizeof keyslots), "incoming", describe_incoming(call->volume),
+        "damage", (json_int_t)status.scrub_damage_count);
+}
+
+/* Carries a change of passphrase that no new snapshot has. Snapshots keep the slots they have. */
+static int run_keyslots(struct call *call)
+{
+    const char *text;
+    struct keyslots keyslots;
+    int error = call_unpack(call, "{s:s}", "keyslots", &text);
+    if (error)
+        return error;
+    if (!hex_decode(text, &keyslots, sizeof keyslots) || !keyslots_usable(&keyslots))
+        return problem_set(call->problem, -EINVAL, "none of the sender's key slots is usable");
+
+    served_lock_changes(call->served);
+    error = replica_check(call->volume, NULL, call->problem);
+    if (!error)
+        error = volume_set_keyslots(call->volume, &keyslots, call->problem);
+    served_unlock_changes(call->served);
+    return error;
+}
+
+/* Its needs do the work: it succeeds if the key is loaded, or can be. */
+static int run_unlocked(struct call *call)
+{
+    return call_unpack(call, "{}");
+}
+
+#define ROLES_PEER (ROLE_RECEIVER | ROLE_SENDER)
+
+const struct operation replica_operations[] = {
+    {"replica.list", ROLES_PEER, 0, run_list},
+    {"replica.send", ROLES_PEER, NEEDS_STREAM, run_replica_send},
+    {"replica.send_part", ROLES_PEER, NEEDS_STREAM, run_replica_send_part},
+    {"replica.measure", ROLE_SENDER, 0, run_replica_measure},
+    {"replica.fetch", ROLES_PEER, 0, run_replica_fetch},
+    {"replica.hold", ROLE_SENDER, NEEDS_KEY_IF_GIVEN, run_replica_hold},
+    /* The same for a source that is itself a replica, and so can change without its key. */
+    {"replica.hold_keyless", ROLE_SENDER, NEEDS_WRITE, run_replica_hold},
+    {"replica.receive", ROLE_RECEIVER, NEEDS_WRITE | NEEDS_STREAM, run_replica_receive},
+    {"replica.keyslots", ROLE_RECEIVER, NEEDS_WRITE, run_keyslots},
+    {"replica.lock", ROLE_RECEIVER, NEEDS_WRITE, run_replica_lock},
+    {"replica.release", 0, NEEDS_WRITE, run_replica_release},
+    {"replica.prune", 0, NEEDS_WRITE, run_replica_prune},
+    {"replica.unlocked", 0, NEEDS_KEY, run_unlocked},
+    {"replica.verify", 0, NEEDS_KEY | NEEDS_STREAM, run_replica_verify},
+    {"replica.seal", 0, 0, run_replica_seal},
+    {"replica.mend", 0, NEEDS_WRITABLE_IO | NEEDS_KEY_IF_GIVEN, run_replica_mend},
+    {"replica.lost_part", 0, NEEDS_KEY_IF_GIVEN, run_replica_lost_part},
+    {"replica.mend_part", 0, NEEDS_WRITABLE_IO | NEEDS_KEY_IF_GIVEN | NEEDS_STREAM,
+     run_replica_mend_part},
+    {"promote", 0, NEEDS_WRITE | NEEDS_NO_VOLUME, run_promote},
+    {"demote", 0, NEEDS_WRITE, run_demote},
+    {0},
+};

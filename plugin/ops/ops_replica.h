@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The operations of replication, which ops_replica.c lists. Arguments that are a replica's own
+ * business, such as its locks, are filled in by remote/gate.c and never by the far end of a link.
+ */
+#ifndef REDOUBT_OPS_OPS_REPLICA_H
+#define REDOUBT_OPS_OPS_REPLICA_H
+
+#include "ops/operation.h"
+#include "store/api/transfer.h"
+
+#include <string.h>
+
+/* A replica holds the snapshot that arrived last under this number. */
+#define HOLDER_ARRIVAL ((uint64_t)1)
+
+/*
+ * Every other holder stands for a destination. The low bits tell apart the disks that take turns
+ * at one path, and the rest is a hash of its address.
+ */
+#define HOLDER_DISK_BITS 24
+uint64_t holder_for(const char *address, uint64_t disk);
+
+/* Leaves `holder` with holds on these snapshots, and on no others. */
+int move_holds(struct volume *volume, uint64_t holder, const struct version_id *snapshots,
+               size_t count, struct problem *problem);
+
+/* Releases the holds of each holder whose bits under `mask` are those of `holder`. */
+int release_holds(struct volume *volume, uint64_t holder, uint64_t mask, unsigned *released,
+                  struct problem *problem);
+
+/* Deletes what `keep_ms` no longer covers, and adds the names to `pruned`. */
+int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t *pruned,
+                  struct problem *problem);
+
+/* Tells snapshots apart across machines: a hash of the whole record. */
+#define FINGERPRINT_BYTES 16
+json_t *fingerprint_of(const struct snapshot_record *record);
+
+/* Once a replica has been promoted, its former sender may read it no more. */
+int check_reader(struct call *call);
+
+/* Shuts out other streams, each of which would discard what the one before has stored. */
+int claim_receiving(struct call *call);
+void release_receiving(struct call *call);
+
+/* Whether an operation with a stream writes it, rather than reads it. */
+static inline bool operation_sends(const char *name)
+{
+    return strcmp(name, "replica.send") == 0 || strcmp(name, "replica.send_part") == 0;
+}
+
+/* A version by the kind and name that a scrub's report gives it. */
+int find_reported_version(struct call *call, const char *kind, const char *name,
+                          struct version_info *info);
+
+/* Any snapshot that has the part, by its digest; `name` is merely the likeliest. -ENOMSG if none.
+ */
+int find_part(struct call *call, const char *name, const struct map_part *part,
+              struct version_id *snapshot);
+
+/* replica_repair.c */
+int run_replica_seal(struct call *call);
+int run_replica_fetch(struct call *call);
+int run_replica_mend(struct call *call);
+int run_replica_lost_part(struct call *call);
+
+/* replica_streams.c */
+int run_replica_send(struct call *call);
+int run_replica_send_part(struct call *call);
+int run_replica_mend_part(struct call *call);
+int run_replica_measure(struct call *call);
+int run_replica_receive(struct call *call);
+int run_replica_verify(struct call *call);
+
+/* replica_retention.c */
+int run_replica_hold(struct call *call);
+int run_replica_release(struct call *call);
+int run_replica_lock(struct call *call);
+int run_replica_prune(struct call *call);
+
+/* replica_failover.c */
+int run_promote(struct call *call);
+int run_demote(struct call *call);
+
+#endif

@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The volume as a whole: its status and its size. */
+#include "common/units.h"
+#include "crypto/cipher.h"
+#include "ops/operation.h"
+#include "volume/describe.h"
+#include "volume/usage.h"
+#include "volume/write_loss.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define LOW_SPACE_PERCENT 10
+
+/* In rising order of concern. */
+enum health {
+    HEALTH_OK,
+    HEALTH_WARNING,
+    HEALTH_DAMAGED,
+    HEALTH_FAILED,
+};
+
+struct diagnosis {
+    enum health health;
+    json_t *warnings;
+};
+
+__attribute__((format(printf, 3, 4))) static void warn(struct diagnosis *diagnosis,
+                                                       enum health health, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    json_array_append_new(diagnosis->warnings, json_vsprintf(format, arguments));
+    va_end(arguments);
+    if (health > diagnosis->health)
+        diagnosis->health = health;
+}
+
+static void diagnose_store(const struct volume_status *status, struct diagnosis *diagnosis)
+{
+    if (status->failure)
+        warn(diagnosis, HEALTH_FAILED,
+             "read-only since the backing store failed (%s); fix that, then restart the server",
+             error_text(status->failure));
+    if (status->damage_count)
+        warn(diagnosis, HEALTH_DAMAGED,
+             "damage was met %" PRIu64 " time(s) since it was opened; `redoubt scrub` names it",
+             status->damage_count);
+    if (status->scrub_damage_count)
+        warn(diagnosis, HEALTH_DAMAGED,
+             "the last scrub left, or replication has met, %" PRIu64 " damaged place(s); `redoubt "
+             "scrub --repair-from` mends them from another copy",
+             status->scrub_damage_count);
+    if (status->full)
+        warn(diagnosis, HEALTH_WARNING,
+             "full, so writes are refused; delete snapshots, raise the capacity with `redoubt "
+             "resize`, or free space on the host");
+    else if (status->free_bytes < status->capacity / 100 * LOW_SPACE_PERCENT)
+        warn(diagnosis, HEALTH_WARNING,
+             "only %s is free; delete snapshots, or raise the capacity with `redoubt resize`",
+             format_size(status->free_bytes).text);
+    if (status->unclean)
+        warn(diagnosis, HEALTH_OK,
+             "not stopped cleanly; it recovers by itself when next opened with its key");
+}
+
+static void diagnose_ciphers(const struct volume_status *status, uint64_t in_use,
+                             struct diagnosis *diagnosis)
+{
+    for (unsigned id = 1; id <= CIPHER_ID_MAX; id++) {
+        const struct cipher *cipher = cipher_by_id(id);
+        if (!cipher || !cipher->weakness)
+            continue;
+        if (id == status->cipher)
+            warn(diagnosis, HEALTH_WARNING, "weak cipher %s: %s; `redoubt recipher` changes it",
+                 cipher->name, cipher->weakness);
+        else if (in_use >> id & 1)
+            warn(diagnosis, HEALTH_WARNING, "older blocks still use the weak cipher %s: %s",
+                 cipher->name, cipher->weakness);
+    }
+}
+
+static void reply_write_loss(struct call *call, struct diagnosis *diagnosis)
+{
+    struct alarm alarm;
+    const struct write_loss *loss = &alarm.write_loss;
+    alarm_load(call->volume, &alarm);
+    call_reply(call, "{s:o}", "write_loss", write_loss_describe(loss));
+    if (write_loss_stands(loss))
+        warn(diagnosis, HEALTH_WARNING,
+             "writes may have been lost before %s: %s. Check the files that were saved last, then "
+             "run `redoubt alarm acknowledge`",
+             format_time((int64_t)loss->wall_ms).text, loss_cause_text(loss->cause));
+}
+
+static void diagnose_server(struct call *call, const struct volume_status *status,
+                            struct diagnosis *diagnosis)
+{
+    if (served_is_server(call->served) && !status->has_key && !status->replica)
+        warn(diagnosis, HEALTH_WARNING,
+             "the key is not loaded, so clients are refused; run `redoubt key load`");
+    json_t *notes = served_notes(call->served);
+    const char *reason = json_string_value(json_object_get(notes, "writes_refused"));
+    if (reason)
+        warn(diagnosis, HEALTH_WARNING, "writes are refused: %s", reason);
+    int alarm = 0;
+    json_unpack(notes, "{s:{s:b, s:s}}", "alarm", "active", &alarm, "reason", &reason);
+    if (alarm)
+        warn(diagnosis, HEALTH_WARNING, "ALARM: %s; see `redoubt recover`", reason ? reason : "");
+    json_decref(notes);
+}
+
+/* A file is sparse and shares its filesystem, neither of which the store can see. */
+static void reply_filesystem(struct call *call, const struct volume_status *status,
+                             struct diagnosis *diagnosis)
+{
+    struct stat file;
+    struct statvfs filesystem;
+    const char *path = served_path(call->served);
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || statvfs(path, &filesystem) != 0 ||
+        !filesystem.f_blocks)
+        return;
+    uint64_t room = (uint64_t)filesystem.f_bavail * filesystem.f_frsize;
+    call_reply(call, "{s:I, s:I}", "backing_bytes", (json_int_t)file.st_blocks * 512,
+               "host_free_bytes", (json_int_t)room);
+    if (status->room_bytes < status->free_bytes &&
+        status->room_bytes <
+            host_room_wanted(status->used_bytes, status->room_bytes, LOW_SPACE_PERCENT))
+        warn(diagnosis, HEALTH_WARNING,
+             "the filesystem that holds it leaves only %s for writes; free space there, or delete "
+             "snapshots",
+             format_size(status->room_bytes).text);
+    if (status->host_copies_on_write)
+        warn(diagnosis, HEALTH_OK,
+             "its filesystem copies on write, so if something else fills that, even deletion and "
+             "rollback wait for room; see \"The host's filesystem\" in the manual on snapshots");
+}
+
+/* What takes a pass over the catalog and a sample of the map. Returns the ciphers in use. */
+static uint64_t reply_history(struct call *call, const struct volume_status *status,
+                              struct diagnosis *diagnosis)
+{
+    struct version_info info;
+    uint64_t ciphers = 0, last_lock_ms = status->clock_ms;
+    json_int_t locked = 0;
+    for (uint32_t cursor = 0; version_next(call->volume, &cursor, &info) == 0;) {
+        ciphers |= info.ciphers;
+        if (info.kind != VERSION_SNAPSHOT || info.locked_until_ms <= status->clock_ms)
+            continue;
+        locked++;
+        if (info.locked_until_ms > last_lock_ms)
+            last_lock_ms = info.locked_until_ms;
+    }
+    call_reply(call, "{s:I, s:I}", "locked_snapshots", locked, "longest_lock_ms",
+               (json_int_t)(last_lock_ms - status->clock_ms));
+
+    struct space_held held;
+    struct problem problem;
+    int error = space_held(call->volume, &held, &problem);
+    if (error)
+        warn(diagnosis, error == -EBADMSG || error == -EIO ? HEALTH_DAMAGED : HEALTH_OK,
+             "the space that snapshots hold could not be counted: %s", error_text(error));
+    else
+        call_reply(call, "{s:I, s:I, s:b}", "history_bytes", (json_int_t)held.history_bytes,
+                   "locked_bytes", (json_int_t)held.locked_bytes, "history_estimated",
+                   held.estimated);
+    return ciphers;
+}
+
+/* Returns the ciphers that the head uses. */
+static uint64_t reply_head(struct call *call, const struct volume_status *status)
+{
+    struct version_info head;
+    if (version_find(call->volume, VERSION_HEAD, "", &head, NULL) != 0) {
+        call_reply(call, "{s:n, s:n}", "head", "compression_ratio");
+        return 0;
+    }
+    json_t *description = describe_version(call->volume, &head, status->clock_ms);
+    json_object_del(description, "name");
+    double ratio = head.stored_bytes ? (double)head.mapped_bytes / (double)head.stored_bytes : 1;
+    call_reply(call, "{s:o, s:f}", "head", description, "compression_ratio", ratio);
+    return head.ciphers;
+}
+
+static int reply_settings(struct call *call, const struct volume_status *status)
+{
+    const struct cipher *cipher = cipher_by_id(status->cipher);
+    return call_reply(
+        call, "{s:o, s:s, s:s, s:b, s:b, s:b, s:b, s:s, s:b, s:s, s:b, s:I, s:I}", "name",
+        describe_text(served_name(call->served)), "id", format_id(status->id).text, "created",
+        format_time(status->created_wall_ms).text, "served", served_is_server(call->served),
+        "replica", status->replica, "key_loaded", status->has_key, "writable",
+        status->writable && !served_refuses_writes(call->served), "cipher",
+        cipher ? cipher->name : "unknown", "weak_cipher", cipher && cipher->weakness, "compression",
+        status->compression == COMPRESSION_LZ4 ? "lz4" : "none", "resealing", status->resealing,
+        "clock_ms", (json_int_t)status->clock_ms, "generation", (json_int_t)status->generation);
+}
+
+static int reply_figures(struct call *call, const struct volume_status *status)
+{
+    const struct {
+        const char *name;
+        uint64_t value;
+    } figures[] = {
+        {"size", status->size},
+        {"capacity", status->capacity},
+        {"used_bytes", status->used_bytes},
+        {"free_bytes", status->free_bytes},
+        {"room_bytes", status->room_bytes},
+        {"reserved_bytes", status->reserved_bytes},
+        {"backing_bytes", status->backing_bytes},
+        {"snapshots", status->snapshots},
+        {"clones", status->clones},
+        {"deleting", status->deleting},
+        {"damage_count", status->damage_count},
+        {"scrub_damage_count", status->scrub_damage_count},
+    };
+    for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
+        json_object_set_new(call->result, figures[i].name,
+                            json_integer((json_int_t)figures[i].value));
+    struct phrase scrubbed = format_time(status->scrubbed_wall_ms);
+    return call_reply(
+        call, "{s:b, s:b, s:s?, s:I, s:{s:I, s:I, s:I, s:I}}", "full", status->full, "unclean",
+        status->unclean, "scrubbed", status->scrubbed_wall_ms ? scrubbed.text : NULL, "scrubbed_ms",
+        (json_int_t)status->scrubbed_wall_ms, "io", "bytes_read", (json_int_t)status->bytes_read,
+        "bytes_written", (json_int_t)status->bytes_written, "flushes", (json_int_t)status->flushes,
+        "checkpoints", (json_int_t)status->checkpoints);
+}
+
+/* Of this host and its other clients, which are no business of a remote role. */
+static int reply_host(struct call *call)
+{
+    return call_reply(
+        call, "{s:o, s:o, s:o, s:o}", "path", describe_text(served_path(call->served)), "pid",
+        served_is_server(call->served) ? json_integer(getpid()) : json_null(), "clients",
+        served_describe_clients(call->served), "notes", served_notes(call->served));
+}
+
+static int report_status(struct call *call)
+{
+    static const char *const health_names[] = {"ok", "warning", "damaged", "failed"};
+    int space = 0;
+    int error = call_unpack(call, "{s?b}", "space", &space);
+    if (error)
+        return error;
+    struct volume_status status;
+    volume_status(call->volume, &status);
+    error = reply_settings(call, &status);
+    if (!error)
+        error = reply_figures(call, &status);
+    if (!error && call->role == ROLE_ADMIN)
+        error = reply_host(call);
+    if (error)
+        return error;
+
+    struct diagnosis diagnosis = {HEALTH_OK, json_array()};
+    uint64_t ciphers = reply_head(call, &status);
+    if (space && call->role == ROLE_ADMIN)
+        ciphers |= reply_history(call, &status, &diagnosis);
+    reply_filesystem(call, &status, &diagnosis);
+    diagnose_store(&status, &diagnosis);
+    diagnose_server(call, &status, &diagnosis);
+    reply_write_loss(call, &diagnosis);
+    diagnose_ciphers(&status, ciphers, &diagnosis);
+    return call_reply(call, "{s:s, s:o}", "health", health_names[diagnosis.health], "warnings",
+                      diagnosis.warnings);
+}
+
+static int resize(struct call *call)
+{
+    json_int_t size = 0, capacity = 0;
+    int error = call_unpack(call, "{s?I, s?I}", "size", &size, "capacity", &capacity);
+    if (error)
+        return error;
+    struct volume_status before, after;
+    volume_status(call->volume, &before);
+    error = volume_resize(call->volume, (uint64_t)size, (uint64_t)capacity, call->problem);
+    if (error)
+        return error;
+    volume_status(call->volume, &after);
+    if (after.size > before.size && after.capacity / 2 < after.size)
+        call_notice(call,
+                    "a capacity of %s has no room for a complete overwrite beside locked "
+                    "history; --capacity %s would have",
+                    format_size(after.capacity).text,
+                    format_size(volume_default_capacity(after.size)).text);
+    return call_reply(call, "{s:I, s:I, s:I, s:I}", "size", (json_int_t)after.size, "capacity",
+                      (json_int_t)after.capacity, "old_size", (json_int_t)before.size,
+                      "old_capacity", (json_int_t)before.capacity);
+}
+
+const struct operation volume_operations[] = {
+    {"status", ROLES_ALL, 0, report_status},
+    {"resize", ROLE_ADMIN, NEEDS_WRITE, resize},
+    {0},
+};

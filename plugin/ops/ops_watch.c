@@ -1,0 +1,263 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What the snapshotter and the file server ask for. The server only hands out blocks: whatever
+ * interprets a client's data runs in another process.
+ */
+#include "ops/ops_watch.h"
+
+#include "common/bytes.h"
+#include "store/api/blocks.h"
+#include "volume/alarm_state.h"
+#include "volume/describe.h"
+#include "volume/diff.h"
+#include "volume/diff_sample.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define TRANSFER_BYTES_MAX ((json_int_t)1 << 20)
+
+static json_t *history_item(const struct version_info *info)
+{
+    return json_pack("[sIIIIIbiii]", info->record.name, (json_int_t)info->generation,
+                     (json_int_t)info->record.wall_ms, (json_int_t)info->arrived_ms,
+                     (json_int_t)info->locked_until_ms, (json_int_t)info->changed_bytes,
+                     !all_zero(info->holds, sizeof(info->holds)), info->notes.origin,
+                     info->notes.verdict, info->notes.validation);
+}
+
+/* Asked for every few seconds, so much terser than snapshot.list. */
+static int run_history(struct call *call)
+{
+    json_int_t newest = 0;
+    struct volume_status status;
+    struct version_info info;
+    struct version_id *ids = NULL;
+    struct alarm alarm;
+    size_t count = 0;
+    int error = call_unpack(call, "{s?I}", "newest", &newest);
+
+    if (error)
+        return error;
+    error = list_versions(call->volume, VERSION_SNAPSHOT, &ids, &count);
+    for (size_t i = newest ? excess(count, newest) : 0; !error && i < count; i++) {
+        error = version_describe(call->volume, ids[i], &info);
+        if (!error && info.kind == VERSION_SNAPSHOT)
+            error = call_emit(call, history_item(&info));
+        if (error == -ESTALE || error == -ENOENT)
+            error = 0;
+    }
+    free(ids);
+    if (error)
+        return problem_set(call->problem, error, "cannot list snapshots: %s", error_text(error));
+    alarm_load(call->volume, &alarm);
+    if (alarm_last_clean(call->volume, &alarm, &info) != 0)
+        info.generation = 0;
+    volume_status(call->volume, &status);
+    return call_reply(call, "{s:I, s:I}", "clock_ms", (json_int_t)status.clock_ms, "last_clean",
+                      (json_int_t)info.generation);
+}
+
+static int run_note(struct call *call)
+{
+    const char *name;
+    json_int_t verdict = -1;
+    json_int_t validation = -1;
+    struct version_info info;
+    int error = call_unpack(call, "{s:s, s?I, s?I}", "name", &name, "verdict", &verdict,
+                            "validation", &validation);
+
+    if (error)
+        return error;
+    if (verdict > VERDICT_DOUBTFUL || validation > VALIDATION_INCONCLUSIVE)
+        return problem_set(call->problem, -EINVAL, "there is no such verdict or validation");
+    served_lock_changes(call->served);
+    error = version_find(call->volume, VERSION_SNAPSHOT, name, &info, call->problem);
+    if (!error) {
+        /* An alarm may have marked it while it was being assessed. */
+        if (verdict >= 0 && info.notes.verdict != VERDICT_SUSPECT)
+            info.notes.verdict = verdict;
+        if (validation >= 0)
+            info.notes.validation = validation;
+        error = snapshot_set_notes(call->volume, info.id, info.notes, call->problem);
+    }
+    served_unlock_changes(call->served);
+    return error;
+}
+
+/* A deletion that cannot slip past an alarm raised a moment ago. */
+static int run_prune(struct call *call)
+{
+    const char *name;
+    struct version_info info;
+    struct alarm alarm;
+    int error = call_unpack(call, "{s:s}", "name", &name);
+
+    if (error)
+        return error;
+    served_lock_changes(call->served);
+    alarm_load(call->volume, &alarm);
+    error = version_find(call->volume, VERSION_SNAPSHOT, name, &info, call->problem);
+    if (!error && alarm_is_active(&alarm))
+        error = problem_set(call->problem, -EBUSY, "an alarm has suspended pruning");
+    if (!error)
+        error = version_delete(call->volume, info.id, call->problem);
+    served_unlock_changes(call->served);
+    return error;
+}
+
+static int find_authentic(struct call *call, const char *name, struct version_info *info)
+{
+    int error = version_find(call->volume, VERSION_SNAPSHOT, name, info, call->problem);
+
+    return error ? error : snapshot_authenticate(call->volume, info->id, call->problem);
+}
+
+static int sample_changes(struct call *call, struct version_id old, struct version_id new,
+                          struct sampler *sampler)
+{
+    struct changed_extent extent;
+    struct diff diff;
+    int result = diff_begin(&diff, call->volume, old, new, 0);
+
+    for (unsigned n = 1; result >= 0 && (result = diff_next(&diff, &extent)) == 1; n++) {
+        if (extent.change == CHANGE_ADDED || extent.change == CHANGE_MODIFIED)
+            sampler_add(sampler, extent.offset,
+                        divide_up(extent.length, BLOCK_BYTES) * BLOCK_BYTES);
+        if (n % 4096 == 0 && call_cancelled(call))
+            return -EINTR;
+    }
+    return result < 0 ? problem_set(call->problem, result, "cannot compare the snapshots: %s",
+                                    error_text(result))
+                      : 0;
+}
+
+static json_t *describe_side(const struct version_info *info)
+{
+    return json_pack("{s:s, s:I, s:I}", "name", info->record.name, "size",
+                     (json_int_t)info->record.size, "data_bytes", (json_int_t)info->mapped_bytes);
+}
+
+static int reply_sample(struct call *call, const struct sample *sample)
+{
+    json_t *extents = json_array();
+
+    for (size_t i = 0; i < sample->count; i++) {
+        const struct sampled_extent *extent = &sample->extents[i];
+
+        json_array_append_new(extents, json_pack("[IIIb]", (json_int_t)extent->offset,
+                                                 (json_int_t)extent->length,
+                                                 (json_int_t)extent->lead, extent->cut));
+    }
+    return call_reply(call, "{s:o, s:I}", "extents", extents, "written_bytes",
+                      (json_int_t)sample->written_bytes);
+}
+
+/* Without "old", compares with the snapshot that "new" grew from, or with nothing if none. */
+static int run_sample(struct call *call)
+{
+    const char *old_name = NULL;
+    const char *new_name;
+    struct version_info old;
+    struct version_info new;
+    int error = call_unpack(call, "{s?s, s:s}", "old", &old_name, "new", &new_name);
+
+    if (!error)
+        error = find_authentic(call, new_name, &new);
+    if (!error && old_name)
+        error = find_authentic(call, old_name, &old);
+    if (error)
+        return error;
+    if (!old_name && snapshot_before(call->volume, &new, &old) != 0)
+        old = (struct version_info){0};
+
+    struct sampler *sampler = calloc(1, sizeof(*sampler));
+
+    if (!sampler)
+        return problem_set(call->problem, -ENOMEM, "out of memory");
+    error = sample_changes(call, old.id, new.id, sampler);
+    if (!error)
+        error = reply_sample(call, sampler_finish(sampler));
+    free(sampler);
+    return error ? error
+                 : call_reply(call, "{s:o, s:o}", "old", describe_side(&old), "new",
+                              describe_side(&new));
+}
+
+struct transfer {
+    struct version_info version;
+    json_int_t offset, length;
+    uint8_t *buffer;
+};
+
+static int begin_transfer(struct call *call, struct transfer *transfer)
+{
+    const char *name;
+    int clone = false;
+    int error = call_unpack(call, "{s:s, s?b, s:I, s:I}", "name", &name, "clone", &clone, "offset",
+                            &transfer->offset, "length", &transfer->length);
+
+    if (!error)
+        error = clone ? version_find(call->volume, VERSION_CLONE, name, &transfer->version,
+                                     call->problem)
+                      : find_authentic(call, name, &transfer->version);
+    if (error)
+        return error;
+    if (transfer->length == 0 || transfer->length > TRANSFER_BYTES_MAX)
+        return problem_set(call->problem, -EINVAL, "the length must be from 1 byte to 1 MiB");
+    transfer->buffer = malloc(transfer->length);
+    return transfer->buffer ? 0 : problem_set(call->problem, -ENOMEM, "out of memory");
+}
+
+static int transfer_failed(struct call *call, const struct transfer *transfer, int error)
+{
+    return problem_set(call->problem, error, "%s, at offset %lld: %s. Try `redoubt scrub`",
+                       transfer->version.record.name, transfer->offset, error_text(error));
+}
+
+static int run_read(struct call *call)
+{
+    struct transfer transfer = {0};
+    int error = begin_transfer(call, &transfer);
+
+    if (error)
+        return error;
+    error = volume_read(call->volume, transfer.version.id, transfer.buffer, transfer.length,
+                        transfer.offset);
+    error = error ? transfer_failed(call, &transfer, error)
+                  : call_write(call, transfer.buffer, transfer.length);
+    free(transfer.buffer);
+    return error;
+}
+
+/* To a clone, since a snapshot refuses. */
+static int run_write(struct call *call)
+{
+    struct transfer transfer = {0};
+    int error = begin_transfer(call, &transfer);
+
+    if (error)
+        return error;
+    if (call_read(call, transfer.buffer, transfer.length) != transfer.length)
+        error = -EPIPE;
+    else
+        error = volume_write(call->volume, transfer.version.id, transfer.buffer, transfer.length,
+                             transfer.offset);
+    free(transfer.buffer);
+    return error ? transfer_failed(call, &transfer, error) : 0;
+}
+
+const struct operation watch_operations[] = {
+    {"alarm.status", ROLE_FILESERVER, 0, run_alarm_status},
+    {"alarm.raise", ROLE_FILESERVER, NEEDS_WRITE, run_alarm_raise},
+    {"alarm.acknowledge", 0, NEEDS_WRITE, run_alarm_acknowledge},
+    {"snapshot.request", ROLE_FILESERVER, NEEDS_WRITE, run_snapshot_request},
+    {"watch.remember", 0, NEEDS_WRITE, run_watch_remember},
+    {"watch.history", 0, 0, run_history},
+    {"watch.note", 0, NEEDS_WRITE, run_note},
+    {"watch.prune", 0, NEEDS_WRITE, run_prune},
+    {"watch.sample", 0, NEEDS_KEY, run_sample},
+    {"watch.read", 0, NEEDS_KEY | NEEDS_STREAM, run_read},
+    {"watch.write", 0, NEEDS_KEY | NEEDS_WRITE | NEEDS_STREAM, run_write},
+    {0},
+};

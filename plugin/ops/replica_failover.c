@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making a replica the primary, and a primary a replica. */
+#include "ops/ops_replica.h"
+
+#include "common/units.h"
+#include "store/api/check.h"
+#include "stream/receive.h"
+#include "stream/snapshot_verify.h"
+#include "volume/describe.h"
+#include "volume/replica_keys.h"
+#include "volume/unlock.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+struct promotion {
+    struct call *call;
+    const char *name;
+    int accept_damage;
+    struct version_info snapshot;
+    struct keyslots keyslots; /* for the new primary */
+    bool slots_dropped;
+    struct keyring *keyring;
+    uint64_t audited_bytes;
+};
+
+static int find_key(struct volume *volume, struct promotion *promotion)
+{
+    struct call *call = promotion->call;
+    if (replica_check(volume, NULL, NULL) != 0)
+        return problem_set(call->problem, -EALREADY,
+                           "the volume is a primary already: to go back to a snapshot, use "
+                           "'redoubt rollback'");
+    int error = version_find(volume, VERSION_SNAPSHOT, promotion->name, &promotion->snapshot,
+                             call->problem);
+    if (error)
+        return error;
+
+    uint64_t memory_needed = 0;
+    int slot = replica_unlock_for(volume, promotion->snapshot.id, call->secrets[0],
+                                  &promotion->keyring, &promotion->keyslots, &memory_needed);
+    if (slot < 0)
+        return explain_unlocking(slot, call->secrets[0], memory_needed, call->problem);
+    error = replica_slots_to_keep(volume, promotion->snapshot.id, (unsigned)slot,
+                                  &promotion->keyslots, &promotion->slots_dropped);
+    if (!error)
+        return 0;
+    keyring_free(promotion->keyring);
+    return problem_set(call->problem, error, "cannot read the snapshot's key slots: %s",
+                       error_text(error));
+}
+
+static bool report_audit(void *context, uint64_t bytes)
+{
+    struct promotion *promotion = context;
+    promotion->audited_bytes += bytes;
+    return call_progress(promotion->call, "checking the map", promotion->audited_bytes, 0);
+}
+
+/* Nothing vouches for a replica's bitmap, and a wrong one would let writes land on history. */
+static int rebuild_bitmap(struct volume *volume, struct promotion *promotion)
+{
+    struct problem *problem = promotion->call->problem;
+    struct census *census;
+    int error = census_begin(volume, &census, problem);
+    if (error)
+        return error;
+    const struct census_visitor visitor = {.context = promotion, .progress = report_audit};
+    struct census_audit audit;
+    error = census_audit(census, true, &visitor, &audit);
+    census_end(census);
+    if (error && error != -ELOOP)
+        return problem_set(problem, error, "cannot check the replica's free space: %s",
+                           error_text(error));
+    if (error || audit.doubled_bytes || (audit.unmarked_bytes && !audit.repaired))
+        return problem_set(problem, -EBADMSG,
+                           "the replica's record of its space is beyond repair. Copy the snapshot "
+                           "with 'redoubt send | redoubt receive', and promote the copy");
+    return 0;
+}
+
+static bool report_verifying(void *context, uint64_t done, uint64_t total)
+{
+    return call_progress(context, "verifying", done, total);
+}
+
+static int verify_contents(struct volume *volume, struct promotion *promotion)
+{
+    struct call *call = promotion->call;
+    int error = snapshot_authenticate(volume, promotion->snapshot.id, call->problem);
+    if (error)
+        return error;
+
+    const struct progress progress = {call, report_verifying};
+    struct problem cause = {""};
+    error = snapshot_verify(volume, promotion->snapshot.id, &progress, &cause);
+    if (error != -EBADMSG)
+        return error ? problem_set(call->problem, error, "%s", cause.text) : 0;
+    if (!promotion->accept_damage)
+        return problem_set(call->problem, error,
+                           "%s. Nothing was promoted: choose another snapshot, or give "
+                           "--accept-damage to go on with what is readable",
+                           cause.text);
+    call_notice(call, "%s. Damaged blocks will read as errors: 'redoubt scrub' lists them",
+                cause.text);
+    return 0;
+}
+
+static int take_over(struct volume *volume, struct promotion *promotion)
+{
+    struct call *call = promotion->call;
+    int error = claim_receiving(call);
+    if (error)
+        return error;
+    error = verify_contents(volume, promotion);
+    if (!error)
+        error = rebuild_bitmap(volume, promotion);
+    if (!error)
+        error = replica_discard_incoming(volume, call->problem);
+    if (!error)
+        error = move_holds(volume, HOLDER_ARRIVAL, &promotion->snapshot.id, 1, call->problem);
+    if (!error) {
+        served_lock_changes(call->served);
+        error = volume_promote(volume, promotion->snapshot.id, &promotion->keyslots, call->problem);
+        served_unlock_changes(call->served);
+    }
+    release_receiving(call);
+    return error;
+}
+
+static int with_volume(int (*step)(struct volume *, struct promotion *),
+                       struct promotion *promotion)
+{
+    struct served *served = promotion->call->served;
+    struct volume *volume = served_enter(served);
+    if (!volume)
+        return problem_set(promotion->call->problem, -ESHUTDOWN, "the volume is being closed");
+    int error = step(volume, promotion);
+    served_leave(served);
+    return error;
+}
+
+/* It takes the passphrase even where a key is loaded, to learn which slots the admin can open. */
+int run_promote(struct call *call)
+{
+    struct promotion promotion = {.call = call};
+    int error = call_unpack(call, "{s:s, s?b}", "name", &promotion.name, "accept_damage",
+                            &promotion.accept_damage);
+    if (!error && !call->secrets[0])
+        error = problem_set(call->problem, -ENOKEY, "promoting a replica takes its passphrase");
+    if (!error)
+        error = with_volume(find_key, &promotion);
+    if (error)
+        return error;
+
+    bool had_key = served_has_key(call->served);
+    error = served_reopen(call->served, promotion.keyring, call->problem);
+    if (!error)
+        error = with_volume(take_over, &promotion);
+    if (error && !had_key)
+        (void)served_reopen(call->served, NULL, NULL);
+    if (error == -EINTR)
+        return problem_set(call->problem, error,
+                           "interrupted, and it is still a replica; run this again to promote it, "
+                           "which checks the snapshot from the start");
+    if (error)
+        return error;
+    return call_reply(call, "{s:s, s:s, s:I, s:i, s:b}", "name", promotion.name, "time",
+                      format_time(promotion.snapshot.record.wall_ms).text, "size",
+                      (json_int_t)promotion.snapshot.record.size, "key_slots",
+                      (int)keyslots_usable(&promotion.keyslots), "key_slots_dropped",
+                      promotion.slots_dropped);
+}
+
+static int refuse_if_attached(struct call *call)
+{
+    struct version_info head;
+    char peer[80];
+    int error = version_find(call->volume, VERSION_HEAD, NULL, &head, call->problem);
+    if (!error && served_count_clients(call->served, head.id, peer))
+        error = problem_set(call->problem, -EBUSY,
+                            "a client is attached to the volume (%s): detach it first", peer);
+    return error;
+}
+
+int run_demote(struct call *call)
+{
+    char fallback[64];
+    (void)snprintf(fallback, sizeof fallback, "demoted-%s", format_stamp(wall_clock_ms()).text);
+    struct snapshot_request last = {.name = fallback, .notes.origin = ORIGIN_DEMOTE};
+    int error = call_unpack(call, "{s?s}", "name", &last.name);
+    if (error)
+        return error;
+    if (replica_check(call->volume, NULL, NULL) == 0)
+        return problem_set(call->problem, -EALREADY, "the volume is a replica already");
+
+    served_lock_changes(call->served);
+    error = refuse_if_attached(call);
+    if (!error)
+        error = volume_demote(call->volume, &last, call->problem);
+    served_unlock_changes(call->served);
+
+    /* Its replicas will be fed by the new primary, and would never release these. */
+    unsigned released;
+    if (!error)
+        error = release_holds(call->volume, 0, 0, &released, call->problem);
+    return error ? error : call_reply(call, "{s:s}", "name", last.name);
+}

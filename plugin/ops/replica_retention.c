@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What stays on either side of a replication: holds, a replica's locks, and its pruning. */
+#include "ops/ops_replica.h"
+
+#include "common/bytes.h"
+#include "common/units.h"
+#include "stream/receive.h"
+#include "volume/describe.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define HOLDS_PER_HOLDER 2 /* the last common snapshot, and the one on its way */
+#define DISK_MASK (((uint64_t)1 << HOLDER_DISK_BITS) - 1)
+
+uint64_t holder_for(const char *address, uint64_t disk)
+{
+    uint8_t hash[HASH_BYTES];
+    hash_labelled("redoubt holder", address, strlen(address), hash);
+    /* Positive as a JSON integer, and never HOLDER_ARRIVAL. */
+    uint64_t destination = get_le64(hash) >> 2 | (uint64_t)1 << 62;
+    return (destination & ~DISK_MASK) | (disk & DISK_MASK);
+}
+
+static bool is_held_by(const struct version_info *info, uint64_t holder)
+{
+    for (unsigned i = 0; i < VERSION_HOLDS_MAX; i++)
+        if (info->holds[i] == holder)
+            return true;
+    return false;
+}
+
+static bool is_among(struct version_id id, const struct version_id *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ids[i].serial == id.serial)
+            return true;
+    return false;
+}
+
+int move_holds(struct volume *volume, uint64_t holder, const struct version_id *snapshots,
+               size_t count, struct problem *problem)
+{
+    struct version_info info;
+    int error = 0;
+    /* The new ones first, so that no moment leaves nothing held. */
+    for (size_t i = 0; !error && i < count; i++) {
+        if (version_describe(volume, snapshots[i], &info) != 0 || !is_held_by(&info, holder))
+            error = snapshot_hold(volume, snapshots[i], holder, true, problem);
+        if (error == -ESTALE) /* pruned a moment ago, which the sender will find out */
+            error = 0;
+    }
+    for (uint32_t cursor = 0; !error && version_next(volume, &cursor, &info) == 0;)
+        if (is_held_by(&info, holder) && !is_among(info.id, snapshots, count))
+            error = snapshot_hold(volume, info.id, holder, false, problem);
+    return error;
+}
+
+int release_holds(struct volume *volume, uint64_t holder, uint64_t mask, unsigned *released,
+                  struct problem *problem)
+{
+    struct version_info info;
+    *released = 0;
+    for (uint32_t cursor = 0; version_next(volume, &cursor, &info) == 0;) {
+        for (unsigned i = 0; i < VERSION_HOLDS_MAX; i++) {
+            if (!info.holds[i] || (info.holds[i] & mask) != (holder & mask))
+                continue;
+            int error = snapshot_hold(volume, info.id, info.holds[i], false, problem);
+            if (error)
+                return error;
+            ++*released;
+        }
+    }
+    return 0;
+}
+
+int run_replica_hold(struct call *call)
+{
+    json_int_t holder;
+    const char *names[HOLDS_PER_HOLDER] = {0};
+    int error = call_unpack(call, "{s:I, s?s, s?s}", "holder", &holder, "base", &names[0], "next",
+                            &names[1]);
+    if (error)
+        return error;
+    if ((uint64_t)holder <= HOLDER_ARRIVAL)
+        return problem_set(call->problem, -EINVAL, "that holder is reserved");
+    struct volume_status status;
+    volume_status(call->volume, &status);
+    if (!status.writable)
+        return call_reply(call, "{s:b}", "held", false);
+
+    struct version_id snapshots[HOLDS_PER_HOLDER];
+    size_t count = 0;
+    struct version_info info;
+    for (size_t i = 0; i < HOLDS_PER_HOLDER; i++)
+        if (names[i] && version_find(call->volume, VERSION_SNAPSHOT, names[i], &info, NULL) == 0)
+            snapshots[count++] = info.id;
+    error = move_holds(call->volume, (uint64_t)holder, snapshots, count, call->problem);
+    /* A promoted volume keeps its last arrival for failback, until it has a base of its own. */
+    if (!error && !status.replica && names[0])
+        error = move_holds(call->volume, HOLDER_ARRIVAL, NULL, 0, call->problem);
+    return error ? error : call_reply(call, "{s:b}", "held", true);
+}
+
+int run_replica_release(struct call *call)
+{
+    json_int_t holder = 0;
+    unsigned released = 0;
+    int error = call_unpack(call, "{s?I}", "holder", &holder);
+    if (!error)
+        error = release_holds(call->volume, (uint64_t)holder, holder ? ~DISK_MASK : 0, &released,
+                              call->problem);
+    return error ? error : call_reply(call, "{s:i}", "released", (int)released);
+}
+
+/* The grant counts from arrival, so asking again and again cannot keep a snapshot for ever. */
+int run_replica_lock(struct call *call)
+{
+    const char *name;
+    json_int_t asked_ms, grant_ms;
+    struct version_info info;
+    int error = call_unpack(call, "{s:s, s:I, s:I}", "name", &name, "lock_ms", &asked_ms,
+                            "grant_ms", &grant_ms);
+    if (!error)
+        error = replica_check(call->volume, NULL, call->problem);
+    if (!error)
+        error = version_find(call->volume, VERSION_SNAPSHOT, name, &info, call->problem);
+    if (error)
+        return error;
+
+    struct volume_status status;
+    volume_status(call->volume, &status);
+    uint64_t locked_ms = excess(info.locked_until_ms, status.clock_ms);
+    uint64_t allowed_ms = excess(info.arrived_ms + (uint64_t)grant_ms, status.clock_ms);
+    uint64_t lock_ms = min_u64(min_u64((uint64_t)asked_ms, allowed_ms), LOCK_MS_MAX);
+    if (!lock_ms && !locked_ms)
+        return problem_set(call->problem, -EPERM,
+                           "the replica lets its sender lock a snapshot for %s after it arrived: "
+                           "raise --grant-lock in its 'redoubt remote receiver' command",
+                           format_duration((uint64_t)grant_ms).text);
+    if (lock_ms > locked_ms)
+        error = snapshot_lock(call->volume, info.id, lock_ms, call->problem);
+    if (error && error != -EPERM)
+        return error;
+    return call_reply(call, "{s:I}", "lock_remaining_ms", (json_int_t)max_u64(lock_ms, locked_ms));
+}
+
+/*
+ * A snapshot goes once the next one has been here for `keep_ms`. Its own age would not do: after a
+ * long silence, one stream of rubbish would push out the last good snapshot at once.
+ */
+int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t *pruned,
+                  struct problem *problem)
+{
+    struct version_id *ids = NULL;
+    size_t count = 0;
+    int error = list_versions(volume, VERSION_SNAPSHOT, &ids, &count);
+    if (error)
+        return problem_set(problem, error, "cannot list the snapshots: %s", error_text(error));
+    struct volume_status status;
+    volume_status(volume, &status);
+
+    for (size_t i = 0; !error && i + 1 < count; i++) {
+        struct version_info info, next;
+        if (version_describe(volume, ids[i], &info) != 0 ||
+            version_describe(volume, ids[i + 1], &next) != 0)
+            continue;
+        if (excess(status.clock_ms, next.arrived_ms) < keep_ms)
+            break;
+        if (info.locked_until_ms > status.clock_ms || !all_zero(info.holds, sizeof info.holds))
+            continue;
+        error = dry_run ? 0 : version_delete(volume, ids[i], problem);
+        if (!error)
+            json_array_append_new(pruned, json_string(info.record.name));
+        else if (error == -EPERM || error == -EBUSY || error == -ESTALE)
+            error = 0; /* somebody came first */
+    }
+    free(ids);
+    if (error || dry_run || !json_array_size(pruned))
+        return error;
+    return replica_free_deleted(volume, problem);
+}
+
+int run_replica_prune(struct call *call)
+{
+    json_int_t keep_ms;
+    int dry_run = false;
+    int error = call_unpack(call, "{s:I, s?b}", "keep_ms", &keep_ms, "dry_run", &dry_run);
+    if (error)
+        return error;
+    if (replica_check(call->volume, NULL, NULL) != 0)
+        return problem_set(call->problem, -EROFS,
+                           "only a replica is pruned this way: a primary's snapshots go by its "
+                           "policy, or with 'redoubt snapshot delete'");
+    json_t *pruned = json_array();
+    error = prune_replica(call->volume, (uint64_t)keep_ms, dry_run, pruned, call->problem);
+    json_object_set_new(call->result, "pruned", pruned);
+    return error ? error : call_reply(call, "{s:b}", "dry_run", dry_run);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "volume/write_loss.h"
+
+#include "common/bytes.h"
+#include "common/units.h"
+
+/* Each costs a checkpoint and runs the hook, and a file server can report as many as it likes. */
+#define FURTHER_LOSS_AFTER_MS ((uint64_t)3600 * 1000)
+
+int write_loss_record(struct served *served, struct volume *volume, uint64_t writer,
+                      enum loss_cause cause)
+{
+    struct volume_status status;
+    struct alarm alarm;
+    struct write_loss *loss = &alarm.write_loss;
+    int error = 0;
+    writer &= INT64_MAX; /* as much as the memo keeps */
+    served_lock_changes(served);
+    alarm_load(volume, &alarm);
+    volume_status(volume, &status);
+    const bool recent = excess(status.clock_ms, loss->clock_ms) < FURTHER_LOSS_AFTER_MS;
+    if ((writer != loss->writer || cause != loss->cause) && !(write_loss_stands(loss) && recent)) {
+        loss->count++;
+        loss->writer = writer;
+        loss->cause = cause;
+        loss->wall_ms = (uint64_t)wall_clock_ms();
+        loss->clock_ms = status.clock_ms;
+        error = alarm_store(served, volume, &alarm, NULL);
+    }
+    served_unlock_changes(served);
+    return error;
+}
+
+json_t *write_loss_describe(const struct write_loss *loss)
+{
+    if (!loss->count)
+        return json_null();
+    return json_pack("{s:I, s:s, s:s, s:s, s:b}", "count", (json_int_t)loss->count, "time",
+                     format_time((int64_t)loss->wall_ms).text, "cause",
+                     loss_cause_name(loss->cause), "reason", loss_cause_text(loss->cause),
+                     "acknowledged", !write_loss_stands(loss));
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What monitoring wants to know of a volume, and its form as Prometheus metrics. */
+#ifndef REDOUBT_SNAPSHOTTER_METRICS_H
+#define REDOUBT_SNAPSHOTTER_METRICS_H
+
+#include "control/client.h"
+
+struct vitals {
+    json_t *status;
+    json_t *alarm;
+    uint64_t snapshot_age_ms;          /* of the newest, or of the volume if it has none */
+    bool unsaved_changes;              /* the head has changed since */
+    bool replicated;                   /* some replica has a snapshot in common with it */
+    uint64_t replication_lag_ms;       /* the age of the oldest snapshot that came after that one */
+    uint64_t locked, suspect, invalid; /* snapshots */
+};
+
+int vitals_gather(struct control *control, struct vitals *vitals, struct problem *problem);
+void vitals_free(struct vitals *vitals);
+
+void vitals_print_metrics(const struct vitals *vitals, FILE *out);
+
+/* Replaces the file at once, so that a collector never reads half of it. */
+int vitals_write_metrics(struct control *control, const char *path, struct problem *problem);
+
+#endif

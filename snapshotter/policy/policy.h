@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The policy file: what to keep, when to alarm, and which jobs to run. */
+#ifndef REDOUBT_SNAPSHOTTER_POLICY_POLICY_H
+#define REDOUBT_SNAPSHOTTER_POLICY_POLICY_H
+
+#include "common/problem.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define TIERS_MAX 16
+#define TIER_NAME_BYTES 33
+#define POLICY_TEXT_BYTES 2048
+
+/* A [schedule NAME] section. */
+struct tier {
+    char name[TIER_NAME_BYTES];
+    uint64_t every_ms;
+    uint64_t keep_ms; /* at least every_ms and lock_ms */
+    uint64_t lock_ms;
+};
+
+/* A text that is not set is empty, and a job's period is 0 for never. */
+struct policy {
+    struct tier tiers[TIERS_MAX]; /* the most frequent first; at least one */
+    unsigned tier_count;
+    bool only_if_changed;
+    uint64_t low_space_percent;
+
+    bool detect;
+    uint64_t alarm_lock_ms;
+    bool alarm_read_only;
+    char events_file[POLICY_TEXT_BYTES];
+    char hook[POLICY_TEXT_BYTES];
+    char metrics_file[POLICY_TEXT_BYTES];
+
+    uint64_t fileserver_quota;
+    uint64_t fileserver_keep_ms;
+
+    uint64_t validate_every_ms;
+    uint64_t scrub_every_ms;
+    uint64_t replicate_every_ms;
+    char replicate_to[POLICY_TEXT_BYTES];
+    char replicate_via[POLICY_TEXT_BYTES];
+    char replicate_only[POLICY_TEXT_BYTES];
+    uint64_t replicate_limit;
+};
+
+void policy_default(struct policy *policy);
+
+/* A fault is told with its file and line. */
+int policy_read(const char *path, struct policy *policy, struct problem *problem);
+
+static inline bool policy_replicates(const struct policy *policy)
+{
+    return policy->replicate_to[0] || policy->replicate_via[0];
+}
+
+/* `text` with the volume's name in place of each {volume}, to be freed. NULL if out of memory. */
+char *policy_expand(const char *text, const char *volume_name);
+
+#endif

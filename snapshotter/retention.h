@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Carries out the schedule: takes, locks and prunes snapshots. */
+#ifndef REDOUBT_SNAPSHOTTER_RETENTION_H
+#define REDOUBT_SNAPSHOTTER_RETENTION_H
+
+#include "snapshotter/notify/events.h"
+#include "snapshotter/schedule.h"
+
+/* Start it zeroed but for the first three members. */
+struct keeper {
+    struct control *control;
+    const struct policy *policy;
+    struct events *events;
+
+    struct pruning_clock pruning_clock;
+    bool short_of_space;
+};
+
+/* Takes a snapshot if one is due. `history` and `status` are the volume's, and fresh. */
+int keeper_take(struct keeper *keeper, const struct history *history, const json_t *status,
+                struct problem *problem);
+
+/* Sets the locks that the schedule calls for and, with `prune`, deletes what has expired. */
+int keeper_tend(struct keeper *keeper, const struct history *history, bool prune,
+                struct problem *problem);
+
+#endif

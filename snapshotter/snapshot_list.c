@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "snapshotter/snapshot_list.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct loader {
+    struct history *history;
+    size_t room;
+    int error;
+};
+
+static void add_entry(void *context, json_t *item)
+{
+    struct loader *loader = context;
+    struct history *history = loader->history;
+    const char *name;
+    json_int_t generation, wall_ms, arrived_ms, locked_until_ms, changed_bytes;
+    int held, origin, verdict, validation;
+
+    if (json_unpack(item, "[sIIIIIbiii]", &name, &generation, &wall_ms, &arrived_ms,
+                    &locked_until_ms, &changed_bytes, &held, &origin, &verdict, &validation) != 0) {
+        loader->error = -EPROTO;
+        return;
+    }
+    if (history->count == loader->room) {
+        struct entry *more = reallocarray(history->entries, 2 * loader->room + 64, sizeof(*more));
+
+        if (!more) {
+            loader->error = -ENOMEM;
+            return;
+        }
+        history->entries = more;
+        loader->room = 2 * loader->room + 64;
+    }
+
+    struct entry *entry = &history->entries[history->count++];
+
+    *entry = (struct entry){"",   generation, wall_ms, arrived_ms, locked_until_ms, changed_bytes,
+                            held, origin,     verdict, validation};
+    snprintf(entry->name, sizeof(entry->name), "%s", name);
+}
+
+int history_load(struct control *control, size_t newest, struct history *history,
+                 struct problem *problem)
+{
+    struct loader loader = {.history = history};
+    struct control_request request = {.operation = "watch.history",
+                                      .arguments = json_pack("{s:I}", "newest", (json_int_t)newest),
+                                      .item = add_entry,
+                                      .context = &loader};
+    json_t *result = NULL;
+
+    history_free(history);
+
+    int error = control_send(control, &request, &result, problem);
+
+    if (!error && loader.error)
+        error = problem_set(problem, loader.error, "cannot list the snapshots: %s",
+                            error_text(loader.error));
+    history->clock_ms = json_integer_value(json_object_get(result, "clock_ms"));
+    history->last_clean = json_integer_value(json_object_get(result, "last_clean"));
+    json_decref(result);
+    if (error)
+        history_free(history);
+    return error;
+}
+
+void history_free(struct history *history)
+{
+    free(history->entries);
+    *history = (struct history){0};
+}
+
+struct entry *history_find(const struct history *history, uint64_t generation)
+{
+    for (size_t i = history->count; i-- > 0;)
+        if (history->entries[i].generation == generation)
+            return &history->entries[i];
+    return NULL;
+}

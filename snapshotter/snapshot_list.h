@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A volume's snapshots and alarm, as the snapshotter sees them. */
+#ifndef REDOUBT_SNAPSHOTTER_SNAPSHOT_LIST_H
+#define REDOUBT_SNAPSHOTTER_SNAPSHOT_LIST_H
+
+#include "control/client.h"
+#include "volume/describe.h"
+
+/* Times are on the volume's own clock, but for wall_ms. */
+struct entry {
+    char name[VERSION_NAME_MAX + 1];
+    uint64_t generation;
+    int64_t wall_ms;
+    uint64_t arrived_ms;
+    uint64_t locked_until_ms;
+    uint64_t changed_bytes;
+    bool held;
+    enum snapshot_origin origin;
+    enum snapshot_verdict verdict;
+    enum snapshot_validation validation;
+};
+
+struct history {
+    struct entry *entries; /* oldest first */
+    size_t count;
+    uint64_t clock_ms;
+    uint64_t last_clean; /* the generation to recover to; 0 if there is none */
+};
+
+/* Replaces what `history` held, which starts as {0}. With `newest`, loads no more than that many.
+ */
+int history_load(struct control *control, size_t newest, struct history *history,
+                 struct problem *problem);
+void history_free(struct history *history);
+
+struct entry *history_find(const struct history *history, uint64_t generation); /* or NULL */
+
+#endif
