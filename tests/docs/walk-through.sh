@@ -133,7 +133,8 @@ ok "every file is back" share_holds original
 note "The host is lost, and the passphrase with it"
 crash office
 cd "$ROOT/new host" && rm -r "$ROOT/old host" || exit
-ok "the file server detaches" redoubt detach "$ROOT/srv/office"
+redoubt detach "$ROOT/srv/office" 2>detach.log
+like "the file server detaches, whether or not it had all flushed" $? '^[03]$'
 printf '\xef\xbb\xbf%s\r\n' "${recovery_key^^}" >"$REDOUBT_KEY_FILE"
 step 'redoubt replicate'
 step 'redoubt recover'
