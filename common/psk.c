@@ -18,14 +18,14 @@
 #define URI_PARAMETER "tls-psk-file="
 
 /* Both point into the line. A blank line or a comment has no user. */
-struct entry {
+struct psk_entry {
     char *user, *key;
 };
 
 /* Returns what is wrong with the line, or NULL. */
-static const char *parse_entry(char *line, struct entry *entry)
+static const char *parse_entry(char *line, struct psk_entry *entry)
 {
-    *entry = (struct entry){0};
+    *entry = (struct psk_entry){0};
     line = line_trim(line);
     if (!*line || *line == '#' || *line == ';')
         return NULL;
@@ -38,7 +38,7 @@ static const char *parse_entry(char *line, struct entry *entry)
         return "the KEY of USER:KEY may hold only the digits 0-9 and a-f";
     if (!digits || digits % 2)
         return "the KEY of USER:KEY lacks a digit or more; copy it again, whole";
-    *entry = (struct entry){user, key};
+    *entry = (struct psk_entry){user, key};
     return NULL;
 }
 
@@ -49,7 +49,7 @@ static bool passes_for_key(const char *comment)
            (comment[0] != '#' || comment[1 + strspn(comment + 1, HEX_DIGITS)] == ':');
 }
 
-static const char *server_fault(char *line, struct entry *entry)
+static const char *server_fault(char *line, struct psk_entry *entry)
 {
     size_t length = strlen(line);
     bool taken_for_key = passes_for_key(line);
@@ -78,7 +78,7 @@ static int check_entries(struct lines *lines, struct psk_summary *summary, struc
     const char *users[FILE_BYTES / KEY_DIGITS_MIN];
     unsigned count = 0;
     for (char *line; (line = lines_next(lines));) {
-        struct entry entry;
+        struct psk_entry entry;
         const char *fault = server_fault(line, &entry);
         if (fault)
             return lines_refuse(lines, problem, "%s", fault);
@@ -140,7 +140,7 @@ int psk_check_for_server(const char *path, struct psk_summary *summary, struct p
 static int write_entries(struct lines *lines, int fd, struct problem *problem)
 {
     for (char *line; (line = lines_next(lines));) {
-        struct entry entry;
+        struct psk_entry entry;
         const char *fault = parse_entry(line, &entry);
         if (fault)
             return lines_refuse(lines, problem, "%s", fault);

@@ -22,19 +22,19 @@ static const char months_or_minutes[] =
 static const char thousands_or_fraction[] =
     "a point before three digits may mark thousands or a fraction; for 1.500 write 1500 or 1.5";
 
-struct unit {
+struct unit_spellings {
     const char *spellings; /* separated by spaces */
     uint64_t worth;
 };
 
-static const struct unit size_units[] = {
+static const struct unit_spellings size_units[] = {
     {"b byte bytes", 1},      {"k kb kib", 1ULL << 10},
     {"m mb mib", 1ULL << 20}, {"g gb gib", 1ULL << 30},
     {"t tb tib", 1ULL << 40}, {"p pb pib", 1ULL << 50},
     {"e eb eib", 1ULL << 60}, {NULL, 0},
 };
 
-static const struct unit duration_units[] = {
+static const struct unit_spellings duration_units[] = {
     {"ms msec millisecond milliseconds", 1},
     {"s sec secs second seconds", SECOND},
     {"m min mins minute minutes", MINUTE},
@@ -45,9 +45,10 @@ static const struct unit duration_units[] = {
     {NULL, 0},
 };
 
-static const struct unit month_units[] = {{"mo mos mon mth mths month months", 1}, {NULL, 0}};
+static const struct unit_spellings month_units[] = {{"mo mos mon mth mths month months", 1},
+                                                    {NULL, 0}};
 
-static const struct unit bit_units[] = {
+static const struct unit_spellings bit_units[] = {
     {"bit bits bps", 1},
     {"kbit kbits kbps", 1000},
     {"mbit mbits mbps", 1000000},
@@ -113,7 +114,7 @@ static const char *read_term(const char **cursor, struct term *term)
 }
 
 /* What the term's unit is worth, or 0. */
-static uint64_t worth_of(const struct term *term, const struct unit *units)
+static uint64_t worth_of(const struct term *term, const struct unit_spellings *units)
 {
     for (; units->spellings; units++) {
         for (const char *spelling = units->spellings; *spelling;) {
@@ -279,10 +280,11 @@ struct phrase format_size(uint64_t bytes)
 
 struct phrase format_duration(uint64_t ms)
 {
-    static const struct unit steps[] = {{"d", DAY}, {"h", HOUR}, {"m", MINUTE}, {"s", SECOND}};
+    static const struct unit_spellings steps[] = {
+        {"d", DAY}, {"h", HOUR}, {"m", MINUTE}, {"s", SECOND}};
     struct phrase phrase;
     for (size_t i = 0; i < 3; i++) {
-        const struct unit *major = &steps[i], *minor = &steps[i + 1];
+        const struct unit_spellings *major = &steps[i], *minor = &steps[i + 1];
         uint64_t rounded = ms + minor->worth / 2;
         if (ms < major->worth)
             continue;

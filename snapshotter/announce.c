@@ -4,9 +4,10 @@
 #include "common/bytes.h"
 #include "common/members.h"
 
-static void tell_alarm(struct events *events, const struct history *history, const json_t *alarm)
+static void tell_alarm(struct events *events, const struct snapshot_list *history,
+                       const json_t *alarm)
 {
-    const struct entry *clean = history_find(history, history->last_clean);
+    const struct listed_snapshot *clean = snapshot_list_find(history, history->last_clean);
 
     events_tell(events, "alarm",
                 json_pack("{s:s, s:s, s:s?, s:b}", "source", member_text(alarm, "source"), "reason",
@@ -62,14 +63,14 @@ bool announcement_is_due(const json_t *status)
 }
 
 /* What was told is remembered afterwards, so a crash may repeat an alarm but never swallows one. */
-int announce(struct control *control, struct events *events, struct history *history,
+int announce(struct control *control, struct events *events, struct snapshot_list *history,
              const json_t *status, struct problem *problem)
 {
     const json_t *alarm = json_object_get(status, "alarm");
     const json_t *latest = json_object_get(alarm, "latest");
     uint64_t told = remembered(status, "announced_serial");
     uint64_t newest = newest_serial(status);
-    int error = history_load(control, 0, history, problem);
+    int error = snapshot_list_load(control, 0, history, problem);
 
     if (error)
         return error;

@@ -9,7 +9,7 @@
 bool announcement_is_due(const json_t *status);
 
 /* Reloads `history`, to name the last clean snapshot. */
-int announce(struct control *control, struct events *events, struct history *history,
+int announce(struct control *control, struct events *events, struct snapshot_list *history,
              const json_t *status, struct problem *problem);
 
 #endif

@@ -17,7 +17,7 @@
 #define ALARM_VALIDATIONS_MAX 3 /* as many as an alarm locks */
 #define STATUS_DAMAGE 3
 
-struct outcome {
+struct job_outcome {
     int status;
     char last_line[800];
     bool finished, lost_more; /* from the report of a replication */
@@ -68,7 +68,7 @@ static void read_last_line(int output, char *line, size_t size)
         memmove(line, newline + 1, strlen(newline));
 }
 
-static void read_report(int report, struct outcome *outcome)
+static void read_report(int report, struct job_outcome *outcome)
 {
     json_t *members = lseek(report, 0, SEEK_SET) == 0 ? json_loadfd(report, 0, NULL) : NULL;
 
@@ -82,7 +82,7 @@ static void read_report(int report, struct outcome *outcome)
  * replication that got past damage keeps to its schedule, but is not said to work again.
  */
 static bool reap(struct jobs *jobs, struct job *job, const char *name, uint64_t clock_ms,
-                 struct outcome *outcome)
+                 struct job_outcome *outcome)
 {
     if (!job->pid || (outcome->status = child_wait(job->pid, 0)) == -ETIMEDOUT)
         return false;
@@ -132,7 +132,7 @@ static void remember(struct jobs *jobs, const char *key, uint64_t clock_ms)
 
 static void tend_scrub(struct jobs *jobs, uint64_t now, uint64_t last_ms)
 {
-    struct outcome outcome;
+    struct job_outcome outcome;
 
     if (reap(jobs, &jobs->scrub, "scrub", now, &outcome)) {
         remember(jobs, "scrubbed_ms", now);
@@ -147,11 +147,11 @@ static void tend_scrub(struct jobs *jobs, uint64_t now, uint64_t last_ms)
     }
 }
 
-static void tend_validation(struct jobs *jobs, const struct entry *clean, bool alarm, uint64_t now,
-                            uint64_t last_ms)
+static void tend_validation(struct jobs *jobs, const struct listed_snapshot *clean, bool alarm,
+                            uint64_t now, uint64_t last_ms)
 {
     uint64_t every_ms = jobs->policy->validate_every_ms;
-    struct outcome outcome;
+    struct job_outcome outcome;
 
     if (!alarm)
         jobs->alarm_validations = 0;
@@ -176,7 +176,8 @@ static void tend_validation(struct jobs *jobs, const struct entry *clean, bool a
           WORDS(jobs->program, "validate", "--", jobs->volume_path, clean->name), now);
 }
 
-static void start_replication(struct jobs *jobs, const struct entry *to_lock, uint64_t now)
+static void start_replication(struct jobs *jobs, const struct listed_snapshot *to_lock,
+                              uint64_t now)
 {
     const struct policy *policy = jobs->policy;
     char *destination = policy_expand(policy->replicate_to, jobs->volume_name);
@@ -202,11 +203,12 @@ static void start_replication(struct jobs *jobs, const struct entry *to_lock, ui
     free(destination);
 }
 
-static void tend_replication(struct jobs *jobs, const struct entry *clean, bool alarm, uint64_t now)
+static void tend_replication(struct jobs *jobs, const struct listed_snapshot *clean, bool alarm,
+                             uint64_t now)
 {
     uint64_t every_ms = jobs->policy->replicate_every_ms;
     struct job *job = &jobs->replication;
-    struct outcome outcome;
+    struct job_outcome outcome;
 
     if (reap(jobs, job, "replication", now, &outcome)) {
         jobs->replicated_ms = now;
@@ -224,10 +226,11 @@ static void tend_replication(struct jobs *jobs, const struct entry *clean, bool 
         start_replication(jobs, NULL, now);
 }
 
-void jobs_tend(struct jobs *jobs, const struct history *history, const json_t *alarm, bool replica)
+void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const json_t *alarm,
+               bool replica)
 {
     const json_t *memory = json_object_get(alarm, "memory");
-    const struct entry *clean = history_find(history, history->last_clean);
+    const struct listed_snapshot *clean = snapshot_list_find(history, history->last_clean);
     bool active = member_flag(json_object_get(alarm, "alarm"), "active");
     uint64_t now = member_number(memory, "clock_ms");
 

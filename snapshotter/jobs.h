@@ -35,7 +35,8 @@ struct jobs {
 };
 
 /* Reaps those that have ended and starts those that are due. `alarm` is alarm.status's reply. */
-void jobs_tend(struct jobs *jobs, const struct history *history, const json_t *alarm, bool replica);
+void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const json_t *alarm,
+               bool replica);
 
 void jobs_stop(struct jobs *jobs);
 

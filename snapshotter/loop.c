@@ -35,7 +35,7 @@ struct trouble {
     uint64_t told_ms;
 };
 
-struct watcher {
+struct policy_loop {
     const struct policy *policy;
     char *path;
     char *name;
@@ -48,13 +48,13 @@ struct watcher {
     pthread_t keeping_thread, judging_thread;
     int threads;
 
-    struct judge judge;
+    struct verdicts verdicts;
     struct trouble judging;
 
     struct control *control;
-    struct keeper keeper;
+    struct retention retention;
     struct jobs jobs;
-    struct history history;
+    struct snapshot_list history;
     struct trouble keeping, metrics;
     bool configured, replica, waiting;
     uint64_t next_round_ms, next_metrics_ms;
@@ -62,7 +62,7 @@ struct watcher {
 
 static bool is_stopping(void *context)
 {
-    return atomic_load(&((struct watcher *)context)->stopping);
+    return atomic_load(&((struct policy_loop *)context)->stopping);
 }
 
 /* The server or its key is away, which status shows, and which is no fault of the policy. */
@@ -71,256 +71,253 @@ static bool is_absence(int error)
     return error == -ENOTCONN || error == -ECONNRESET || error == -ENOKEY || error == -EINTR;
 }
 
-static void report(struct watcher *watcher, struct trouble *trouble, int error,
+static void report(struct policy_loop *loop, struct trouble *trouble, int error,
                    const struct problem *problem)
 {
     uint64_t now = monotonic_ms();
 
-    if (!error || is_absence(error) || is_stopping(watcher) ||
+    if (!error || is_absence(error) || is_stopping(loop) ||
         (error == trouble->error && now < trouble->told_ms + RETELL_MS))
         return;
     trouble->error = error;
     trouble->told_ms = now;
-    events_tell(watcher->events, "job-failed", json_pack("{s:s}", "job", trouble->task),
+    events_tell(loop->events, "job-failed", json_pack("{s:s}", "job", trouble->task),
                 "%s failed, and will be tried again: %s", trouble->task, problem->text);
 }
 
 static void *judge_snapshots(void *context)
 {
-    struct watcher *watcher = context;
+    struct policy_loop *loop = context;
     struct problem problem;
 
-    while (!is_stopping(watcher)) {
-        if (sem_wait(&watcher->judge_work) != 0)
+    while (!is_stopping(loop)) {
+        if (sem_wait(&loop->judge_work) != 0)
             continue;
-        while (sem_trywait(&watcher->judge_work) == 0)
+        while (sem_trywait(&loop->judge_work) == 0)
             continue;
 
-        int error = is_stopping(watcher) ? 0 : judge_new_snapshots(&watcher->judge, &problem);
+        int error = is_stopping(loop) ? 0 : verdicts_judge_new(&loop->verdicts, &problem);
 
-        if (!error && !is_stopping(watcher))
-            error = judge_look_back(&watcher->judge, &problem);
-        report(watcher, &watcher->judging, error, &problem);
+        if (!error && !is_stopping(loop))
+            error = verdicts_look_back(&loop->verdicts, &problem);
+        report(loop, &loop->judging, error, &problem);
     }
     return NULL;
 }
 
 /* The server answers an alarm and enforces the quota by itself, so it needs these. */
-static int configure(struct watcher *watcher, struct problem *problem)
+static int configure(struct policy_loop *loop, struct problem *problem)
 {
-    const struct policy *policy = watcher->policy;
+    const struct policy *policy = loop->policy;
 
-    return control_call(watcher->control, "watch.remember",
+    return control_call(loop->control, "watch.remember",
                         json_pack("{s:I, s:i, s:I}", "lock_ms", (json_int_t)policy->alarm_lock_ms,
                                   "read_only", policy->alarm_read_only, "fileserver_quota",
                                   (json_int_t)policy->fileserver_quota),
                         NULL, problem);
 }
 
-static int announce_news(struct watcher *watcher, const json_t *reply, struct problem *problem)
+static int announce_news(struct policy_loop *loop, const json_t *reply, struct problem *problem)
 {
     if (!announcement_is_due(reply))
         return 0;
 
-    int error = announce(watcher->control, watcher->events, &watcher->history, reply, problem);
+    int error = announce(loop->control, loop->events, &loop->history, reply, problem);
 
-    sem_post(&watcher->judge_work);
+    sem_post(&loop->judge_work);
     return error;
 }
 
 /* A replica takes no snapshots, and prunes by rules of its own. */
-static int keep_schedule(struct watcher *watcher, const json_t *status, bool alarm,
+static int keep_schedule(struct policy_loop *loop, const json_t *status, bool alarm,
                          struct problem *problem)
 {
-    int error = history_load(watcher->control, 0, &watcher->history, problem);
+    int error = snapshot_list_load(loop->control, 0, &loop->history, problem);
 
-    watcher->replica = member_flag(status, "replica");
-    if (error || watcher->replica)
+    loop->replica = member_flag(status, "replica");
+    if (error || loop->replica)
         return error;
     if (!member_flag(status, "key_loaded"))
         return problem_set(problem, -ENOKEY, "the key is not loaded");
-    if (!watcher->configured && (error = configure(watcher, problem)) != 0)
+    if (!loop->configured && (error = configure(loop, problem)) != 0)
         return error;
-    watcher->configured = true;
+    loop->configured = true;
 
     /* Pruning is what frees a full volume, so it goes on when no snapshot can be taken. */
-    error = keeper_take(&watcher->keeper, &watcher->history, status, problem);
-    report(watcher, &watcher->keeping, error, problem);
-    sem_post(&watcher->judge_work);
-    return keeper_tend(&watcher->keeper, &watcher->history, !alarm, problem);
+    error = retention_take(&loop->retention, &loop->history, status, problem);
+    report(loop, &loop->keeping, error, problem);
+    sem_post(&loop->judge_work);
+    return retention_tend(&loop->retention, &loop->history, !alarm, problem);
 }
 
-static int run_round(struct watcher *watcher, uint64_t clock_ms, bool alarm,
+static int run_round(struct policy_loop *loop, uint64_t clock_ms, bool alarm,
                      struct problem *problem)
 {
     json_t *status = NULL;
-    int error = control_call(watcher->control, "status", NULL, &status, problem);
+    int error = control_call(loop->control, "status", NULL, &status, problem);
 
-    watcher->next_round_ms =
-        min_u64(schedule_next_ms(watcher->policy, clock_ms), clock_ms + ROUND_MS_MAX);
+    loop->next_round_ms =
+        min_u64(schedule_next_ms(loop->policy, clock_ms), clock_ms + ROUND_MS_MAX);
     if (!error)
-        error = keep_schedule(watcher, status, alarm, problem);
+        error = keep_schedule(loop, status, alarm, problem);
     json_decref(status);
     return error;
 }
 
-static void write_metrics(struct watcher *watcher)
+static void write_metrics(struct policy_loop *loop)
 {
     struct problem problem;
 
-    if (!watcher->metrics_file || monotonic_ms() < watcher->next_metrics_ms)
+    if (!loop->metrics_file || monotonic_ms() < loop->next_metrics_ms)
         return;
-    watcher->next_metrics_ms =
-        monotonic_ms() + min_u64(watcher->policy->tiers[0].every_ms, ROUND_MS_MAX);
-    report(watcher, &watcher->metrics,
-           vitals_write_metrics(watcher->control, watcher->metrics_file, &problem), &problem);
+    loop->next_metrics_ms = monotonic_ms() + min_u64(loop->policy->tiers[0].every_ms, ROUND_MS_MAX);
+    report(loop, &loop->metrics, metrics_write(loop->control, loop->metrics_file, &problem),
+           &problem);
 }
 
-static int attend(struct watcher *watcher, const json_t *reply, uint64_t *pause_ms,
+static int attend(struct policy_loop *loop, const json_t *reply, uint64_t *pause_ms,
                   struct problem *problem)
 {
     uint64_t clock_ms = member_number(json_object_get(reply, "memory"), "clock_ms");
     bool alarm = member_flag(json_object_get(reply, "alarm"), "active");
     int error = 0;
 
-    if (clock_ms >= watcher->next_round_ms)
-        error = run_round(watcher, clock_ms, alarm, problem);
-    *pause_ms = min_u64(POLL_MS, watcher->next_round_ms - clock_ms);
-    if (watcher->configured) {
-        report(watcher, &watcher->keeping, error, problem);
-        error = announce_news(watcher, reply, problem);
+    if (clock_ms >= loop->next_round_ms)
+        error = run_round(loop, clock_ms, alarm, problem);
+    *pause_ms = min_u64(POLL_MS, loop->next_round_ms - clock_ms);
+    if (loop->configured) {
+        report(loop, &loop->keeping, error, problem);
+        error = announce_news(loop, reply, problem);
     }
-    if (watcher->configured || watcher->replica)
-        jobs_tend(&watcher->jobs, &watcher->history, reply, watcher->replica);
-    write_metrics(watcher);
+    if (loop->configured || loop->replica)
+        jobs_tend(&loop->jobs, &loop->history, reply, loop->replica);
+    write_metrics(loop);
     return error;
 }
 
-static void pause_for(struct watcher *watcher, uint64_t pause_ms)
+static void pause_for(struct policy_loop *loop, uint64_t pause_ms)
 {
     uint64_t until = monotonic_ms() + pause_ms;
     struct timespec deadline = {(time_t)(until / 1000), (long)(until % 1000) * 1000000};
 
-    sem_clockwait(&watcher->stop, CLOCK_MONOTONIC, &deadline);
+    sem_clockwait(&loop->stop, CLOCK_MONOTONIC, &deadline);
 }
 
 static void *keep_watch(void *context)
 {
-    struct watcher *watcher = context;
+    struct policy_loop *loop = context;
     struct problem problem;
 
-    while (!is_stopping(watcher)) {
+    while (!is_stopping(loop)) {
         uint64_t pause_ms = POLL_MS;
         json_t *reply = NULL;
-        int error = control_call(watcher->control, "alarm.status", NULL, &reply, &problem);
+        int error = control_call(loop->control, "alarm.status", NULL, &reply, &problem);
 
         if (error)
-            watcher->next_round_ms = 0;
+            loop->next_round_ms = 0;
         else
-            error = attend(watcher, reply, &pause_ms, &problem);
+            error = attend(loop, reply, &pause_ms, &problem);
         json_decref(reply);
-        report(watcher, &watcher->keeping, error, &problem);
-        if (is_absence(error) && !is_stopping(watcher)) {
-            if (!watcher->waiting)
-                events_log(watcher->events, "the snapshotter waits: %s", problem.text);
-            watcher->waiting = true;
-            watcher->configured = false;
-            pause_ms = backing_image(watcher->path) ? CEPH_POLL_MS : pause_ms;
-        } else if (watcher->configured) {
-            watcher->waiting = false;
+        report(loop, &loop->keeping, error, &problem);
+        if (is_absence(error) && !is_stopping(loop)) {
+            if (!loop->waiting)
+                events_log(loop->events, "the snapshotter waits: %s", problem.text);
+            loop->waiting = true;
+            loop->configured = false;
+            pause_ms = backing_image(loop->path) ? CEPH_POLL_MS : pause_ms;
+        } else if (loop->configured) {
+            loop->waiting = false;
         }
-        events_run_hooks(watcher->events);
-        pause_for(watcher, pause_ms);
+        events_run_hooks(loop->events);
+        pause_for(loop, pause_ms);
     }
-    jobs_stop(&watcher->jobs);
+    jobs_stop(&loop->jobs);
     return NULL;
 }
 
-static bool assemble(struct watcher *watcher, const char *program)
+static bool assemble(struct policy_loop *loop, const char *program)
 {
-    const struct policy *policy = watcher->policy;
+    const struct policy *policy = loop->policy;
     struct control_options options = {
-        .served_only = true, .context = watcher, .cancelled = is_stopping};
+        .served_only = true, .context = loop, .cancelled = is_stopping};
 
-    watcher->name = volume_name_of(watcher->path);
-    if (!watcher->name)
+    loop->name = volume_name_of(loop->path);
+    if (!loop->name)
         return false;
     if (policy->metrics_file[0])
-        watcher->metrics_file = policy_expand(policy->metrics_file, watcher->name);
-    watcher->events = events_new(policy, watcher->path, watcher->name);
-    watcher->control = control_new(watcher->path, &options);
-    watcher->judge = (struct judge){.control = control_new(watcher->path, &options),
-                                    .policy = policy,
-                                    .events = watcher->events};
-    watcher->keeper =
-        (struct keeper){.control = watcher->control, .policy = policy, .events = watcher->events};
-    watcher->jobs = (struct jobs){.control = watcher->control,
-                                  .policy = policy,
-                                  .events = watcher->events,
-                                  .program = program,
-                                  .volume_path = watcher->path,
-                                  .volume_name = watcher->name};
-    watcher->keeping.task = "the schedule";
-    watcher->judging.task = "detection";
-    watcher->metrics.task = "writing metrics";
-    if (!watcher->events || !watcher->control || !watcher->judge.control ||
-        pthread_create(&watcher->judging_thread, NULL, judge_snapshots, watcher) != 0)
+        loop->metrics_file = policy_expand(policy->metrics_file, loop->name);
+    loop->events = events_new(policy, loop->path, loop->name);
+    loop->control = control_new(loop->path, &options);
+    loop->verdicts = (struct verdicts){
+        .control = control_new(loop->path, &options), .policy = policy, .events = loop->events};
+    loop->retention =
+        (struct retention){.control = loop->control, .policy = policy, .events = loop->events};
+    loop->jobs = (struct jobs){.control = loop->control,
+                               .policy = policy,
+                               .events = loop->events,
+                               .program = program,
+                               .volume_path = loop->path,
+                               .volume_name = loop->name};
+    loop->keeping.task = "the schedule";
+    loop->judging.task = "detection";
+    loop->metrics.task = "writing metrics";
+    if (!loop->events || !loop->control || !loop->verdicts.control ||
+        pthread_create(&loop->judging_thread, NULL, judge_snapshots, loop) != 0)
         return false;
-    watcher->threads =
-        1 + (pthread_create(&watcher->keeping_thread, NULL, keep_watch, watcher) == 0);
-    return watcher->threads == 2;
+    loop->threads = 1 + (pthread_create(&loop->keeping_thread, NULL, keep_watch, loop) == 0);
+    return loop->threads == 2;
 }
 
-int watcher_start(const char *volume_path, const struct policy *policy, const char *program,
-                  struct watcher **started, struct problem *problem)
+int policy_loop_start(const char *volume_path, const struct policy *policy, const char *program,
+                      struct policy_loop **started, struct problem *problem)
 {
-    struct watcher *watcher = calloc(1, sizeof(*watcher));
+    struct policy_loop *loop = calloc(1, sizeof(*loop));
 
-    if (!watcher || !(watcher->path = strdup(volume_path))) {
-        free(watcher);
+    if (!loop || !(loop->path = strdup(volume_path))) {
+        free(loop);
         return problem_set(problem, -ENOMEM, "out of memory");
     }
-    watcher->policy = policy;
-    sem_init(&watcher->stop, 0, 0);
-    sem_init(&watcher->judge_work, 0, 0);
+    loop->policy = policy;
+    sem_init(&loop->stop, 0, 0);
+    sem_init(&loop->judge_work, 0, 0);
 
     /* Two policies on one volume would prune each other's snapshots. */
-    watcher->claim = backing_claim(watcher->path, problem);
-    int error = watcher->claim < 0 ? watcher->claim : 0;
+    loop->claim = backing_claim(loop->path, problem);
+    int error = loop->claim < 0 ? loop->claim : 0;
 
-    if (!error && !assemble(watcher, program))
+    if (!error && !assemble(loop, program))
         error = problem_set(problem, -ENOMEM, "out of memory or threads for %s", volume_path);
     if (error)
-        watcher_free(watcher);
+        policy_loop_free(loop);
     else
-        *started = watcher;
+        *started = loop;
     return error;
 }
 
-void watcher_ask_to_stop(struct watcher *watcher)
+void policy_loop_ask_to_stop(struct policy_loop *loop)
 {
-    atomic_store(&watcher->stopping, true);
-    sem_post(&watcher->stop);
-    sem_post(&watcher->judge_work);
+    atomic_store(&loop->stopping, true);
+    sem_post(&loop->stop);
+    sem_post(&loop->judge_work);
 }
 
-void watcher_free(struct watcher *watcher)
+void policy_loop_free(struct policy_loop *loop)
 {
-    watcher_ask_to_stop(watcher);
-    if (watcher->threads > 1)
-        pthread_join(watcher->keeping_thread, NULL);
-    if (watcher->threads > 0)
-        pthread_join(watcher->judging_thread, NULL);
-    control_close(watcher->control, NULL);
-    control_close(watcher->judge.control, NULL);
-    events_free(watcher->events);
-    history_free(&watcher->history);
-    if (watcher->claim >= 0)
-        close(watcher->claim);
-    sem_destroy(&watcher->stop);
-    sem_destroy(&watcher->judge_work);
-    free(watcher->metrics_file);
-    free(watcher->name);
-    free(watcher->path);
-    free(watcher);
+    policy_loop_ask_to_stop(loop);
+    if (loop->threads > 1)
+        pthread_join(loop->keeping_thread, NULL);
+    if (loop->threads > 0)
+        pthread_join(loop->judging_thread, NULL);
+    control_close(loop->control, NULL);
+    control_close(loop->verdicts.control, NULL);
+    events_free(loop->events);
+    snapshot_list_free(&loop->history);
+    if (loop->claim >= 0)
+        close(loop->claim);
+    sem_destroy(&loop->stop);
+    sem_destroy(&loop->judge_work);
+    free(loop->metrics_file);
+    free(loop->name);
+    free(loop->path);
+    free(loop);
 }

@@ -5,14 +5,14 @@
 
 #include "snapshotter/policy/policy.h"
 
-struct watcher;
+struct policy_loop;
 
 /* `program` is the path of `redoubt`. It and `policy` must outlive the watcher. */
-int watcher_start(const char *volume_path, const struct policy *policy, const char *program,
-                  struct watcher **started, struct problem *problem);
+int policy_loop_start(const char *volume_path, const struct policy *policy, const char *program,
+                      struct policy_loop **started, struct problem *problem);
 
 /* Two steps, so that many can stop at once. */
-void watcher_ask_to_stop(struct watcher *watcher);
-void watcher_free(struct watcher *watcher);
+void policy_loop_ask_to_stop(struct policy_loop *loop);
+void policy_loop_free(struct policy_loop *loop);
 
 #endif

@@ -12,52 +12,53 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void summarise(const struct history *history, struct vitals *vitals)
+static void summarise(const struct snapshot_list *history, struct metrics *metrics)
 {
-    vitals->snapshot_age_ms = history->clock_ms;
+    metrics->snapshot_age_ms = history->clock_ms;
     for (size_t i = 0; i < history->count; i++) {
-        const struct entry *entry = &history->entries[i];
+        const struct listed_snapshot *entry = &history->entries[i];
         uint64_t age_ms = excess(history->clock_ms, entry->arrived_ms);
 
-        vitals->snapshot_age_ms = age_ms;
-        vitals->locked += entry->locked_until_ms > history->clock_ms;
-        vitals->suspect += entry->verdict == VERDICT_SUSPECT;
-        vitals->invalid += entry->validation == VALIDATION_FAILED;
+        metrics->snapshot_age_ms = age_ms;
+        metrics->locked += entry->locked_until_ms > history->clock_ms;
+        metrics->suspect += entry->verdict == VERDICT_SUSPECT;
+        metrics->invalid += entry->validation == VALIDATION_FAILED;
         /* Replication holds the last snapshot that the two sides have in common. */
-        vitals->replicated |= entry->held;
-        vitals->replication_lag_ms = entry->held ? 0 : max_u64(vitals->replication_lag_ms, age_ms);
+        metrics->replicated |= entry->held;
+        metrics->replication_lag_ms =
+            entry->held ? 0 : max_u64(metrics->replication_lag_ms, age_ms);
     }
 }
 
-int vitals_gather(struct control *control, struct vitals *vitals, struct problem *problem)
+int metrics_gather(struct control *control, struct metrics *metrics, struct problem *problem)
 {
-    struct history history = {0};
+    struct snapshot_list history = {0};
     json_t *reply = NULL;
 
-    *vitals = (struct vitals){0};
+    *metrics = (struct metrics){0};
 
-    int error = control_call(control, "status", NULL, &vitals->status, problem);
+    int error = control_call(control, "status", NULL, &metrics->status, problem);
 
     if (!error)
         error = control_call(control, "alarm.status", NULL, &reply, problem);
     if (!error)
-        error = history_load(control, 0, &history, problem);
-    summarise(&history, vitals);
-    vitals->alarm = json_incref(json_object_get(reply, "alarm"));
-    vitals->unsaved_changes =
-        member_number(json_object_get(vitals->status, "head"), "changed_bytes") > 0;
-    history_free(&history);
+        error = snapshot_list_load(control, 0, &history, problem);
+    summarise(&history, metrics);
+    metrics->alarm = json_incref(json_object_get(reply, "alarm"));
+    metrics->unsaved_changes =
+        member_number(json_object_get(metrics->status, "head"), "changed_bytes") > 0;
+    snapshot_list_free(&history);
     json_decref(reply);
     if (error)
-        vitals_free(vitals);
+        metrics_free(metrics);
     return error;
 }
 
-void vitals_free(struct vitals *vitals)
+void metrics_free(struct metrics *metrics)
 {
-    json_decref(vitals->status);
-    json_decref(vitals->alarm);
-    *vitals = (struct vitals){0};
+    json_decref(metrics->status);
+    json_decref(metrics->alarm);
+    *metrics = (struct metrics){0};
 }
 
 struct metric {
@@ -79,11 +80,11 @@ static void print_metric(FILE *out, const char *volume, struct metric metric)
     fprintf(out, "\"} %" PRIu64 "\n", metric.value);
 }
 
-void vitals_print_metrics(const struct vitals *vitals, FILE *out)
+void metrics_print(const struct metrics *metrics, FILE *out)
 {
-    const json_t *status = vitals->status;
+    const json_t *status = metrics->status;
     const json_t *io = json_object_get(status, "io");
-    const struct metric metrics[] = {
+    const struct metric table[] = {
         {"served", "Whether a server holds the volume", member_flag(status, "served")},
         {"healthy", "Whether status has no warning",
          strcmp(member_text(status, "health"), "ok") == 0},
@@ -98,24 +99,24 @@ void vitals_print_metrics(const struct vitals *vitals, FILE *out)
         {"used_bytes", "Space taken by all versions", member_number(status, "used_bytes")},
         {"free_bytes", "Space left for writes", member_number(status, "free_bytes")},
         {"snapshots", "Snapshots", member_number(status, "snapshots")},
-        {"snapshots_locked", "Locked snapshots", vitals->locked},
-        {"snapshots_suspect", "Suspect snapshots", vitals->suspect},
-        {"snapshots_invalid", "Snapshots that failed validation", vitals->invalid},
-        {"snapshot_age_seconds", "Age of the newest snapshot", vitals->snapshot_age_ms / 1000},
-        {"unsaved_changes", "Whether there are changes since then", vitals->unsaved_changes},
-        {"replicated", "Whether a replica has any of its snapshots", vitals->replicated},
+        {"snapshots_locked", "Locked snapshots", metrics->locked},
+        {"snapshots_suspect", "Suspect snapshots", metrics->suspect},
+        {"snapshots_invalid", "Snapshots that failed validation", metrics->invalid},
+        {"snapshot_age_seconds", "Age of the newest snapshot", metrics->snapshot_age_ms / 1000},
+        {"unsaved_changes", "Whether there are changes since then", metrics->unsaved_changes},
+        {"replicated", "Whether a replica has any of its snapshots", metrics->replicated},
         {"replication_lag_seconds", "Age of the oldest snapshot after the last one replicated",
-         vitals->replication_lag_ms / 1000},
+         metrics->replication_lag_ms / 1000},
         {"alarm_active", "Whether an alarm awaits acknowledgement",
-         member_flag(vitals->alarm, "active")},
-        {"alarms_total", "Alarms raised", member_number(vitals->alarm, "count")},
+         member_flag(metrics->alarm, "active")},
+        {"alarms_total", "Alarms raised", member_number(metrics->alarm, "count")},
     };
 
-    for (size_t i = 0; i < sizeof(metrics) / sizeof(metrics[0]); i++)
-        print_metric(out, member_text(status, "name"), metrics[i]);
+    for (size_t i = 0; i < sizeof(table) / sizeof(table[0]); i++)
+        print_metric(out, member_text(status, "name"), table[i]);
 }
 
-static int replace_file(const struct vitals *vitals, const char *path)
+static int replace_file(const struct metrics *metrics, const char *path)
 {
     char temporary[PATH_MAX + 8];
 
@@ -130,7 +131,7 @@ static int replace_file(const struct vitals *vitals, const char *path)
     int error = out ? 0 : -errno;
 
     if (out)
-        vitals_print_metrics(vitals, out);
+        metrics_print(metrics, out);
     else
         close(descriptor);
     if (out && (fclose(out) != 0 || rename(temporary, path) != 0))
@@ -140,14 +141,14 @@ static int replace_file(const struct vitals *vitals, const char *path)
     return error;
 }
 
-int vitals_write_metrics(struct control *control, const char *path, struct problem *problem)
+int metrics_write(struct control *control, const char *path, struct problem *problem)
 {
-    struct vitals vitals;
-    int error = vitals_gather(control, &vitals, problem);
+    struct metrics metrics;
+    int error = metrics_gather(control, &metrics, problem);
 
     if (error)
         return error;
-    error = replace_file(&vitals, path);
-    vitals_free(&vitals);
+    error = replace_file(&metrics, path);
+    metrics_free(&metrics);
     return error ? problem_set(problem, error, "cannot write %s: %s", path, error_text(error)) : 0;
 }

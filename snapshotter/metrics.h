@@ -5,7 +5,7 @@
 
 #include "control/client.h"
 
-struct vitals {
+struct metrics {
     json_t *status;
     json_t *alarm;
     uint64_t snapshot_age_ms;          /* of the newest, or of the volume if it has none */
@@ -15,12 +15,12 @@ struct vitals {
     uint64_t locked, suspect, invalid; /* snapshots */
 };
 
-int vitals_gather(struct control *control, struct vitals *vitals, struct problem *problem);
-void vitals_free(struct vitals *vitals);
+int metrics_gather(struct control *control, struct metrics *metrics, struct problem *problem);
+void metrics_free(struct metrics *metrics);
 
-void vitals_print_metrics(const struct vitals *vitals, FILE *out);
+void metrics_print(const struct metrics *metrics, FILE *out);
 
 /* Replaces the file at once, so that a collector never reads half of it. */
-int vitals_write_metrics(struct control *control, const char *path, struct problem *problem);
+int metrics_write(struct control *control, const char *path, struct problem *problem);
 
 #endif

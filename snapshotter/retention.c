@@ -14,83 +14,84 @@
 #define CHANGES_PER_ROUND 16
 
 /* It takes a fifth more room to end a shortage, so that one at the threshold is told of once. */
-static bool is_below(const struct keeper *keeper, uint64_t bytes, uint64_t least)
+static bool is_below(const struct retention *retention, uint64_t bytes, uint64_t least)
 {
-    return bytes < least + (keeper->short_of_space ? least / 5 : 0);
+    return bytes < least + (retention->short_of_space ? least / 5 : 0);
 }
 
-static void watch_space(struct keeper *keeper, const json_t *status)
+static void watch_space(struct retention *retention, const json_t *status)
 {
-    uint64_t percent = keeper->policy->low_space_percent;
+    uint64_t percent = retention->policy->low_space_percent;
     uint64_t free_bytes = member_number(status, "free_bytes");
     uint64_t room_bytes = member_number(status, "room_bytes");
     uint64_t used_bytes = member_number(status, "used_bytes");
     bool host_is_short =
         room_bytes < free_bytes &&
-        is_below(keeper, room_bytes, host_room_wanted(used_bytes, room_bytes, percent));
-    bool is_short = member_flag(status, "full") || host_is_short ||
-                    is_below(keeper, free_bytes, member_number(status, "capacity") / 100 * percent);
+        is_below(retention, room_bytes, host_room_wanted(used_bytes, room_bytes, percent));
+    bool is_short =
+        member_flag(status, "full") || host_is_short ||
+        is_below(retention, free_bytes, member_number(status, "capacity") / 100 * percent);
 
-    if (is_short == keeper->short_of_space)
+    if (is_short == retention->short_of_space)
         return;
-    keeper->short_of_space = is_short;
+    retention->short_of_space = is_short;
 
     json_t *details = json_pack("{s:I, s:I}", "free_bytes", (json_int_t)free_bytes, "room_bytes",
                                 (json_int_t)room_bytes);
 
     if (is_short)
-        events_tell(keeper->events, "space-low", details,
+        events_tell(retention->events, "space-low", details,
                     "short of space (%s free), so short-lived snapshots have stopped. %s",
                     format_size(room_bytes).text,
                     host_is_short ? "Free space on the host's filesystem, or delete snapshots"
                                   : "Raise the capacity with `redoubt resize`, or free space on "
                                     "the host");
     else
-        events_tell(keeper->events, "space-ok", details,
+        events_tell(retention->events, "space-ok", details,
                     "there is space again, and all snapshots have resumed");
 }
 
 /* Changes that somebody else's snapshot has caught still need one that the schedule keeps. */
-static bool has_changed(const struct history *history, const json_t *status)
+static bool has_changed(const struct snapshot_list *history, const json_t *status)
 {
     return history->count == 0 || history->entries[history->count - 1].origin != ORIGIN_SCHEDULE ||
            member_number(json_object_get(status, "head"), "changed_bytes") > 0;
 }
 
-static int create(struct keeper *keeper, const char *name, uint64_t lock_ms,
+static int create(struct retention *retention, const char *name, uint64_t lock_ms,
                   struct problem *problem)
 {
-    return control_call(keeper->control, "snapshot.create",
+    return control_call(retention->control, "snapshot.create",
                         json_pack("{s:s, s:I, s:s}", "name", name, "lock_ms", (json_int_t)lock_ms,
                                   "origin", "schedule"),
                         NULL, problem);
 }
 
-int keeper_take(struct keeper *keeper, const struct history *history, const json_t *status,
-                struct problem *problem)
+int retention_take(struct retention *retention, const struct snapshot_list *history,
+                   const json_t *status, struct problem *problem)
 {
     char name[VERSION_NAME_MAX + 1];
 
-    watch_space(keeper, status);
+    watch_space(retention, status);
 
-    struct due due = schedule_due(keeper->policy, history, keeper->short_of_space);
+    struct due due = schedule_due(retention->policy, history, retention->short_of_space);
 
-    if (!due.snapshot || (keeper->policy->only_if_changed && !has_changed(history, status)))
+    if (!due.snapshot || (retention->policy->only_if_changed && !has_changed(history, status)))
         return 0;
 
     size_t length = snprintf(name, sizeof(name), "auto-%s", format_stamp(wall_clock_ms()).text);
-    int error = create(keeper, name, due.lock_ms, problem);
+    int error = create(retention, name, due.lock_ms, problem);
 
     if (error != -EEXIST)
         return error;
     /* The wall clock was set back. */
     snprintf(name + length, sizeof(name) - length, "-%" PRIu64,
              member_number(status, "generation"));
-    return create(keeper, name, due.lock_ms, problem);
+    return create(retention, name, due.lock_ms, problem);
 }
 
-int keeper_tend(struct keeper *keeper, const struct history *history, bool prune,
-                struct problem *problem)
+int retention_tend(struct retention *retention, const struct snapshot_list *history, bool prune,
+                   struct problem *problem)
 {
     struct fate *fates = calloc(history->count + 1, sizeof(*fates));
     unsigned changes = 0;
@@ -98,21 +99,21 @@ int keeper_tend(struct keeper *keeper, const struct history *history, bool prune
 
     if (!fates)
         return problem_set(problem, -ENOMEM, "out of memory");
-    schedule_fates(keeper->policy, history, fates);
+    schedule_fates(retention->policy, history, fates);
     if (prune)
-        pruning_clock_advance(&keeper->pruning_clock, keeper->policy, history, fates);
+        pruning_clock_advance(&retention->pruning_clock, retention->policy, history, fates);
     /* Newest first, so that a backlog of pruning holds up no lock. */
     for (size_t i = history->count; !error && changes < CHANGES_PER_ROUND && i-- > 0;) {
-        const struct entry *entry = &history->entries[i];
+        const struct listed_snapshot *entry = &history->entries[i];
 
         if (fates[i].lock_until_ms > max_u64(entry->locked_until_ms, history->clock_ms))
-            error = control_call(keeper->control, "snapshot.lock",
+            error = control_call(retention->control, "snapshot.lock",
                                  json_pack("{s:s, s:I, s:b}", "name", entry->name, "lock_ms",
                                            (json_int_t)(fates[i].lock_until_ms - history->clock_ms),
                                            "at_least", true),
                                  NULL, problem);
-        else if (prune && schedule_may_prune(&keeper->pruning_clock, entry, fates[i]))
-            error = control_call(keeper->control, "watch.prune",
+        else if (prune && schedule_may_prune(&retention->pruning_clock, entry, fates[i]))
+            error = control_call(retention->control, "watch.prune",
                                  json_pack("{s:s}", "name", entry->name), NULL, problem);
         else
             continue;

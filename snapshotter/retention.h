@@ -7,7 +7,7 @@
 #include "snapshotter/schedule.h"
 
 /* Start it zeroed but for the first three members. */
-struct keeper {
+struct retention {
     struct control *control;
     const struct policy *policy;
     struct events *events;
@@ -17,11 +17,11 @@ struct keeper {
 };
 
 /* Takes a snapshot if one is due. `history` and `status` are the volume's, and fresh. */
-int keeper_take(struct keeper *keeper, const struct history *history, const json_t *status,
-                struct problem *problem);
+int retention_take(struct retention *retention, const struct snapshot_list *history,
+                   const json_t *status, struct problem *problem);
 
 /* Sets the locks that the schedule calls for and, with `prune`, deletes what has expired. */
-int keeper_tend(struct keeper *keeper, const struct history *history, bool prune,
-                struct problem *problem);
+int retention_tend(struct retention *retention, const struct snapshot_list *history, bool prune,
+                   struct problem *problem);
 
 #endif

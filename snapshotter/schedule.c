@@ -5,7 +5,7 @@
 
 #define PAUSE_MS 60000 /* a round that is less late than this was only slow */
 
-static bool is_scheduled(const struct entry *entry)
+static bool is_scheduled(const struct listed_snapshot *entry)
 {
     return entry->origin == ORIGIN_SCHEDULE;
 }
@@ -15,10 +15,10 @@ static uint64_t period_start(const struct tier *tier, uint64_t clock_ms)
     return clock_ms - clock_ms % tier->every_ms;
 }
 
-struct due schedule_due(const struct policy *policy, const struct history *history,
+struct due schedule_due(const struct policy *policy, const struct snapshot_list *history,
                         bool short_of_space)
 {
-    const struct entry *last = NULL;
+    const struct listed_snapshot *last = NULL;
     struct due due = {0};
 
     for (size_t i = history->count; !last && i-- > 0;)
@@ -58,8 +58,8 @@ static void extend(struct fate *fate, const struct tier *tier, uint64_t from_ms)
  * before it stands in. Otherwise the evening's last work would have only a 10-minute snapshot,
  * and the first change of the night, perhaps an attack, would be what gets locked.
  */
-static struct fate fate_of(const struct policy *policy, const struct entry *previous,
-                           const struct entry *entry, uint64_t superseded_ms)
+static struct fate fate_of(const struct policy *policy, const struct listed_snapshot *previous,
+                           const struct listed_snapshot *entry, uint64_t superseded_ms)
 {
     uint64_t quiet_until = excess(superseded_ms, 2 * policy->tiers[0].every_ms);
     struct fate fate = {0};
@@ -75,11 +75,12 @@ static struct fate fate_of(const struct policy *policy, const struct entry *prev
     return fate;
 }
 
-void schedule_fates(const struct policy *policy, const struct history *history, struct fate *fates)
+void schedule_fates(const struct policy *policy, const struct snapshot_list *history,
+                    struct fate *fates)
 {
-    const struct entry *entries = history->entries;
-    const struct entry *previous = NULL;
-    const struct entry *pending = NULL;
+    const struct listed_snapshot *entries = history->entries;
+    const struct listed_snapshot *previous = NULL;
+    const struct listed_snapshot *pending = NULL;
 
     for (size_t i = 0; i < history->count; i++) {
         fates[i] = (struct fate){.keep_until_ms = UINT64_MAX};
@@ -99,7 +100,7 @@ void schedule_fates(const struct policy *policy, const struct history *history, 
 }
 
 /* Pruning had got no further than the first snapshot that it would have taken. */
-static uint64_t where_pruning_stopped(const struct history *history, const struct fate *fates)
+static uint64_t where_pruning_stopped(const struct snapshot_list *history, const struct fate *fates)
 {
     uint64_t stopped_ms = history->clock_ms;
 
@@ -111,7 +112,7 @@ static uint64_t where_pruning_stopped(const struct history *history, const struc
 }
 
 void pruning_clock_advance(struct pruning_clock *clock, const struct policy *policy,
-                           const struct history *history, const struct fate *fates)
+                           const struct snapshot_list *history, const struct fate *fates)
 {
     uint64_t now = history->clock_ms;
     uint64_t elapsed = excess(now, clock->advanced_ms);
@@ -127,7 +128,7 @@ void pruning_clock_advance(struct pruning_clock *clock, const struct policy *pol
     clock->advanced_ms = now;
 }
 
-bool schedule_may_prune(const struct pruning_clock *clock, const struct entry *entry,
+bool schedule_may_prune(const struct pruning_clock *clock, const struct listed_snapshot *entry,
                         struct fate fate)
 {
     uint64_t now = entry->arrived_ms < clock->resumed_ms ? clock->lagging_ms : clock->advanced_ms;

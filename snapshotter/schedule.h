@@ -15,7 +15,7 @@ struct due {
 };
 
 /* Due if some period under way has no snapshot yet. Periods that have passed are not made up. */
-struct due schedule_due(const struct policy *policy, const struct history *history,
+struct due schedule_due(const struct policy *policy, const struct snapshot_list *history,
                         bool short_of_space);
 
 /* When the next period begins. */
@@ -27,7 +27,8 @@ struct fate {
 };
 
 /* Fills a fate for each entry. Verdicts and free space have no say in it. */
-void schedule_fates(const struct policy *policy, const struct history *history, struct fate *fates);
+void schedule_fates(const struct policy *policy, const struct snapshot_list *history,
+                    struct fate *fates);
 
 /*
  * Snapshots from before a pause in pruning age by a clock that takes up where it stopped and runs
@@ -41,9 +42,9 @@ struct pruning_clock {
 
 /* Call it for each round of pruning, and never while pruning is suspended. */
 void pruning_clock_advance(struct pruning_clock *clock, const struct policy *policy,
-                           const struct history *history, const struct fate *fates);
+                           const struct snapshot_list *history, const struct fate *fates);
 
-bool schedule_may_prune(const struct pruning_clock *clock, const struct entry *entry,
+bool schedule_may_prune(const struct pruning_clock *clock, const struct listed_snapshot *entry,
                         struct fate fate);
 
 #endif

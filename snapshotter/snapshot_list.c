@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 struct loader {
-    struct history *history;
+    struct snapshot_list *history;
     size_t room;
     int error;
 };
@@ -13,7 +13,7 @@ struct loader {
 static void add_entry(void *context, json_t *item)
 {
     struct loader *loader = context;
-    struct history *history = loader->history;
+    struct snapshot_list *history = loader->history;
     const char *name;
     json_int_t generation, wall_ms, arrived_ms, locked_until_ms, changed_bytes;
     int held, origin, verdict, validation;
@@ -24,7 +24,8 @@ static void add_entry(void *context, json_t *item)
         return;
     }
     if (history->count == loader->room) {
-        struct entry *more = reallocarray(history->entries, 2 * loader->room + 64, sizeof(*more));
+        struct listed_snapshot *more =
+            reallocarray(history->entries, 2 * loader->room + 64, sizeof(*more));
 
         if (!more) {
             loader->error = -ENOMEM;
@@ -34,15 +35,16 @@ static void add_entry(void *context, json_t *item)
         loader->room = 2 * loader->room + 64;
     }
 
-    struct entry *entry = &history->entries[history->count++];
+    struct listed_snapshot *entry = &history->entries[history->count++];
 
-    *entry = (struct entry){"",   generation, wall_ms, arrived_ms, locked_until_ms, changed_bytes,
-                            held, origin,     verdict, validation};
+    *entry = (struct listed_snapshot){
+        "",   generation, wall_ms, arrived_ms, locked_until_ms, changed_bytes,
+        held, origin,     verdict, validation};
     snprintf(entry->name, sizeof(entry->name), "%s", name);
 }
 
-int history_load(struct control *control, size_t newest, struct history *history,
-                 struct problem *problem)
+int snapshot_list_load(struct control *control, size_t newest, struct snapshot_list *history,
+                       struct problem *problem)
 {
     struct loader loader = {.history = history};
     struct control_request request = {.operation = "watch.history",
@@ -51,7 +53,7 @@ int history_load(struct control *control, size_t newest, struct history *history
                                       .context = &loader};
     json_t *result = NULL;
 
-    history_free(history);
+    snapshot_list_free(history);
 
     int error = control_send(control, &request, &result, problem);
 
@@ -62,17 +64,17 @@ int history_load(struct control *control, size_t newest, struct history *history
     history->last_clean = json_integer_value(json_object_get(result, "last_clean"));
     json_decref(result);
     if (error)
-        history_free(history);
+        snapshot_list_free(history);
     return error;
 }
 
-void history_free(struct history *history)
+void snapshot_list_free(struct snapshot_list *history)
 {
     free(history->entries);
-    *history = (struct history){0};
+    *history = (struct snapshot_list){0};
 }
 
-struct entry *history_find(const struct history *history, uint64_t generation)
+struct listed_snapshot *snapshot_list_find(const struct snapshot_list *history, uint64_t generation)
 {
     for (size_t i = history->count; i-- > 0;)
         if (history->entries[i].generation == generation)

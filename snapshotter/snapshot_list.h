@@ -7,7 +7,7 @@
 #include "volume/describe.h"
 
 /* Times are on the volume's own clock, but for wall_ms. */
-struct entry {
+struct listed_snapshot {
     char name[VERSION_NAME_MAX + 1];
     uint64_t generation;
     int64_t wall_ms;
@@ -20,8 +20,8 @@ struct entry {
     enum snapshot_validation validation;
 };
 
-struct history {
-    struct entry *entries; /* oldest first */
+struct snapshot_list {
+    struct listed_snapshot *entries; /* oldest first */
     size_t count;
     uint64_t clock_ms;
     uint64_t last_clean; /* the generation to recover to; 0 if there is none */
@@ -29,10 +29,11 @@ struct history {
 
 /* Replaces what `history` held, which starts as {0}. With `newest`, loads no more than that many.
  */
-int history_load(struct control *control, size_t newest, struct history *history,
-                 struct problem *problem);
-void history_free(struct history *history);
+int snapshot_list_load(struct control *control, size_t newest, struct snapshot_list *history,
+                       struct problem *problem);
+void snapshot_list_free(struct snapshot_list *history);
 
-struct entry *history_find(const struct history *history, uint64_t generation); /* or NULL */
+struct listed_snapshot *snapshot_list_find(const struct snapshot_list *history,
+                                           uint64_t generation); /* or NULL */
 
 #endif

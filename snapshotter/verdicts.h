@@ -9,7 +9,7 @@
 #define JUDGE_SPANS 5
 
 /* Start it zeroed but for the first four members. */
-struct judge {
+struct verdicts {
     struct control *control;
     const struct policy *policy; /* with `events`, NULL to give verdicts and do nothing more */
     struct events *events;
@@ -25,9 +25,9 @@ struct judge {
 };
 
 /* Judges those of the latest snapshots that have no verdict, each against the one before. */
-int judge_new_snapshots(struct judge *judge, struct problem *problem);
+int verdicts_judge_new(struct verdicts *verdicts, struct problem *problem);
 
 /* Compares the newest snapshot with older and older ones, so that a slow attack adds up. */
-int judge_look_back(struct judge *judge, struct problem *problem);
+int verdicts_look_back(struct verdicts *verdicts, struct problem *problem);
 
 #endif

@@ -105,7 +105,7 @@ static int run_sync(struct detaching *detaching, struct problem *problem)
 static int write_out(struct detaching *detaching, struct problem *problem)
 {
     const struct attachment *attachment = &detaching->attachment;
-    const struct state *state = &attachment->state;
+    const struct run_state *state = &attachment->state;
     const bool closed_to_writers = set_read_only(attachment, true);
     const int status = run_sync(detaching, problem);
     const bool sound = losses_check(state) == LOSS_NONE;

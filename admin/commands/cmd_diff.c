@@ -14,14 +14,14 @@ enum {
     CHANGE_KINDS
 };
 
-struct listing {
+struct diff_listing {
     bool json;
     bool summary_only;
     uint64_t extents;
     uint64_t bytes[CHANGE_KINDS];
 };
 
-static void print_extent(const struct listing *listing, const json_t *extent)
+static void print_extent(const struct diff_listing *listing, const json_t *extent)
 {
     if (listing->json) {
         printf("%s\n    ", listing->extents ? "," : "");
@@ -34,7 +34,7 @@ static void print_extent(const struct listing *listing, const json_t *extent)
            member_number(extent, "length"), member_text(extent, "change"));
 }
 
-static void take_page(struct listing *listing, const json_t *page)
+static void take_page(struct diff_listing *listing, const json_t *page)
 {
     size_t index;
     const json_t *extent;
@@ -50,7 +50,7 @@ static void take_page(struct listing *listing, const json_t *page)
     }
 }
 
-static uint64_t changed_bytes(const struct listing *listing)
+static uint64_t changed_bytes(const struct diff_listing *listing)
 {
     uint64_t total = 0;
     for (size_t kind = 0; kind < UNREADABLE; kind++)
@@ -58,7 +58,7 @@ static uint64_t changed_bytes(const struct listing *listing)
     return total;
 }
 
-static void print_json_totals(const struct listing *listing)
+static void print_json_totals(const struct diff_listing *listing)
 {
     if (!listing->summary_only)
         printf("\n  ],\n");
@@ -68,7 +68,7 @@ static void print_json_totals(const struct listing *listing)
     printf("  \"changed_bytes\": %" PRIu64 "\n}\n", changed_bytes(listing));
 }
 
-static void print_totals(const struct listing *listing)
+static void print_totals(const struct diff_listing *listing)
 {
     if (listing->extents == 0) {
         printf("No differences.\n");
@@ -86,7 +86,7 @@ static void print_totals(const struct listing *listing)
     printf(".\n");
 }
 
-static int list_pages(struct invocation *invocation, struct listing *listing)
+static int list_pages(struct invocation *invocation, struct diff_listing *listing)
 {
     const char *new = invocation->operands[2] ? invocation->operands[2] : "@";
     uint64_t offset = 0;
@@ -110,7 +110,7 @@ static int list_pages(struct invocation *invocation, struct listing *listing)
 
 static int run(struct invocation *invocation)
 {
-    struct listing listing = {invocation->json, option_given(invocation, "summary"), 0, {0}};
+    struct diff_listing listing = {invocation->json, option_given(invocation, "summary"), 0, {0}};
     int status = list_pages(invocation, &listing);
     if (status != EXIT_DONE)
         return status;

@@ -105,7 +105,7 @@ static int wait_for(struct drill *drill, int (*condition)(struct drill *), const
 
 static int is_saved(struct drill *drill)
 {
-    struct history history = {0};
+    struct snapshot_list history = {0};
     json_t *status = NULL;
 
     if (!control_is_served(VOLUME))
@@ -114,12 +114,12 @@ static int is_saved(struct drill *drill)
     int error = control_call(drill->control, "status", NULL, &status, &drill->problem);
 
     if (!error)
-        error = history_load(drill->control, 1, &history, &drill->problem);
+        error = snapshot_list_load(drill->control, 1, &history, &drill->problem);
 
     bool saved = history.count == 1 && history.entries[0].verdict != VERDICT_NONE &&
                  member_number(json_object_get(status, "head"), "changed_bytes") == 0;
 
-    history_free(&history);
+    snapshot_list_free(&history);
     json_decref(status);
     return error ? error : saved;
 }

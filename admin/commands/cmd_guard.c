@@ -61,7 +61,7 @@ int snapshot_frozen(const struct invocation *invocation, const struct peer_optio
     const char *directory = invocation->operands[0];
     bool freezes = !option_given(invocation, "no-freeze");
     struct problem ignored;
-    struct freeze freeze;
+    struct fsfreeze freeze;
     struct peer *peer = NULL;
     int error = freezes ? refuse_wrong_filesystem(directory, storage->address, problem) : 0;
 
@@ -69,13 +69,13 @@ int snapshot_frozen(const struct invocation *invocation, const struct peer_optio
     if (!error)
         error = peer_open(storage, &peer, problem);
     if (!error && freezes)
-        error = freeze_begin(&freeze, directory,
-                             option_value(invocation, "freeze-limit", FREEZE_LIMIT_DEFAULT_MS),
-                             problem);
+        error = fsfreeze_begin(&freeze, directory,
+                               option_value(invocation, "freeze-limit", FREEZE_LIMIT_DEFAULT_MS),
+                               problem);
     if (!error) {
         error = peer_call(peer, "snapshot.request", NULL, result, problem);
 
-        int thaw_error = freezes ? freeze_end(&freeze, error ? &ignored : problem) : 0;
+        int thaw_error = freezes ? fsfreeze_end(&freeze, error ? &ignored : problem) : 0;
 
         error = error ? error : thaw_error;
     }

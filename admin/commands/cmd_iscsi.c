@@ -86,7 +86,7 @@ static struct name_hash serial_number(const struct export_identity *identity, co
 }
 
 /* A new tgtd loses nothing, because the relay has every write. A new relay could hide a loss. */
-static int supervise(const struct state *state, const struct target *target,
+static int supervise(const struct run_state *state, const struct target *target,
                      struct problem *problem)
 {
     uint64_t started = monotonic_ms();
@@ -111,8 +111,8 @@ static int supervise(const struct state *state, const struct target *target,
     return 0;
 }
 
-static int export(const struct state *state, const struct bridge_plan *plan, struct target *target,
-                  struct problem *problem)
+static int export(const struct run_state *state, const struct bridge_plan *plan,
+                  struct target *target, struct problem *problem)
 {
     struct bridge bridge;
     int error = bridge_start(state, plan, &bridge, problem);
@@ -133,7 +133,7 @@ static int export(const struct state *state, const struct bridge_plan *plan, str
     return supervise(state, target, problem);
 }
 
-static void take_down(const struct state *state)
+static void take_down(const struct run_state *state)
 {
     bridge_set_impatient(state, true);
     tgt_stop(state);
@@ -145,7 +145,7 @@ static void take_down(const struct state *state)
 static int serve(const struct bridge_plan *plan, struct target *target)
 {
     struct address_text portal = endpoint_format(&target->portal);
-    struct state state;
+    struct run_state state;
     struct problem problem;
     int error = state_open("iscsi", portal.text, STATE_NO_WAIT, &state, &problem);
     if (error == -EWOULDBLOCK)

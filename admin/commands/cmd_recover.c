@@ -16,23 +16,23 @@
 
 struct recovery {
     struct invocation *invocation;
-    struct history history;
+    struct snapshot_list history;
     json_t *alarm; /* alarm.status's reply */
-    const struct entry *target;
+    const struct listed_snapshot *target;
     bool replica;
 };
 
 static int survey(struct recovery *recovery)
 {
-    struct judge judge = {.control = session_control(recovery->invocation),
-                          .whole_history = option_given(recovery->invocation, "all")};
+    struct verdicts verdicts = {.control = session_control(recovery->invocation),
+                                .whole_history = option_given(recovery->invocation, "all")};
     struct problem problem, unjudged;
-    int error = judge_new_snapshots(&judge, &unjudged);
+    int error = verdicts_judge_new(&verdicts, &unjudged);
 
     if (error == -EINTR)
         return fail("interrupted; nothing was rolled back");
     /* Recovery matters most when something is wrong, so it goes on without those verdicts. */
-    if (history_load(judge.control, 0, &recovery->history, &problem) != 0)
+    if (snapshot_list_load(verdicts.control, 0, &recovery->history, &problem) != 0)
         return fail("%s", problem.text);
     if (error)
         notice("some snapshots could not be judged: %s", unjudged.text);
@@ -48,11 +48,11 @@ static int survey(struct recovery *recovery)
 
 static int choose_target(struct recovery *recovery)
 {
-    const struct history *history = &recovery->history;
+    const struct snapshot_list *history = &recovery->history;
     const char *wanted = option_text(recovery->invocation, "to");
     struct name_search search = {.wanted = wanted};
 
-    recovery->target = wanted ? NULL : history_find(history, history->last_clean);
+    recovery->target = wanted ? NULL : snapshot_list_find(history, history->last_clean);
     for (size_t i = 0; wanted && i < history->count; i++)
         if (name_offer(&search, history->entries[i].name))
             recovery->target = &history->entries[i];
@@ -73,13 +73,13 @@ static bool is_shown(const struct recovery *recovery, size_t row)
 /* Says what the proposal rests on, since "clean" promises less than it seems to. */
 static void print_proposal(const struct recovery *recovery)
 {
-    const struct history *history = &recovery->history;
-    const struct entry *target = recovery->target;
+    const struct snapshot_list *history = &recovery->history;
+    const struct listed_snapshot *target = recovery->target;
     bool chosen = option_given(recovery->invocation, "to");
     bool suspect_later = false, clean_after_suspect = false;
 
-    for (const struct entry *entry = target + 1; entry < history->entries + history->count;
-         entry++) {
+    for (const struct listed_snapshot *entry = target + 1;
+         entry < history->entries + history->count; entry++) {
         clean_after_suspect |= suspect_later && entry->verdict == VERDICT_CLEAN;
         suspect_later |= entry->verdict == VERDICT_SUSPECT;
     }
@@ -109,7 +109,7 @@ static void print_timeline(const struct recovery *recovery)
     if (member_flag(alarm, "active"))
         printf("ALARM since %s: %s\n\n", member_text(alarm, "time"), member_text(alarm, "reason"));
     for (size_t i = 0; i < recovery->history.count; i++) {
-        const struct entry *entry = &recovery->history.entries[i];
+        const struct listed_snapshot *entry = &recovery->history.entries[i];
 
         if (!is_shown(recovery, i)) {
             hidden++;
@@ -137,7 +137,7 @@ static json_t *describe_recovery(const struct recovery *recovery, const char *un
     json_t *timeline = json_array();
 
     for (size_t i = 0; i < recovery->history.count; i++) {
-        const struct entry *entry = &recovery->history.entries[i];
+        const struct listed_snapshot *entry = &recovery->history.entries[i];
 
         json_array_append_new(timeline,
                               json_pack("{s:s, s:s, s:I, s:s?, s:s?}", "name", entry->name, "time",
@@ -227,7 +227,7 @@ static int run_recover(struct invocation *invocation)
         status = choose_target(&recovery);
     if (status == EXIT_DONE)
         status = decide(&recovery);
-    history_free(&recovery.history);
+    snapshot_list_free(&recovery.history);
     json_decref(recovery.alarm);
     return status;
 }

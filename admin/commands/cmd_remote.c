@@ -41,7 +41,7 @@ static int answer(struct invocation *invocation, enum role role, struct terms te
         return fail_usage(invocation, "this answers another Redoubt, not a person: run it as an "
                                       "SSH forced command, or with a link as its input and output");
     uint64_t timeout_ms = option_value(invocation, "timeout", 0);
-    const struct answer_options options = {
+    const struct link_server_options options = {
         .input = STDIN_FILENO,
         .output = STDOUT_FILENO,
         .path = invocation->operands[0],
@@ -55,7 +55,7 @@ static int answer(struct invocation *invocation, enum role role, struct terms te
     struct problem problem;
     catch_interrupts();
     take_line(&line);
-    int error = answer_link(&options, &problem);
+    int error = link_serve(&options, &problem);
     restore_line(&line);
     return error ? fail_with(error, &problem) : EXIT_DONE;
 }

@@ -40,7 +40,7 @@ struct follower {
     struct attachment attachment;
     struct samba_share share;
     struct previous_versions *versions; /* NULL for none */
-    struct scanner_plan scanner;        /* without a socket if there is no antivirus */
+    struct clamd_proxy_plan scanner;    /* without a socket if there is no antivirus */
     uint64_t interval_ms;
     bool server_absent;
 };
@@ -81,7 +81,7 @@ static void follow(struct follower *follower)
 static void start_scanner(const struct follower *follower)
 {
     struct problem problem;
-    if (follower->scanner.socket.text[0] && scanner_start(&follower->scanner, &problem))
+    if (follower->scanner.socket.text[0] && clamd_proxy_start(&follower->scanner, &problem))
         notice("%s", problem.text);
 }
 
@@ -152,7 +152,7 @@ static const char *plan_scanner(const struct invocation *invocation, struct foll
     if (!option_given(invocation, "antivirus"))
         return NULL;
     const char *clamd = option_text(invocation, "clamd-socket");
-    struct scanner_plan *plan = &follower->scanner;
+    struct clamd_proxy_plan *plan = &follower->scanner;
     plan->socket = state_path(&follower->attachment.state, "scanner");
     plan->clamd_socket = path_format("%s", clamd ? clamd : DEFAULT_CLAMD_SOCKET);
     plan->mountpoint = follower->attachment.mountpoint;

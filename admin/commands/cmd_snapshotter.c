@@ -28,15 +28,16 @@ static int add_volumes(struct words *volumes, const char *path)
 /* A volume that cannot be watched is told of, and costs the others nothing. */
 static int watch(const struct words *volumes, const struct policy *policy)
 {
-    struct watcher **watchers = calloc(volumes->count + 1, sizeof(struct watcher *));
+    struct policy_loop **loops = calloc(volumes->count + 1, sizeof(struct policy_loop *));
     struct problem problem;
     size_t count = 0;
 
-    if (!watchers)
+    if (!loops)
         return fail("out of memory");
     catch_interrupts();
     for (size_t i = 0; i < volumes->count; i++) {
-        if (watcher_start(volumes->list[i], policy, own_program(), &watchers[count], &problem) == 0)
+        if (policy_loop_start(volumes->list[i], policy, own_program(), &loops[count], &problem) ==
+            0)
             count++;
         else
             fail("%s", problem.text);
@@ -46,10 +47,10 @@ static int watch(const struct words *volumes, const struct policy *policy)
     while (count > 0 && !interrupted())
         sleep_ms(INTERRUPT_CHECK_MS);
     for (size_t i = 0; i < count; i++)
-        watcher_ask_to_stop(watchers[i]);
+        policy_loop_ask_to_stop(loops[i]);
     for (size_t i = 0; i < count; i++)
-        watcher_free(watchers[i]);
-    free(watchers);
+        policy_loop_free(loops[i]);
+    free(loops);
     return count > 0 ? EXIT_DONE : EXIT_FAILED;
 }
 

@@ -104,7 +104,7 @@ int office_move_in(const struct office *office, struct problem *problem)
         snprintf(text, sizeof(text), ORIGINALS "/%u", number);
 
         int file = open(text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        int error = file < 0 || paperwork_write(file, number % PAPERWORK_KINDS) != 0
+        int error = file < 0 || fake_file_write(file, number % FAKE_FILE_KINDS) != 0
                         ? system_error(problem, text)
                         : 0;
 

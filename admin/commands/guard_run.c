@@ -18,21 +18,21 @@
 
 #define TICK_MS 250
 #define ALARM_PATIENCE_MS 1000 /* the ban waits no longer for a slow storage host */
-#define SAME_CULPRIT_MS 10000
+#define SAME_CLIENT_MS 10000
 #define REARM_MS 60000
 #define PRIORITY (-10)
 
 struct guard {
     struct invocation *invocation;
     struct peer_options storage;
-    struct messenger *messenger;
+    struct alarm_sender *sender;
     struct bans bans;
     bool may_ban;
     struct decoys decoys;
-    struct tripwire *tripwire;
+    struct decoy_watch *watch;
     struct stat armed_directory;
     uint64_t rearm_at_ms; /* 0 while all decoys are in place */
-    pid_t last_culprit;
+    pid_t last_client;
     uint64_t last_trip_ms;
     atomic_bool leaving;
 };
@@ -43,8 +43,8 @@ static int arm(struct guard *guard)
     size_t wanted = option_value(guard->invocation, "decoys", DECOYS_DEFAULT);
     struct problem problem;
 
-    tripwire_free(guard->tripwire);
-    guard->tripwire = NULL;
+    decoy_watch_free(guard->watch);
+    guard->watch = NULL;
     guard->rearm_at_ms = 0;
     if (decoys_find(&guard->decoys, &problem) != 0)
         return fail("%s", problem.text);
@@ -54,52 +54,52 @@ static int arm(struct guard *guard)
         notice("%s", problem.text);
         guard->rearm_at_ms = monotonic_ms() + REARM_MS;
     }
-    if (tripwire_set(&guard->decoys, &guard->tripwire, &problem) != 0)
+    if (decoy_watch_start(&guard->decoys, &guard->watch, &problem) != 0)
         return fail("%s", problem.text);
     stat(guard->decoys.directory, &guard->armed_directory);
     notice("watching %zu decoys in %s", guard->decoys.count, guard->decoys.directory);
     return EXIT_DONE;
 }
 
-static void describe_deed(const struct culprit *culprit, const struct trip *trip, char *text,
-                          size_t size)
+static void describe_deed(const struct suspect_client *client, const struct decoy_touch *touch,
+                          char *text, size_t size)
 {
-    const char *user = culprit->user[0] ? culprit->user : "(unknown)";
-    const char *folder = *trip->decoy->folder == '.' ? "" : trip->decoy->folder;
-    int length = culprit->address[0]
-                     ? snprintf(text, size, "SMB user %s at %s", user, culprit->address)
-                     : snprintf(text, size, "process %d (%s) of user %s", (int)culprit->pid,
-                                culprit->program[0] ? culprit->program : "ended", user);
+    const char *user = client->user[0] ? client->user : "(unknown)";
+    const char *folder = *touch->decoy->folder == '.' ? "" : touch->decoy->folder;
+    int length = client->address[0]
+                     ? snprintf(text, size, "SMB user %s at %s", user, client->address)
+                     : snprintf(text, size, "process %d (%s) of user %s", (int)client->pid,
+                                client->program[0] ? client->program : "ended", user);
 
-    snprintf(text + length, size - length, " %s the decoy %s%s%s", trip->deed, folder,
-             *folder ? "/" : "", trip->decoy->name);
+    snprintf(text + length, size - length, " %s the decoy %s%s%s", touch->deed, folder,
+             *folder ? "/" : "", touch->decoy->name);
     for (; *text; text++)
         if ((unsigned char)*text < ' ')
             *text = '?';
 }
 
-static void respond(struct guard *guard, const struct trip *trip)
+static void respond(struct guard *guard, const struct decoy_touch *touch)
 {
-    struct culprit culprit;
+    struct suspect_client client;
     struct problem problem;
     char deed[800];
 
-    if (trip->pid == guard->last_culprit && monotonic_ms() < guard->last_trip_ms + SAME_CULPRIT_MS)
+    if (touch->pid == guard->last_client && monotonic_ms() < guard->last_trip_ms + SAME_CLIENT_MS)
         return;
-    culprit_glimpse(trip->pid, &culprit);
-    if (!trip_is_real(guard->tripwire, trip))
+    identify_process(touch->pid, &client);
+    if (!decoy_touch_is_real(guard->watch, touch))
         return;
-    culprit_ask_samba(guard->bans.configuration, &culprit);
-    describe_deed(&culprit, trip, deed, sizeof(deed));
+    identify_through_samba(guard->bans.configuration, &client);
+    describe_deed(&client, touch, deed, sizeof(deed));
     notice("%s", deed);
-    messenger_send(guard->messenger, deed, ALARM_PATIENCE_MS);
-    if (guard->may_ban && culprit.address[0]) {
-        if (bans_add(&guard->bans, culprit.address, deed, &problem) == 0)
-            notice("%s is banned and cut off; `redoubt guard unban` lets it back", culprit.address);
+    alarm_sender_send(guard->sender, deed, ALARM_PATIENCE_MS);
+    if (guard->may_ban && client.address[0]) {
+        if (bans_add(&guard->bans, client.address, deed, &problem) == 0)
+            notice("%s is banned and cut off; `redoubt guard unban` lets it back", client.address);
         else
-            notice("cannot ban %s: %s", culprit.address, problem.text);
+            notice("cannot ban %s: %s", client.address, problem.text);
     }
-    guard->last_culprit = trip->pid;
+    guard->last_client = touch->pid;
     guard->last_trip_ms = monotonic_ms();
     guard->rearm_at_ms = guard->last_trip_ms + REARM_MS;
 }
@@ -117,11 +117,11 @@ static bool was_unmounted(const struct guard *guard)
 static int watch(struct guard *guard)
 {
     int status = EXIT_DONE;
-    struct trip trip;
+    struct decoy_touch touch;
 
     while (status == EXIT_DONE && !interrupted()) {
-        if (tripwire_wait(guard->tripwire, TICK_MS, &trip))
-            respond(guard, &trip);
+        if (decoy_watch_wait(guard->watch, TICK_MS, &touch))
+            respond(guard, &touch);
         else if (was_unmounted(guard))
             status = fail("%s was unmounted; start the guard again once it is attached",
                           guard->decoys.directory);
@@ -156,8 +156,8 @@ static int stand_guard(struct guard *guard)
     bool snapshots = option_value(guard->invocation, "snapshot-every", 0) > 0;
     pthread_t thread;
 
-    guard->messenger = messenger_start(&guard->storage);
-    if (!guard->messenger)
+    guard->sender = alarm_sender_start(&guard->storage);
+    if (!guard->sender)
         return fail("out of memory or threads");
 
     int status = snapshots && pthread_create(&thread, NULL, take_snapshots, guard) != 0
@@ -173,7 +173,7 @@ static int stand_guard(struct guard *guard)
         if (snapshots)
             pthread_join(thread, NULL);
     }
-    messenger_stop(guard->messenger);
+    alarm_sender_stop(guard->sender);
     return status;
 }
 
@@ -211,7 +211,7 @@ static int run_guard(struct invocation *invocation)
         status = arm(&guard);
     if (status == EXIT_DONE)
         status = stand_guard(&guard);
-    tripwire_free(guard.tripwire);
+    decoy_watch_free(guard.watch);
     words_free(&ssh_options);
     return status;
 }

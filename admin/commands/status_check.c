@@ -16,15 +16,15 @@
 #define REPLICATION_LAG_DEFAULT_MS ((uint64_t)26 * 3600 * 1000)
 
 /* These are the exit statuses too. */
-enum state {
+enum health_state {
     STATE_OK,
     STATE_WARNING,
     STATE_CRITICAL,
     STATE_UNKNOWN,
 };
 
-struct check {
-    enum state state;
+struct health_check {
+    enum health_state state;
     char text[2048];
 };
 
@@ -38,7 +38,8 @@ const struct command_option status_check_options[] = {
     {0},
 };
 
-static void find(struct check *check, enum state state, const char *what, const char *detail)
+static void find(struct health_check *check, enum health_state state, const char *what,
+                 const char *detail)
 {
     size_t used = strlen(check->text);
 
@@ -48,40 +49,40 @@ static void find(struct check *check, enum state state, const char *what, const 
         check->state = state;
 }
 
-static void examine(const struct invocation *invocation, const struct vitals *vitals,
-                    struct check *check)
+static void examine(const struct invocation *invocation, const struct metrics *metrics,
+                    struct health_check *check)
 {
-    const json_t *status = vitals->status;
+    const json_t *status = metrics->status;
     const json_t *warnings = json_object_get(status, "warnings");
     const char *health = member_text(status, "health");
-    enum state state = strcmp(health, "ok") == 0        ? STATE_OK
-                       : strcmp(health, "warning") == 0 ? STATE_WARNING
-                                                        : STATE_CRITICAL;
+    enum health_state state = strcmp(health, "ok") == 0        ? STATE_OK
+                              : strcmp(health, "warning") == 0 ? STATE_WARNING
+                                                               : STATE_CRITICAL;
 
-    if (member_flag(vitals->alarm, "active"))
-        find(check, STATE_CRITICAL, "alarm: ", member_text(vitals->alarm, "reason"));
+    if (member_flag(metrics->alarm, "active"))
+        find(check, STATE_CRITICAL, "alarm: ", member_text(metrics->alarm, "reason"));
     for (size_t i = 0; i < json_array_size(warnings); i++)
         find(check, member_flag(status, "full") ? STATE_CRITICAL : state, "",
              json_string_value(json_array_get(warnings, i)));
     if (!member_flag(status, "served"))
         find(check, option_given(invocation, "expect-served") ? STATE_CRITICAL : STATE_OK,
              "not served", "");
-    if (vitals->unsaved_changes &&
-        vitals->snapshot_age_ms >
+    if (metrics->unsaved_changes &&
+        metrics->snapshot_age_ms >
             option_value(invocation, "max-snapshot-age", SNAPSHOT_AGE_DEFAULT_MS))
         find(check, STATE_WARNING, "there are changes, and no snapshot for ",
-             format_duration(vitals->snapshot_age_ms).text);
-    if ((vitals->replicated || option_given(invocation, "max-replication-lag")) &&
-        vitals->replication_lag_ms >
+             format_duration(metrics->snapshot_age_ms).text);
+    if ((metrics->replicated || option_given(invocation, "max-replication-lag")) &&
+        metrics->replication_lag_ms >
             option_value(invocation, "max-replication-lag", REPLICATION_LAG_DEFAULT_MS))
         find(check, STATE_WARNING, "the replica is behind by ",
-             format_duration(vitals->replication_lag_ms).text);
+             format_duration(metrics->replication_lag_ms).text);
     if (check->state == STATE_OK)
         find(check, STATE_OK, format_size(member_number(status, "free_bytes")).text, " free");
 }
 
-static void print_check(const struct invocation *invocation, struct check *check,
-                        const struct vitals *vitals)
+static void print_check(const struct invocation *invocation, struct health_check *check,
+                        const struct metrics *metrics)
 {
     static const char *const names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
 
@@ -97,29 +98,30 @@ static void print_check(const struct invocation *invocation, struct check *check
     for (char *at = check->text; (at = strpbrk(at, "|\n")) != NULL;)
         *at = ' ';
     printf("REDOUBT %s - %s", names[check->state], check->text);
-    if (vitals->status)
-        printf(
-            " | used=%" PRIu64 "B;;;0;%" PRIu64 " snapshots=%" PRIu64 " snapshot_age=%" PRIu64 "s",
-            member_number(vitals->status, "used_bytes"), member_number(vitals->status, "capacity"),
-            member_number(vitals->status, "snapshots"), vitals->snapshot_age_ms / 1000);
+    if (metrics->status)
+        printf(" | used=%" PRIu64 "B;;;0;%" PRIu64 " snapshots=%" PRIu64 " snapshot_age=%" PRIu64
+               "s",
+               member_number(metrics->status, "used_bytes"),
+               member_number(metrics->status, "capacity"),
+               member_number(metrics->status, "snapshots"), metrics->snapshot_age_ms / 1000);
     putchar('\n');
 }
 
 static int report_silence(const struct invocation *invocation, const char *reason)
 {
-    struct check check = {STATE_OK, ""};
+    struct health_check check = {STATE_OK, ""};
 
     find(&check, STATE_CRITICAL, "", reason);
-    print_check(invocation, &check, &(struct vitals){0});
+    print_check(invocation, &check, &(struct metrics){0});
     return check.state;
 }
 
 static int gather_in_time(struct invocation *invocation, deadline_answer *otherwise,
-                          struct vitals *vitals, struct problem *problem)
+                          struct metrics *metrics, struct problem *problem)
 {
     deadline_start(invocation, otherwise);
 
-    int error = vitals_gather(session_control(invocation), vitals, problem);
+    int error = metrics_gather(session_control(invocation), metrics, problem);
 
     deadline_met();
     return error;
@@ -133,29 +135,29 @@ static bool is_silence(int error)
 
 int status_check(struct invocation *invocation)
 {
-    struct check check = {STATE_OK, ""};
+    struct health_check check = {STATE_OK, ""};
     struct problem problem;
-    struct vitals vitals;
-    int error = gather_in_time(invocation, report_silence, &vitals, &problem);
+    struct metrics metrics;
+    int error = gather_in_time(invocation, report_silence, &metrics, &problem);
 
     if (!error)
-        examine(invocation, &vitals, &check);
+        examine(invocation, &metrics, &check);
     else
         find(&check, is_silence(error) ? STATE_CRITICAL : STATE_UNKNOWN, "", problem.text);
-    print_check(invocation, &check, &vitals);
-    vitals_free(&vitals);
+    print_check(invocation, &check, &metrics);
+    metrics_free(&metrics);
     return check.state;
 }
 
 static int run_metrics(struct invocation *invocation)
 {
     struct problem problem;
-    struct vitals vitals;
+    struct metrics metrics;
 
-    if (gather_in_time(invocation, NULL, &vitals, &problem) != 0)
+    if (gather_in_time(invocation, NULL, &metrics, &problem) != 0)
         return fail("%s", problem.text);
-    vitals_print_metrics(&vitals, stdout);
-    vitals_free(&vitals);
+    metrics_print(&metrics, stdout);
+    metrics_free(&metrics);
     return EXIT_DONE;
 }
 

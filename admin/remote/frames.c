@@ -19,7 +19,7 @@
 
 static const uint8_t MAGIC[8] = {'R', 'D', 'B', 'T', 'L', 'I', 'N', 'K'};
 
-enum head_offset {
+enum frame_offset {
     HEAD_TYPE = 8,
     HEAD_TAG = 12,
     HEAD_LENGTH = 16,
@@ -35,26 +35,26 @@ void widen_pipe(int pipe)
         (void)fcntl(pipe, F_SETPIPE_SZ, PIPE_BYTES);
 }
 
-void wire_init(struct wire *wire)
+void frames_init(struct frames *frames)
 {
-    const int ends[] = {wire->input, wire->output};
+    const int ends[] = {frames->input, frames->output};
     for (size_t i = 0; i < 2; i++) {
         (void)fcntl(ends[i], F_SETFL, fcntl(ends[i], F_GETFL) | O_NONBLOCK);
         widen_pipe(ends[i]);
     }
-    pthread_mutex_init(&wire->writing, NULL);
-    wire->bytes_read = wire->start = wire->end = 0;
+    pthread_mutex_init(&frames->writing, NULL);
+    frames->bytes_read = frames->start = frames->end = 0;
 }
 
-static bool is_cancelled(const struct wire *wire)
+static bool is_cancelled(const struct frames *frames)
 {
-    return wire->cancelled && wire->cancelled(wire->context);
+    return frames->cancelled && frames->cancelled(frames->context);
 }
 
-static int await(const struct wire *wire, int fd, short events, uint64_t deadline_ms)
+static int await(const struct frames *frames, int fd, short events, uint64_t deadline_ms)
 {
     for (;;) {
-        if (is_cancelled(wire))
+        if (is_cancelled(frames))
             return -EINTR;
         uint64_t left_ms = excess(deadline_ms, monotonic_ms());
         struct pollfd watched = {.fd = fd, .events = events};
@@ -65,24 +65,24 @@ static int await(const struct wire *wire, int fd, short events, uint64_t deadlin
     }
 }
 
-static uint64_t stall_deadline(const struct wire *wire)
+static uint64_t stall_deadline(const struct frames *frames)
 {
-    return monotonic_ms() + wire->timeout_ms;
+    return monotonic_ms() + frames->timeout_ms;
 }
 
 /* Only the link can time out. Whoever reads a local pipe is busy with the volume. */
-static int await_writable(const struct wire *wire, int fd)
+static int await_writable(const struct frames *frames, int fd)
 {
-    return await(wire, fd, POLLOUT, fd == wire->output ? stall_deadline(wire) : NO_DEADLINE);
+    return await(frames, fd, POLLOUT, fd == frames->output ? stall_deadline(frames) : NO_DEADLINE);
 }
 
-static int write_all(const struct wire *wire, int fd, const void *data, size_t length)
+static int write_all(const struct frames *frames, int fd, const void *data, size_t length)
 {
     for (size_t done = 0; done < length;) {
         ssize_t wrote = write(fd, (const uint8_t *)data + done, length - done);
         if (wrote < 0 && errno != EAGAIN && errno != EINTR)
-            return fd == wire->output ? -ECONNRESET : -EPIPE;
-        int error = wrote < 0 ? await_writable(wire, fd) : 0;
+            return fd == frames->output ? -ECONNRESET : -EPIPE;
+        int error = wrote < 0 ? await_writable(frames, fd) : 0;
         if (error)
             return error;
         done += wrote < 0 ? 0 : (size_t)wrote;
@@ -90,19 +90,20 @@ static int write_all(const struct wire *wire, int fd, const void *data, size_t l
     return 0;
 }
 
-static int read_ahead(struct wire *wire, uint64_t deadline_ms)
+static int read_ahead(struct frames *frames, uint64_t deadline_ms)
 {
-    memmove(wire->ahead, wire->ahead + wire->start, wire->end - wire->start);
-    wire->end -= wire->start;
-    wire->start = 0;
+    memmove(frames->ahead, frames->ahead + frames->start, frames->end - frames->start);
+    frames->end -= frames->start;
+    frames->start = 0;
     for (;;) {
-        int error = await(wire, wire->input, POLLIN, deadline_ms);
+        int error = await(frames, frames->input, POLLIN, deadline_ms);
         if (error)
             return error;
-        ssize_t got = read(wire->input, wire->ahead + wire->end, sizeof wire->ahead - wire->end);
+        ssize_t got =
+            read(frames->input, frames->ahead + frames->end, sizeof frames->ahead - frames->end);
         if (got > 0) {
-            wire->end += (size_t)got;
-            wire->bytes_read += (uint64_t)got;
+            frames->end += (size_t)got;
+            frames->bytes_read += (uint64_t)got;
             return 0;
         }
         if (got == 0 || (errno != EAGAIN && errno != EINTR))
@@ -110,51 +111,51 @@ static int read_ahead(struct wire *wire, uint64_t deadline_ms)
     }
 }
 
-static bool find_head(struct wire *wire, struct message *message)
+static bool find_head(struct frames *frames, struct frame_head *message)
 {
-    for (; wire->end - wire->start >= HEAD_BYTES; wire->start++) {
-        const uint8_t *head = wire->ahead + wire->start;
+    for (; frames->end - frames->start >= HEAD_BYTES; frames->start++) {
+        const uint8_t *head = frames->ahead + frames->start;
         if (memcmp(head, MAGIC, sizeof MAGIC) != 0 ||
             get_le32(head + HEAD_CHECKSUM) != hash_checksum(head, HEAD_CHECKSUM) ||
             get_le32(head + HEAD_LENGTH) > MESSAGE_BYTES_MAX)
             continue;
-        *message = (struct message){
+        *message = (struct frame_head){
             .type = (enum message_type)get_le32(head + HEAD_TYPE),
             .tag = get_le32(head + HEAD_TAG),
             .length = get_le32(head + HEAD_LENGTH),
             .checksum = get_le32(head + HEAD_PAYLOAD_CHECKSUM),
         };
-        wire->start += HEAD_BYTES;
+        frames->start += HEAD_BYTES;
         return true;
     }
     return false;
 }
 
-int wire_next(struct wire *wire, uint64_t wait_ms, struct message *message)
+int frames_next(struct frames *frames, uint64_t wait_ms, struct frame_head *message)
 {
     uint64_t deadline_ms = monotonic_ms() + wait_ms;
-    for (bool first = true; !find_head(wire, message); first = false) {
+    for (bool first = true; !find_head(frames, message); first = false) {
         if (!first && monotonic_ms() >= deadline_ms) /* endless noise is no answer either */
             return -EAGAIN;
-        int error = read_ahead(wire, deadline_ms);
+        int error = read_ahead(frames, deadline_ms);
         if (error)
             return error == -ETIMEDOUT ? -EAGAIN : error;
     }
     return 0;
 }
 
-int wire_read_json(struct wire *wire, const struct message *message, json_t **object)
+int frames_read_json(struct frames *frames, const struct frame_head *message, json_t **object)
 {
     *object = NULL;
     char *text = malloc((size_t)message->length + 1);
     int error = text ? 0 : -ENOMEM;
     for (size_t done = 0; !error && done < message->length;) {
-        size_t piece = min_u64(wire->end - wire->start, message->length - done);
-        memcpy(text + done, wire->ahead + wire->start, piece);
-        wire->start += piece;
+        size_t piece = min_u64(frames->end - frames->start, message->length - done);
+        memcpy(text + done, frames->ahead + frames->start, piece);
+        frames->start += piece;
         done += piece;
         if (done < message->length)
-            error = read_ahead(wire, stall_deadline(wire));
+            error = read_ahead(frames, stall_deadline(frames));
     }
     if (!error && hash_checksum(text, message->length) == message->checksum)
         *object = json_loadb(text, message->length, JSON_REJECT_DUPLICATES, NULL);
@@ -167,23 +168,23 @@ int wire_read_json(struct wire *wire, const struct message *message, json_t **ob
 }
 
 /* For a terminal, which cannot be spliced. Returns as splice does, but with -errno. */
-static ssize_t copy_piece(const struct wire *wire, int from, int to, size_t length)
+static ssize_t copy_piece(const struct frames *frames, int from, int to, size_t length)
 {
     uint8_t buffer[COPY_BYTES];
     ssize_t got = read(from, buffer, min_u64(length, sizeof buffer));
     if (got <= 0)
         return got < 0 ? -errno : 0;
-    int error = write_all(wire, to, buffer, (size_t)got);
+    int error = write_all(frames, to, buffer, (size_t)got);
     return error ? error : got;
 }
 
 /* Between the link and a local pipe, in either direction, and where possible without copying. */
-static int move_bytes(const struct wire *wire, int from, int to, size_t length)
+static int move_bytes(const struct frames *frames, int from, int to, size_t length)
 {
-    bool can_splice = !isatty(from == wire->input ? from : to);
+    bool can_splice = !isatty(from == frames->input ? from : to);
     while (length) {
         ssize_t moved = can_splice ? splice(from, NULL, to, NULL, length, SPLICE_F_NONBLOCK)
-                                   : copy_piece(wire, from, to, length);
+                                   : copy_piece(frames, from, to, length);
         if (can_splice && moved < 0)
             moved = -errno;
 
@@ -193,8 +194,9 @@ static int move_bytes(const struct wire *wire, int from, int to, size_t length)
         else if (moved == -EINVAL && can_splice)
             can_splice = false;
         else if (moved == -EAGAIN || moved == -EINTR)
-            error = await(wire, from, POLLIN, stall_deadline(wire)) ?: await_writable(wire, to);
-        else if (moved == -ETIMEDOUT || (moved == -EPIPE && to != wire->output))
+            error =
+                await(frames, from, POLLIN, stall_deadline(frames)) ?: await_writable(frames, to);
+        else if (moved == -ETIMEDOUT || (moved == -EPIPE && to != frames->output))
             error = (int)moved;
         else
             error = -ECONNRESET;
@@ -204,15 +206,15 @@ static int move_bytes(const struct wire *wire, int from, int to, size_t length)
     return 0;
 }
 
-int wire_read_data(struct wire *wire, const struct message *message, int pipe)
+int frames_read_data(struct frames *frames, const struct frame_head *message, int pipe)
 {
-    size_t early = min_u64(wire->end - wire->start, message->length);
-    int error = write_all(wire, pipe, wire->ahead + wire->start, early);
-    wire->start += early;
-    return error ? error : move_bytes(wire, wire->input, pipe, message->length - early);
+    size_t early = min_u64(frames->end - frames->start, message->length);
+    int error = write_all(frames, pipe, frames->ahead + frames->start, early);
+    frames->start += early;
+    return error ? error : move_bytes(frames, frames->input, pipe, message->length - early);
 }
 
-static int write_head(struct wire *wire, const struct message *message)
+static int write_head(struct frames *frames, const struct frame_head *message)
 {
     uint8_t head[HEAD_BYTES];
     memcpy(head, MAGIC, sizeof MAGIC);
@@ -221,32 +223,32 @@ static int write_head(struct wire *wire, const struct message *message)
     put_le32(head + HEAD_LENGTH, message->length);
     put_le32(head + HEAD_PAYLOAD_CHECKSUM, message->checksum);
     put_le32(head + HEAD_CHECKSUM, hash_checksum(head, HEAD_CHECKSUM));
-    return write_all(wire, wire->output, head, sizeof head);
+    return write_all(frames, frames->output, head, sizeof head);
 }
 
-int wire_write(struct wire *wire, enum message_type type, uint32_t tag, json_t *object)
+int frames_write(struct frames *frames, enum message_type type, uint32_t tag, json_t *object)
 {
     char *text = object ? json_dumps(object, JSON_COMPACT) : NULL;
     size_t length = text ? strlen(text) : 0;
     int error = object && !text ? -ENOMEM : length > MESSAGE_BYTES_MAX ? -EMSGSIZE : 0;
     json_decref(object);
     if (!error) {
-        const struct message message = {type, tag, (uint32_t)length,
-                                        text ? hash_checksum(text, length) : 0};
-        pthread_mutex_lock(&wire->writing);
-        error = write_head(wire, &message) ?: write_all(wire, wire->output, text, length);
-        pthread_mutex_unlock(&wire->writing);
+        const struct frame_head message = {type, tag, (uint32_t)length,
+                                           text ? hash_checksum(text, length) : 0};
+        pthread_mutex_lock(&frames->writing);
+        error = write_head(frames, &message) ?: write_all(frames, frames->output, text, length);
+        pthread_mutex_unlock(&frames->writing);
     }
     free(text);
     return error;
 }
 
-int wire_write_data(struct wire *wire, uint32_t tag, int pipe)
+int frames_write_data(struct frames *frames, uint32_t tag, int pipe)
 {
     struct pollfd watched[] = {{.fd = pipe, .events = POLLIN},
-                               {.fd = wire->input, .events = POLLIN}};
+                               {.fd = frames->input, .events = POLLIN}};
     (void)poll(watched, 2, KEEPALIVE_MS);
-    if (is_cancelled(wire))
+    if (is_cancelled(frames))
         return -EINTR;
     if (watched[1].revents && !watched[0].revents)
         return 1;
@@ -255,24 +257,25 @@ int wire_write_data(struct wire *wire, uint32_t tag, int pipe)
     if (ioctl(pipe, FIONREAD, &ready) != 0)
         return -errno;
     if (!ready && watched[0].revents)
-        return wire_write(wire, MESSAGE_DATA_END, tag, NULL);
+        return frames_write(frames, MESSAGE_DATA_END, tag, NULL);
 
     /* A stream has checksums of its own, so its bytes need not be looked at here. */
-    const struct message message = {MESSAGE_DATA, tag,
-                                    (uint32_t)min_u64((uint64_t)ready, MESSAGE_BYTES_MAX), 0};
-    pthread_mutex_lock(&wire->writing);
-    int error = write_head(wire, &message) ?: move_bytes(wire, pipe, wire->output, message.length);
-    pthread_mutex_unlock(&wire->writing);
+    const struct frame_head message = {MESSAGE_DATA, tag,
+                                       (uint32_t)min_u64((uint64_t)ready, MESSAGE_BYTES_MAX), 0};
+    pthread_mutex_lock(&frames->writing);
+    int error =
+        write_head(frames, &message) ?: move_bytes(frames, pipe, frames->output, message.length);
+    pthread_mutex_unlock(&frames->writing);
     return error ? error : 1;
 }
 
-int wire_pad(struct wire *wire)
+int frames_pad(struct frames *frames)
 {
     static const uint8_t zeros[4096];
     int error = 0;
-    pthread_mutex_lock(&wire->writing);
+    pthread_mutex_lock(&frames->writing);
     for (size_t done = 0; !error && done < MESSAGE_BYTES_MAX; done += sizeof zeros)
-        error = write_all(wire, wire->output, zeros, sizeof zeros);
-    pthread_mutex_unlock(&wire->writing);
+        error = write_all(frames, frames->output, zeros, sizeof zeros);
+    pthread_mutex_unlock(&frames->writing);
     return error;
 }

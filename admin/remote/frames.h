@@ -26,14 +26,14 @@ enum message_type {
     MESSAGE_REPLY,
 };
 
-struct message {
+struct frame_head {
     enum message_type type;
     uint32_t tag; /* of the request that it belongs to */
     uint32_t length;
     uint32_t checksum;
 };
 
-struct wire {
+struct frames {
     int input, output;
     uint64_t timeout_ms;
     bool (*cancelled)(void *context); /* may be NULL */
@@ -46,31 +46,31 @@ struct wire {
 };
 
 /* Given the fields above the mutex. Makes both descriptors non-blocking. */
-void wire_init(struct wire *wire);
+void frames_init(struct frames *frames);
 
 /*
  * Finds the head of the next message: -EAGAIN if none comes within `wait_ms`. A payload that is
  * then left unread is passed over like any other noise.
  */
-int wire_next(struct wire *wire, uint64_t wait_ms, struct message *message);
+int frames_next(struct frames *frames, uint64_t wait_ms, struct frame_head *message);
 
 /* Its payload as a JSON object; -EPROTO if it is none. */
-int wire_read_json(struct wire *wire, const struct message *message, json_t **object);
+int frames_read_json(struct frames *frames, const struct frame_head *message, json_t **object);
 
 /* Moves its payload into a pipe; -EPIPE if nobody reads that any more. */
-int wire_read_data(struct wire *wire, const struct message *message, int pipe);
+int frames_read_data(struct frames *frames, const struct frame_head *message, int pipe);
 
 /* Drops the reference to `object`, which is NULL for a message without payload. */
-int wire_write(struct wire *wire, enum message_type type, uint32_t tag, json_t *object);
+int frames_write(struct frames *frames, enum message_type type, uint32_t tag, json_t *object);
 
 /*
  * Waits a little for the pipe and passes on what it holds, or else a sign of life. Returns early if
  * the far end speaks. 1 while the pipe is open, 0 once its end has been passed on.
  */
-int wire_write_data(struct wire *wire, uint32_t tag, int pipe);
+int frames_write_data(struct frames *frames, uint32_t tag, int pipe);
 
 /* Writes enough zeros to complete whatever message the far end may be stuck in. */
-int wire_pad(struct wire *wire);
+int frames_pad(struct frames *frames);
 
 /* Gives a pipe room for several frames, so that its two ends work at the same time. */
 void widen_pipe(int pipe);

@@ -20,8 +20,8 @@
 #define COMMAND_DEPTH_MAX 8U
 #define ERRNO_MAX 200
 
-struct link {
-    struct wire wire;
+struct remote_link {
+    struct frames frames;
     struct control_options callbacks;
     pid_t child; /* 0 once it has been reaped */
     uint32_t tag;
@@ -29,7 +29,7 @@ struct link {
 };
 
 /* One request on its way. */
-struct exchange {
+struct link_exchange {
     const struct control_request *request;
     bool uploading, downloading;
     bool showed_progress;
@@ -63,14 +63,15 @@ static int error_by_name(const char *name)
     return -EREMOTEIO;
 }
 
-static int explain_loss(struct link *link, int error, const char *advice, struct problem *problem)
+static int explain_loss(struct remote_link *link, int error, const char *advice,
+                        struct problem *problem)
 {
     link->lost = true;
     if (error == -EINTR)
         return problem_set(problem, error, "interrupted");
     if (error == -ETIMEDOUT || error == -EAGAIN)
         return problem_set(problem, -ETIMEDOUT, "the far end of the link was silent for %s. %s",
-                           format_duration(link->wire.timeout_ms).text, advice);
+                           format_duration(link->frames.timeout_ms).text, advice);
     if (error != -ECONNRESET)
         return problem_set(problem, -ECONNRESET, "the link garbled a message (%s). %s",
                            error_text(error), advice);
@@ -82,7 +83,8 @@ static int explain_loss(struct link *link, int error, const char *advice, struct
                        status, advice);
 }
 
-static int take_event(struct link *link, struct exchange *exchange, json_t *event, size_t bytes)
+static int take_event(struct remote_link *link, struct link_exchange *exchange, json_t *event,
+                      size_t bytes)
 {
     const struct control_options *callbacks = &link->callbacks;
     json_t *item = json_object_get(event, "item"), *notice = json_object_get(event, "notice");
@@ -108,34 +110,35 @@ static int take_event(struct link *link, struct exchange *exchange, json_t *even
     return json_array_append(exchange->items, item) == 0 ? 0 : -ENOMEM;
 }
 
-static int take_message(struct link *link, struct exchange *exchange, const struct message *message)
+static int take_message(struct remote_link *link, struct link_exchange *exchange,
+                        const struct frame_head *message)
 {
     if (message->tag != link->tag)
         return 0;
     if (message->type == MESSAGE_DATA && exchange->downloading)
-        return wire_read_data(&link->wire, message, exchange->request->stream);
+        return frames_read_data(&link->frames, message, exchange->request->stream);
     if (message->type == MESSAGE_REPLY)
-        return wire_read_json(&link->wire, message, &exchange->reply);
+        return frames_read_json(&link->frames, message, &exchange->reply);
     if (message->type != MESSAGE_EVENT)
         return 0;
     json_t *event;
-    int error = wire_read_json(&link->wire, message, &event);
+    int error = frames_read_json(&link->frames, message, &event);
     if (!error)
         error = take_event(link, exchange, event, message->length);
     json_decref(event);
     return error;
 }
 
-static int await_reply(struct link *link, struct exchange *exchange, uint64_t wait_ms)
+static int await_reply(struct remote_link *link, struct link_exchange *exchange, uint64_t wait_ms)
 {
     int error = 0;
     while (!error && !exchange->reply) {
-        struct message message;
-        error = wire_next(&link->wire, exchange->uploading ? 0 : wait_ms, &message);
+        struct frame_head message;
+        error = frames_next(&link->frames, exchange->uploading ? 0 : wait_ms, &message);
         if (!error) {
             error = take_message(link, exchange, &message);
         } else if (error == -EAGAIN && exchange->uploading) {
-            int more = wire_write_data(&link->wire, link->tag, exchange->request->stream);
+            int more = frames_write_data(&link->frames, link->tag, exchange->request->stream);
             exchange->uploading = more > 0;
             error = more < 0 ? more : 0;
         }
@@ -143,14 +146,14 @@ static int await_reply(struct link *link, struct exchange *exchange, uint64_t wa
     return error;
 }
 
-static int write_request(struct link *link, const char *operation, json_t *arguments)
+static int write_request(struct remote_link *link, const char *operation, json_t *arguments)
 {
     json_t *request = json_pack("{s:s, s:o}", "operation", operation, "arguments",
                                 arguments ? arguments : json_object());
-    return request ? wire_write(&link->wire, MESSAGE_REQUEST, link->tag, request) : -EINVAL;
+    return request ? frames_write(&link->frames, MESSAGE_REQUEST, link->tag, request) : -EINVAL;
 }
 
-static int unwrap_reply(struct exchange *exchange, json_t **result, struct problem *problem)
+static int unwrap_reply(struct link_exchange *exchange, json_t **result, struct problem *problem)
 {
     json_t *failure = json_object_get(exchange->reply, "error");
     if (failure)
@@ -166,10 +169,10 @@ static int unwrap_reply(struct exchange *exchange, json_t **result, struct probl
     return 0;
 }
 
-int remote_link_send(struct link *link, const struct control_request *request, json_t **result,
-                     struct problem *problem)
+int remote_link_send(struct remote_link *link, const struct control_request *request,
+                     json_t **result, struct problem *problem)
 {
-    struct exchange exchange = {
+    struct link_exchange exchange = {
         .request = request,
         .uploading = strcmp(request->operation, "replica.receive") == 0,
         .downloading = operation_sends(request->operation),
@@ -187,7 +190,7 @@ int remote_link_send(struct link *link, const struct control_request *request, j
     else
         error = write_request(link, request->operation, request->arguments);
     if (!error)
-        error = await_reply(link, &exchange, link->wire.timeout_ms);
+        error = await_reply(link, &exchange, link->frames.timeout_ms);
     if (exchange.showed_progress)
         link->callbacks.progress(link->callbacks.context, NULL, 0, 0);
 
@@ -206,23 +209,23 @@ int remote_link_send(struct link *link, const struct control_request *request, j
  * On a shared line the far end may not listen yet, or may take the greeting for the rest of a
  * message that a killed caller began. So it is repeated, once behind padding.
  */
-static int greet(struct link *link, bool shared, struct problem *problem)
+static int greet(struct remote_link *link, bool shared, struct problem *problem)
 {
     const struct control_request request = {.operation = "hello"};
-    struct exchange exchange = {.request = &request};
-    uint64_t deadline_ms = monotonic_ms() + link->wire.timeout_ms;
+    struct link_exchange exchange = {.request = &request};
+    uint64_t deadline_ms = monotonic_ms() + link->frames.timeout_ms;
     bool padded = false;
     int error;
     do {
-        uint64_t heard = link->wire.bytes_read;
-        uint64_t wait_ms = min_u64(link->wire.timeout_ms, shared ? GREETING_MS : UINT64_MAX);
+        uint64_t heard = link->frames.bytes_read;
+        uint64_t wait_ms = min_u64(link->frames.timeout_ms, shared ? GREETING_MS : UINT64_MAX);
         error = write_request(link, "hello", json_pack("{s:i}", "version", LINK_VERSION));
         if (!error)
             error = await_reply(link, &exchange, wait_ms);
-        if (error == -EAGAIN && !padded && link->wire.bytes_read == heard &&
+        if (error == -EAGAIN && !padded && link->frames.bytes_read == heard &&
             monotonic_ms() < deadline_ms) {
             padded = true;
-            error = wire_pad(&link->wire) ?: -EAGAIN;
+            error = frames_pad(&link->frames) ?: -EAGAIN;
         }
     } while (error == -EAGAIN && monotonic_ms() < deadline_ms);
 
@@ -234,17 +237,18 @@ static int greet(struct link *link, bool shared, struct problem *problem)
     return error;
 }
 
-static int start_child(struct link *link, const char *const *command, struct problem *problem)
+static int start_child(struct remote_link *link, const char *const *command,
+                       struct problem *problem)
 {
     int up[2], down[2];
     if (pipe2(up, O_CLOEXEC) != 0)
         return problem_set(problem, -errno, "cannot make a pipe: %s", error_text(-errno));
-    link->wire.output = up[1];
+    link->frames.output = up[1];
     int error = pipe2(down, O_CLOEXEC) == 0 ? 0 : -errno;
     if (error) {
         problem_set(problem, error, "cannot make a pipe: %s", error_text(error));
     } else {
-        link->wire.input = down[0];
+        link->frames.input = down[0];
         const struct child_options ends = {.input = up[0], .output = down[1]};
         error = child_start(command, &ends, &link->child, problem);
         close(down[1]);
@@ -254,23 +258,23 @@ static int start_child(struct link *link, const char *const *command, struct pro
 }
 
 int remote_link_open(const char *const *command, const struct control_options *callbacks,
-                     uint64_t timeout_ms, bool shared, struct link **opened,
+                     uint64_t timeout_ms, bool shared, struct remote_link **opened,
                      struct problem *problem)
 {
-    struct link *link = calloc(1, sizeof *link);
+    struct remote_link *link = calloc(1, sizeof *link);
     if (!link)
         return problem_set(problem, -ENOMEM, "out of memory");
     link->callbacks = *callbacks;
-    link->wire = (struct wire){.input = -1,
-                               .output = -1,
-                               .timeout_ms = timeout_ms,
-                               .cancelled = callbacks->cancelled,
-                               .context = callbacks->context};
+    link->frames = (struct frames){.input = -1,
+                                   .output = -1,
+                                   .timeout_ms = timeout_ms,
+                                   .cancelled = callbacks->cancelled,
+                                   .context = callbacks->context};
     (void)random_bytes(&link->tag, sizeof link->tag); /* only so that sessions differ */
 
     int error = start_child(link, command, problem);
     if (!error) {
-        wire_init(&link->wire);
+        frames_init(&link->frames);
         error = greet(link, shared, problem);
     }
     if (error) {
@@ -302,16 +306,16 @@ static void stop_descendants(pid_t pid, unsigned depth) // NOLINT(misc-no-recurs
     }
 }
 
-int remote_link_close(struct link *link, struct problem *problem)
+int remote_link_close(struct remote_link *link, struct problem *problem)
 {
     if (!link)
         return 0;
     const struct control_request goodbye = {.operation = "goodbye"};
     int error = link->lost ? 0 : remote_link_send(link, &goodbye, NULL, problem);
-    if (link->wire.output >= 0)
-        close(link->wire.output);
-    if (link->wire.input >= 0)
-        close(link->wire.input);
+    if (link->frames.output >= 0)
+        close(link->frames.output);
+    if (link->frames.input >= 0)
+        close(link->frames.input);
     if (link->child > 0 && child_wait(link->child, GREETING_MS) == -ETIMEDOUT) {
         stop_descendants(link->child, COMMAND_DEPTH_MAX);
         (void)child_stop(link->child, EXIT_GRACE_MS);

@@ -5,17 +5,17 @@
 
 #include "control/client.h"
 
-struct link;
+struct remote_link;
 
 /*
  * Runs `command` and greets what answers on it. Of `callbacks` it uses notice, progress and
  * cancelled. A link that is `shared` may still have an earlier session's far end waiting on it.
  */
 int remote_link_open(const char *const *command, const struct control_options *callbacks,
-                     uint64_t timeout_ms, bool shared, struct link **opened,
+                     uint64_t timeout_ms, bool shared, struct remote_link **opened,
                      struct problem *problem);
-int remote_link_send(struct link *link, const struct control_request *request, json_t **result,
-                     struct problem *problem);
-int remote_link_close(struct link *link, struct problem *problem); /* takes NULL */
+int remote_link_send(struct remote_link *link, const struct control_request *request,
+                     json_t **result, struct problem *problem);
+int remote_link_close(struct remote_link *link, struct problem *problem); /* takes NULL */
 
 #endif

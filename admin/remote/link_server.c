@@ -21,13 +21,13 @@
 #define GLANCE_MS 50U
 
 struct answerer {
-    const struct answer_options *options;
-    struct wire wire;
-    struct gate *gate;
+    const struct link_server_options *options;
+    struct frames frames;
+    struct role_filter *filter;
     uint32_t tag;
     uint64_t progress_ms;
-    atomic_bool abandoned; /* the caller has gone, or has moved on to `next` */
-    struct message next;   /* a request that arrived during a stream; type 0 for none */
+    atomic_bool abandoned;  /* the caller has gone, or has moved on to `next` */
+    struct frame_head next; /* a request that arrived during a stream; type 0 for none */
     bool finished;
 };
 
@@ -35,7 +35,7 @@ static void send_event(struct answerer *answerer, json_t *event)
 {
     if (answerer->abandoned)
         json_decref(event);
-    else if (event && wire_write(&answerer->wire, MESSAGE_EVENT, answerer->tag, event) != 0)
+    else if (event && frames_write(&answerer->frames, MESSAGE_EVENT, answerer->tag, event) != 0)
         answerer->abandoned = true;
 }
 
@@ -72,9 +72,9 @@ static bool is_cancelled(void *context)
 }
 
 /* Each of the next three returns the link's error, or -ECANCELED when a new request has come. */
-static int glance(struct answerer *answerer, uint64_t wait_ms, struct message *message)
+static int glance(struct answerer *answerer, uint64_t wait_ms, struct frame_head *message)
 {
-    int error = wire_next(&answerer->wire, wait_ms, message);
+    int error = frames_next(&answerer->frames, wait_ms, message);
     if (error || message->type != MESSAGE_REQUEST)
         return error;
     answerer->next = *message;
@@ -85,17 +85,17 @@ static int pump_in(struct answerer *answerer, int pipe)
 {
     uint64_t heard_ms = monotonic_ms();
     for (;;) {
-        struct message message;
+        struct frame_head message;
         int error = glance(answerer, GLANCE_MS, &message);
         if (error == -EAGAIN) {
             struct pollfd reader = {.fd = pipe};
             if (poll(&reader, 1, 0) > 0) /* the operation has failed, and its reply is due */
                 return 0;
-            error = monotonic_ms() - heard_ms > answerer->wire.timeout_ms ? -ETIMEDOUT : 0;
+            error = monotonic_ms() - heard_ms > answerer->frames.timeout_ms ? -ETIMEDOUT : 0;
         } else if (!error && message.tag == answerer->tag) {
             if (message.type != MESSAGE_DATA)
                 return 0;
-            error = wire_read_data(&answerer->wire, &message, pipe);
+            error = frames_read_data(&answerer->frames, &message, pipe);
             heard_ms = monotonic_ms();
         }
         if (error)
@@ -106,18 +106,18 @@ static int pump_in(struct answerer *answerer, int pipe)
 static int pump_out(struct answerer *answerer, int pipe)
 {
     for (;;) {
-        struct message message;
+        struct frame_head message;
         int error = glance(answerer, 0, &message);
         if (error && error != -EAGAIN)
             return error;
-        int more = wire_write_data(&answerer->wire, answerer->tag, pipe);
+        int more = frames_write_data(&answerer->frames, answerer->tag, pipe);
         if (more <= 0)
             return more;
     }
 }
 
-struct job {
-    struct gate *gate;
+struct link_job {
+    struct role_filter *filter;
     struct control_request request;
     json_t *result;
     struct problem *problem;
@@ -126,8 +126,8 @@ struct job {
 
 static void *run_job(void *context)
 {
-    struct job *job = context;
-    job->error = gate_send(job->gate, &job->request, &job->result, job->problem);
+    struct link_job *job = context;
+    job->error = role_filter_send(job->filter, &job->request, &job->result, job->problem);
     close(job->request.stream);
     return NULL;
 }
@@ -146,7 +146,7 @@ static void join_job(struct answerer *answerer, pthread_t thread)
 }
 
 /* From its success until the join, `job` is the thread's. `ours` gets the pipe's other end. */
-static int start_job(struct job *job, bool inward, pthread_t *thread, int *ours)
+static int start_job(struct link_job *job, bool inward, pthread_t *thread, int *ours)
 {
     int ends[2];
     int error = open_stream_pipe(ends, job->problem);
@@ -162,7 +162,7 @@ static int start_job(struct job *job, bool inward, pthread_t *thread, int *ours)
     return problem_set(job->problem, error, "cannot start a thread: %s", error_text(error));
 }
 
-static void run_with_stream(struct answerer *answerer, struct job *job, bool inward)
+static void run_with_stream(struct answerer *answerer, struct link_job *job, bool inward)
 {
     int ours = -1;
     pthread_t thread;
@@ -184,7 +184,7 @@ static void run_with_stream(struct answerer *answerer, struct job *job, bool inw
         answerer->finished = true;
 }
 
-static int run_hello(const struct answerer *answerer, struct job *job)
+static int run_hello(const struct answerer *answerer, struct link_job *job)
 {
     json_int_t version = json_integer_value(json_object_get(job->request.arguments, "version"));
     if (version < LINK_VERSION)
@@ -194,13 +194,13 @@ static int run_hello(const struct answerer *answerer, struct job *job)
     return 0;
 }
 
-static void run_request(struct answerer *answerer, struct job *job)
+static void run_request(struct answerer *answerer, struct link_job *job)
 {
     const char *operation = job->request.operation;
     if (strcmp(operation, "hello") == 0) {
         job->error = run_hello(answerer, job);
     } else if (strcmp(operation, "goodbye") == 0) {
-        job->error = gate_rest(answerer->gate, job->problem);
+        job->error = role_filter_rest(answerer->filter, job->problem);
         answerer->finished = !answerer->options->stay;
     } else {
         const struct operation *known = operation_find(operation);
@@ -208,22 +208,23 @@ static void run_request(struct answerer *answerer, struct job *job)
         if (known && known->needs & NEEDS_STREAM)
             run_with_stream(answerer, job, !operation_sends(operation));
         else
-            job->error = gate_send(answerer->gate, &job->request, &job->result, job->problem);
+            job->error =
+                role_filter_send(answerer->filter, &job->request, &job->result, job->problem);
     }
 }
 
-static int answer_request(struct answerer *answerer, const struct message *message)
+static int answer_request(struct answerer *answerer, const struct frame_head *message)
 {
     answerer->tag = message->tag;
     answerer->abandoned = false;
     struct problem problem = {""};
-    struct job job = {
-        .gate = answerer->gate,
+    struct link_job job = {
+        .filter = answerer->filter,
         .request = {.stream = -1, .item = on_item, .context = answerer},
         .problem = &problem,
     };
     json_t *request;
-    int error = wire_read_json(&answerer->wire, message, &request);
+    int error = frames_read_json(&answerer->frames, message, &request);
     if (error && error != -EPROTO)
         return error;
     if (json_unpack(request, "{s:s, s:o}", "operation", &job.request.operation, "arguments",
@@ -238,32 +239,32 @@ static int answer_request(struct answerer *answerer, const struct message *messa
                                           "problem", describe_text(problem.text))
                               : json_pack("{s:O*}", "result", job.result);
     json_decref(job.result);
-    return wire_write(&answerer->wire, MESSAGE_REPLY, answerer->tag, reply);
+    return frames_write(&answerer->frames, MESSAGE_REPLY, answerer->tag, reply);
 }
 
-static int next_request(struct answerer *answerer, struct message *message)
+static int next_request(struct answerer *answerer, struct frame_head *message)
 {
     uint64_t rest_ms = monotonic_ms() + REST_AFTER_MS;
     *message = answerer->next;
     answerer->next.type = 0;
     while (message->type != MESSAGE_REQUEST) {
-        int error = wire_next(&answerer->wire, REST_AFTER_MS / 2, message);
+        int error = frames_next(&answerer->frames, REST_AFTER_MS / 2, message);
         if (error && error != -EAGAIN)
             return error;
         if (message->type != MESSAGE_REQUEST && monotonic_ms() >= rest_ms)
-            (void)gate_rest(answerer->gate, NULL);
+            (void)role_filter_rest(answerer->filter, NULL);
     }
     return 0;
 }
 
-int answer_link(const struct answer_options *options, struct problem *problem)
+int link_serve(const struct link_server_options *options, struct problem *problem)
 {
     struct answerer answerer = {.options = options};
-    answerer.wire = (struct wire){.input = options->input,
-                                  .output = options->output,
-                                  .timeout_ms = options->timeout_ms,
-                                  .cancelled = is_interrupted,
-                                  .context = &answerer};
+    answerer.frames = (struct frames){.input = options->input,
+                                      .output = options->output,
+                                      .timeout_ms = options->timeout_ms,
+                                      .cancelled = is_interrupted,
+                                      .context = &answerer};
     const struct control_options control = {
         .role = options->role,
         .served_only = options->role == ROLE_FILESERVER,
@@ -272,19 +273,19 @@ int answer_link(const struct answer_options *options, struct problem *problem)
         .progress = on_progress,
         .cancelled = is_cancelled,
     };
-    answerer.gate = gate_new(options->path, &control, &options->terms);
-    if (!answerer.gate)
+    answerer.filter = role_filter_new(options->path, &control, &options->terms);
+    if (!answerer.filter)
         return problem_set(problem, -ENOMEM, "out of memory");
-    wire_init(&answerer.wire);
+    frames_init(&answerer.frames);
 
     int error = 0;
     while (!answerer.finished && (!error || (error == -ETIMEDOUT && options->stay))) {
-        struct message message;
+        struct frame_head message;
         error = next_request(&answerer, &message) ?: answer_request(&answerer, &message);
     }
     answerer.abandoned = true;
-    int closing = gate_rest(answerer.gate, problem);
-    gate_free(answerer.gate);
+    int closing = role_filter_rest(answerer.filter, problem);
+    role_filter_free(answerer.filter);
     if (error && error != -ECONNRESET && error != -EINTR)
         return problem_set(problem, error, "the link failed: %s", error_text(error));
     return closing;

@@ -5,7 +5,7 @@
 
 #include "admin/remote/role_filter.h"
 
-struct answer_options {
+struct link_server_options {
     int input, output;
     const char *path;
     enum role role; /* never the admin */
@@ -16,6 +16,6 @@ struct answer_options {
 };
 
 /* Answers requests until the caller leaves or the link closes. Never has a volume's key. */
-int answer_link(const struct answer_options *options, struct problem *problem);
+int link_serve(const struct link_server_options *options, struct problem *problem);
 
 #endif

@@ -10,8 +10,8 @@
 
 /* Exactly one of the two is set. */
 struct peer {
-    struct gate *gate;
-    struct link *link;
+    struct role_filter *filter;
+    struct remote_link *link;
 };
 
 bool address_is_ssh(const char *address)
@@ -19,7 +19,7 @@ bool address_is_ssh(const char *address)
     return address && strncmp(address, SSH_SCHEME, strlen(SSH_SCHEME)) == 0;
 }
 
-static int open_link(const struct peer_options *options, struct link **link,
+static int open_link(const struct peer_options *options, struct remote_link **link,
                      struct problem *problem)
 {
     uint64_t timeout_ms = options->timeout_ms ? options->timeout_ms : LINK_TIMEOUT_DEFAULT_MS;
@@ -44,11 +44,11 @@ int peer_open(const struct peer_options *options, struct peer **peer, struct pro
         if (error)
             return error;
     } else {
-        opened.gate = gate_new(options->address, &options->control, &options->terms);
+        opened.filter = role_filter_new(options->address, &options->control, &options->terms);
     }
-    *peer = opened.gate || opened.link ? malloc(sizeof **peer) : NULL;
+    *peer = opened.filter || opened.link ? malloc(sizeof **peer) : NULL;
     if (!*peer) {
-        gate_free(opened.gate);
+        role_filter_free(opened.filter);
         (void)remote_link_close(opened.link, NULL);
         return problem_set(problem, -ENOMEM, "out of memory");
     }
@@ -60,7 +60,7 @@ int peer_send(struct peer *peer, const struct control_request *request, json_t *
               struct problem *problem)
 {
     int error = peer->link ? remote_link_send(peer->link, request, result, problem)
-                           : gate_send(peer->gate, request, result, problem);
+                           : role_filter_send(peer->filter, request, result, problem);
     if (error && result) {
         json_decref(*result);
         *result = NULL;
@@ -79,9 +79,9 @@ int peer_close(struct peer *peer, struct problem *problem)
 {
     if (!peer)
         return 0;
-    int error =
-        peer->link ? remote_link_close(peer->link, problem) : gate_rest(peer->gate, problem);
-    gate_free(peer->gate);
+    int error = peer->link ? remote_link_close(peer->link, problem)
+                           : role_filter_rest(peer->filter, problem);
+    role_filter_free(peer->filter);
     free(peer);
     return error;
 }

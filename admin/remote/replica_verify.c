@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <string.h>
 
-struct audit {
+struct replica_check {
     const struct replication *job;
     struct problem *problem;
     json_t *snapshots;
@@ -21,7 +21,7 @@ struct audit {
     const struct listed *last_checked, *last_common;
 };
 
-static int check_one(struct audit *audit, const struct listed *snapshot, const char **state)
+static int check_one(struct replica_check *audit, const struct listed *snapshot, const char **state)
 {
     const struct listed *base = snapshot->common ? audit->last_common : audit->last_checked;
     struct transfer_end from = {
@@ -51,7 +51,7 @@ static int check_one(struct audit *audit, const struct listed *snapshot, const c
     return 0;
 }
 
-static int check_all(struct audit *audit, const struct inventory *replica)
+static int check_all(struct replica_check *audit, const struct inventory *replica)
 {
     for (size_t i = replica->count; i-- > 0;) {
         const struct listed *snapshot = &replica->snapshots[i];
@@ -87,7 +87,7 @@ static int check_all(struct audit *audit, const struct inventory *replica)
 int replica_verify(const struct replication *replication, json_t *report, struct problem *problem)
 {
     struct inventory source = {0}, replica = {0};
-    struct audit audit = {replication, problem, .snapshots = json_array()};
+    struct replica_check audit = {replication, problem, .snapshots = json_array()};
     int error = inventory_load(replication->source, &source, problem)
                     ?: inventory_load(replication->replica, &replica, problem)
                     ?: inventory_compare(&replica, &source, problem);

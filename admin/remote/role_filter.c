@@ -9,34 +9,34 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct gate {
+struct role_filter {
     const char *path;
     struct control_options options;
     struct terms terms;
     struct control *control; /* NULL while resting */
 };
 
-struct gate *gate_new(const char *path, const struct control_options *options,
-                      const struct terms *terms)
+struct role_filter *role_filter_new(const char *path, const struct control_options *options,
+                                    const struct terms *terms)
 {
-    struct gate *gate = malloc(sizeof *gate);
-    if (gate)
-        *gate = (struct gate){path, *options, *terms, NULL};
-    return gate;
+    struct role_filter *filter = malloc(sizeof *filter);
+    if (filter)
+        *filter = (struct role_filter){path, *options, *terms, NULL};
+    return filter;
 }
 
-int gate_rest(struct gate *gate, struct problem *problem)
+int role_filter_rest(struct role_filter *filter, struct problem *problem)
 {
-    int error = control_close(gate->control, problem);
-    gate->control = NULL;
+    int error = control_close(filter->control, problem);
+    filter->control = NULL;
     return error;
 }
 
-void gate_free(struct gate *gate)
+void role_filter_free(struct role_filter *filter)
 {
-    if (gate)
-        (void)gate_rest(gate, NULL);
-    free(gate);
+    if (filter)
+        (void)role_filter_rest(filter, NULL);
+    free(filter);
 }
 
 static bool is(const char *operation, const char *name)
@@ -44,19 +44,19 @@ static bool is(const char *operation, const char *name)
     return strcmp(operation, name) == 0;
 }
 
-static int create_replica(struct gate *gate, json_t *arguments, struct problem *problem)
+static int create_replica(struct role_filter *filter, json_t *arguments, struct problem *problem)
 {
     const char *id, *keyslots;
     json_int_t size;
-    struct volume_spec spec = {.capacity = gate->terms.capacity};
+    struct volume_spec spec = {.capacity = filter->terms.capacity};
     if (json_unpack(arguments, "{s:s, s:I, s:s}", "id", &id, "size", &size, "keyslots",
                     &keyslots) != 0 ||
         !hex_decode(id, spec.id, sizeof spec.id) ||
         !hex_decode(keyslots, &spec.keyslots, sizeof spec.keyslots))
         return problem_set(problem, -EINVAL, "the request for a new replica is malformed");
     spec.size = (uint64_t)size;
-    int error = gate_rest(gate, problem);
-    return error ? error : new_replica(gate->path, &spec, problem);
+    int error = role_filter_rest(filter, problem);
+    return error ? error : new_replica(filter->path, &spec, problem);
 }
 
 static int set_number(json_t *arguments, const char *key, uint64_t value, struct problem *problem)
@@ -67,14 +67,14 @@ static int set_number(json_t *arguments, const char *key, uint64_t value, struct
 }
 
 /* Which operations a role has at all is for the control layer to say, and to enforce. */
-static int impose_terms(const struct gate *gate, const char *operation, json_t *arguments,
+static int impose_terms(const struct role_filter *filter, const char *operation, json_t *arguments,
                         struct problem *problem)
 {
-    const struct terms *terms = &gate->terms;
-    if (gate->options.role == ROLE_SENDER &&
+    const struct terms *terms = &filter->terms;
+    if (filter->options.role == ROLE_SENDER &&
         (is(operation, "replica.hold") || is(operation, "replica.hold_keyless")))
         return set_number(arguments, "holder", holder_for(terms->puller, 0), problem);
-    if (gate->options.role != ROLE_RECEIVER)
+    if (filter->options.role != ROLE_RECEIVER)
         return 0;
 
     if (is(operation, "replica.receive")) {
@@ -91,25 +91,26 @@ static int impose_terms(const struct gate *gate, const char *operation, json_t *
     return 0;
 }
 
-int gate_send(struct gate *gate, const struct control_request *request, json_t **result,
-              struct problem *problem)
+int role_filter_send(struct role_filter *filter, const struct control_request *request,
+                     json_t **result, struct problem *problem)
 {
     struct control_request passed = *request;
     if (!passed.arguments)
         passed.arguments = json_object();
     if (result)
         *result = NULL;
-    if (gate->options.role == ROLE_RECEIVER && is(request->operation, "replica.create")) {
-        int error = create_replica(gate, passed.arguments, problem);
+    if (filter->options.role == ROLE_RECEIVER && is(request->operation, "replica.create")) {
+        int error = create_replica(filter, passed.arguments, problem);
         json_decref(passed.arguments);
         return error;
     }
 
-    int error = impose_terms(gate, request->operation, passed.arguments, problem);
-    if (!error && !gate->control && !(gate->control = control_new(gate->path, &gate->options)))
+    int error = impose_terms(filter, request->operation, passed.arguments, problem);
+    if (!error && !filter->control &&
+        !(filter->control = control_new(filter->path, &filter->options)))
         error = problem_set(problem, -ENOMEM, "out of memory");
     if (!error)
-        return control_send(gate->control, &passed, result, problem);
+        return control_send(filter->control, &passed, result, problem);
     json_decref(passed.arguments);
     return error;
 }

@@ -19,18 +19,18 @@ struct terms {
     const char *puller;
 };
 
-struct gate;
+struct role_filter;
 
 /* The strings must outlive it. NULL without memory. */
-struct gate *gate_new(const char *path, const struct control_options *options,
-                      const struct terms *terms);
+struct role_filter *role_filter_new(const char *path, const struct control_options *options,
+                                    const struct terms *terms);
 
 /* As control_send. A receiver also has "replica.create" {id, size, keyslots}. */
-int gate_send(struct gate *gate, const struct control_request *request, json_t **result,
-              struct problem *problem);
+int role_filter_send(struct role_filter *filter, const struct control_request *request,
+                     json_t **result, struct problem *problem);
 
 /* Lets go of the volume until the next request. */
-int gate_rest(struct gate *gate, struct problem *problem);
-void gate_free(struct gate *gate); /* takes NULL */
+int role_filter_rest(struct role_filter *filter, struct problem *problem);
+void role_filter_free(struct role_filter *filter); /* takes NULL */
 
 #endif

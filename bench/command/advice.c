@@ -12,26 +12,26 @@
 #define MARGIN 0.05
 #define NOISY_SPREAD 0.25
 
-/* From slowest to fastest round, as a share of the median, for the typical contestant. */
+/* From slowest to fastest round, as a share of the median, for the typical entrant. */
 static double typical_spread(const struct standings *standings)
 {
     double spreads[CIPHER_ID_MAX + 1];
     for (size_t i = 0; i < standings->count; i++) {
-        struct summary speed = summarize(standings->list[i].speeds, standings->rounds);
+        struct summary speed = summarize(standings->list[i].speeds, standings->round_count);
         spreads[i] = (speed.maximum - speed.minimum) / speed.median;
     }
-    return standings->rounds > 1 ? summarize(spreads, standings->count).median : NAN;
+    return standings->round_count > 1 ? summarize(spreads, standings->count).median : NAN;
 }
 
 static bool clearly_beats(const struct standings *standings, const struct standing *one,
                           const struct standing *other)
 {
-    for (unsigned i = 0; i < standings->rounds; i++) {
+    for (unsigned i = 0; i < standings->round_count; i++) {
         if (one->speeds[i] <= other->speeds[i])
             return false;
     }
-    return standings->rounds >= ROUNDS_TO_DECIDE &&
-           overhead_of(other->speeds, one->speeds, standings->rounds) >=
+    return standings->round_count >= ROUNDS_TO_DECIDE &&
+           overhead_of(other->speeds, one->speeds, standings->round_count) >=
                fmax(MARGIN, typical_spread(standings) / 2);
 }
 
@@ -57,7 +57,7 @@ static const struct standing *choose(const struct standings *standings)
     for (size_t i = 0; i < standings->count; i++) {
         const struct standing *rival = &standings->list[i];
         if (is_candidate(standings, rival) && clearly_beats(standings, rival, standings->usual) &&
-            overhead_of(best->speeds, rival->speeds, standings->rounds) > 0)
+            overhead_of(best->speeds, rival->speeds, standings->round_count) > 0)
             best = rival;
     }
     return best;
@@ -84,13 +84,14 @@ static void explain_choice(json_t *report, const struct standings *standings,
             report,
             "Recommendation: %s. It beat the default, %s, in all %u runs, by %.0f%% at the median. "
             "Use it with `redoubt create --cipher %s`.",
-            name, standings->usual->cipher->name, standings->rounds,
-            100 * overhead_of(standings->usual->speeds, chosen->speeds, standings->rounds), name);
+            name, standings->usual->cipher->name, standings->round_count,
+            100 * overhead_of(standings->usual->speeds, chosen->speeds, standings->round_count),
+            name);
     else if (!has_rivals(standings))
         report_conclusion(
             report, "Recommendation: %s, the default here. No other %d-bit cipher was measured.",
             name, STRENGTH_BITS);
-    else if (standings->rounds < ROUNDS_TO_DECIDE)
+    else if (standings->round_count < ROUNDS_TO_DECIDE)
         report_conclusion(report,
                           "Recommendation: %s, only because it is the default here. It takes "
                           "--runs %d or more to tell a faster cipher from noise.",
@@ -102,15 +103,16 @@ static void explain_choice(json_t *report, const struct standings *standings,
                           name, STRENGTH_BITS);
 }
 
-struct comparison {
+struct cipher_comparison {
     char text[160];
 };
 
-static struct comparison compare(const struct standings *standings, const struct standing *chosen,
-                                 const struct standing *reference, const char *name)
+static struct cipher_comparison compare(const struct standings *standings,
+                                        const struct standing *chosen,
+                                        const struct standing *reference, const char *name)
 {
-    struct comparison comparison;
-    double overhead = overhead_of(chosen->speeds, reference->speeds, standings->rounds);
+    struct cipher_comparison comparison;
+    double overhead = overhead_of(chosen->speeds, reference->speeds, standings->round_count);
     bool clear =
         clearly_beats(standings, chosen, reference) || clearly_beats(standings, reference, chosen);
     snprintf(comparison.text, sizeof comparison.text, "%.0f%% %s time than %s%s",
@@ -132,7 +134,7 @@ static void explain_ties(json_t *report, const json_t *ties)
 void advise(json_t *report, const struct standings *standings)
 {
     const struct standing *chosen = choose(standings);
-    unsigned rounds = standings->rounds;
+    unsigned rounds = standings->round_count;
     double spread = typical_spread(standings);
     json_t *ties = list_ties(standings, chosen);
 

@@ -16,7 +16,7 @@ struct standing {
 struct standings {
     struct standing list[CIPHER_ID_MAX + 1];
     size_t count;
-    unsigned rounds;
+    unsigned round_count;
     /* In the list. `usual` is the default, and `none` is NULL where it is not available. */
     const struct standing *usual, *none, *unencrypted;
     bool fips_mode;

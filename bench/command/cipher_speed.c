@@ -12,7 +12,7 @@
 #define BLOCK SEAL_MAX_LENGTH
 #define BATCH 16 /* blocks between looks at the clock, which would slow the fastest ciphers */
 
-enum direction {
+enum timed_direction {
     SEALING,
     OPENING,
     DIRECTIONS,
@@ -44,7 +44,8 @@ static int seal_block(struct workbench *work, const struct cipher *cipher, size_
     return sealer_seal(work->sealer, seal, block, work->plain + block * BLOCK, work->sealed[block]);
 }
 
-static int run_batch(struct workbench *work, const struct cipher *cipher, enum direction direction)
+static int run_batch(struct workbench *work, const struct cipher *cipher,
+                     enum timed_direction direction)
 {
     int error = 0;
     for (size_t i = 0; !error && i < BATCH; i++)
@@ -55,7 +56,7 @@ static int run_batch(struct workbench *work, const struct cipher *cipher, enum d
 }
 
 static int time_batches(struct workbench *work, const struct cipher *cipher,
-                        enum direction direction, double seconds, struct outcome *outcome,
+                        enum timed_direction direction, double seconds, struct outcome *outcome,
                         unsigned round)
 {
     int error = run_batch(work, cipher, direction); /* sets up the key, off the clock */
@@ -88,7 +89,8 @@ static int take_turn(struct workbench *work, const struct cipher *cipher, double
 }
 
 static void add_table(json_t *report, const struct workbench *work,
-                      const struct cipher_list *ciphers, enum direction direction, unsigned rounds)
+                      const struct cipher_list *ciphers, enum timed_direction direction,
+                      unsigned rounds)
 {
     static const struct column columns[] = {
         {"cipher", "Cipher", UNIT_TEXT, false},
@@ -139,8 +141,8 @@ static int play(struct bench *bench, struct workbench *work, const struct cipher
     return 0;
 }
 
-int measure_ciphers_alone(struct bench *bench, const struct cipher_list *ciphers, unsigned rounds,
-                          double seconds)
+int measure_cipher_speed(struct bench *bench, const struct cipher_list *ciphers, unsigned rounds,
+                         double seconds)
 {
     struct keyring *keyring = NULL;
     struct workbench *work = aligned_alloc(_Alignof(struct workbench), sizeof *work);

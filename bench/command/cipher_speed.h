@@ -6,7 +6,7 @@
 #include "bench/command/bench.h"
 
 /* Adds two tables and their method to the report. If `ciphers` has `none`, it comes first. */
-int measure_ciphers_alone(struct bench *bench, const struct cipher_list *ciphers, unsigned rounds,
-                          double seconds);
+int measure_cipher_speed(struct bench *bench, const struct cipher_list *ciphers, unsigned rounds,
+                         double seconds);
 
 #endif

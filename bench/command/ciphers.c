@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* redoubt bench ciphers: its options, and the contests that they ask for. */
+/* redoubt bench ciphers: its options, and the rounds that they ask for. */
 #include "bench/command/cipher_speed.h"
 #include "bench/command/tables.h"
 #include "common/units.h"
@@ -20,17 +20,18 @@
 #define SWEEP_DEPTH 8
 #define CONNECTIONS_DEPTH 4
 
-struct plan {
+struct ciphers_plan {
     struct cipher_list compared, swept;
     struct number_list request_sizes, connections;
     bool lz4;
-    uint64_t rounds, time_ms, size, sweep_size;
+    uint64_t round_count, time_ms, size, sweep_size;
 };
 
 struct experiment {
     const char *title;
-    void (*prepare)(const struct plan *plan, struct contest *contest); /* may give it no job */
-    void (*add_tables)(json_t *report, const struct contest *contest);
+    void (*prepare)(const struct ciphers_plan *plan,
+                    struct rounds *rounds); /* may give it no job */
+    void (*add_tables)(json_t *report, const struct rounds *rounds);
 };
 
 static const struct traffic usual_jobs[] = {
@@ -41,15 +42,15 @@ static const struct traffic usual_jobs[] = {
 };
 #define USUAL_JOBS (sizeof usual_jobs / sizeof *usual_jobs)
 
-static void enter(struct contest *contest, struct contestant contestant)
+static void enter(struct rounds *rounds, struct entrant entrant)
 {
-    contest->contestants[contest->contestant_count++] = contestant;
+    rounds->entrants[rounds->entrant_count++] = entrant;
 }
 
-static struct traffic *add_job(struct contest *contest, struct traffic job)
+static struct traffic *add_job(struct rounds *rounds, struct traffic job)
 {
-    contest->jobs[contest->job_count] = job;
-    return &contest->jobs[contest->job_count++];
+    rounds->jobs[rounds->job_count] = job;
+    return &rounds->jobs[rounds->job_count++];
 }
 
 /* FIPS mode can rule it out. */
@@ -63,67 +64,66 @@ static struct cipher_list with_none_first(const struct cipher_list *ciphers)
     return all;
 }
 
-static void enter_with_baselines(struct contest *contest, const struct cipher_list *ciphers)
+static void enter_with_baselines(struct rounds *rounds, const struct cipher_list *ciphers)
 {
     const struct cipher_list all = with_none_first(ciphers);
-    enter(contest, (struct contestant){0});
+    enter(rounds, (struct entrant){0});
     for (size_t i = 0; i < all.count; i++)
-        enter(contest, (struct contestant){.cipher = all.values[i]});
+        enter(rounds, (struct entrant){.cipher = all.values[i]});
 }
 
-static void prepare_request_sizes(const struct plan *plan, struct contest *contest)
+static void prepare_request_sizes(const struct ciphers_plan *plan, struct rounds *rounds)
 {
-    enter_with_baselines(contest, &plan->swept);
+    enter_with_baselines(rounds, &plan->swept);
     for (int writes = 0; writes <= 1; writes++) {
         for (size_t i = 0; i < plan->request_sizes.count; i++)
-            add_job(contest, (struct traffic){.writes = writes,
-                                              .random = true,
-                                              .request_bytes = plan->request_sizes.values[i],
-                                              .connections = 1,
-                                              .depth = SWEEP_DEPTH});
+            add_job(rounds, (struct traffic){.writes = writes,
+                                             .random = true,
+                                             .request_bytes = plan->request_sizes.values[i],
+                                             .connections = 1,
+                                             .depth = SWEEP_DEPTH});
     }
 }
 
-static void prepare_connections(const struct plan *plan, struct contest *contest)
+static void prepare_connections(const struct ciphers_plan *plan, struct rounds *rounds)
 {
-    enter_with_baselines(contest, &plan->swept);
+    enter_with_baselines(rounds, &plan->swept);
     for (size_t kind = 0; kind < USUAL_JOBS; kind++) {
         for (size_t i = 0; i < plan->connections.count; i++) {
-            struct traffic *job = add_job(contest, usual_jobs[kind]);
+            struct traffic *job = add_job(rounds, usual_jobs[kind]);
             job->connections = plan->connections.values[i];
             job->depth = CONNECTIONS_DEPTH;
         }
     }
 }
 
-static void prepare_lz4(const struct plan *plan, struct contest *contest)
+static void prepare_lz4(const struct ciphers_plan *plan, struct rounds *rounds)
 {
     for (size_t i = 0; i < plan->swept.count; i++) {
         for (enum payload payload = 0; payload < PAYLOAD_KINDS; payload++) {
             for (int lz4 = 0; lz4 <= 1; lz4++)
-                enter(contest, (struct contestant){.cipher = plan->swept.values[i],
-                                                   .lz4 = lz4,
-                                                   .payload = payload});
+                enter(rounds, (struct entrant){
+                                  .cipher = plan->swept.values[i], .lz4 = lz4, .payload = payload});
         }
     }
     for (size_t kind = 0; plan->lz4 && kind < USUAL_JOBS; kind++) {
         if (!usual_jobs[kind].random)
-            add_job(contest, usual_jobs[kind]);
+            add_job(rounds, usual_jobs[kind]);
     }
 }
 
-static void prepare_comparison(const struct plan *plan, struct contest *contest)
+static void prepare_comparison(const struct ciphers_plan *plan, struct rounds *rounds)
 {
-    contest->size = plan->size;
-    enter_with_baselines(contest, &plan->compared);
+    rounds->size = plan->size;
+    enter_with_baselines(rounds, &plan->compared);
     for (size_t kind = 0; kind < USUAL_JOBS; kind++)
-        add_job(contest, usual_jobs[kind]);
+        add_job(rounds, usual_jobs[kind]);
 }
 
-static void add_comparison_tables(json_t *report, const struct contest *contest)
+static void add_comparison_tables(json_t *report, const struct rounds *rounds)
 {
-    add_job_tables(report, contest);
-    add_overall_table(report, contest);
+    add_job_tables(report, rounds);
+    add_overall_table(report, rounds);
 }
 
 static const struct experiment experiments[] = {
@@ -135,25 +135,25 @@ static const struct experiment experiments[] = {
 #define EXPERIMENTS (sizeof experiments / sizeof *experiments)
 
 /* Returns the most space that one of them needs. */
-static uint64_t prepare(const struct plan *plan, struct contest contests[EXPERIMENTS])
+static uint64_t prepare(const struct ciphers_plan *plan, struct rounds all_rounds[EXPERIMENTS])
 {
     uint64_t most = 0;
     for (size_t i = 0; i < EXPERIMENTS; i++) {
-        contests[i] = (struct contest){.title = experiments[i].title,
-                                       .size = plan->sweep_size,
-                                       .rounds = plan->rounds,
-                                       .seconds = (double)plan->time_ms / 1000};
-        experiments[i].prepare(plan, &contests[i]);
-        if (contests[i].job_count && contest_space(&contests[i]) > most)
-            most = contest_space(&contests[i]);
+        all_rounds[i] = (struct rounds){.title = experiments[i].title,
+                                        .size = plan->sweep_size,
+                                        .round_count = plan->round_count,
+                                        .seconds = (double)plan->time_ms / 1000};
+        experiments[i].prepare(plan, &all_rounds[i]);
+        if (all_rounds[i].job_count && rounds_space(&all_rounds[i]) > most)
+            most = rounds_space(&all_rounds[i]);
     }
     return most;
 }
 
-static void describe(json_t *report, const struct plan *plan)
+static void describe(json_t *report, const struct ciphers_plan *plan)
 {
     json_t *settings = report_settings(report);
-    put_count(settings, "runs", plan->rounds);
+    put_count(settings, "runs", plan->round_count);
     put_real(settings, "run_seconds", (double)plan->time_ms / 1000);
     put_count(settings, "volume_bytes", plan->size);
     if (plan->request_sizes.count || plan->connections.count || plan->lz4)
@@ -186,27 +186,27 @@ static void describe(json_t *report, const struct plan *plan)
 
 static int measure(struct bench *bench, const void *context)
 {
-    const struct plan *plan = context;
+    const struct ciphers_plan *plan = context;
     const struct cipher_list ciphers = with_none_first(&plan->compared);
-    struct contest contests[EXPERIMENTS];
+    struct rounds all_rounds[EXPERIMENTS];
     int error =
-        scratch_require_space(bench->scratch.data, prepare(plan, contests), &bench->problem);
+        scratch_require_space(bench->scratch.data, prepare(plan, all_rounds), &bench->problem);
     describe(bench->report, plan);
     if (!error)
-        error =
-            measure_ciphers_alone(bench, &ciphers, plan->rounds, contests->seconds * ALONE_SHARE);
+        error = measure_cipher_speed(bench, &ciphers, plan->round_count,
+                                     all_rounds->seconds * ALONE_SHARE);
     for (size_t i = 0; !error && i < EXPERIMENTS; i++) {
-        if (!contests[i].job_count)
+        if (!all_rounds[i].job_count)
             continue;
-        error = contest_run(bench, &contests[i]);
+        error = rounds_run(bench, &all_rounds[i]);
         if (!error)
-            experiments[i].add_tables(bench->report, &contests[i]);
-        free(contests[i].outcomes);
+            experiments[i].add_tables(bench->report, &all_rounds[i]);
+        free(all_rounds[i].outcomes);
     }
     return error;
 }
 
-static int read_sweeps(const struct invocation *invocation, struct plan *plan)
+static int read_sweeps(const struct invocation *invocation, struct ciphers_plan *plan)
 {
     static const struct number_range sizes = {parse_small_size, SECTOR, REQUEST_BYTES_MAX,
                                               "512,4K,16K,64K,256K,1M,4M"};
@@ -225,10 +225,11 @@ static int read_sweeps(const struct invocation *invocation, struct plan *plan)
 static int run_ciphers(struct invocation *invocation)
 {
     static const struct benchmark benchmark = {"ciphers", "What each cipher costs", measure};
-    struct plan plan = {.rounds = ROUNDS_DEFAULT, .time_ms = TIME_DEFAULT_MS, .size = SIZE_DEFAULT};
+    struct ciphers_plan plan = {
+        .round_count = ROUNDS_DEFAULT, .time_ms = TIME_DEFAULT_MS, .size = SIZE_DEFAULT};
     if (bench_ciphers(invocation, "cipher", "all", &plan.compared) ||
         bench_ciphers(invocation, "cipher", cipher_default()->name, &plan.swept) ||
-        bench_bounded(invocation, "runs", 1, ROUNDS_MAX, &plan.rounds) ||
+        bench_bounded(invocation, "runs", 1, ROUNDS_MAX, &plan.round_count) ||
         bench_bounded(invocation, "time", 1, TIME_MAX_MS, &plan.time_ms) ||
         bench_bounded(invocation, "size", REQUEST_BYTES_MAX, SIZE_MAX_BYTES, &plan.size) ||
         read_sweeps(invocation, &plan))

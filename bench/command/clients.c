@@ -28,7 +28,7 @@ static const struct command_option options[] = {
     {0},
 };
 
-struct plan {
+struct clients_plan {
     struct number_list clients;
     struct cipher_list ciphers;
     struct mounted_plan mounted;
@@ -41,7 +41,7 @@ struct samples {
     double throughput[RUNS_MOST], response[RUNS_MOST], slowest[RUNS_MOST];
 };
 
-struct subject {
+struct clients_subject {
     struct mounted mounted;
     struct samples loads[BENCH_LIST_MAX];
 };
@@ -66,7 +66,7 @@ static const struct table_spec load_table = {
     "Response is the mean time of an operation, and Slowest the longest of any run.",
     columns};
 
-static size_t subject_count(const struct plan *plan)
+static size_t subject_count(const struct clients_plan *plan)
 {
     return 1 + plan->ciphers.count;
 }
@@ -75,7 +75,7 @@ static size_t subject_count(const struct plan *plan)
  * Each client first writes its files, which is no office load. That has to fit in dbench's warm-up,
  * which is always a fifth of the run.
  */
-static uint64_t run_seconds(const struct plan *plan, size_t load)
+static uint64_t run_seconds(const struct clients_plan *plan, size_t load)
 {
     uint64_t clients = plan->clients.values[load];
     if (plan->seconds)
@@ -83,15 +83,15 @@ static uint64_t run_seconds(const struct plan *plan, size_t load)
     return clients > DEFAULT_SECONDS_LEAST ? clients : DEFAULT_SECONDS_LEAST;
 }
 
-static struct server_spec subject_spec(const struct plan *plan, size_t index)
+static struct server_spec subject_spec(const struct clients_plan *plan, size_t index)
 {
     uint64_t most_clients = plan->clients.values[plan->clients.count - 1];
     return mounted_spec(&plan->mounted, index ? plan->ciphers.values[index - 1] : NULL,
                         most_clients * DBENCH_BYTES_PER_CLIENT);
 }
 
-static int take_turn(struct bench *bench, const struct plan *plan, struct subject *subject,
-                     size_t load, size_t run)
+static int take_turn(struct bench *bench, const struct clients_plan *plan,
+                     struct clients_subject *subject, size_t load, size_t run)
 {
     struct mounted *mounted = &subject->mounted;
     struct samples *samples = &subject->loads[load];
@@ -119,13 +119,14 @@ static int take_turn(struct bench *bench, const struct plan *plan, struct subjec
     return error ? mounted_blame(mounted, error, problem) : 0;
 }
 
-static int play(struct bench *bench, const struct plan *plan, struct subject *subjects)
+static int play(struct bench *bench, const struct clients_plan *plan,
+                struct clients_subject *subjects)
 {
     size_t count = subject_count(plan), turns = plan->clients.count * plan->runs * count;
     int error = 0;
     for (size_t turn = 0; turn < turns && !error; turn++) {
         size_t round = turn / count, load = round / plan->runs, run = round % plan->runs;
-        struct subject *subject = &subjects[(round + turn) % count];
+        struct clients_subject *subject = &subjects[(round + turn) % count];
         error = bench_step(bench, turn, turns, "%ju clients, run %zu, %s",
                            (uintmax_t)plan->clients.values[load], run + 1,
                            subject->mounted.server.name);
@@ -135,8 +136,8 @@ static int play(struct bench *bench, const struct plan *plan, struct subject *su
     return error;
 }
 
-static json_t *put_load(json_t *table, const struct plan *plan, const struct subject *subjects,
-                        size_t index, size_t load)
+static json_t *put_load(json_t *table, const struct clients_plan *plan,
+                        const struct clients_subject *subjects, size_t index, size_t load)
 {
     const struct samples *own = &subjects[index].loads[load], *reference = &subjects->loads[load];
     struct summary throughput = summarize(own->throughput, plan->runs);
@@ -159,7 +160,8 @@ static json_t *put_load(json_t *table, const struct plan *plan, const struct sub
     return row;
 }
 
-static void report_loads(json_t *report, const struct plan *plan, const struct subject *subjects)
+static void report_loads(json_t *report, const struct clients_plan *plan,
+                         const struct clients_subject *subjects)
 {
     json_t *table = report_table(report, &load_table);
     for (size_t load = 0; load < plan->clients.count; load++) {
@@ -188,7 +190,7 @@ static void report_loads(json_t *report, const struct plan *plan, const struct s
                                         .series = "cipher"});
 }
 
-static void describe(json_t *report, const struct plan *plan, const char *driver)
+static void describe(json_t *report, const struct clients_plan *plan, const char *driver)
 {
     put_count(report_settings(report), "runs", plan->runs);
     report_method(report,
@@ -202,7 +204,8 @@ static void describe(json_t *report, const struct plan *plan, const char *driver
     mounted_describe(&plan->mounted, driver, report);
 }
 
-static int open_subjects(struct bench *bench, const struct plan *plan, struct subject *subjects)
+static int open_subjects(struct bench *bench, const struct clients_plan *plan,
+                         struct clients_subject *subjects)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < subject_count(plan); i++) {
@@ -222,8 +225,8 @@ static int open_subjects(struct bench *bench, const struct plan *plan, struct su
 
 static int measure(struct bench *bench, const void *context)
 {
-    const struct plan *plan = context;
-    struct subject *subjects = calloc(subject_count(plan), sizeof *subjects);
+    const struct clients_plan *plan = context;
+    struct clients_subject *subjects = calloc(subject_count(plan), sizeof *subjects);
     if (!subjects)
         return problem_set(&bench->problem, -ENOMEM, "out of memory");
     int error = task_require("dbench", "dbench", &bench->problem);
@@ -241,7 +244,7 @@ static int measure(struct bench *bench, const void *context)
     return error;
 }
 
-static int choose_time(const struct invocation *invocation, struct plan *plan)
+static int choose_time(const struct invocation *invocation, struct clients_plan *plan)
 {
     if (!option_given(invocation, "time"))
         return EXIT_DONE;
@@ -255,7 +258,7 @@ static int run(struct invocation *invocation)
 {
     static const struct number_range clients = {parse_number, 1, CLIENTS_MOST, NULL};
     static const struct benchmark benchmark = {"clients", "Many clients at once", measure};
-    struct plan plan = {.runs = DEFAULT_RUNS};
+    struct clients_plan plan = {.runs = DEFAULT_RUNS};
     int status = bench_numbers(invocation, "clients", DEFAULT_CLIENTS, &clients, &plan.clients);
     if (!status)
         status = bench_ciphers(invocation, "cipher",

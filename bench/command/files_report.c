@@ -49,7 +49,7 @@ static const struct table_spec summary_table = {
     "summary", "All cells together", "The first three ratios are geometric means over the cells.",
     summary_columns};
 
-struct comparison {
+struct cell_comparison {
     struct path name;
     const struct file_shape *shape;
     enum files_operation operation;
@@ -58,11 +58,13 @@ struct comparison {
     double pr, median_pr, first_pr;
 };
 
-static struct comparison compare(const struct files_plan *plan, const struct files_results *results,
-                                 size_t subject, size_t cell)
+static struct cell_comparison compare(const struct files_plan *plan,
+                                      const struct files_results *results, size_t subject,
+                                      size_t cell)
 {
     size_t shape = cell % plan->shape_count;
-    struct comparison it = {.shape = &plan->shapes[shape], .operation = cell / plan->shape_count};
+    struct cell_comparison it = {.shape = &plan->shapes[shape],
+                                 .operation = cell / plan->shape_count};
     it.name = path_format("%s %ju x %s", operation_names[it.operation], (uintmax_t)it.shape->files,
                           format_size(it.shape->file_bytes).text);
     it.seconds = results->times[subject][shape].seconds[it.operation];
@@ -76,7 +78,8 @@ static struct comparison compare(const struct files_plan *plan, const struct fil
     return it;
 }
 
-static void put_cell(json_t *row, const struct comparison *it, const char *subject, size_t runs)
+static void put_cell(json_t *row, const struct cell_comparison *it, const char *subject,
+                     size_t runs)
 {
     put_text(row, "cell", it->name.text);
     put_text(row, "operation", operation_names[it->operation]);
@@ -104,7 +107,7 @@ static void report_cells(json_t *report, const struct files_plan *plan,
     json_t *table = report_table(report, &cell_table);
     for (size_t cell = 0; cell < FILES_OPERATIONS * plan->shape_count; cell++) {
         for (size_t subject = 0; subject < plan->subject_count; subject++) {
-            struct comparison it = compare(plan, results, subject, cell);
+            struct cell_comparison it = compare(plan, results, subject, cell);
             put_cell(report_row(table), &it, files_subject_name(plan, subject), plan->runs);
         }
     }
@@ -127,9 +130,9 @@ static void report_subject(json_t *report, json_t *row, const struct files_plan 
 {
     size_t cells = FILES_OPERATIONS * plan->shape_count;
     double pr[CELLS_MAX], median_pr[CELLS_MAX], first_pr[CELLS_MAX];
-    struct comparison worst = compare(plan, results, subject, 0);
+    struct cell_comparison worst = compare(plan, results, subject, 0);
     for (size_t cell = 0; cell < cells; cell++) {
-        struct comparison it = compare(plan, results, subject, cell);
+        struct cell_comparison it = compare(plan, results, subject, cell);
         pr[cell] = it.pr;
         median_pr[cell] = it.median_pr;
         first_pr[cell] = it.first_pr;

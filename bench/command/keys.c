@@ -33,8 +33,8 @@ static const struct {
     [LOAD_CHEAPEST_SLOT] = {"load-cheapest-slot", "Load, cheapest slot", "load", true},
 };
 
-struct plan {
-    uint64_t rounds;
+struct keys_plan {
+    uint64_t round_count;
     struct words slot_options;
 };
 
@@ -151,7 +151,7 @@ static void add_table(const struct trial *trial, unsigned rounds)
                       medians[LOAD_CHEAPEST_SLOT].text);
 }
 
-static int start_servers(struct trial *trial, const struct plan *plan)
+static int start_servers(struct trial *trial, const struct keys_plan *plan)
 {
     struct bench *bench = trial->bench;
     struct server_spec spec = {.cipher = cipher_default(), .size = VOLUME_BYTES};
@@ -167,29 +167,29 @@ static int start_servers(struct trial *trial, const struct plan *plan)
 
 static int measure(struct bench *bench, const void *context)
 {
-    const struct plan *plan = context;
+    const struct keys_plan *plan = context;
     struct trial trial = {.bench = bench};
     int error = start_servers(&trial, plan);
     if (!error)
-        error = describe_slot(&trial, plan->rounds);
-    for (unsigned i = 0; !error && i < plan->rounds * STEPS; i++) {
-        error = bench_step(bench, i + 1, plan->rounds * STEPS, "%s", steps[i % STEPS].label);
+        error = describe_slot(&trial, plan->round_count);
+    for (unsigned i = 0; !error && i < plan->round_count * STEPS; i++) {
+        error = bench_step(bench, i + 1, plan->round_count * STEPS, "%s", steps[i % STEPS].label);
         if (!error)
             error = time_step(&trial, i % STEPS, i / STEPS);
     }
     server_stop(&trial.chosen);
     server_stop(&trial.cheapest);
     if (!error)
-        add_table(&trial, plan->rounds);
+        add_table(&trial, plan->round_count);
     return error;
 }
 
 static int run_keys(struct invocation *invocation)
 {
     static const struct benchmark benchmark = {"keys", "Time to load and unload a key", measure};
-    struct plan plan = {.rounds = ROUNDS_DEFAULT};
+    struct keys_plan plan = {.round_count = ROUNDS_DEFAULT};
     uint64_t memory = KDF_MEMORY_MIN, time_ms = 1;
-    if (bench_bounded(invocation, "runs", 1, ROUNDS_MAX, &plan.rounds) ||
+    if (bench_bounded(invocation, "runs", 1, ROUNDS_MAX, &plan.round_count) ||
         bench_bounded(invocation, "kdf-memory", KDF_MEMORY_MIN, KDF_MEMORY_MAX, &memory) ||
         bench_bounded(invocation, "kdf-time", 1, KDF_TIME_MAX_MS, &time_ms))
         return EXIT_USAGE;

@@ -14,14 +14,14 @@ struct seat {
 
 struct match {
     struct bench *bench;
-    struct contest *contest;
+    struct rounds *rounds;
     struct seat *seats;
     uint64_t step;
 };
 
-const char *contestant_name(const struct contestant *contestant)
+const char *entrant_name(const struct entrant *entrant)
 {
-    return contestant->cipher ? contestant->cipher->name : UNENCRYPTED;
+    return entrant->cipher ? entrant->cipher->name : UNENCRYPTED;
 }
 
 const char *job_name(const struct traffic *job)
@@ -31,23 +31,23 @@ const char *job_name(const struct traffic *job)
     return job->writes ? "write" : "read";
 }
 
-struct outcome *contest_outcome(const struct contest *contest, size_t contestant, size_t job)
+struct outcome *rounds_outcome(const struct rounds *rounds, size_t entrant, size_t job)
 {
-    return &contest->outcomes[contestant * contest->job_count + job];
+    return &rounds->outcomes[entrant * rounds->job_count + job];
 }
 
-static struct server_spec spec_of(const struct contest *contest, size_t index)
+static struct server_spec spec_of(const struct rounds *rounds, size_t index)
 {
-    const struct contestant *contestant = &contest->contestants[index];
+    const struct entrant *entrant = &rounds->entrants[index];
     return (struct server_spec){
-        .cipher = contestant->cipher, .size = contest->size, .lz4 = contestant->lz4};
+        .cipher = entrant->cipher, .size = rounds->size, .lz4 = entrant->lz4};
 }
 
-uint64_t contest_space(const struct contest *contest)
+uint64_t rounds_space(const struct rounds *rounds)
 {
     uint64_t space = 0;
-    for (size_t i = 0; i < contest->contestant_count; i++) {
-        const struct server_spec spec = spec_of(contest, i);
+    for (size_t i = 0; i < rounds->entrant_count; i++) {
+        const struct server_spec spec = spec_of(rounds, i);
         space += server_space(&spec);
     }
     return space;
@@ -55,18 +55,18 @@ uint64_t contest_space(const struct contest *contest)
 
 static int announce(struct match *match, const char *doing, size_t index)
 {
-    const struct contest *contest = match->contest;
-    uint64_t total = contest->contestant_count * (1 + contest->job_count * contest->rounds);
-    return bench_step(match->bench, ++match->step, total, "%s: %s, %s", contest->title, doing,
-                      contestant_name(&contest->contestants[index]));
+    const struct rounds *rounds = match->rounds;
+    uint64_t total = rounds->entrant_count * (1 + rounds->job_count * rounds->round_count);
+    return bench_step(match->bench, ++match->step, total, "%s: %s, %s", rounds->title, doing,
+                      entrant_name(&rounds->entrants[index]));
 }
 
-static unsigned connections_needed(const struct contest *contest)
+static unsigned connections_needed(const struct rounds *rounds)
 {
     unsigned most = 1;
-    for (size_t i = 0; i < contest->job_count; i++) {
-        if (contest->jobs[i].connections > most)
-            most = contest->jobs[i].connections;
+    for (size_t i = 0; i < rounds->job_count; i++) {
+        if (rounds->jobs[i].connections > most)
+            most = rounds->jobs[i].connections;
     }
     return most;
 }
@@ -92,10 +92,10 @@ static int start_and_fill(struct match *match, size_t index)
 {
     static const struct traffic fill = {
         .writes = true, .request_bytes = 1 << 20, .connections = 1, .depth = 8};
-    struct contestant *contestant = &match->contest->contestants[index];
+    struct entrant *entrant = &match->rounds->entrants[index];
     struct seat *seat = &match->seats[index];
     struct problem *problem = &match->bench->problem;
-    const struct server_spec spec = spec_of(match->contest, index);
+    const struct server_spec spec = spec_of(match->rounds, index);
     int error = announce(match, "filling", index);
     if (!error)
         error = server_start(&seat->server, &match->bench->scratch, &spec, problem);
@@ -103,26 +103,26 @@ static int start_and_fill(struct match *match, size_t index)
         return error;
 
     struct traffic_result ignored;
-    error = traffic_connect(&seat->source, seat->server.uri, connections_needed(match->contest),
-                            contestant->payload, problem);
+    error = traffic_connect(&seat->source, seat->server.uri, connections_needed(match->rounds),
+                            entrant->payload, problem);
     if (!error)
         error = traffic_run(&seat->source, &fill, INFINITY, &ignored, NULL, problem);
-    if (!error && contestant->cipher)
-        error = ask_stored_ratio(&seat->server, &contestant->stored_ratio, problem);
+    if (!error && entrant->cipher)
+        error = ask_stored_ratio(&seat->server, &entrant->stored_ratio, problem);
     return error ? server_blame(&seat->server, error, problem) : 0;
 }
 
 static int take_turn(struct match *match, size_t index, size_t job, unsigned round)
 {
-    const struct contest *contest = match->contest;
+    const struct rounds *rounds = match->rounds;
     struct seat *seat = &match->seats[index];
-    struct outcome *outcome = contest_outcome(contest, index, job);
+    struct outcome *outcome = rounds_outcome(rounds, index, job);
     struct traffic_result result;
-    int error = announce(match, job_name(&contest->jobs[job]), index);
+    int error = announce(match, job_name(&rounds->jobs[job]), index);
     if (error)
         return error;
     double cpu_before = server_cpu_seconds(&seat->server);
-    error = traffic_run(&seat->source, &contest->jobs[job], contest->seconds, &result,
+    error = traffic_run(&seat->source, &rounds->jobs[job], rounds->seconds, &result,
                         &outcome->latencies, &match->bench->problem);
     if (error)
         return server_blame(&seat->server, error, &match->bench->problem);
@@ -134,7 +134,7 @@ static int take_turn(struct match *match, size_t index, size_t job, unsigned rou
 
 static int play_round(struct match *match, size_t job, unsigned round)
 {
-    size_t count = match->contest->contestant_count;
+    size_t count = match->rounds->entrant_count;
     uint64_t seed = arc4random();
     int error = 0;
     for (size_t i = 0; !error && i < count; i++)
@@ -142,20 +142,20 @@ static int play_round(struct match *match, size_t job, unsigned round)
     return error;
 }
 
-int contest_run(struct bench *bench, struct contest *contest)
+int rounds_run(struct bench *bench, struct rounds *rounds)
 {
-    size_t count = contest->contestant_count;
-    struct match match = {bench, contest, calloc(count, sizeof *match.seats), 0};
-    contest->outcomes = calloc(count * contest->job_count, sizeof *contest->outcomes);
-    if (!match.seats || !contest->outcomes) {
+    size_t count = rounds->entrant_count;
+    struct match match = {bench, rounds, calloc(count, sizeof *match.seats), 0};
+    rounds->outcomes = calloc(count * rounds->job_count, sizeof *rounds->outcomes);
+    if (!match.seats || !rounds->outcomes) {
         free(match.seats);
         return problem_set(&bench->problem, -ENOMEM, "out of memory");
     }
     int error = 0;
     for (size_t i = 0; !error && i < count; i++)
         error = start_and_fill(&match, i);
-    for (size_t job = 0; !error && job < contest->job_count; job++) {
-        for (unsigned round = 0; !error && round < contest->rounds; round++)
+    for (size_t job = 0; !error && job < rounds->job_count; job++) {
+        for (unsigned round = 0; !error && round < rounds->round_count; round++)
             error = play_round(&match, job, round);
     }
     for (size_t i = 0; i < count; i++) {

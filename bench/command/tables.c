@@ -18,15 +18,15 @@
     {"depth", "In flight", UNIT_COUNT, true}
 /* clang-format on */
 
-/* A set of tables, one for each kind of job in a contest. */
-struct layout {
+/* A set of tables, one for each kind of job in the rounds. */
+struct table_layout {
     const char *prefix;  /* of their names */
     const char *heading; /* of their titles */
     const struct column *columns;
     enum chart_kind chart;
     const char *label, *series;
     bool size_varies;
-    void (*put_references)(json_t *row, const struct contest *contest, size_t index, size_t job);
+    void (*put_references)(json_t *row, const struct rounds *rounds, size_t index, size_t job);
 };
 
 void put_cipher(json_t *row, const struct cipher *cipher)
@@ -35,23 +35,24 @@ void put_cipher(json_t *row, const struct cipher *cipher)
     json_object_set_new(row, "muted", json_boolean(!cipher || cipher->weakness));
 }
 
-void put_outcome(json_t *row, const struct outcome *outcome, unsigned rounds)
+void put_outcome(json_t *row, const struct outcome *outcome, unsigned round_count)
 {
-    struct summary throughput = summarize(outcome->throughput, rounds);
+    struct summary throughput = summarize(outcome->throughput, round_count);
     put_real(row, "throughput", throughput.median);
     put_real(row, "throughput_min", throughput.minimum);
     put_real(row, "throughput_max", throughput.maximum);
-    put_reals(row, "throughput_by_run", outcome->throughput, rounds);
+    put_reals(row, "throughput_by_run", outcome->throughput, round_count);
     put_real(row, "latency_median_seconds", histogram_percentile(&outcome->latencies, 50));
     put_real(row, "latency_p99_seconds", histogram_percentile(&outcome->latencies, 99));
     put_real(row, "cpu_seconds_per_gib", outcome->cpu_seconds / (outcome->bytes / GIB));
 }
 
 void put_overhead(json_t *row, const char *key, const struct outcome *outcome,
-                  const struct outcome *reference, unsigned rounds)
+                  const struct outcome *reference, unsigned round_count)
 {
     put_real(row, key,
-             reference ? overhead_of(outcome->throughput, reference->throughput, rounds) : NAN);
+             reference ? overhead_of(outcome->throughput, reference->throughput, round_count)
+                       : NAN);
 }
 
 void chart_throughput(json_t *table, enum chart_kind kind, const char *label, const char *series)
@@ -60,42 +61,43 @@ void chart_throughput(json_t *table, enum chart_kind kind, const char *label, co
                                         series, "throughput_min", "throughput_max"});
 }
 
-/* The number of contestants, if it is not among them. */
-static size_t index_of(const struct contest *contest, const struct cipher *cipher)
+/* The number of entrants, if it is not among them. */
+static size_t index_of(const struct rounds *rounds, const struct cipher *cipher)
 {
     size_t index = 0;
-    while (index < contest->contestant_count && contest->contestants[index].cipher != cipher)
+    while (index < rounds->entrant_count && rounds->entrants[index].cipher != cipher)
         index++;
     return index;
 }
 
-static void put_baselines(json_t *row, const struct contest *contest, size_t index, size_t job)
+static void put_baselines(json_t *row, const struct rounds *rounds, size_t index, size_t job)
 {
-    const struct outcome *outcome = contest_outcome(contest, index, job);
-    size_t none = index_of(contest, cipher_by_name("none"));
+    const struct outcome *outcome = rounds_outcome(rounds, index, job);
+    size_t none = index_of(rounds, cipher_by_name("none"));
     put_overhead(row, "overhead_vs_none", outcome,
-                 none < contest->contestant_count ? contest_outcome(contest, none, job) : NULL,
-                 contest->rounds);
+                 none < rounds->entrant_count ? rounds_outcome(rounds, none, job) : NULL,
+                 rounds->round_count);
     put_overhead(row, "overhead_vs_unencrypted", outcome,
-                 contest_outcome(contest, index_of(contest, NULL), job), contest->rounds);
+                 rounds_outcome(rounds, index_of(rounds, NULL), job), rounds->round_count);
 }
 
-static void put_compression(json_t *row, const struct contest *contest, size_t index, size_t job)
+static void put_compression(json_t *row, const struct rounds *rounds, size_t index, size_t job)
 {
-    const struct contestant *contestant = &contest->contestants[index];
+    const struct entrant *entrant = &rounds->entrants[index];
     char label[64];
-    snprintf(label, sizeof label, "%s, %s data", contestant_name(contestant),
-             payload_name(contestant->payload));
+    snprintf(label, sizeof label, "%s, %s data", entrant_name(entrant),
+             payload_name(entrant->payload));
     put_text(row, "label", label);
     json_object_del(row, "muted"); /* here colour tells lz4 from none */
-    put_text(row, "data", payload_name(contestant->payload));
-    put_text(row, "compression", contestant->lz4 ? "lz4" : "none");
-    put_real(row, "stored_ratio", contestant->stored_ratio);
-    put_overhead(row, "overhead_vs_uncompressed", contest_outcome(contest, index, job),
-                 contest_outcome(contest, index - contestant->lz4, job), contest->rounds);
+    put_text(row, "data", payload_name(entrant->payload));
+    put_text(row, "compression", entrant->lz4 ? "lz4" : "none");
+    put_real(row, "stored_ratio", entrant->stored_ratio);
+    put_overhead(row, "overhead_vs_uncompressed", rounds_outcome(rounds, index, job),
+                 rounds_outcome(rounds, index - entrant->lz4, job), rounds->round_count);
 }
 
-static json_t *begin_table(json_t *report, const struct layout *layout, const struct traffic *job)
+static json_t *begin_table(json_t *report, const struct table_layout *layout,
+                           const struct traffic *job)
 {
     char name[64], title[160], size[64] = "";
     if (!layout->size_varies)
@@ -118,26 +120,27 @@ static json_t *begin_table(json_t *report, const struct layout *layout, const st
     return table;
 }
 
-static void add_tables(json_t *report, const struct contest *contest, const struct layout *layout)
+static void add_tables(json_t *report, const struct rounds *rounds,
+                       const struct table_layout *layout)
 {
     json_t *table = NULL;
-    for (size_t j = 0; j < contest->job_count; j++) {
-        const struct traffic *job = &contest->jobs[j];
+    for (size_t j = 0; j < rounds->job_count; j++) {
+        const struct traffic *job = &rounds->jobs[j];
         if (j == 0 || job->writes != job[-1].writes || job->random != job[-1].random)
             table = begin_table(report, layout, job);
-        for (size_t i = 0; i < contest->contestant_count; i++) {
+        for (size_t i = 0; i < rounds->entrant_count; i++) {
             json_t *row = report_row(table);
-            put_cipher(row, contest->contestants[i].cipher);
+            put_cipher(row, rounds->entrants[i].cipher);
             put_count(row, "request_bytes", job->request_bytes);
             put_count(row, "connections", job->connections);
             put_count(row, "depth", job->depth);
-            put_outcome(row, contest_outcome(contest, i, j), contest->rounds);
-            layout->put_references(row, contest, i, j);
+            put_outcome(row, rounds_outcome(rounds, i, j), rounds->round_count);
+            layout->put_references(row, rounds, i, j);
         }
     }
 }
 
-void add_job_tables(json_t *report, const struct contest *contest)
+void add_job_tables(json_t *report, const struct rounds *rounds)
 {
     static const struct column columns[] = {
         {"cipher", "Cipher", UNIT_TEXT, false},
@@ -146,12 +149,12 @@ void add_job_tables(json_t *report, const struct contest *contest)
         OVERHEAD_COLUMNS,
         {0},
     };
-    add_tables(report, contest,
-               &(struct layout){"", "Through NBD", columns, CHART_BARS, "cipher", NULL, false,
-                                put_baselines});
+    add_tables(report, rounds,
+               &(struct table_layout){"", "Through NBD", columns, CHART_BARS, "cipher", NULL, false,
+                                      put_baselines});
 }
 
-void add_request_size_tables(json_t *report, const struct contest *contest)
+void add_request_size_tables(json_t *report, const struct rounds *rounds)
 {
     static const struct column columns[] = {
         JOB_COLUMNS(false, true),
@@ -160,12 +163,12 @@ void add_request_size_tables(json_t *report, const struct contest *contest)
         OVERHEAD_COLUMNS,
         {0},
     };
-    add_tables(report, contest,
-               &(struct layout){"request-size-", "By request size", columns, CHART_LINES,
-                                "request_bytes", "cipher", true, put_baselines});
+    add_tables(report, rounds,
+               &(struct table_layout){"request-size-", "By request size", columns, CHART_LINES,
+                                      "request_bytes", "cipher", true, put_baselines});
 }
 
-void add_connections_tables(json_t *report, const struct contest *contest)
+void add_connections_tables(json_t *report, const struct rounds *rounds)
 {
     static const struct column columns[] = {
         JOB_COLUMNS(true, false),
@@ -174,12 +177,12 @@ void add_connections_tables(json_t *report, const struct contest *contest)
         OVERHEAD_COLUMNS,
         {0},
     };
-    add_tables(report, contest,
-               &(struct layout){"connections-", "By connections", columns, CHART_LINES,
-                                "connections", "cipher", false, put_baselines});
+    add_tables(report, rounds,
+               &(struct table_layout){"connections-", "By connections", columns, CHART_LINES,
+                                      "connections", "cipher", false, put_baselines});
 }
 
-void add_lz4_tables(json_t *report, const struct contest *contest)
+void add_lz4_tables(json_t *report, const struct rounds *rounds)
 {
     static const struct column columns[] = {
         {"cipher", "Cipher", UNIT_TEXT, false},
@@ -192,27 +195,27 @@ void add_lz4_tables(json_t *report, const struct contest *contest)
         {"stored_ratio", "Stored", UNIT_RATIO, false},
         {0},
     };
-    add_tables(report, contest,
-               &(struct layout){"lz4-", "With lz4", columns, CHART_BARS, "label", "compression",
-                                false, put_compression});
+    add_tables(report, rounds,
+               &(struct table_layout){"lz4-", "With lz4", columns, CHART_BARS, "label",
+                                      "compression", false, put_compression});
 }
 
-static void rank(const struct contest *contest, struct standings *standings)
+static void rank(const struct rounds *rounds, struct standings *standings)
 {
-    size_t none = index_of(contest, cipher_by_name("none"));
-    standings->count = contest->contestant_count;
-    standings->rounds = contest->rounds;
-    standings->usual = &standings->list[index_of(contest, cipher_default())];
+    size_t none = index_of(rounds, cipher_by_name("none"));
+    standings->count = rounds->entrant_count;
+    standings->round_count = rounds->round_count;
+    standings->usual = &standings->list[index_of(rounds, cipher_default())];
     standings->none = none < standings->count ? &standings->list[none] : NULL;
-    standings->unencrypted = &standings->list[index_of(contest, NULL)];
+    standings->unencrypted = &standings->list[index_of(rounds, NULL)];
     standings->fips_mode = crypto_fips_mode();
     for (size_t i = 0; i < standings->count; i++) {
-        standings->list[i].cipher = contest->contestants[i].cipher;
-        for (unsigned round = 0; round < contest->rounds; round++) {
-            double speeds[CONTEST_JOBS_MAX];
-            for (size_t job = 0; job < contest->job_count; job++)
-                speeds[job] = contest_outcome(contest, i, job)->throughput[round];
-            standings->list[i].speeds[round] = geometric_mean(speeds, contest->job_count);
+        standings->list[i].cipher = rounds->entrants[i].cipher;
+        for (unsigned round = 0; round < rounds->round_count; round++) {
+            double speeds[ROUNDS_JOBS_MAX];
+            for (size_t job = 0; job < rounds->job_count; job++)
+                speeds[job] = rounds_outcome(rounds, i, job)->throughput[round];
+            standings->list[i].speeds[round] = geometric_mean(speeds, rounds->job_count);
         }
     }
 }
@@ -228,7 +231,7 @@ static const char *remark_on(const struct cipher *cipher)
     return cipher->strength_bits < 256 ? "128-bit key" : "";
 }
 
-void add_overall_table(json_t *report, const struct contest *contest)
+void add_overall_table(json_t *report, const struct rounds *rounds)
 {
     static const struct column columns[] = {
         {"cipher", "Cipher", UNIT_TEXT, false},
@@ -245,24 +248,24 @@ void add_overall_table(json_t *report, const struct contest *contest)
         "authenticates without encrypting; unencrypted is nbdkit's file plugin.",
         columns};
     struct standings standings;
-    unsigned rounds = contest->rounds;
-    rank(contest, &standings);
+    unsigned round_count = rounds->round_count;
+    rank(rounds, &standings);
     json_t *table = report_table(report, &spec);
     report_mark_summary(table);
     chart_throughput(table, CHART_BARS, "cipher", NULL);
     for (size_t i = 0; i < standings.count; i++) {
         const double *speeds = standings.list[i].speeds;
-        struct summary speed = summarize(speeds, rounds);
+        struct summary speed = summarize(speeds, round_count);
         json_t *row = report_row(table);
-        put_cipher(row, contest->contestants[i].cipher);
+        put_cipher(row, rounds->entrants[i].cipher);
         put_real(row, "throughput", speed.median);
         put_real(row, "throughput_min", speed.minimum);
         put_real(row, "throughput_max", speed.maximum);
-        put_reals(row, "throughput_by_run", speeds, rounds);
+        put_reals(row, "throughput_by_run", speeds, round_count);
         put_real(row, "overhead_vs_none",
-                 standings.none ? overhead_of(speeds, standings.none->speeds, rounds) : NAN);
+                 standings.none ? overhead_of(speeds, standings.none->speeds, round_count) : NAN);
         put_real(row, "overhead_vs_unencrypted",
-                 overhead_of(speeds, standings.unencrypted->speeds, rounds));
+                 overhead_of(speeds, standings.unencrypted->speeds, round_count));
         put_text(row, "remark", remark_on(standings.list[i].cipher));
     }
     advise(report, &standings);

@@ -17,21 +17,21 @@
 /* clang-format on */
 
 void put_cipher(json_t *row, const struct cipher *cipher); /* NULL for the unencrypted export */
-void put_outcome(json_t *row, const struct outcome *outcome, unsigned rounds);
+void put_outcome(json_t *row, const struct outcome *outcome, unsigned round_count);
 /* Null without a reference. */
 void put_overhead(json_t *row, const char *key, const struct outcome *outcome,
-                  const struct outcome *reference, unsigned rounds);
+                  const struct outcome *reference, unsigned round_count);
 void chart_throughput(json_t *table, enum chart_kind kind, const char *label, const char *series);
 
-/* In these, the contestants include the unencrypted export, and `none` if it is available. */
+/* In these, the entrants include the unencrypted export, and `none` if it is available. */
 
-void add_job_tables(json_t *report, const struct contest *contest);
-void add_request_size_tables(json_t *report, const struct contest *contest);
-void add_connections_tables(json_t *report, const struct contest *contest);
+void add_job_tables(json_t *report, const struct rounds *rounds);
+void add_request_size_tables(json_t *report, const struct rounds *rounds);
+void add_connections_tables(json_t *report, const struct rounds *rounds);
 /* Ranks them over all jobs, and recommends one. The default cipher is among them too. */
-void add_overall_table(json_t *report, const struct contest *contest);
+void add_overall_table(json_t *report, const struct rounds *rounds);
 
-/* Here each contestant with lz4 follows its twin without. */
-void add_lz4_tables(json_t *report, const struct contest *contest);
+/* Here each entrant with lz4 follows its twin without. */
+void add_lz4_tables(json_t *report, const struct rounds *rounds);
 
 #endif

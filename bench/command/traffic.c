@@ -15,7 +15,7 @@
 #define SILENCE_SECONDS_MAX 300
 #define LAST_ANSWER_SECONDS 3
 
-struct run {
+struct traffic_run {
     const struct traffic_source *source;
     const struct traffic *traffic;
     uint64_t places, seed;
@@ -32,7 +32,7 @@ struct slot {
 };
 
 struct worker {
-    struct run *run;
+    struct traffic_run *run;
     struct nbd_handle *nbd;
     pthread_t thread;
     struct slot slots[DEPTH_MAX];
@@ -105,7 +105,7 @@ static int on_answer(void *context, int *error)
 /* False when the run has no more requests to give. */
 static bool send_next(struct worker *worker, struct slot *slot)
 {
-    struct run *run = worker->run;
+    struct traffic_run *run = worker->run;
     const struct traffic *traffic = run->traffic;
     double now = monotonic_seconds();
     uint64_t number = run->next++;
@@ -179,7 +179,7 @@ static int run_workers(struct worker *workers, unsigned count, struct problem *p
 
 static int check_reads(const struct worker *worker, struct problem *problem)
 {
-    const struct run *run = worker->run;
+    const struct traffic_run *run = worker->run;
     for (const struct slot *slot = worker->slots; slot < worker->slots + DEPTH_MAX; slot++) {
         if (slot->buffer && slot->sent > 0 &&
             memcmp(slot->buffer, payload_at(run->source->payload, slot->offset),
@@ -191,7 +191,7 @@ static int check_reads(const struct worker *worker, struct problem *problem)
     return 0;
 }
 
-static void prepare_workers(struct run *run, struct worker *workers, uint8_t *buffers)
+static void prepare_workers(struct traffic_run *run, struct worker *workers, uint8_t *buffers)
 {
     const struct traffic *traffic = run->traffic;
     for (size_t i = 0; i < traffic->connections; i++) {
@@ -210,7 +210,7 @@ static void prepare_workers(struct run *run, struct worker *workers, uint8_t *bu
     payload_at(run->source->payload, 0); /* made on first use */
 }
 
-static int time_workers(struct run *run, struct worker *workers, double seconds,
+static int time_workers(struct traffic_run *run, struct worker *workers, double seconds,
                         struct traffic_result *result, struct problem *problem)
 {
     const struct traffic *traffic = run->traffic;
@@ -233,10 +233,10 @@ static int time_workers(struct run *run, struct worker *workers, double seconds,
 int traffic_run(struct traffic_source *source, const struct traffic *traffic, double seconds,
                 struct traffic_result *result, struct histogram *latencies, struct problem *problem)
 {
-    struct run run = {.source = source,
-                      .traffic = traffic,
-                      .places = source->size / traffic->request_bytes,
-                      .seed = arc4random()};
+    struct traffic_run run = {.source = source,
+                              .traffic = traffic,
+                              .places = source->size / traffic->request_bytes,
+                              .seed = arc4random()};
     struct worker *workers = calloc(traffic->connections, sizeof *workers);
     uint8_t *buffers =
         malloc((size_t)traffic->connections * traffic->depth * traffic->request_bytes);

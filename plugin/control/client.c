@@ -76,7 +76,7 @@ int control_close(struct control *control, struct problem *problem)
 
 bool control_is_served(const char *path)
 {
-    return beacon_is_lit(path);
+    return discovery_finds_server(path);
 }
 
 static bool is_cancelled(const struct control *control)
@@ -198,7 +198,7 @@ static int call_server(struct exchange *exchange, int stream, json_t **result,
     return error;
 }
 
-static int report_frozen(const struct control *control, struct problem *problem)
+static int report_silent(const struct control *control, struct problem *problem)
 {
     return problem_set(problem, -ETIMEDOUT,
                        "the server of %s did not answer within %d s: it is frozen, or its host is "
@@ -208,9 +208,9 @@ static int report_frozen(const struct control *control, struct problem *problem)
 
 static int connect_as_role(struct control *control, struct problem *problem)
 {
-    int fd = beacon_connect(control->path, problem);
+    int fd = discovery_connect(control->path, problem);
     if (fd == -EAGAIN)
-        return report_frozen(control, problem);
+        return report_silent(control, problem);
     if (fd < 0)
         return fd;
     control->socket = fd;
@@ -227,7 +227,7 @@ static int connect_as_role(struct control *control, struct problem *problem)
     if (error)
         disconnect(control);
     if (error == -EINTR && is_overdue(&exchange))
-        return report_frozen(control, problem);
+        return report_silent(control, problem);
     /* It was stopping, and nothing has been asked of it yet. */
     return error == -ECONNRESET ? -ENOTCONN : error;
 }
@@ -242,7 +242,7 @@ static void drop_dead_connection(struct control *control)
 
 static int try_to_reach(struct control *control, unsigned needs, struct problem *problem)
 {
-    if (!control->local.served) {
+    if (!control->local.opened) {
         int error = connect_as_role(control, problem);
         if (error != -ENOTCONN || control->options.served_only)
             return error;
@@ -288,7 +288,7 @@ static int call_here(struct exchange *exchange, int stream, json_t **result,
 {
     const struct control_request *request = exchange->request;
     const struct call_listener listener = {exchange, take_event, exchange_cancelled};
-    struct call call = {.served = exchange->control->local.served,
+    struct call call = {.opened = exchange->control->local.opened,
                         .role = exchange->control->options.role,
                         .arguments =
                             request->arguments ? json_incref(request->arguments) : json_object(),
@@ -312,7 +312,7 @@ static int perform(struct exchange *exchange, json_t **result, struct problem *p
     if (error)
         return error;
     int stream = operation->needs & NEEDS_STREAM ? exchange->request->stream : -1;
-    if (control->local.served)
+    if (control->local.opened)
         return call_here(exchange, stream, result, problem);
     /* The server changes these for a while, and may die before it changes them back. */
     int flags = stream < 0 ? -1 : fcntl(stream, F_GETFL);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BEACON_BASE ((off_t)1 << 62)
+#define DISCOVERY_BASE ((off_t)1 << 62)
 #define TOKEN_MASK (((uint64_t)1 << 61) - 1)
 
 struct sighting {
@@ -24,35 +24,36 @@ static struct abstract_name socket_name(uint64_t token)
     return abstract_name("redoubt-control-%016" PRIx64, token);
 }
 
-int beacon_prepare(struct beacon *beacon, const char *path, struct io *io, struct problem *problem)
+int discovery_prepare(struct discovery *discovery, const char *path, struct io *io,
+                      struct problem *problem)
 {
-    *beacon = (struct beacon){.volume_fd = -1};
+    *discovery = (struct discovery){.volume_fd = -1};
     if (backing_image(path)) {
-        beacon->token = io_rbd_token(io);
+        discovery->token = io_rbd_token(io);
         return 0;
     }
-    if (getrandom(&beacon->token, sizeof beacon->token, 0) != sizeof beacon->token)
+    if (getrandom(&discovery->token, sizeof discovery->token, 0) != sizeof discovery->token)
         return problem_set(problem, -EIO, "the kernel gives no random numbers");
-    beacon->token &= TOKEN_MASK;
-    beacon->volume_fd = open(path, O_RDWR | O_CLOEXEC);
-    if (beacon->volume_fd >= 0)
+    discovery->token &= TOKEN_MASK;
+    discovery->volume_fd = open(path, O_RDWR | O_CLOEXEC);
+    if (discovery->volume_fd >= 0)
         return 0;
     int error = -errno;
     return problem_set(problem, error, "cannot open %s: %s", path, error_text(error));
 }
 
-int beacon_listen(const struct beacon *beacon, struct problem *problem)
+int discovery_listen(const struct discovery *discovery, struct problem *problem)
 {
-    const struct abstract_name name = socket_name(beacon->token);
+    const struct abstract_name name = socket_name(discovery->token);
     int fd = abstract_bind(&name, SOCK_STREAM);
     if (fd < 0)
         return problem_set(problem, fd, "cannot make the control socket: %s", error_text(fd));
-    if (beacon->volume_fd < 0)
+    if (discovery->volume_fd < 0)
         return fd;
     struct flock lock = {.l_type = F_WRLCK,
-                         .l_start = BEACON_BASE + (off_t)beacon->token,
+                         .l_start = DISCOVERY_BASE + (off_t)discovery->token,
                          .l_len = (off_t)geteuid() + 1};
-    if (fcntl(beacon->volume_fd, F_OFD_SETLK, &lock) == 0)
+    if (fcntl(discovery->volume_fd, F_OFD_SETLK, &lock) == 0)
         return fd;
     int error = -errno;
     close(fd);
@@ -62,18 +63,18 @@ int beacon_listen(const struct beacon *beacon, struct problem *problem)
                        error_text(error));
 }
 
-void beacon_withdraw(const struct beacon *beacon)
+void discovery_withdraw(const struct discovery *discovery)
 {
-    struct flock lock = {.l_type = F_UNLCK, .l_start = BEACON_BASE};
-    if (beacon->volume_fd >= 0)
-        fcntl(beacon->volume_fd, F_OFD_SETLK, &lock);
+    struct flock lock = {.l_type = F_UNLCK, .l_start = DISCOVERY_BASE};
+    if (discovery->volume_fd >= 0)
+        fcntl(discovery->volume_fd, F_OFD_SETLK, &lock);
 }
 
-void beacon_close(struct beacon *beacon)
+void discovery_close(struct discovery *discovery)
 {
-    if (beacon->volume_fd >= 0)
-        close(beacon->volume_fd);
-    beacon->volume_fd = -1;
+    if (discovery->volume_fd >= 0)
+        close(discovery->volume_fd);
+    discovery->volume_fd = -1;
 }
 
 static bool sight_on_file(const char *path, struct sighting *sighting)
@@ -86,15 +87,16 @@ static bool sight_on_file(const char *path, struct sighting *sighting)
     if (fd < 0)
         return false;
     /* Asking about a read lock finds write locks only, which a mere reader cannot take. */
-    struct flock lock = {.l_type = F_RDLCK, .l_start = BEACON_BASE};
+    struct flock lock = {.l_type = F_RDLCK, .l_start = DISCOVERY_BASE};
     bool lit = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK &&
-               lock.l_start >= BEACON_BASE && lock.l_len > 0;
+               lock.l_start >= DISCOVERY_BASE && lock.l_len > 0;
     close(fd);
-    *sighting = (struct sighting){(uint64_t)(lock.l_start - BEACON_BASE), (uid_t)(lock.l_len - 1)};
+    *sighting =
+        (struct sighting){(uint64_t)(lock.l_start - DISCOVERY_BASE), (uid_t)(lock.l_len - 1)};
     return lit;
 }
 
-/* Anyone can take the name of a server that has gone, and its beacon may outlast it. */
+/* Anyone can take the name of a server that has gone, and its discovery may outlast it. */
 static int approach(struct sighting sighting, struct problem *problem)
 {
     const struct abstract_name name = socket_name(sighting.token);
@@ -130,7 +132,7 @@ static int connect_by_image(const char *path, struct problem *problem)
     return fd == -ENOTCONN ? refuse_unserved(path, problem) : fd;
 }
 
-bool beacon_is_lit(const char *path)
+bool discovery_finds_server(const char *path)
 {
     struct sighting sighting;
     if (!backing_image(path))
@@ -141,7 +143,7 @@ bool beacon_is_lit(const char *path)
     return fd >= 0 || fd == -EAGAIN;
 }
 
-int beacon_connect(const char *path, struct problem *problem)
+int discovery_connect(const char *path, struct problem *problem)
 {
     struct sighting sighting;
     if (backing_image(path))

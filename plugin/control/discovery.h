@@ -19,24 +19,25 @@
 
 #include <stdbool.h>
 
-struct beacon {
+struct discovery {
     uint64_t token;
     int volume_fd; /* carries the lock; -1 for an image */
 };
 
 /* While the process still has its privileges. `io` is the volume's, and open for writing. */
-int beacon_prepare(struct beacon *beacon, const char *path, struct io *io, struct problem *problem);
+int discovery_prepare(struct discovery *discovery, const char *path, struct io *io,
+                      struct problem *problem);
 /* Returns a listening socket. */
-int beacon_listen(const struct beacon *beacon, struct problem *problem);
-void beacon_withdraw(const struct beacon *beacon);
-void beacon_close(struct beacon *beacon);
+int discovery_listen(const struct discovery *discovery, struct problem *problem);
+void discovery_withdraw(const struct discovery *discovery);
+void discovery_close(struct discovery *discovery);
 
-bool beacon_is_lit(const char *path);
+bool discovery_finds_server(const char *path);
 
 /*
  * Returns a socket connected to the volume's server, or -ENOTCONN if there is none. -EAGAIN is for
  * a server whose queue of connections stays full.
  */
-int beacon_connect(const char *path, struct problem *problem);
+int discovery_connect(const char *path, struct problem *problem);
 
 #endif

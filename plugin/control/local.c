@@ -6,8 +6,8 @@
 
 int local_release(struct local_volume *local, struct problem *problem)
 {
-    int error = served_close(local->served, problem);
-    local->served = NULL;
+    int error = open_volume_close(local->opened, problem);
+    local->opened = NULL;
     return error;
 }
 
@@ -49,23 +49,23 @@ static int name_volume(const struct local_volume *local, int error, struct probl
 static int take_lock(struct local_volume *local, bool exclusive, bool must_write,
                      struct problem *problem)
 {
-    struct served_options options = {
+    struct open_volume_options options = {
         .file = {.read_only = !exclusive, .taken_over = warn_of_takeover},
         .discard_journal = local->options->discard_journal,
         .log = log_locally};
-    int error = served_open(local->path, &options, &local->served, problem);
+    int error = open_volume_new(local->path, &options, &local->opened, problem);
     if ((error == -EROFS || error == -EACCES || error == -EPERM) && exclusive && !must_write) {
         options.file.read_only = true;
-        error = served_open(local->path, &options, &local->served, problem);
+        error = open_volume_new(local->path, &options, &local->opened, problem);
     }
     if (error)
         return error;
     local->exclusive = exclusive;
     struct volume_label label;
-    error = volume_probe(served_io(local->served), &label, problem);
+    error = volume_probe(open_volume_io(local->opened), &label, problem);
     if (!error) {
         local->replica = label.replica;
-        error = served_start(local->served, problem);
+        error = open_volume_start(local->opened, problem);
     }
     if (error)
         local_release(local, NULL);
@@ -77,34 +77,35 @@ int local_lock(struct local_volume *local, unsigned needs, struct problem *probl
     const struct passphrase *given = NULL;
     int error = needs & NEEDS_KEY_IF_GIVEN ? lend_passphrase(local, false, &given, problem) : 0;
     bool exclusive = given || needs & (NEEDS_WRITE | NEEDS_KEY | NEEDS_WRITABLE_IO);
-    if (!error && local->served && exclusive && !local->exclusive)
+    if (!error && local->opened && exclusive && !local->exclusive)
         error = local_release(local, problem);
-    if (error || local->served)
+    if (error || local->opened)
         return error;
     return take_lock(local, exclusive, needs & NEEDS_WRITE, problem);
 }
 
 int local_open(struct local_volume *local, unsigned needs, struct problem *problem)
 {
-    struct served *served = local->served;
-    struct volume *volume = served_enter(served);
+    struct open_volume *opened = local->opened;
+    struct volume *volume = open_volume_enter(opened);
     if (volume) {
         struct volume_status status;
         volume_status(volume, &status);
         local->replica = status.replica;
-        served_leave(served);
+        open_volume_leave(opened);
     }
     bool required = needs & NEEDS_KEY || (needs & NEEDS_WRITE && !local->replica);
     const struct passphrase *passphrase = NULL;
     struct keyring *keyring = NULL;
     int error = 0;
-    if (!served_has_key(served) && (required || needs & NEEDS_KEY_IF_GIVEN))
+    if (!open_volume_has_key(opened) && (required || needs & NEEDS_KEY_IF_GIVEN))
         error = lend_passphrase(local, required, &passphrase, problem);
     if (!error && passphrase)
-        error = name_volume(local, served_unlock(served, passphrase, &keyring, problem), problem);
+        error =
+            name_volume(local, open_volume_unlock(opened, passphrase, &keyring, problem), problem);
     if (error || (volume && !keyring))
         return error;
-    error = served_reopen(served, keyring, problem);
+    error = open_volume_reopen(opened, keyring, problem);
     /* Such an operation may be what mends the volume. */
     return !keyring && needs & NEEDS_NO_VOLUME ? 0 : name_volume(local, error, problem);
 }

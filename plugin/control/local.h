@@ -9,7 +9,7 @@
 struct local_volume {
     const char *path;
     const struct control_options *options;
-    struct served *served; /* NULL unless the lock is held */
+    struct open_volume *opened; /* NULL unless the lock is held */
     bool exclusive, replica;
 };
 

@@ -19,7 +19,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct connection {
+struct control_connection {
     struct control_server *server; /* NULL while this place is free */
     pthread_t thread;
     struct channel channel;
@@ -30,23 +30,23 @@ struct connection {
 };
 
 struct control_server {
-    struct served *served;
-    struct beacon beacon;
+    struct open_volume *opened;
+    struct discovery discovery;
     int listener;
     pthread_t acceptor;
     atomic_bool stopping;
     pthread_mutex_t lock;
-    struct connection connections[CONTROL_CONNECTIONS_MAX];
+    struct control_connection connections[CONTROL_CONNECTIONS_MAX];
 };
 
 /* A caller that has stopped reading must not hold up a stop or a key unload. */
 static bool volume_is_closing(void *context)
 {
-    const struct connection *connection = context;
-    return connection->server->stopping || served_closing(connection->server->served);
+    const struct control_connection *connection = context;
+    return connection->server->stopping || open_volume_closing(connection->server->opened);
 }
 
-static int send_reply(struct connection *connection, const json_t *message)
+static int send_reply(struct control_connection *connection, const json_t *message)
 {
     struct channel channel = {connection->channel.fd, volume_is_closing, connection};
     if (connection->broken || !message)
@@ -58,7 +58,7 @@ static int send_reply(struct connection *connection, const json_t *message)
 
 static int forward_event(void *context, json_t *event)
 {
-    struct connection *connection = context;
+    struct control_connection *connection = context;
     struct pollfd room = {connection->channel.fd, POLLOUT, 0};
     if (json_object_get(event, "progress") && poll(&room, 1, 0) == 0)
         return 0;
@@ -67,11 +67,11 @@ static int forward_event(void *context, json_t *event)
 
 static bool caller_cancelled(void *context)
 {
-    const struct connection *connection = context;
+    const struct control_connection *connection = context;
     return channel_cancelled(&connection->channel);
 }
 
-static void send_outcome(struct connection *connection, int error, json_t *result,
+static void send_outcome(struct control_connection *connection, int error, json_t *result,
                          struct problem *problem)
 {
     if (!error) {
@@ -87,7 +87,8 @@ static void send_outcome(struct connection *connection, int error, json_t *resul
     json_decref(message);
 }
 
-static int lower_role(struct connection *connection, json_t *arguments, struct problem *problem)
+static int lower_role(struct control_connection *connection, json_t *arguments,
+                      struct problem *problem)
 {
     const char *name = "";
     json_unpack(arguments, "{s:s}", "role", &name);
@@ -114,7 +115,7 @@ static int lower_role(struct connection *connection, json_t *arguments, struct p
                        CONTROL_CONNECTIONS_PER_ROLE);
 }
 
-static int receive_secrets(struct connection *connection, const struct request *request,
+static int receive_secrets(struct control_connection *connection, const struct request *request,
                            struct call *call)
 {
     for (size_t i = 0; i < CALL_SECRETS_MAX; i++) {
@@ -134,7 +135,7 @@ static int receive_secrets(struct connection *connection, const struct request *
     return 0;
 }
 
-static int receive_request(struct connection *connection, struct request *request,
+static int receive_request(struct control_connection *connection, struct request *request,
                            struct call *call)
 {
     char *text;
@@ -153,13 +154,13 @@ static int receive_request(struct connection *connection, struct request *reques
 }
 
 /* False if the connection must end: after a bad request, nobody knows where the next starts. */
-static bool serve_call(struct connection *connection)
+static bool serve_call(struct control_connection *connection)
 {
     const struct call_listener listener = {connection, forward_event, caller_cancelled};
     struct problem problem;
     struct request request = {0};
     struct call call = {
-        .served = connection->server->served, .role = connection->role, .problem = &problem};
+        .opened = connection->server->opened, .role = connection->role, .problem = &problem};
 
     int error = receive_request(connection, &request, &call);
     bool go_on = !error;
@@ -186,7 +187,7 @@ static bool serve_call(struct connection *connection)
 
 static void *serve_connection(void *context)
 {
-    struct connection *connection = context;
+    struct control_connection *connection = context;
     struct control_server *server = connection->server;
     while (!server->stopping && serve_call(connection))
         continue;
@@ -206,26 +207,27 @@ static bool is_admin(const struct control_server *server, int fd)
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
         return false;
     return peer.uid == 0 || peer.uid == geteuid() ||
-           (fstat(server->beacon.volume_fd, &volume) == 0 && peer.uid == volume.st_uid);
+           (fstat(server->discovery.volume_fd, &volume) == 0 && peer.uid == volume.st_uid);
 }
 
 static bool start_connection(struct control_server *server, int fd)
 {
-    struct connection *place = NULL;
+    struct control_connection *place = NULL;
     pthread_mutex_lock(&server->lock);
     for (size_t i = 0; i < CONTROL_CONNECTIONS_MAX; i++) {
-        struct connection *connection = &server->connections[i];
+        struct control_connection *connection = &server->connections[i];
         if (connection->ended) {
             pthread_join(connection->thread, NULL);
-            *connection = (struct connection){0};
+            *connection = (struct control_connection){0};
         }
         if (!connection->server)
             place = connection;
     }
     if (place) {
-        *place = (struct connection){.server = server, .channel.fd = fd, .role = ROLE_ADMIN};
+        *place =
+            (struct control_connection){.server = server, .channel.fd = fd, .role = ROLE_ADMIN};
         if (pthread_create(&place->thread, NULL, serve_connection, place) != 0) {
-            *place = (struct connection){0};
+            *place = (struct control_connection){0};
             place = NULL;
         }
     }
@@ -267,18 +269,19 @@ static void *accept_connections(void *context)
     return NULL;
 }
 
-int control_server_new(struct served *served, struct control_server **server,
+int control_server_new(struct open_volume *opened, struct control_server **server,
                        struct problem *problem)
 {
     struct control_server *made = calloc(1, sizeof *made);
     if (!made)
         return problem_set(problem, -ENOMEM, "out of memory");
-    int error = beacon_prepare(&made->beacon, served_path(served), served_io(served), problem);
+    int error = discovery_prepare(&made->discovery, open_volume_path(opened),
+                                  open_volume_io(opened), problem);
     if (error) {
         free(made);
         return error;
     }
-    made->served = served;
+    made->opened = opened;
     made->listener = -1;
     pthread_mutex_init(&made->lock, NULL);
     *server = made;
@@ -287,14 +290,14 @@ int control_server_new(struct served *served, struct control_server **server,
 
 int control_server_start(struct control_server *server, struct problem *problem)
 {
-    int listener = beacon_listen(&server->beacon, problem);
+    int listener = discovery_listen(&server->discovery, problem);
     if (listener < 0)
         return listener;
     server->listener = listener;
     int error = -pthread_create(&server->acceptor, NULL, accept_connections, server);
     if (!error)
         return 0;
-    beacon_withdraw(&server->beacon);
+    discovery_withdraw(&server->discovery);
     close(listener);
     server->listener = -1;
     return problem_set(problem, error, "cannot start a thread: %s", error_text(error));
@@ -320,14 +323,14 @@ void control_server_stop(struct control_server *server)
     if (!server)
         return;
     if (server->listener >= 0) {
-        beacon_withdraw(&server->beacon);
+        discovery_withdraw(&server->discovery);
         server->stopping = true;
         shutdown(server->listener, SHUT_RDWR);
         pthread_join(server->acceptor, NULL);
         close(server->listener);
         end_connections(server);
     }
-    beacon_close(&server->beacon);
+    discovery_close(&server->discovery);
     pthread_mutex_destroy(&server->lock);
     free(server);
 }

@@ -12,11 +12,12 @@
 struct control_server;
 
 /* Does what may need privileges. Starts no thread, so the process may still fork. */
-int control_server_new(struct served *served, struct control_server **server,
+int control_server_new(struct open_volume *opened, struct control_server **server,
                        struct problem *problem);
 int control_server_start(struct control_server *server, struct problem *problem);
 
-/* Waits for calls in progress, which served_begin_stop cuts short, and frees it. Takes NULL. */
+/* Waits for calls in progress, which open_volume_begin_stop cuts short, and frees it. Takes NULL.
+ */
 void control_server_stop(struct control_server *server);
 
 #endif

@@ -40,7 +40,7 @@ static const struct {
 
 /* In the order of their ids. */
 /* clang-format off */
-static const struct recipe recipes[] = {
+static const struct cipher_spec specs[] = {
     {{CIPHER_AES_256_OCB, "aes-256-ocb", 256, NULL}, AEAD(AES256, OCB), 32, HW_AES},
     {{CIPHER_AES_256_GCM, "aes-256-gcm", 256, NULL}, AEAD(AES256, GCM), 32, HW_AES},
     {{CIPHER_CHACHA20_POLY1305, "chacha20-poly1305", 256, NULL},
@@ -66,7 +66,7 @@ static const struct recipe recipes[] = {
 };
 /* clang-format on */
 
-_Static_assert(sizeof recipes / sizeof *recipes == CIPHER_ID_END - 1, "a recipe for every id");
+_Static_assert(sizeof specs / sizeof *specs == CIPHER_ID_END - 1, "a spec for every id");
 
 static int start_result;
 static unsigned hardware;
@@ -128,17 +128,17 @@ bool crypto_fips_mode(void)
 
 size_t cipher_count(void)
 {
-    return sizeof recipes / sizeof *recipes;
+    return sizeof specs / sizeof *specs;
 }
 
 const struct cipher *cipher_at(size_t index)
 {
-    return index < cipher_count() ? &recipes[index].cipher : NULL;
+    return index < cipher_count() ? &specs[index].cipher : NULL;
 }
 
-const struct recipe *recipe_by_id(unsigned id)
+const struct cipher_spec *cipher_spec_by_id(unsigned id)
 {
-    return id >= 1 && id <= cipher_count() ? &recipes[id - 1] : NULL;
+    return id >= 1 && id <= cipher_count() ? &specs[id - 1] : NULL;
 }
 
 const struct cipher *cipher_by_id(unsigned id)
@@ -149,8 +149,8 @@ const struct cipher *cipher_by_id(unsigned id)
 const struct cipher *cipher_by_name(const char *name)
 {
     for (size_t i = 0; i < cipher_count(); i++)
-        if (strcasecmp(name, recipes[i].cipher.name) == 0)
-            return &recipes[i].cipher;
+        if (strcasecmp(name, specs[i].cipher.name) == 0)
+            return &specs[i].cipher;
     return NULL;
 }
 
@@ -163,14 +163,14 @@ const struct cipher *cipher_default(void)
 
 bool cipher_available(const struct cipher *cipher)
 {
-    const struct recipe *recipe = recipe_by_id(cipher->id);
-    return gcry_cipher_test_algo(recipe->algorithm) == 0 &&
-           (recipe->mode != GCRY_CIPHER_MODE_GCM || gcm_encrypts);
+    const struct cipher_spec *spec = cipher_spec_by_id(cipher->id);
+    return gcry_cipher_test_algo(spec->algorithm) == 0 &&
+           (spec->mode != GCRY_CIPHER_MODE_GCM || gcm_encrypts);
 }
 
 bool cipher_accelerated(const struct cipher *cipher)
 {
-    return (recipe_by_id(cipher->id)->helped_by & hardware) != 0;
+    return (cipher_spec_by_id(cipher->id)->helped_by & hardware) != 0;
 }
 
 bool cipher_fips_approved(const struct cipher *cipher)

@@ -5,7 +5,7 @@
 
 #include "crypto/cipher.h"
 
-#define RECIPE_KEY_BYTES_MAX 64
+#define CIPHER_SPEC_KEY_BYTES_MAX 64
 
 enum cipher_id {
     CIPHER_AES_256_OCB = 1,
@@ -33,7 +33,7 @@ enum construction {
     CONSTRUCTION_ENCRYPT_THEN_MAC,
 };
 
-struct recipe {
+struct cipher_spec {
     struct cipher cipher;
     enum construction construction;
     int algorithm; /* GCRY_CIPHER_* */
@@ -42,6 +42,6 @@ struct recipe {
     unsigned helped_by; /* processor features, any of which speeds it up */
 };
 
-const struct recipe *recipe_by_id(unsigned id); /* NULL if unknown */
+const struct cipher_spec *cipher_spec_by_id(unsigned id); /* NULL if unknown */
 
 #endif

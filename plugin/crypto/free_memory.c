@@ -50,7 +50,7 @@ static uint64_t least(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-static uint64_t machine_headroom(const char *root)
+static uint64_t free_on_machine(const char *root)
 {
     uint64_t memory_kib;
     uint64_t swap_kib;
@@ -60,7 +60,7 @@ static uint64_t machine_headroom(const char *root)
     return (memory_kib + swap_kib) << 10;
 }
 
-static uint64_t group_headroom(const struct hierarchy *hierarchy, const char *directory)
+static uint64_t free_in_group(const struct hierarchy *hierarchy, const char *directory)
 {
     uint64_t limit;
     uint64_t used = 0;
@@ -71,8 +71,8 @@ static uint64_t group_headroom(const struct hierarchy *hierarchy, const char *di
 }
 
 /* A limit on any ancestor binds the group too. */
-static uint64_t lineage_headroom(const char *root, const struct hierarchy *hierarchy,
-                                 const char *group)
+static uint64_t free_in_ancestors(const char *root, const struct hierarchy *hierarchy,
+                                  const char *group)
 {
     char directory[PATH_MAX];
     int length = snprintf(directory, sizeof directory, "%s%s%s", root, hierarchy->mount, group);
@@ -80,20 +80,20 @@ static uint64_t lineage_headroom(const char *root, const struct hierarchy *hiera
         return UINT64_MAX;
 
     char *below_mount = directory + strlen(root) + strlen(hierarchy->mount);
-    uint64_t headroom = group_headroom(hierarchy, directory);
+    uint64_t least = free_in_group(hierarchy, directory);
     for (char *slash = strrchr(below_mount, '/'); slash; slash = strrchr(below_mount, '/')) {
         *slash = '\0';
-        headroom = least(headroom, group_headroom(hierarchy, directory));
+        least = least(least, free_in_group(hierarchy, directory));
     }
-    return headroom;
+    return least;
 }
 
-uint64_t memory_headroom(const char *root)
+uint64_t free_memory(const char *root)
 {
-    uint64_t headroom = machine_headroom(root);
+    uint64_t least = free_on_machine(root);
     FILE *groups = open_in(root, "proc/self/cgroup");
     if (!groups)
-        return headroom;
+        return least;
 
     char line[PATH_MAX];
     while (fgets(line, sizeof line, groups)) {
@@ -103,9 +103,9 @@ uint64_t memory_headroom(const char *root)
             const struct hierarchy *hierarchy = &hierarchies[i];
             size_t length = strlen(hierarchy->marker);
             if (strncmp(after_id, hierarchy->marker, length) == 0)
-                headroom = least(headroom, lineage_headroom(root, hierarchy, after_id + length));
+                least = least(least, free_in_ancestors(root, hierarchy, after_id + length));
         }
     }
     (void)fclose(groups);
-    return headroom;
+    return least;
 }

@@ -9,6 +9,6 @@
  * In bytes: the least that the machine and each enclosing cgroup have to spare, or UINT64_MAX if
  * none says. `root` is the directory that holds proc and sys, "" but in tests.
  */
-uint64_t memory_headroom(const char *root);
+uint64_t free_memory(const char *root);
 
 #endif

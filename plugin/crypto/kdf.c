@@ -41,7 +41,7 @@ int kdf_derive(const struct kdf_cost *cost, const void *secret, size_t length,
         return started;
     if (!kdf_cost_is_valid(cost))
         return -ERANGE;
-    if (memory_bytes_of(cost) + SPARE_BYTES > memory_headroom(""))
+    if (memory_bytes_of(cost) + SPARE_BYTES > free_memory(""))
         return -ENOMEM;
 
     const unsigned long parameters[] = {KDF_KEY_BYTES, cost->passes, cost->memory_kib, cost->lanes};
@@ -98,7 +98,7 @@ static int fit_passes(struct kdf_cost *cost, uint64_t wanted_ns)
 /* Leaves most of the memory alone: the volume must also open on a busier day. */
 static int fit_default_memory(struct kdf_cost *cost, uint64_t wanted_ns)
 {
-    uint64_t share = memory_headroom("") / 4;
+    uint64_t share = free_memory("") / 4;
     for (cost->memory_kib = DEFAULT_MEMORY_KIB; cost->memory_kib > DEFAULT_MEMORY_FLOOR_KIB;
          cost->memory_kib /= 2) {
         int error = memory_bytes_of(cost) <= share ? fit_passes(cost, wanted_ns) : -ENOMEM;

@@ -48,7 +48,7 @@ struct attempt {
 };
 
 /* The one AEAD that libgcrypt both approves and runs in FIPS mode. */
-static const struct recipe wrapping_recipe = {
+static const struct cipher_spec wrapping_spec = {
     .construction = CONSTRUCTION_AEAD,
     .algorithm = GCRY_CIPHER_AES256,
     .mode = GCRY_CIPHER_MODE_CCM,
@@ -153,7 +153,7 @@ static int crypt_slot(struct attempt *attempt, enum direction direction, struct 
     };
 
     struct primitive wrapper;
-    error = primitive_open(&wrapper, &wrapping_recipe);
+    error = primitive_open(&wrapper, &wrapping_spec);
     if (!error)
         error = primitive_set_key(&wrapper, attempt->wrapping_key);
     if (!error)

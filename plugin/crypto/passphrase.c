@@ -18,14 +18,14 @@
 #define SURROGATE_BITS 10
 #define FIRST_SUPPLEMENTARY 0x10000
 
-struct reader {
+struct text_reader {
     const uint8_t *next;
     const uint8_t *end;
     size_t unit_bytes;
     bool big_endian;
 };
 
-static int32_t read_unit(struct reader *reader)
+static int32_t read_unit(struct text_reader *reader)
 {
     size_t width = reader->unit_bytes;
     if ((size_t)(reader->end - reader->next) < width)
@@ -42,7 +42,7 @@ static bool is_surrogate(int32_t unit, int32_t first)
     return unit >= first && unit < first + (1 << SURROGATE_BITS);
 }
 
-static int32_t read_character(struct reader *reader)
+static int32_t read_character(struct text_reader *reader)
 {
     int32_t character;
     if (reader->unit_bytes == 1) {
@@ -66,16 +66,16 @@ static int32_t read_character(struct reader *reader)
 }
 
 /* A reader placed after the byte order mark. The widest go first: UTF-32's starts as UTF-16's. */
-static struct reader start_reading(const uint8_t *bytes, size_t length)
+static struct text_reader start_reading(const uint8_t *bytes, size_t length)
 {
     for (size_t unit_bytes = 4; unit_bytes > 0; unit_bytes /= 2) {
         for (int big_endian = 0; big_endian <= 1; big_endian++) {
-            struct reader reader = {bytes, bytes + length, unit_bytes, big_endian};
+            struct text_reader reader = {bytes, bytes + length, unit_bytes, big_endian};
             if (read_character(&reader) == BYTE_ORDER_MARK)
                 return reader;
         }
     }
-    return (struct reader){bytes, bytes + length, 1, false};
+    return (struct text_reader){bytes, bytes + length, 1, false};
 }
 
 static bool belongs_in_text(int32_t character)
@@ -85,7 +85,7 @@ static bool belongs_in_text(int32_t character)
 }
 
 /* Writes UTF-8, with LF between lines and none at the end. False if the input is not text. */
-static bool decode_text(struct reader reader, uint8_t *text, size_t *length)
+static bool decode_text(struct text_reader reader, uint8_t *text, size_t *length)
 {
     size_t used = 0;
     for (int32_t previous = 0; reader.next < reader.end;) {

@@ -23,10 +23,10 @@ static int to_errno(gcry_error_t error)
     }
 }
 
-int primitive_open(struct primitive *primitive, const struct recipe *recipe)
+int primitive_open(struct primitive *primitive, const struct cipher_spec *spec)
 {
-    primitive->recipe = recipe;
-    gcry_error_t error = gcry_cipher_open(&primitive->handle, recipe->algorithm, recipe->mode, 0);
+    primitive->spec = spec;
+    gcry_error_t error = gcry_cipher_open(&primitive->handle, spec->algorithm, spec->mode, 0);
 
     /* Keys are derived, not chosen, and about one Blowfish key in 15,000 counts as weak. */
     if (!error)
@@ -44,7 +44,7 @@ void primitive_close(struct primitive *primitive)
 
 int primitive_set_key(struct primitive *primitive, const uint8_t *key)
 {
-    gcry_error_t error = gcry_cipher_setkey(primitive->handle, key, primitive->recipe->key_bytes);
+    gcry_error_t error = gcry_cipher_setkey(primitive->handle, key, primitive->spec->key_bytes);
 
     /* An allowed weak key is installed, and reported all the same. */
     return gcry_err_code(error) == GPG_ERR_WEAK_KEY ? 0 : to_errno(error);
@@ -52,7 +52,7 @@ int primitive_set_key(struct primitive *primitive, const uint8_t *key)
 
 static bool is_siv(const struct primitive *primitive)
 {
-    return primitive->recipe->mode == GCRY_CIPHER_MODE_GCM_SIV;
+    return primitive->spec->mode == GCRY_CIPHER_MODE_GCM_SIV;
 }
 
 static gcry_error_t begin_message(struct primitive *primitive, const struct message *message)
@@ -63,7 +63,7 @@ static gcry_error_t begin_message(struct primitive *primitive, const struct mess
     gcry_error_t error = is_siv(primitive) ? gcry_cipher_reset(handle) : 0;
     if (!error)
         error = gcry_cipher_setiv(handle, message->nonce, PRIMITIVE_NONCE_BYTES);
-    if (!error && primitive->recipe->mode == GCRY_CIPHER_MODE_CCM) {
+    if (!error && primitive->spec->mode == GCRY_CIPHER_MODE_CCM) {
         uint64_t lengths[] = {message->length, message->associated_length, PRIMITIVE_TAG_BYTES};
         error = gcry_cipher_ctl(handle, GCRYCTL_SET_CCM_LENGTHS, lengths, sizeof lengths);
     }
@@ -78,11 +78,11 @@ static gcry_error_t transform(struct primitive *primitive, enum direction direct
     gcry_cipher_hd_t handle = primitive->handle;
     size_t length = message->length;
 
-    if (primitive->recipe->construction == CONSTRUCTION_AUTHENTICATE_ONLY) {
+    if (primitive->spec->construction == CONSTRUCTION_AUTHENTICATE_ONLY) {
         memcpy(message->out, message->in, length);
         return gcry_cipher_authenticate(handle, message->out, length);
     }
-    if (primitive->recipe->mode == GCRY_CIPHER_MODE_OCB) {
+    if (primitive->spec->mode == GCRY_CIPHER_MODE_OCB) {
         gcry_error_t error = gcry_cipher_final(handle);
         if (error)
             return error;
@@ -122,14 +122,14 @@ int primitive_unseal(struct primitive *primitive, const struct message *message,
 int primitive_crypt(struct primitive *primitive, enum direction direction,
                     const uint8_t iv[PRIMITIVE_IV_BYTES], const struct message *message)
 {
-    const struct recipe *recipe = primitive->recipe;
+    const struct cipher_spec *spec = primitive->spec;
     gcry_error_t error = 0;
 
-    if (recipe->mode == GCRY_CIPHER_MODE_XTS)
+    if (spec->mode == GCRY_CIPHER_MODE_XTS)
         error = gcry_cipher_setiv(primitive->handle, iv, PRIMITIVE_IV_BYTES);
-    else if (recipe->mode == GCRY_CIPHER_MODE_CTR)
-        error = gcry_cipher_setctr(primitive->handle, iv,
-                                   gcry_cipher_get_algo_blklen(recipe->algorithm));
+    else if (spec->mode == GCRY_CIPHER_MODE_CTR)
+        error =
+            gcry_cipher_setctr(primitive->handle, iv, gcry_cipher_get_algo_blklen(spec->algorithm));
     if (!error)
         error = transform(primitive, direction, message);
     return to_errno(error);

@@ -16,7 +16,7 @@
 
 /* All zeros while closed. */
 struct primitive {
-    const struct recipe *recipe;
+    const struct cipher_spec *spec;
     gcry_cipher_hd_t handle;
 };
 
@@ -30,10 +30,10 @@ struct message {
 };
 
 /* -ENOTSUP if it is unavailable here. Allocates and takes a global lock: keep it open. */
-int primitive_open(struct primitive *primitive, const struct recipe *recipe);
+int primitive_open(struct primitive *primitive, const struct cipher_spec *spec);
 void primitive_close(struct primitive *primitive); /* wipes the key schedule */
 
-/* Takes recipe->key_bytes. */
+/* Takes spec->key_bytes. */
 int primitive_set_key(struct primitive *primitive, const uint8_t *key);
 
 /* For a cipher with a tag of its own. After -EBADMSG, `out` holds what must not be used. */

@@ -54,7 +54,7 @@ struct sealer {
     struct subkey subkeys[CIPHER_ID_END - 1][SUBKEYS_PER_CIPHER];
 
     /* For encrypt-then-MAC, of the block in hand. */
-    uint8_t cipher_key[RECIPE_KEY_BYTES_MAX];
+    uint8_t cipher_key[CIPHER_SPEC_KEY_BYTES_MAX];
     uint8_t mac_key[HASH_BYTES];
 };
 
@@ -82,7 +82,7 @@ void sealer_free(struct sealer *sealer)
 
 static bool needs_mac(const struct subkey *subkey)
 {
-    return subkey->primitive.recipe->construction == CONSTRUCTION_ENCRYPT_THEN_MAC;
+    return subkey->primitive.spec->construction == CONSTRUCTION_ENCRYPT_THEN_MAC;
 }
 
 static int derive_subkey(const struct keyring *keyring, const struct seal *seal,
@@ -91,7 +91,7 @@ static int derive_subkey(const struct keyring *keyring, const struct seal *seal,
     int error = 0;
     subkey->last_used = 0;
     if (!subkey->primitive.handle)
-        error = primitive_open(&subkey->primitive, recipe_by_id(seal->cipher));
+        error = primitive_open(&subkey->primitive, cipher_spec_by_id(seal->cipher));
     if (error)
         return error;
 
@@ -112,7 +112,7 @@ static int derive_subkey(const struct keyring *keyring, const struct seal *seal,
 /* Finds the seal's subkey, or derives it in place of the one unused for longest. */
 static int find_subkey(struct sealer *sealer, const struct seal *seal, struct subkey **found)
 {
-    if (!recipe_by_id(seal->cipher) || seal->epoch != 0)
+    if (!cipher_spec_by_id(seal->cipher) || seal->epoch != 0)
         return -ENOTSUP;
 
     struct subkey *subkeys = sealer->subkeys[seal->cipher - 1];
@@ -139,7 +139,7 @@ static int derive_block_keys(struct sealer *sealer, struct subkey *subkey, const
 {
     hmac_derive(subkey->key, MAC_KEY_LABEL, nonce, SEAL_NONCE_BYTES, sealer->mac_key);
     hmac_derive(subkey->key, CIPHER_KEY_LABEL, nonce, SEAL_NONCE_BYTES, sealer->cipher_key);
-    if (subkey->primitive.recipe->key_bytes > HASH_BYTES)
+    if (subkey->primitive.spec->key_bytes > HASH_BYTES)
         hmac_derive(subkey->key, TWEAK_KEY_LABEL, nonce, SEAL_NONCE_BYTES,
                     sealer->cipher_key + HASH_BYTES);
     return primitive_set_key(&subkey->primitive, sealer->cipher_key);

@@ -63,7 +63,7 @@ static bool may_meet_held(const struct combiner *combiner, const struct io_run *
     return false;
 }
 
-enum exchange {
+enum held_exchange {
     ONLY_LOOK,
     COPY_FROM_HELD,
     COPY_TO_HELD,
@@ -71,7 +71,7 @@ enum exchange {
 
 /* Goes over the pages that are both held and in the runs. Returns whether there were any. */
 static bool meet_held(struct combiner *combiner, const struct io_run *runs, size_t count,
-                      enum exchange exchange)
+                      enum held_exchange exchange)
 {
     bool met = false;
     for (const struct io_run *run = runs; run < runs + count; run++) {

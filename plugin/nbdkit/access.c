@@ -26,16 +26,16 @@ struct rule {
     char volume[]; /* empty for the whole server */
 };
 
-struct peer {
+struct nbd_peer {
     bool remote; /* else on a Unix socket */
     struct address address;
     struct sockaddr_storage socket;
 };
 
 /* A connection that can write. */
-struct admission {
-    struct admission *next;
-    struct peer peer;
+struct access_ticket {
+    struct access_ticket *next;
+    struct nbd_peer peer;
     char export_name[];
 };
 
@@ -44,7 +44,7 @@ static bool clones_over_network;
 static char *psk_file;
 static _Thread_local bool over_tls;
 static pthread_mutex_t writers_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct admission *writers;
+static struct access_ticket *writers;
 
 static int add_rule(const char *volume, size_t length, const struct address_range *clients)
 {
@@ -76,7 +76,7 @@ static int add_client(const char *value)
     return add_rule(value, equals ? (size_t)(equals - value) : 0, &clients);
 }
 
-int admission_config(const char *key, const char *value)
+int access_config(const char *key, const char *value)
 {
     if (!strcmp(key, "client"))
         return add_client(value);
@@ -94,7 +94,7 @@ int admission_config(const char *key, const char *value)
     return offered < 0 ? -1 : 1;
 }
 
-void admission_unload(void)
+void access_unload(void)
 {
     while (rules) {
         struct rule *next = rules->next;
@@ -105,9 +105,9 @@ void admission_unload(void)
 }
 
 /* A peer that cannot be identified is remote, at an address that no host has. */
-static struct peer current_peer(void)
+static struct nbd_peer current_peer(void)
 {
-    struct peer peer = {.remote = true};
+    struct nbd_peer peer = {.remote = true};
     socklen_t length = sizeof peer.socket;
     if (nbdkit_peer_name((struct sockaddr *)&peer.socket, &length) == 0) {
         peer.remote = peer.socket.ss_family != AF_UNIX;
@@ -126,7 +126,7 @@ static bool names_volume(const struct rule *rule, const char *volume)
     return meant && !strcmp(meant, volume);
 }
 
-static bool rules_admit(const struct peer *peer, const char *volume)
+static bool rules_admit(const struct nbd_peer *peer, const char *volume)
 {
     bool limited = false;
     for (const struct rule *rule = rules; rule && peer->remote; rule = rule->next) {
@@ -165,18 +165,18 @@ static bool has_one_key(void)
 }
 
 /* nbdkit does not say whose key a client used, so without rules each would open all volumes. */
-static bool would_mix_keys(const struct peer *peer, const char *volume)
+static bool would_mix_keys(const struct nbd_peer *peer, const char *volume)
 {
     return peer->remote && !volumes_default() && over_tls && !has_own_rule(volume) &&
            !has_one_key();
 }
 
-static bool may_see(const struct peer *peer, const char *volume)
+static bool may_see(const struct nbd_peer *peer, const char *volume)
 {
     return rules_admit(peer, "") && rules_admit(peer, volume) && !would_mix_keys(peer, volume);
 }
 
-int admission_check_rules(void)
+int access_check_rules(void)
 {
     for (const struct rule *rule = rules; rule; rule = rule->next) {
         if ((rule->shares || *rule->volume) && !volumes_spelling(rule->volume)) {
@@ -188,7 +188,7 @@ int admission_check_rules(void)
     return 0;
 }
 
-bool admission_is_shared(const char *volume)
+bool access_is_shared(const char *volume)
 {
     for (const struct rule *rule = rules; rule; rule = rule->next)
         if (rule->shares && names_volume(rule, volume))
@@ -196,10 +196,10 @@ bool admission_is_shared(const char *volume)
     return false;
 }
 
-int admission_preconnect(int readonly)
+int access_preconnect(int readonly)
 {
     (void)readonly;
-    struct peer peer = current_peer();
+    struct nbd_peer peer = current_peer();
     if (rules_admit(&peer, ""))
         return 0;
     nbdkit_error("refused %s: it is not among the allowed addresses",
@@ -207,18 +207,18 @@ int admission_preconnect(int readonly)
     return -1;
 }
 
-void admission_note_tls(bool is_tls)
+void access_note_tls(bool is_tls)
 {
     over_tls = is_tls;
 }
 
-bool admission_may_see(const char *volume)
+bool access_may_see(const char *volume)
 {
-    struct peer peer = current_peer();
+    struct nbd_peer peer = current_peer();
     return may_see(&peer, volume);
 }
 
-bool admission_offers_clones(void)
+bool access_offers_clones(void)
 {
     return clones_over_network || !current_peer().remote;
 }
@@ -246,20 +246,20 @@ static void keep_alive_if_to(int fd, void *peer_socket)
     (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
 }
 
-static const struct admission *rival_of(const struct admission *writer)
+static const struct access_ticket *rival_of(const struct access_ticket *writer)
 {
-    for (const struct admission *other = writers; other; other = other->next)
+    for (const struct access_ticket *other = writers; other; other = other->next)
         if (!strcmp(other->export_name, writer->export_name) &&
             !address_equal(&other->peer.address, &writer->peer.address))
             return other;
     return NULL;
 }
 
-static int enter_as_writer(const struct peer *peer, const char *export_name,
-                           struct admission **ticket)
+static int enter_as_writer(const struct nbd_peer *peer, const char *export_name,
+                           struct access_ticket **ticket)
 {
     size_t length = strlen(export_name) + 1;
-    struct admission *writer = calloc(1, sizeof *writer + length);
+    struct access_ticket *writer = calloc(1, sizeof *writer + length);
     if (!writer) {
         nbdkit_error("out of memory");
         return -1;
@@ -268,7 +268,7 @@ static int enter_as_writer(const struct peer *peer, const char *export_name,
     memcpy(writer->export_name, export_name, length);
 
     pthread_mutex_lock(&writers_lock);
-    const struct admission *rival = rival_of(writer);
+    const struct access_ticket *rival = rival_of(writer);
     if (rival) {
         nbdkit_error("refused %s: %s is writing to %s, and a filesystem does not survive two "
                      "writers. Detach it there, or restart the server if that host is gone",
@@ -283,11 +283,11 @@ static int enter_as_writer(const struct peer *peer, const char *export_name,
     return rival ? -1 : 0;
 }
 
-int admission_enter(const char *volume, const char *export_name, bool writable,
-                    struct admission **ticket)
+int access_enter(const char *volume, const char *export_name, bool writable,
+                 struct access_ticket **ticket)
 {
     *ticket = NULL;
-    struct peer peer = current_peer();
+    struct nbd_peer peer = current_peer();
     if (!may_see(&peer, volume)) {
         nbdkit_error("refused %s: it is not among the addresses allowed for %s",
                      address_format(&peer.address).text, volume);
@@ -295,18 +295,18 @@ int admission_enter(const char *volume, const char *export_name, bool writable,
     }
     if (peer.remote)
         sockets_search(keep_alive_if_to, &peer.socket);
-    if (!writable || admission_is_shared(volume))
+    if (!writable || access_is_shared(volume))
         return 0;
     /* The default export is the volume under another name. */
     return enter_as_writer(&peer, *export_name ? export_name : volume, ticket);
 }
 
-void admission_leave(struct admission *ticket)
+void access_leave(struct access_ticket *ticket)
 {
     if (!ticket)
         return;
     pthread_mutex_lock(&writers_lock);
-    struct admission **link = &writers;
+    struct access_ticket **link = &writers;
     while (*link != ticket)
         link = &(*link)->next;
     *link = ticket->next;

@@ -10,31 +10,31 @@
 
 #include <stdbool.h>
 
-#define ADMISSION_CONFIG_HELP                                                                      \
+#define ACCESS_CONFIG_HELP                                                                         \
     "client=[VOLUME=]ADDRESS[/BITS] Admit only these addresses; may be repeated.\n"                \
     "tls-psk=FILE                  As nbdkit's --tls-psk; if one key, it opens all volumes.\n"     \
     "shared=VOLUME                 Let several hosts write to VOLUME at once.\n"                   \
     "offer-clones=true             Offer clones over the network too.\n"
 
 /* 1 if the parameter was one of these, 0 if not, -1 after reporting an error. */
-int admission_config(const char *key, const char *value);
+int access_config(const char *key, const char *value);
 /* After volumes_find: a rule with a misspelt name would leave the volume open. 0, or -1. */
-int admission_check_rules(void);
-void admission_unload(void);
-bool admission_is_shared(const char *volume);
+int access_check_rules(void);
+void access_unload(void);
+bool access_is_shared(const char *volume);
 
 /* The rest concern the connection of the calling thread. `volume` has no '@' or '+' part. */
-int admission_preconnect(int readonly); /* the callback of that name */
+int access_preconnect(int readonly); /* the callback of that name */
 /* Before listing or opening. nbdkit_is_tls does not work while exports are listed. */
-void admission_note_tls(bool is_tls);
-bool admission_may_see(const char *volume);
-bool admission_offers_clones(void);
+void access_note_tls(bool is_tls);
+bool access_may_see(const char *volume);
+bool access_offers_clones(void);
 
-struct admission;
+struct access_ticket;
 
-/* 0, or -1 after reporting why not. The ticket, which may be NULL, is for admission_leave. */
-int admission_enter(const char *volume, const char *export_name, bool writable,
-                    struct admission **ticket);
-void admission_leave(struct admission *ticket);
+/* 0, or -1 after reporting why not. The ticket, which may be NULL, is for access_leave. */
+int access_enter(const char *volume, const char *export_name, bool writable,
+                 struct access_ticket **ticket);
+void access_leave(struct access_ticket *ticket);
 
 #endif

@@ -56,7 +56,7 @@ static int list_kind(struct listing *listing, enum version_kind kind, const char
     int result = 0;
     for (size_t i = count > listing->room ? count - listing->room : 0; i < count && !result; i++) {
         struct version_info info;
-        char name[sizeof((struct served_client){0}.export_name)];
+        char name[sizeof((struct volume_client){0}.export_name)];
         char description[EXPORT_DESCRIPTION_BYTES];
         if (version_describe(listing->volume, ids[i], &info) != 0 || info.kind != kind ||
             (kind == VERSION_SNAPSHOT && snapshot_authenticate(listing->volume, ids[i], NULL) != 0))
@@ -71,11 +71,11 @@ static int list_kind(struct listing *listing, enum version_kind kind, const char
     return result;
 }
 
-static int list_volume(struct served *served, struct nbdkit_exports *exports)
+static int list_volume(struct open_volume *opened, struct nbdkit_exports *exports)
 {
     struct listing listing = {.exports = exports,
-                              .volume_name = served_name(served),
-                              .volume = served_enter(served),
+                              .volume_name = open_volume_name(opened),
+                              .volume = open_volume_enter(opened),
                               .room = LISTED_MAX / volumes_count()};
     if (!listing.volume)
         return 0;
@@ -83,12 +83,12 @@ static int list_volume(struct served *served, struct nbdkit_exports *exports)
     int result = 0;
     if (listing.status.has_key && !listing.status.replica) {
         result = list_kind(&listing, VERSION_HEAD, "");
-        if (!result && admission_offers_clones())
+        if (!result && access_offers_clones())
             result = list_kind(&listing, VERSION_CLONE, "+");
     }
     if (listing.status.has_key && !result)
         result = list_kind(&listing, VERSION_SNAPSHOT, "@");
-    served_leave(served);
+    open_volume_leave(opened);
     return result;
 }
 
@@ -96,8 +96,8 @@ int exports_list(int readonly, int is_tls, struct nbdkit_exports *exports)
 {
     (void)readonly, (void)is_tls;
     for (size_t i = 0; i < volumes_count(); i++) {
-        struct served *served = volumes_at(i);
-        if (admission_may_see(served_name(served)) && list_volume(served, exports) != 0)
+        struct open_volume *opened = volumes_at(i);
+        if (access_may_see(open_volume_name(opened)) && list_volume(opened, exports) != 0)
             return -1;
     }
     return 0;
@@ -106,9 +106,9 @@ int exports_list(int readonly, int is_tls, struct nbdkit_exports *exports)
 const char *exports_default(int readonly, int is_tls)
 {
     (void)readonly, (void)is_tls;
-    const struct served *served = volumes_default();
+    const struct open_volume *opened = volumes_default();
     /* Opening explains what is wrong with the empty name; refusing here would not. */
-    return served && admission_may_see(served_name(served)) ? served_name(served) : "";
+    return opened && access_may_see(open_volume_name(opened)) ? open_volume_name(opened) : "";
 }
 
 static void name_peer(char *peer, size_t size)
@@ -122,14 +122,14 @@ static void name_peer(char *peer, size_t size)
         (void)snprintf(peer, size, "unknown");
 }
 
-static int find_volume(struct handle *handle, size_t name_length, struct problem *problem)
+static int find_volume(struct nbd_connection *handle, size_t name_length, struct problem *problem)
 {
     char typed[sizeof handle->client.export_name];
     (void)snprintf(typed, sizeof typed, "%.*s", (int)name_length, handle->client.export_name);
     const char *name = volumes_spelling(typed);
     for (size_t i = 0; name && i < volumes_count(); i++) {
-        if (strcmp(name, served_name(volumes_at(i))) == 0 && admission_may_see(name)) {
-            handle->served = volumes_at(i);
+        if (strcmp(name, open_volume_name(volumes_at(i))) == 0 && access_may_see(name)) {
+            handle->opened = volumes_at(i);
             return 0;
         }
     }
@@ -151,30 +151,31 @@ static int find_version(struct volume *volume, const char *suffix, struct versio
         return problem_set(problem, -EROFS, "a replica offers only its snapshots, as VOLUME@NAME");
     if (*suffix == '\0')
         return version_find(volume, VERSION_HEAD, "", info, problem);
-    if (!admission_offers_clones())
+    if (!access_offers_clones())
         return problem_set(problem, -EACCES, "this server does not offer clones on the network");
     return version_find(volume, VERSION_CLONE, suffix + 1, info, problem);
 }
 
 /* Writers are told apart by this name, so another spelling of it must not admit a second. */
-static void respell_export(struct handle *handle, char mark, const struct version_info *info)
+static void respell_export(struct nbd_connection *handle, char mark,
+                           const struct version_info *info)
 {
     (void)snprintf(handle->client.export_name, sizeof handle->client.export_name, "%s%.1s%s",
-                   served_name(handle->served), (char[]){mark, '\0'},
+                   open_volume_name(handle->opened), (char[]){mark, '\0'},
                    mark ? info->record.name : "");
 }
 
 /* Finding and joining are one step, or a rollback could slip between them unopposed. */
-static int join_version(struct handle *handle, const char *suffix, bool readonly,
+static int join_version(struct nbd_connection *handle, const char *suffix, bool readonly,
                         struct problem *problem)
 {
-    struct volume *volume = served_enter(handle->served);
+    struct volume *volume = open_volume_enter(handle->opened);
     if (!volume)
         return problem_set(problem, -ESHUTDOWN, "the volume is closed");
     struct volume_status status;
     struct version_info info = {0};
     volume_status(volume, &status);
-    served_lock_changes(handle->served);
+    open_volume_lock_changes(handle->opened);
     int error = find_version(volume, suffix, &info, &status, problem);
     if (!error) {
         handle->kind = info.kind;
@@ -184,10 +185,10 @@ static int join_version(struct handle *handle, const char *suffix, bool readonly
         handle->client.since_wall_ms = wall_clock_ms();
         describe_export(&status, &info, handle->description);
         respell_export(handle, *suffix, &info);
-        served_add_client(handle->served, &handle->client);
+        open_volume_add_client(handle->opened, &handle->client);
     }
-    served_unlock_changes(handle->served);
-    served_leave(handle->served);
+    open_volume_unlock_changes(handle->opened);
+    open_volume_leave(handle->opened);
     return error;
 }
 
@@ -202,10 +203,10 @@ static bool cut_lease_suffix(char *name)
 }
 
 /* The hosts that share a volume could only take its lease from each other. */
-static int join_lease(struct handle *handle, struct problem *problem)
+static int join_lease(struct nbd_connection *handle, struct problem *problem)
 {
     const bool offered =
-        handle->client.writable && !admission_is_shared(served_name(handle->served));
+        handle->client.writable && !access_is_shared(open_volume_name(handle->opened));
     if (!offered && handle->lease.by_lease)
         return problem_set(problem, -EROFS, "a read-only or shared export has no lease");
     if (offered) {
@@ -215,12 +216,12 @@ static int join_lease(struct handle *handle, struct problem *problem)
     if (handle->lease.by_lease)
         handle->size += LEASE_SECTOR_BYTES;
     if (handle->client.writable &&
-        leases_join(&handle->lease, handle->served, handle->client.version))
+        leases_join(&handle->lease, handle->opened, handle->client.version))
         return problem_set(problem, -ENOMEM, "out of memory");
     return 0;
 }
 
-static int open_export(struct handle *handle, const char *name, bool readonly,
+static int open_export(struct nbd_connection *handle, const char *name, bool readonly,
                        struct problem *problem)
 {
     char *copy = handle->client.export_name;
@@ -241,7 +242,7 @@ static int open_export(struct handle *handle, const char *name, bool readonly,
 }
 
 /* The name is the client's text, and must not forge lines in the log. */
-static void log_refusal(const struct handle *handle, const char *reason)
+static void log_refusal(const struct nbd_connection *handle, const char *reason)
 {
     struct problem line;
     problem_set(&line, 0, "refused \"%.200s\" to %s: %s", handle->client.export_name,
@@ -257,7 +258,7 @@ void *exports_open(int readonly)
 {
     sockets_widen();
     const char *name = nbdkit_export_name();
-    struct handle *handle = name ? calloc(1, sizeof *handle) : NULL;
+    struct nbd_connection *handle = name ? calloc(1, sizeof *handle) : NULL;
     if (!handle) {
         nbdkit_error("out of memory");
         return NULL;
@@ -267,8 +268,8 @@ void *exports_open(int readonly)
     struct problem problem;
     if (open_export(handle, name, readonly, &problem) != 0)
         log_refusal(handle, problem.text);
-    else if (admission_enter(served_name(handle->served), handle->client.export_name,
-                             handle->client.writable, &handle->ticket) == 0)
+    else if (access_enter(open_volume_name(handle->opened), handle->client.export_name,
+                          handle->client.writable, &handle->ticket) == 0)
         return handle;
     exports_close(handle);
     return NULL;
@@ -276,11 +277,11 @@ void *exports_open(int readonly)
 
 void exports_close(void *connection)
 {
-    struct handle *handle = connection;
-    if (handle->served)
-        served_remove_client(handle->served, &handle->client);
+    struct nbd_connection *handle = connection;
+    if (handle->opened)
+        open_volume_remove_client(handle->opened, &handle->client);
     leases_part(&handle->lease);
-    admission_leave(handle->ticket);
+    access_leave(handle->ticket);
     connection_count--;
     free(handle);
 }

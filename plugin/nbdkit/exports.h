@@ -12,14 +12,14 @@
 #define EXPORT_DESCRIPTION_BYTES 160
 
 /* A connection, bound for its life to the version that its name stood for when it opened. */
-struct handle {
-    struct served *served;
-    struct served_client client;
+struct nbd_connection {
+    struct open_volume *opened;
+    struct volume_client client;
     enum version_kind kind;
     uint64_t size; /* as the client sees it, with the lease sector if there is one */
     struct lease_user lease;
     char description[EXPORT_DESCRIPTION_BYTES];
-    struct admission *ticket;
+    struct access_ticket *ticket;
     atomic_int logged_error; /* so that a client that retries does not flood the log */
 };
 

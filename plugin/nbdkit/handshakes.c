@@ -35,21 +35,21 @@
 #define LOG_INTERVAL_MS 60000
 
 /* Tells TCP connections apart. Those of one process to a Unix socket all look the same. */
-struct peer {
+struct socket_identity {
     struct sockaddr_in6 socket;
     pid_t process;
 };
 
 struct connection {
     LIST_ENTRY(connection) link;
-    struct peer peer;
+    struct socket_identity peer;
     struct address host;
     uint64_t since_ms;
     bool paused;
     size_t newer; /* handshakes of the same host, as of the watcher's last round */
 };
 
-struct selection {
+struct handshake_set {
     struct connection *list[HANDSHAKES_MAX * OVERSHOOT];
     size_t count;
 };
@@ -63,15 +63,15 @@ static pthread_t watcher;
 static pthread_key_t ending;
 static _Thread_local struct connection own;
 
-static struct peer peer_from(const struct sockaddr_storage *name, pid_t process)
+static struct socket_identity peer_from(const struct sockaddr_storage *name, pid_t process)
 {
-    struct peer peer = {.process = process};
+    struct socket_identity peer = {.process = process};
     memcpy(&peer.socket, name, sizeof peer.socket);
     return peer;
 }
 
 /* False for what is not a connection to nbdkit, such as one to a control socket. */
-static bool identify(int fd, struct peer *peer)
+static bool identify(int fd, struct socket_identity *peer)
 {
     struct sockaddr_storage name = {0};
     struct sockaddr_un ours = {0};
@@ -95,7 +95,7 @@ static int compare(uint64_t a, uint64_t b)
 static int by_peer(const void *left, const void *right)
 {
     const struct connection *const *a = left, *const *b = right;
-    return memcmp(&(*a)->peer, &(*b)->peer, sizeof(struct peer));
+    return memcmp(&(*a)->peer, &(*b)->peer, sizeof(struct socket_identity));
 }
 
 static int by_host_newest_first(const void *left, const void *right)
@@ -112,20 +112,20 @@ static int by_right_to_stay(const void *left, const void *right)
     return order ? order : compare((*b)->since_ms, (*a)->since_ms);
 }
 
-static void sort(struct selection *selection, int (*order)(const void *, const void *))
+static void sort(struct handshake_set *selection, int (*order)(const void *, const void *))
 {
     qsort(selection->list, selection->count, sizeof(struct connection *), order);
 }
 
-static bool holds_peer(const struct selection *sorted, const struct connection *connection)
+static bool holds_peer(const struct handshake_set *sorted, const struct connection *connection)
 {
     return bsearch(&connection, sorted->list, sorted->count, sizeof(struct connection *), by_peer);
 }
 
 /* Leaves out those that cannot be told from a connection with an export. */
-static void select_handshakes(struct selection *handshakes)
+static void select_handshakes(struct handshake_set *handshakes)
 {
-    static struct selection paused;
+    static struct handshake_set paused;
     paused.count = handshakes->count = 0;
     for (struct connection *each = LIST_FIRST(&connections); each; each = LIST_NEXT(each, link)) {
         if (each->paused)
@@ -138,7 +138,7 @@ static void select_handshakes(struct selection *handshakes)
     }
 }
 
-static void keep_late_and_surplus(struct selection *handshakes)
+static void keep_late_and_surplus(struct handshake_set *handshakes)
 {
     struct connection **list = handshakes->list;
     sort(handshakes, by_host_newest_first);
@@ -157,7 +157,7 @@ static void keep_late_and_surplus(struct selection *handshakes)
     handshakes->count = kept;
 }
 
-static bool is_selected(int fd, const struct selection *sorted)
+static bool is_selected(int fd, const struct handshake_set *sorted)
 {
     struct connection found;
     return identify(fd, &found.peer) && holds_peer(sorted, &found);
@@ -179,7 +179,7 @@ static void shut_if_selected(int fd, void *sorted)
 /* One that is missed, or is slow to end, is simply selected again. */
 static void close_late_and_surplus(void)
 {
-    static struct selection selection;
+    static struct handshake_set selection;
     static uint64_t next_log_ms;
     select_handshakes(&selection);
     keep_late_and_surplus(&selection);

@@ -17,7 +17,7 @@
 
 struct leased_head {
     struct leased_head *next;
-    struct served *served;
+    struct open_volume *opened;
     struct version_id id;
     unsigned users;
     pthread_rwlock_t gate;
@@ -28,16 +28,16 @@ struct leased_head {
 static pthread_mutex_t heads_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct leased_head *heads;
 
-static struct leased_head *find_or_add(struct served *served, struct version_id id)
+static struct leased_head *find_or_add(struct open_volume *opened, struct version_id id)
 {
     struct leased_head *head = heads;
-    while (head && (head->served != served || head->id.serial != id.serial))
+    while (head && (head->opened != opened || head->id.serial != id.serial))
         head = head->next;
     if (head || !(head = malloc(sizeof *head)))
         return head;
     *head = (struct leased_head){
         .next = heads,
-        .served = served,
+        .opened = opened,
         .id = id,
         .gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         .marking = PTHREAD_MUTEX_INITIALIZER,
@@ -45,10 +45,10 @@ static struct leased_head *find_or_add(struct served *served, struct version_id 
     return heads = head;
 }
 
-int leases_join(struct lease_user *user, struct served *served, struct version_id head)
+int leases_join(struct lease_user *user, struct open_volume *opened, struct version_id head)
 {
     pthread_mutex_lock(&heads_lock);
-    user->head = find_or_add(served, head);
+    user->head = find_or_add(opened, head);
     if (user->head)
         user->head->users++;
     pthread_mutex_unlock(&heads_lock);
@@ -127,7 +127,7 @@ static int start_session(struct leased_head *head, struct volume *volume, struct
 {
     int error = 0;
     if (old.writer && old.writer != claim->writer)
-        error = write_loss_record(head->served, volume, old.writer, LOSS_NOT_DETACHED);
+        error = write_loss_record(head->opened, volume, old.writer, LOSS_NOT_DETACHED);
     if (!error)
         error = volume_set_lease(volume, head->id, (struct lease){claim->writer, claim->mark});
     if (!error)
@@ -187,7 +187,7 @@ int leases_obey(struct lease_user *user, struct volume *volume,
         return error ? error : volume_flush(volume);
     }
     case LEASE_LOSS:
-        return write_loss_record(user->head->served, volume, message.writer, message.loss);
+        return write_loss_record(user->head->opened, volume, message.writer, message.loss);
     }
     return -EINVAL;
 }

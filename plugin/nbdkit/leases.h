@@ -20,7 +20,7 @@ struct lease_user {
     enum lease_standing standing; /* the answer to its last claim */
 };
 
-int leases_join(struct lease_user *user, struct served *served, struct version_id head);
+int leases_join(struct lease_user *user, struct open_volume *opened, struct version_id head);
 void leases_part(struct lease_user *user); /* also if it never joined */
 
 /* The rest need the volume entered. -ENOLCK says that the connection does not hold the lease. */

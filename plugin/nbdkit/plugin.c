@@ -122,7 +122,7 @@ static int plugin_config(const char *key, const char *value)
         return set_flag(value, &settings.options.discard_journal);
     if (strcmp(key, "ready-fd") == 0)
         return set_ready_fd(key, value);
-    int taken = admission_config(key, value);
+    int taken = access_config(key, value);
     if (taken == 0)
         nbdkit_error("unknown parameter %s; `nbdkit redoubt --help` lists them", key);
     return taken > 0 ? 0 : -1;
@@ -172,7 +172,7 @@ static int plugin_get_ready(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
-    if (volumes_find(&settings) != 0 || admission_check_rules() != 0)
+    if (volumes_find(&settings) != 0 || access_check_rules() != 0)
         return -1;
     return volumes_open(&settings);
 }
@@ -209,7 +209,7 @@ static void plugin_cleanup(void)
 
 static void plugin_unload(void)
 {
-    admission_unload();
+    access_unload();
     passphrase_free(settings.passphrase);
     free(settings.file);
     free(settings.directory);
@@ -222,19 +222,19 @@ static void plugin_dump(void)
 
 static int plugin_preconnect(int readonly)
 {
-    return admission_preconnect(readonly) == 0 ? handshake_begin() : -1;
+    return access_preconnect(readonly) == 0 ? handshake_begin() : -1;
 }
 
 static int plugin_list_exports(int readonly, int is_tls, struct nbdkit_exports *exports)
 {
-    admission_note_tls(is_tls);
+    access_note_tls(is_tls);
     return exports_list(readonly, is_tls, exports);
 }
 
 /* However long opening takes, it is not the client's doing. */
 static void *plugin_open(int readonly)
 {
-    admission_note_tls(nbdkit_is_tls() != 0);
+    access_note_tls(nbdkit_is_tls() != 0);
     handshake_pause();
     void *connection = exports_open(readonly);
     if (!connection)
@@ -251,17 +251,17 @@ static void plugin_close(void *connection)
 
 static int64_t plugin_get_size(void *connection)
 {
-    return (int64_t)((const struct handle *)connection)->size;
+    return (int64_t)((const struct nbd_connection *)connection)->size;
 }
 
 static const char *plugin_export_description(void *connection)
 {
-    return ((const struct handle *)connection)->description;
+    return ((const struct nbd_connection *)connection)->description;
 }
 
 static int plugin_can_write(void *connection)
 {
-    return ((const struct handle *)connection)->client.writable;
+    return ((const struct nbd_connection *)connection)->client.writable;
 }
 
 static int plugin_can_fua(void *connection)
@@ -304,7 +304,7 @@ static struct nbdkit_plugin plugin = {
         "read-only=true                Never write to the backing store, not even to recover.\n"
         "discard-journal=true          Open in spite of a damaged journal.\n"
         "ready-fd=N                    Write a line to this descriptor when "
-        "ready.\n" ADMISSION_CONFIG_HELP,
+        "ready.\n" ACCESS_CONFIG_HELP,
     .load = plugin_load,
     .config = plugin_config,
     .config_complete = plugin_config_complete,

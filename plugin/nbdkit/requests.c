@@ -61,7 +61,7 @@ static bool calls_for_reconnecting(int error)
            error == -EROFS;
 }
 
-static int fail_request(struct handle *handle, int error)
+static int fail_request(struct nbd_connection *handle, int error)
 {
     if (atomic_exchange(&handle->logged_error, error) != error && error != -ESHUTDOWN)
         nbdkit_error("%s: failing requests of %s: %s", handle->client.export_name,
@@ -71,19 +71,19 @@ static int fail_request(struct handle *handle, int error)
     return -1;
 }
 
-static int leave_volume(struct handle *handle, int error)
+static int leave_volume(struct nbd_connection *handle, int error)
 {
-    served_leave(handle->served);
+    open_volume_leave(handle->opened);
     return error ? fail_request(handle, error) : 0;
 }
 
 /* NULL if the request has been failed already. */
-static struct volume *enter_volume(struct handle *handle)
+static struct volume *enter_volume(struct nbd_connection *handle)
 {
-    struct volume *volume = served_enter(handle->served);
+    struct volume *volume = open_volume_enter(handle->opened);
     if (!volume)
         fail_request(handle, -ESHUTDOWN);
-    else if (!served_has_key(handle->served))
+    else if (!open_volume_has_key(handle->opened))
         leave_volume(handle, -ENOKEY);
     else if (handle->client.cut_off)
         leave_volume(handle, -ECONNABORTED);
@@ -93,13 +93,13 @@ static struct volume *enter_volume(struct handle *handle)
 }
 
 /* The same, for a request that concerns the contents. */
-static struct volume *begin(struct handle *handle, bool writes)
+static struct volume *begin(struct nbd_connection *handle, bool writes)
 {
     struct volume *volume = enter_volume(handle);
     if (!volume)
         return NULL;
     const int error =
-        writes && handle->kind == VERSION_HEAD && served_refuses_writes(handle->served)
+        writes && handle->kind == VERSION_HEAD && open_volume_refuses_writes(handle->opened)
             ? -EPERM
             : leases_enter(&handle->lease, volume, writes);
     if (!error)
@@ -108,30 +108,31 @@ static struct volume *begin(struct handle *handle, bool writes)
     return NULL;
 }
 
-static int end(struct handle *handle, int error)
+static int end(struct nbd_connection *handle, int error)
 {
     leases_leave(&handle->lease);
     return leave_volume(handle, error);
 }
 
-static int end_write(struct handle *handle, struct volume *volume, int error, uint32_t flags)
+static int end_write(struct nbd_connection *handle, struct volume *volume, int error,
+                     uint32_t flags)
 {
     return end(handle, !error && flags & NBDKIT_FLAG_FUA ? volume_flush(volume) : error);
 }
 
-static bool is_for_lease(const struct handle *handle, uint32_t count, uint64_t offset)
+static bool is_for_lease(const struct nbd_connection *handle, uint32_t count, uint64_t offset)
 {
     return handle->lease.by_lease && count == LEASE_SECTOR_BYTES && offset + count == handle->size;
 }
 
-static int read_lease(struct handle *handle, void *sector)
+static int read_lease(struct nbd_connection *handle, void *sector)
 {
     struct volume *volume = enter_volume(handle);
     return volume ? leave_volume(handle, leases_report(&handle->lease, volume, sector)) : -1;
 }
 
 /* Here EIO says that the volume has just turned read-only. */
-static int write_lease(struct handle *handle, const void *sector)
+static int write_lease(struct nbd_connection *handle, const void *sector)
 {
     struct volume *volume = enter_volume(handle);
     if (!volume)
@@ -143,7 +144,7 @@ static int write_lease(struct handle *handle, const void *sector)
 int request_read(void *connection, void *buffer, uint32_t count, uint64_t offset, uint32_t flags)
 {
     (void)flags;
-    struct handle *handle = connection;
+    struct nbd_connection *handle = connection;
     if (is_for_lease(handle, count, offset))
         return read_lease(handle, buffer);
     struct volume *volume = begin(handle, false);
@@ -155,7 +156,7 @@ int request_read(void *connection, void *buffer, uint32_t count, uint64_t offset
 int request_write(void *connection, const void *buffer, uint32_t count, uint64_t offset,
                   uint32_t flags)
 {
-    struct handle *handle = connection;
+    struct nbd_connection *handle = connection;
     if (is_for_lease(handle, count, offset))
         return write_lease(handle, buffer);
     struct volume *volume = begin(handle, true);
@@ -167,7 +168,7 @@ int request_write(void *connection, const void *buffer, uint32_t count, uint64_t
 
 int request_zero(void *connection, uint32_t count, uint64_t offset, uint32_t flags)
 {
-    struct handle *handle = connection;
+    struct nbd_connection *handle = connection;
     struct volume *volume = begin(handle, true);
     if (!volume)
         return -1;
@@ -177,7 +178,7 @@ int request_zero(void *connection, uint32_t count, uint64_t offset, uint32_t fla
 
 /* A flush covers the whole volume, but must not tell a client whose head is gone that all is well.
  */
-static int check_still_there(const struct handle *handle, struct volume *volume)
+static int check_still_there(const struct nbd_connection *handle, struct volume *volume)
 {
     struct version_info info;
     int error = version_describe(volume, handle->client.version, &info);
@@ -187,7 +188,7 @@ static int check_still_there(const struct handle *handle, struct volume *volume)
 int request_flush(void *connection, uint32_t flags)
 {
     (void)flags;
-    struct handle *handle = connection;
+    struct nbd_connection *handle = connection;
     struct volume *volume = begin(handle, false);
     if (!volume)
         return -1;
@@ -203,7 +204,7 @@ int request_flush(void *connection, uint32_t flags)
 int request_extents(void *connection, uint32_t count, uint64_t offset, uint32_t flags,
                     struct nbdkit_extents *extents)
 {
-    struct handle *handle = connection;
+    struct nbd_connection *handle = connection;
     struct volume *volume = begin(handle, false);
     if (!volume)
         return -1;

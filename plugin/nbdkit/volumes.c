@@ -22,7 +22,7 @@
 #define RIVAL_PATIENCE_MS 1000
 
 struct member {
-    struct served *served;
+    struct open_volume *opened;
     struct control_server *control; /* NULL on a read-only server */
 };
 
@@ -52,15 +52,15 @@ static void stop_for_successor(void)
 }
 
 /* `waited_ms` is shared by all volumes, so that a directory of busy ones fails as fast as one. */
-static int take_lock(const char *path, const struct served_options *options, uint64_t *waited_ms,
-                     struct served **served, struct problem *problem)
+static int take_lock(const char *path, const struct open_volume_options *options,
+                     uint64_t *waited_ms, struct open_volume **opened, struct problem *problem)
 {
     for (uint64_t start = monotonic_ms() - *waited_ms;; sleep_ms(20)) {
-        int error = served_open(path, options, served, problem);
+        int error = open_volume_new(path, options, opened, problem);
         if (error != -EWOULDBLOCK)
             return error;
         *waited_ms = monotonic_ms() - start;
-        if (*waited_ms >= RIVAL_PATIENCE_MS && beacon_is_lit(path))
+        if (*waited_ms >= RIVAL_PATIENCE_MS && discovery_finds_server(path))
             return problem_set(problem, error,
                                "it is already in use by another server; stop that one first, or "
                                "connect to it");
@@ -70,24 +70,25 @@ static int take_lock(const char *path, const struct served_options *options, uin
 }
 
 /* Leaves `keyring` NULL if there is nowhere to get a key from. One answer serves all volumes. */
-static int find_key(struct volumes_settings *settings, struct served *served, bool replica,
+static int find_key(struct volumes_settings *settings, struct open_volume *opened, bool replica,
                     struct keyring **keyring, struct problem *problem)
 {
     if (settings->passphrase)
-        return served_unlock(served, settings->passphrase, keyring, problem);
+        return open_volume_unlock(opened, settings->passphrase, keyring, problem);
     if (settings->no_key || (replica && !settings->key_command))
         return 0;
 
     struct problem prompt;
-    problem_set(&prompt, 0, "Passphrase for %s: ", alone ? served_name(served) : "the volumes");
+    problem_set(&prompt, 0,
+                "Passphrase for %s: ", alone ? open_volume_name(opened) : "the volumes");
     const struct key_source source = {.command = settings->key_command,
                                       .prompt = prompt.text,
-                                      .volume_path = served_path(served)};
+                                      .volume_path = open_volume_path(opened)};
     struct passphrase *passphrase = NULL;
     int error = key_source_read(&source, &passphrase, problem);
     if (error)
         return error == -ENOKEY ? 0 : error;
-    error = served_unlock(served, passphrase, keyring, problem);
+    error = open_volume_unlock(opened, passphrase, keyring, problem);
     if (settings->key_command)
         passphrase_free(passphrase);
     else
@@ -95,22 +96,22 @@ static int find_key(struct volumes_settings *settings, struct served *served, bo
     return error;
 }
 
-static int open_locked(struct volumes_settings *settings, struct served *served,
+static int open_locked(struct volumes_settings *settings, struct open_volume *opened,
                        struct problem *problem)
 {
     struct volume_label label;
     struct keyring *keyring = NULL;
-    int error = volume_probe(served_io(served), &label, problem);
+    int error = volume_probe(open_volume_io(opened), &label, problem);
     if (error)
         return error;
-    error = find_key(settings, served, label.replica, &keyring, problem);
+    error = find_key(settings, opened, label.replica, &keyring, problem);
     if (error && alone)
         return error;
     if (error)
-        log_for_volume(served_name(served), problem->text);
-    error = served_reopen(served, keyring, problem);
-    if (!error && !served_has_key(served) && !label.replica)
-        log_for_volume(served_name(served),
+        log_for_volume(open_volume_name(opened), problem->text);
+    error = open_volume_reopen(opened, keyring, problem);
+    if (!error && !open_volume_has_key(opened) && !label.replica)
+        log_for_volume(open_volume_name(opened),
                        "started without its key, so clients are refused until `redoubt key load`");
     return error;
 }
@@ -121,15 +122,15 @@ static int add_member(struct volumes_settings *settings, const char *path, uint6
     struct member member = {0};
     int error = volume_name_check(path, problem);
     if (!error)
-        error = take_lock(path, &settings->options, waited_ms, &member.served, problem);
+        error = take_lock(path, &settings->options, waited_ms, &member.opened, problem);
     if (!error)
-        error = open_locked(settings, member.served, problem);
+        error = open_locked(settings, member.opened, problem);
     if (!error && !settings->options.file.read_only)
-        error = control_server_new(member.served, &member.control, problem);
-    if (!error && (error = backing_suspend(path, served_io(member.served), problem)))
+        error = control_server_new(member.opened, &member.control, problem);
+    if (!error && (error = backing_suspend(path, open_volume_io(member.opened), problem)))
         control_server_stop(member.control);
     if (error)
-        served_close(member.served, NULL);
+        open_volume_close(member.opened, NULL);
     else
         members[member_count++] = member;
     return error;
@@ -195,11 +196,11 @@ int volumes_start(void)
         log_line("warning: keys cannot be locked in memory and may reach swap; raise `ulimit -l`");
     for (size_t i = 0; i < member_count; i++) {
         struct problem problem;
-        struct served *served = members[i].served;
-        if (backing_resume(served_path(served), served_io(served), &problem) != 0 ||
-            served_start(served, &problem) != 0 ||
+        struct open_volume *opened = members[i].opened;
+        if (backing_resume(open_volume_path(opened), open_volume_io(opened), &problem) != 0 ||
+            open_volume_start(opened, &problem) != 0 ||
             (members[i].control && control_server_start(members[i].control, &problem) != 0)) {
-            log_for_volume(served_name(members[i].served), problem.text);
+            log_for_volume(open_volume_name(members[i].opened), problem.text);
             return -1;
         }
     }
@@ -212,15 +213,15 @@ int volumes_stop(void)
     static int result;
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < member_count; i++)
-        served_begin_stop(members[i].served);
+        open_volume_begin_stop(members[i].opened);
     for (size_t i = 0; i < member_count; i++) {
         control_server_stop(members[i].control);
         members[i].control = NULL;
     }
     for (size_t i = 0; i < member_count; i++) {
         struct problem problem;
-        if (served_shut(members[i].served, &problem) != 0) {
-            log_for_volume(served_name(members[i].served), problem.text);
+        if (open_volume_shut(members[i].opened, &problem) != 0) {
+            log_for_volume(open_volume_name(members[i].opened), problem.text);
             result = -1;
         }
     }
@@ -233,7 +234,7 @@ void volumes_free(void)
 {
     volumes_stop();
     while (member_count)
-        served_close(members[--member_count].served, NULL);
+        open_volume_close(members[--member_count].opened, NULL);
     budget_free(budget);
     budget = NULL;
     words_free(&names);
@@ -244,9 +245,9 @@ size_t volumes_count(void)
     return member_count;
 }
 
-struct served *volumes_at(size_t index)
+struct open_volume *volumes_at(size_t index)
 {
-    return members[index].served;
+    return members[index].opened;
 }
 
 const char *volumes_spelling(const char *name)
@@ -254,7 +255,7 @@ const char *volumes_spelling(const char *name)
     return name_among(names.list, names.count, name);
 }
 
-struct served *volumes_default(void)
+struct open_volume *volumes_default(void)
 {
-    return alone ? members[0].served : NULL;
+    return alone ? members[0].opened : NULL;
 }

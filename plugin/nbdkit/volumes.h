@@ -10,7 +10,7 @@ struct volumes_settings {
     const char *key_command;
     struct passphrase *passphrase; /* from a key file; opening wipes it */
     bool no_key;
-    struct served_options options; /* with the cache budget of all volumes together */
+    struct open_volume_options options; /* with the cache budget of all volumes together */
 };
 
 /* Learns their names, and touches none of them. */
@@ -26,10 +26,10 @@ int volumes_stop(void);
 void volumes_free(void);
 
 size_t volumes_count(void);
-struct served *volumes_at(size_t index);
-/* The served_name that `name` stands for, whichever way it spells its accents; or NULL. */
+struct open_volume *volumes_at(size_t index);
+/* The open_volume_name that `name` stands for, whichever way it spells its accents; or NULL. */
 const char *volumes_spelling(const char *name);
 /* The volume that the empty export name stands for: NULL if the directory held several. */
-struct served *volumes_default(void);
+struct open_volume *volumes_default(void);
 
 #endif

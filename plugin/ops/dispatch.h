@@ -18,7 +18,7 @@ int operation_permit(const char *name, enum role role, const struct operation **
                      struct problem *problem);
 
 /*
- * Checks the role and the operation's needs, then runs it. The caller fills `served`, `role`,
+ * Checks the role and the operation's needs, then runs it. The caller fills `opened`, `role`,
  * `arguments`, `secrets`, `stream` and `problem`, and on success owns `result`.
  */
 int operation_run(const char *name, struct call *call, const struct call_listener *listener);

@@ -64,12 +64,12 @@ int operation_permit(const char *name, enum role role, const struct operation **
 
 static int check_needs(const struct operation *operation, const struct call *call)
 {
-    const char *name = served_name(call->served);
-    if (operation->needs & NEEDS_SERVER && !served_is_server(call->served))
+    const char *name = open_volume_name(call->opened);
+    if (operation->needs & NEEDS_SERVER && !open_volume_is_server(call->opened))
         return problem_set(call->problem, -ENOTCONN, "%s is not being served", name);
     if (operation->needs & NEEDS_STREAM && call->stream < 0)
         return problem_set(call->problem, -EINVAL, "%s needs a stream", operation->name);
-    if (!(operation->needs & (NEEDS_KEY | NEEDS_WRITE)) || served_has_key(call->served))
+    if (!(operation->needs & (NEEDS_KEY | NEEDS_WRITE)) || open_volume_has_key(call->opened))
         return 0;
     if (!(operation->needs & NEEDS_KEY)) {
         struct volume_status status = {0};
@@ -98,20 +98,20 @@ static int run_with_stream(const struct operation *operation, struct call *call)
 static int run_entered(const struct operation *operation, struct call *call)
 {
     bool enter = !(operation->needs & NEEDS_NO_VOLUME);
-    call->volume = enter ? served_enter(call->served) : NULL;
+    call->volume = enter ? open_volume_enter(call->opened) : NULL;
     if (enter && !call->volume)
         return problem_set(call->problem, -ESHUTDOWN,
                            "%s is closed: its server is stopping, or its log says why",
-                           served_name(call->served));
+                           open_volume_name(call->opened));
     int error = check_needs(operation, call);
     if (!error)
         error = run_with_stream(operation, call);
-    if (error == -EINTR && served_closing(call->served))
+    if (error == -EINTR && open_volume_closing(call->opened))
         problem_set(call->problem, error,
                     "interrupted, since the server is stopping or its key is being loaded or "
                     "unloaded; run this again afterwards");
     if (enter)
-        served_leave(call->served);
+        open_volume_leave(call->opened);
     return error;
 }
 
@@ -217,7 +217,7 @@ bool call_cancelled(struct call *call)
             sink->cancelled = true;
         pthread_mutex_unlock(&sink->lock);
     }
-    if (served_closing(call->served))
+    if (open_volume_closing(call->opened))
         sink->cancelled = true;
     return sink->cancelled;
 }

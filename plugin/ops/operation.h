@@ -24,12 +24,13 @@ enum operation_needs {
     NEEDS_WRITABLE_IO = 8,  /* for repairs, which change no metadata and so work without the key */
     NEEDS_SERVER = 16,      /* means nothing on a stopped volume: -ENOTCONN */
     NEEDS_STREAM = 32,
-    /* `volume` is NULL and nothing is entered, so that the operation may call served_reopen. */
+    /* `volume` is NULL and nothing is entered, so that the operation may call open_volume_reopen.
+     */
     NEEDS_NO_VOLUME = 64,
 };
 
 struct call {
-    struct served *served;
+    struct open_volume *opened;
     struct volume *volume;
     enum role role;
     json_t *arguments; /* an object, and untrusted */

@@ -172,7 +172,7 @@ static int raise_alarm(struct call *call, struct alarm_report report, uint64_t s
     alarm.suspect_from = min_u64(alarm.suspect_from, suspect_from);
 
     /* Stored first: it suspends pruning, which keeps the snapshots safe if the rest fails. */
-    int error = alarm_store(call->served, call->volume, &alarm, call->problem);
+    int error = alarm_store(call->opened, call->volume, &alarm, call->problem);
 
     if (!error && reaches_back)
         error = lock_last_clean(call, &alarm);
@@ -206,9 +206,9 @@ int run_alarm_raise(struct call *call)
     }
     if (error)
         return error;
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     error = raise_alarm(call, report, info.generation);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error;
 }
 
@@ -220,7 +220,7 @@ int run_alarm_acknowledge(struct call *call)
 
     if (error)
         return error;
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     alarm_load(call->volume, &alarm);
     volume_status(call->volume, &status);
 
@@ -237,8 +237,8 @@ int run_alarm_acknowledge(struct call *call)
     }
     alarm.write_loss.acknowledged = alarm.write_loss.count;
     if (was_active || had_loss)
-        error = alarm_store(call->served, call->volume, &alarm, call->problem);
-    served_unlock_changes(call->served);
+        error = alarm_store(call->opened, call->volume, &alarm, call->problem);
+    open_volume_unlock_changes(call->opened);
     if (!error && had_loss)
         call_notice(call, "the warning of lost writes is acknowledged");
     if (!error)
@@ -250,7 +250,7 @@ int run_watch_remember(struct call *call)
 {
     struct alarm alarm;
 
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     alarm_load(call->volume, &alarm);
 
     int error =
@@ -261,8 +261,8 @@ int run_watch_remember(struct call *call)
                     &alarm.fileserver_quota, "announced_losses", &alarm.write_loss.announced);
 
     if (!error)
-        error = alarm_store(call->served, call->volume, &alarm, call->problem);
-    served_unlock_changes(call->served);
+        error = alarm_store(call->opened, call->volume, &alarm, call->problem);
+    open_volume_unlock_changes(call->opened);
     return error;
 }
 
@@ -291,12 +291,12 @@ int run_snapshot_request(struct call *call)
 
     if (error)
         return error;
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     alarm_load(call->volume, &alarm);
     notes.verdict = alarm_is_active(&alarm) ? VERDICT_SUSPECT : VERDICT_NONE;
     error = check_quota(call, &alarm);
     if (!error)
         error = take_snapshot(call, notes, &made);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error ? error : call_reply(call, "{s:s}", "name", made.record.name);
 }

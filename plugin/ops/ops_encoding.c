@@ -56,7 +56,8 @@ static int describe_head(struct call *call, struct version_info *head)
 static uint64_t host_room(const struct call *call, const struct volume_status *status)
 {
     struct statvfs host;
-    if (served_io(call->served)->fixed_size || statvfs(served_path(call->served), &host) != 0)
+    if (open_volume_io(call->opened)->fixed_size ||
+        statvfs(open_volume_path(call->opened), &host) != 0)
         return UINT64_MAX;
     return (uint64_t)host.f_bavail * host.f_frsize +
            excess(status->backing_bytes, status->used_bytes + status->reserved_bytes);
@@ -67,7 +68,7 @@ static int check_space(struct call *call, const struct version_info *head,
                        const struct volume_status *status)
 {
     uint64_t needed;
-    int error = space_shared(call->volume, head->id, &needed, call->problem);
+    int error = usage_shared(call->volume, head->id, &needed, call->problem);
     if (error)
         return error;
     const uint64_t on_host = host_room(call, status);
@@ -86,12 +87,12 @@ static int check_space(struct call *call, const struct version_info *head,
 
 static int switch_cipher(struct call *call, const struct cipher *cipher, bool reseal)
 {
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     struct volume_status status;
     volume_status(call->volume, &status);
     int error =
         volume_set_encoding(call->volume, cipher->id, status.compression, reseal, call->problem);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error;
 }
 
@@ -195,7 +196,7 @@ int run_recipher(struct call *call)
         error = refuse_replica(call);
     if (!error)
         error = begin(call, &request);
-    if (!error && (request.wait || !served_is_server(call->served)))
+    if (!error && (request.wait || !open_volume_is_server(call->opened)))
         error = finish(call);
     return error ? error : report(call, request.cipher);
 }
@@ -214,12 +215,12 @@ int run_compress(struct call *call)
         return problem_set(call->problem, -EINVAL, "unknown compression '%s'; use lz4 or none",
                            name);
 
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     struct volume_status status;
     volume_status(call->volume, &status);
     error =
         volume_set_encoding(call->volume, status.cipher, lz4 ? COMPRESSION_LZ4 : COMPRESSION_NONE,
                             status.resealing, call->problem);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error ? error : call_reply(call, "{s:s}", "compression", lz4 ? "lz4" : "none");
 }

@@ -29,7 +29,7 @@ static int find(struct call *call, enum version_kind kind, const char *name,
         return problem_set(call->problem, -EROFS,
                            "%s is a replica, which only receives snapshots; `redoubt promote` "
                            "makes it a primary",
-                           served_name(call->served));
+                           open_volume_name(call->opened));
     return version_find(call->volume, kind, name, info, call->problem);
 }
 
@@ -141,12 +141,12 @@ static int claim_head(struct call *call, enum version_kind kind, const char *nam
 {
     for (uint64_t start = monotonic_ms();; sleep_ms(POLL_MS)) {
         char peer[80];
-        served_lock_changes(call->served);
+        open_volume_lock_changes(call->opened);
         int error = find(call, kind, name, head);
-        unsigned clients = error ? 0 : served_count_clients(call->served, head->id, peer);
+        unsigned clients = error ? 0 : open_volume_count_clients(call->opened, head->id, peer);
         if (!error && (force || !clients))
             return 0;
-        served_unlock_changes(call->served);
+        open_volume_unlock_changes(call->opened);
         if (error)
             return error;
         if (monotonic_ms() - start > DEPARTURE_GRACE_MS)
@@ -209,7 +209,7 @@ static int delete_clone(struct call *call)
     if (error)
         return error;
     error = version_delete(call->volume, info.id, call->problem);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error ? error : finish_deletion(call, &info, wait);
 }
 
@@ -223,7 +223,7 @@ static int forecast(struct call *call, enum version_kind kind)
     if (!error)
         error = find(call, kind, name, &info);
     if (!error)
-        error = space_forecast_deletion(call->volume, info.id, &outlook, call->problem);
+        error = usage_forecast_deletion(call->volume, info.id, &outlook, call->problem);
     if (!error)
         error = reply_version(call, info.id);
     return error ? error
@@ -271,9 +271,9 @@ static int roll_back(struct call *call)
         choose_undo_name(call, chosen);
         undo.name = chosen;
     }
-    unsigned cut_off = served_count_clients(call->served, head.id, NULL);
+    unsigned cut_off = open_volume_count_clients(call->opened, head.id, NULL);
     error = volume_rollback(call->volume, target.id, &undo, call->problem);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error ? error
                  : call_reply(call, "{s:s, s:s, s:i}", "name", name, "undo", undo.name,
                               "connections_cut_off", (int)cut_off);
@@ -291,8 +291,9 @@ static int create_clone(struct call *call)
         error = clone_create(call->volume, origin.id, name, &made, call->problem);
     if (!error)
         error = reply_version(call, made);
-    return error ? error
-                 : call_reply(call, "{s:o}", "volume", describe_text(served_name(call->served)));
+    return error
+               ? error
+               : call_reply(call, "{s:o}", "volume", describe_text(open_volume_name(call->opened)));
 }
 
 const struct operation history_operations[] = {

@@ -16,7 +16,7 @@ static int report_slots(struct call *call)
     struct volume_label label;
     int error = call_unpack(call, "{}");
     if (!error)
-        error = volume_probe(served_io(call->served), &label, call->problem);
+        error = volume_probe(open_volume_io(call->opened), &label, call->problem);
     if (error)
         return error;
 
@@ -25,8 +25,8 @@ static int report_slots(struct call *call)
         json_array_append_new(copies, hex_string(&label.keyslots[i], sizeof label.keyslots[i]));
     return call_reply(call, "{s:o, s:o, s:b, s:b, s:b}", "id",
                       hex_string(label.id, sizeof label.id), "copies", copies, "replica",
-                      label.replica, "served", served_is_server(call->served), "key_loaded",
-                      served_has_key(call->served));
+                      label.replica, "served", open_volume_is_server(call->opened), "key_loaded",
+                      open_volume_has_key(call->opened));
 }
 
 static int check_master_key_sent(struct call *call)
@@ -40,20 +40,20 @@ static int reopen_with_key(struct call *call)
 {
     struct volume_label label;
     struct keyring *keyring;
-    int error = volume_probe(served_io(call->served), &label, call->problem);
+    int error = volume_probe(open_volume_io(call->opened), &label, call->problem);
     if (error)
         return error;
     error = keyring_import(label.id, call->secrets[0]->bytes, &keyring);
     if (error)
         return problem_set(call->problem, error, "cannot hold the key: %s", error_text(error));
-    return served_reopen(call->served, keyring, call->problem);
+    return open_volume_reopen(call->opened, keyring, call->problem);
 }
 
 static int reopen_with_passphrase(struct call *call)
 {
     struct keyring *keyring;
-    int error = served_unlock(call->served, call->secrets[0], &keyring, call->problem);
-    return error ? error : served_reopen(call->served, keyring, call->problem);
+    int error = open_volume_unlock(call->opened, call->secrets[0], &keyring, call->problem);
+    return error ? error : open_volume_reopen(call->opened, keyring, call->problem);
 }
 
 /* With "passphrase" the secret is one: only the server has the slots of a replica's snapshots. */
@@ -65,7 +65,7 @@ static int load_key(struct call *call)
         error = check_master_key_sent(call);
     if (error)
         return error;
-    bool changed = !served_has_key(call->served);
+    bool changed = !open_volume_has_key(call->opened);
     if (changed)
         error = is_passphrase ? reopen_with_passphrase(call) : reopen_with_key(call);
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", true, "changed", changed);
@@ -74,16 +74,16 @@ static int load_key(struct call *call)
 static int unload_key(struct call *call)
 {
     int error = call_unpack(call, "{}");
-    bool changed = served_has_key(call->served);
+    bool changed = open_volume_has_key(call->opened);
     if (!error && changed)
-        error = served_reopen(call->served, NULL, call->problem);
+        error = open_volume_reopen(call->opened, NULL, call->problem);
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", false, "changed", changed);
 }
 
 /* Slots around any other key would lock the volume for good. A replica has no key to compare. */
 static int check_master_key(struct call *call, const struct volume_label *label)
 {
-    const struct keyring *held = served_keyring(call->served);
+    const struct keyring *held = open_volume_keyring(call->opened);
     if (!held && !label->replica)
         return problem_set(call->problem, -ENOKEY,
                            "the server does not hold the key; run `redoubt key load` first, or "
@@ -97,7 +97,7 @@ static int replace_slots(struct call *call, struct volume *volume, const struct 
                          const struct keyslots *expected)
 {
     struct volume_label label;
-    int error = volume_probe(served_io(call->served), &label, call->problem);
+    int error = volume_probe(open_volume_io(call->opened), &label, call->problem);
     if (!error)
         error = check_master_key(call, &label);
     if (error)
@@ -123,16 +123,16 @@ static int store_slots(struct call *call)
         (replaces && !hex_decode(json_string_value(replaces), &expected, sizeof expected)))
         return problem_set(call->problem, -EINVAL, "the request holds no usable key slot");
 
-    error = served_is_server(call->served) ? 0 : reopen_with_key(call);
+    error = open_volume_is_server(call->opened) ? 0 : reopen_with_key(call);
     if (error)
         return error;
-    struct volume *volume = served_enter(call->served);
+    struct volume *volume = open_volume_enter(call->opened);
     if (!volume)
         return problem_set(call->problem, -ESHUTDOWN, "the server has closed the volume");
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     error = replace_slots(call, volume, &slots, replaces ? &expected : NULL);
-    served_unlock_changes(call->served);
-    served_leave(call->served);
+    open_volume_unlock_changes(call->opened);
+    open_volume_leave(call->opened);
     return error;
 }
 

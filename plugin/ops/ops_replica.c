@@ -89,11 +89,11 @@ static int run_keyslots(struct call *call)
     if (!hex_decode(text, &keyslots, sizeof keyslots) || !keyslots_usable(&keyslots))
         return problem_set(call->problem, -EINVAL, "none of the sender's key slots is usable");
 
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     error = replica_check(call->volume, NULL, call->problem);
     if (!error)
         error = volume_set_keyslots(call->volume, &keyslots, call->problem);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error;
 }
 

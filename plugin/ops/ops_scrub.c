@@ -40,7 +40,7 @@ static json_t *describe_range(struct call *call, const struct damaged_range *ran
                      (json_int_t)range->version_count, "versions", versions);
 }
 
-static json_t *describe_audit(const struct census_audit *audit)
+static json_t *describe_audit(const struct bitmap_findings *audit)
 {
     return json_pack("{s:I, s:I, s:I, s:b, s:b}", "leaked_bytes", (json_int_t)audit->leaked_bytes,
                      "unmarked_bytes", (json_int_t)audit->unmarked_bytes, "doubled_bytes",

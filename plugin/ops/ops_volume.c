@@ -100,10 +100,10 @@ static void reply_write_loss(struct call *call, struct diagnosis *diagnosis)
 static void diagnose_server(struct call *call, const struct volume_status *status,
                             struct diagnosis *diagnosis)
 {
-    if (served_is_server(call->served) && !status->has_key && !status->replica)
+    if (open_volume_is_server(call->opened) && !status->has_key && !status->replica)
         warn(diagnosis, HEALTH_WARNING,
              "the key is not loaded, so clients are refused; run `redoubt key load`");
-    json_t *notes = served_notes(call->served);
+    json_t *notes = open_volume_notes(call->opened);
     const char *reason = json_string_value(json_object_get(notes, "writes_refused"));
     if (reason)
         warn(diagnosis, HEALTH_WARNING, "writes are refused: %s", reason);
@@ -120,7 +120,7 @@ static void reply_filesystem(struct call *call, const struct volume_status *stat
 {
     struct stat file;
     struct statvfs filesystem;
-    const char *path = served_path(call->served);
+    const char *path = open_volume_path(call->opened);
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || statvfs(path, &filesystem) != 0 ||
         !filesystem.f_blocks)
         return;
@@ -158,9 +158,9 @@ static uint64_t reply_history(struct call *call, const struct volume_status *sta
     call_reply(call, "{s:I, s:I}", "locked_snapshots", locked, "longest_lock_ms",
                (json_int_t)(last_lock_ms - status->clock_ms));
 
-    struct space_held held;
+    struct held_usage held;
     struct problem problem;
-    int error = space_held(call->volume, &held, &problem);
+    int error = usage_held(call->volume, &held, &problem);
     if (error)
         warn(diagnosis, error == -EBADMSG || error == -EIO ? HEALTH_DAMAGED : HEALTH_OK,
              "the space that snapshots hold could not be counted: %s", error_text(error));
@@ -191,10 +191,10 @@ static int reply_settings(struct call *call, const struct volume_status *status)
     const struct cipher *cipher = cipher_by_id(status->cipher);
     return call_reply(
         call, "{s:o, s:s, s:s, s:b, s:b, s:b, s:b, s:s, s:b, s:s, s:b, s:I, s:I}", "name",
-        describe_text(served_name(call->served)), "id", format_id(status->id).text, "created",
-        format_time(status->created_wall_ms).text, "served", served_is_server(call->served),
+        describe_text(open_volume_name(call->opened)), "id", format_id(status->id).text, "created",
+        format_time(status->created_wall_ms).text, "served", open_volume_is_server(call->opened),
         "replica", status->replica, "key_loaded", status->has_key, "writable",
-        status->writable && !served_refuses_writes(call->served), "cipher",
+        status->writable && !open_volume_refuses_writes(call->opened), "cipher",
         cipher ? cipher->name : "unknown", "weak_cipher", cipher && cipher->weakness, "compression",
         status->compression == COMPRESSION_LZ4 ? "lz4" : "none", "resealing", status->resealing,
         "clock_ms", (json_int_t)status->clock_ms, "generation", (json_int_t)status->generation);
@@ -235,9 +235,9 @@ static int reply_figures(struct call *call, const struct volume_status *status)
 static int reply_host(struct call *call)
 {
     return call_reply(
-        call, "{s:o, s:o, s:o, s:o}", "path", describe_text(served_path(call->served)), "pid",
-        served_is_server(call->served) ? json_integer(getpid()) : json_null(), "clients",
-        served_describe_clients(call->served), "notes", served_notes(call->served));
+        call, "{s:o, s:o, s:o, s:o}", "path", describe_text(open_volume_path(call->opened)), "pid",
+        open_volume_is_server(call->opened) ? json_integer(getpid()) : json_null(), "clients",
+        open_volume_describe_clients(call->opened), "notes", open_volume_notes(call->opened));
 }
 
 static int report_status(struct call *call)

@@ -28,7 +28,8 @@ json_t *name_version(const struct call *call, const struct version_info *info)
         [VERSION_SNAPSHOT] = "snapshot", [VERSION_INCOMING] = "incoming",
         [VERSION_HIDDEN] = "deleted",
     };
-    const char *name = info->kind == VERSION_HEAD ? served_name(call->served) : info->record.name;
+    const char *name =
+        info->kind == VERSION_HEAD ? open_volume_name(call->opened) : info->record.name;
     return json_pack("{s:s, s:o}", "kind", kinds[info->kind], "name", describe_text(name));
 }
 

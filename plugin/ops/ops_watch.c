@@ -71,7 +71,7 @@ static int run_note(struct call *call)
         return error;
     if (verdict > VERDICT_DOUBTFUL || validation > VALIDATION_INCONCLUSIVE)
         return problem_set(call->problem, -EINVAL, "there is no such verdict or validation");
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     error = version_find(call->volume, VERSION_SNAPSHOT, name, &info, call->problem);
     if (!error) {
         /* An alarm may have marked it while it was being assessed. */
@@ -81,7 +81,7 @@ static int run_note(struct call *call)
             info.notes.validation = validation;
         error = snapshot_set_notes(call->volume, info.id, info.notes, call->problem);
     }
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error;
 }
 
@@ -95,14 +95,14 @@ static int run_prune(struct call *call)
 
     if (error)
         return error;
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     alarm_load(call->volume, &alarm);
     error = version_find(call->volume, VERSION_SNAPSHOT, name, &info, call->problem);
     if (!error && alarm_is_active(&alarm))
         error = problem_set(call->problem, -EBUSY, "an alarm has suspended pruning");
     if (!error)
         error = version_delete(call->volume, info.id, call->problem);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
     return error;
 }
 

@@ -61,14 +61,14 @@ static bool report_audit(void *context, uint64_t bytes)
 static int rebuild_bitmap(struct volume *volume, struct promotion *promotion)
 {
     struct problem *problem = promotion->call->problem;
-    struct census *census;
-    int error = census_begin(volume, &census, problem);
+    struct store_check *check;
+    int error = store_check_begin(volume, &check, problem);
     if (error)
         return error;
-    const struct census_visitor visitor = {.context = promotion, .progress = report_audit};
-    struct census_audit audit;
-    error = census_audit(census, true, &visitor, &audit);
-    census_end(census);
+    const struct check_visitor visitor = {.context = promotion, .progress = report_audit};
+    struct bitmap_findings audit;
+    error = store_check_bitmap(check, true, &visitor, &audit);
+    store_check_end(check);
     if (error && error != -ELOOP)
         return problem_set(problem, error, "cannot check the replica's free space: %s",
                            error_text(error));
@@ -120,9 +120,9 @@ static int take_over(struct volume *volume, struct promotion *promotion)
     if (!error)
         error = move_holds(volume, HOLDER_ARRIVAL, &promotion->snapshot.id, 1, call->problem);
     if (!error) {
-        served_lock_changes(call->served);
+        open_volume_lock_changes(call->opened);
         error = volume_promote(volume, promotion->snapshot.id, &promotion->keyslots, call->problem);
-        served_unlock_changes(call->served);
+        open_volume_unlock_changes(call->opened);
     }
     release_receiving(call);
     return error;
@@ -131,12 +131,12 @@ static int take_over(struct volume *volume, struct promotion *promotion)
 static int with_volume(int (*step)(struct volume *, struct promotion *),
                        struct promotion *promotion)
 {
-    struct served *served = promotion->call->served;
-    struct volume *volume = served_enter(served);
+    struct open_volume *opened = promotion->call->opened;
+    struct volume *volume = open_volume_enter(opened);
     if (!volume)
         return problem_set(promotion->call->problem, -ESHUTDOWN, "the volume is being closed");
     int error = step(volume, promotion);
-    served_leave(served);
+    open_volume_leave(opened);
     return error;
 }
 
@@ -153,12 +153,12 @@ int run_promote(struct call *call)
     if (error)
         return error;
 
-    bool had_key = served_has_key(call->served);
-    error = served_reopen(call->served, promotion.keyring, call->problem);
+    bool had_key = open_volume_has_key(call->opened);
+    error = open_volume_reopen(call->opened, promotion.keyring, call->problem);
     if (!error)
         error = with_volume(take_over, &promotion);
     if (error && !had_key)
-        (void)served_reopen(call->served, NULL, NULL);
+        (void)open_volume_reopen(call->opened, NULL, NULL);
     if (error == -EINTR)
         return problem_set(call->problem, error,
                            "interrupted, and it is still a replica; run this again to promote it, "
@@ -177,7 +177,7 @@ static int refuse_if_attached(struct call *call)
     struct version_info head;
     char peer[80];
     int error = version_find(call->volume, VERSION_HEAD, NULL, &head, call->problem);
-    if (!error && served_count_clients(call->served, head.id, peer))
+    if (!error && open_volume_count_clients(call->opened, head.id, peer))
         error = problem_set(call->problem, -EBUSY,
                             "a client is attached to the volume (%s): detach it first", peer);
     return error;
@@ -194,11 +194,11 @@ int run_demote(struct call *call)
     if (replica_check(call->volume, NULL, NULL) == 0)
         return problem_set(call->problem, -EALREADY, "the volume is a replica already");
 
-    served_lock_changes(call->served);
+    open_volume_lock_changes(call->opened);
     error = refuse_if_attached(call);
     if (!error)
         error = volume_demote(call->volume, &last, call->problem);
-    served_unlock_changes(call->served);
+    open_volume_unlock_changes(call->opened);
 
     /* Its replicas will be fed by the new primary, and would never release these. */
     unsigned released;

@@ -17,7 +17,7 @@
 #define PACE_STEP_MS 50U
 #define PACE_BURST_MS 250U /* how much of a stall may be made up for */
 
-struct channel {
+struct stream_end {
     struct call *call;
     const char *stage;
     uint64_t bytes;
@@ -31,7 +31,7 @@ struct channel {
     size_t early_bytes;
 };
 
-static int wait_for_turn(struct channel *channel, size_t length)
+static int wait_for_turn(struct stream_end *channel, size_t length)
 {
     uint64_t now_us = monotonic_ms() * 1000;
     uint64_t earliest_us = channel->due_us ? excess(now_us, PACE_BURST_MS * 1000ULL) : now_us;
@@ -46,7 +46,7 @@ static int wait_for_turn(struct channel *channel, size_t length)
 
 static int channel_write(void *context, const void *data, size_t length)
 {
-    struct channel *channel = context;
+    struct stream_end *channel = context;
     size_t step = channel->rate ? channel->rate / (1000 / PACE_STEP_MS) + 1 : length;
     for (size_t done = 0; done < length; done += step) {
         size_t piece = min_u64(step, length - done);
@@ -62,7 +62,7 @@ static int channel_write(void *context, const void *data, size_t length)
 
 static ssize_t channel_read(void *context, void *buffer, size_t length)
 {
-    struct channel *channel = context;
+    struct stream_end *channel = context;
     ssize_t got;
     if (channel->bytes < channel->early_bytes) {
         got = (ssize_t)min_u64(length, channel->early_bytes - channel->bytes);
@@ -79,7 +79,7 @@ static ssize_t channel_read(void *context, void *buffer, size_t length)
 
 static bool channel_progress(void *context, uint64_t done, uint64_t total)
 {
-    struct channel *channel = context;
+    struct stream_end *channel = context;
     return channel->stage ? call_progress(channel->call, channel->stage, done, total)
                           : !call_cancelled(channel->call);
 }
@@ -130,7 +130,7 @@ static int send_or_measure(struct call *call, bool dry_run)
                            "a snapshot cannot be its own base: name one that the replica has");
     request.start_block = min_u64((uint64_t)start_block, VOLUME_BLOCKS_MAX);
 
-    struct channel channel = {.call = call, .stage = name, .rate = (uint64_t)rate};
+    struct stream_end channel = {.call = call, .stage = name, .rate = (uint64_t)rate};
     const struct progress progress = {&channel, channel_progress};
     const struct stream_sink sink = {&channel, channel_write};
     if (dry_run)
@@ -182,7 +182,7 @@ int run_replica_send_part(struct call *call)
     struct send_request request = {.start_block = part.first_block,
                                    .end_block = part.first_block + map_part_blocks(part.level),
                                    .losses = &losses};
-    struct channel channel = {.call = call};
+    struct stream_end channel = {.call = call};
     const struct progress progress = {&channel, channel_progress};
     const struct stream_sink sink = {&channel, channel_write};
     return find_part(call, name, &part, &request.snapshot)
@@ -196,7 +196,7 @@ int run_replica_mend_part(struct call *call)
     json_int_t level, block;
     struct version_info info;
     struct map_part part;
-    struct channel channel = {.call = call, .stage = "mending the map"};
+    struct stream_end channel = {.call = call, .stage = "mending the map"};
     const struct progress progress = {&channel, channel_progress};
     const struct stream_source source = {&channel, channel_read};
     return call_unpack(call, "{s:s, s:s, s:I, s:I}", "kind", &kind, "name", &name, "level", &level,
@@ -209,13 +209,13 @@ int run_replica_mend_part(struct call *call)
 /* The note in the status doubles as the claim. */
 int claim_receiving(struct call *call)
 {
-    served_lock_changes(call->served);
-    json_t *notes = served_notes(call->served);
+    open_volume_lock_changes(call->opened);
+    json_t *notes = open_volume_notes(call->opened);
     bool busy = json_object_get(notes, "receiving") != NULL;
     json_decref(notes);
     if (!busy)
-        served_set_note(call->served, "receiving", json_true());
-    served_unlock_changes(call->served);
+        open_volume_set_note(call->opened, "receiving", json_true());
+    open_volume_unlock_changes(call->opened);
     if (busy)
         return problem_set(call->problem, -EBUSY,
                            "the replica is busy with another stream, or being promoted: try again "
@@ -225,11 +225,11 @@ int claim_receiving(struct call *call)
 
 void release_receiving(struct call *call)
 {
-    served_set_note(call->served, "receiving", NULL);
+    open_volume_set_note(call->opened, "receiving", NULL);
 }
 
 /* Streams may follow one another, as they do from `cat monday tuesday`. */
-static int receive_streams(struct channel *channel, uint64_t lock_ms, json_t *received,
+static int receive_streams(struct stream_end *channel, uint64_t lock_ms, json_t *received,
                            struct losses *losses)
 {
     struct call *call = channel->call;
@@ -263,7 +263,7 @@ int run_replica_receive(struct call *call)
     if (error)
         return error;
     /* In a replication it is the sending side that shows progress. */
-    struct channel channel = {call, .stage = call->role == ROLE_RECEIVER ? NULL : "receiving"};
+    struct stream_end channel = {call, .stage = call->role == ROLE_RECEIVER ? NULL : "receiving"};
     channel.early_bytes = early ? sizeof channel.early : 0;
     if (early && !hex_decode(early, channel.early, sizeof channel.early))
         return problem_set(call->problem, -EINVAL, "that is not the header of a stream");
@@ -277,7 +277,7 @@ int run_replica_receive(struct call *call)
     struct losses losses = {0};
     struct write_behind behind;
     channel.behind = &behind;
-    write_behind_start(&behind, served_io(call->served));
+    write_behind_start(&behind, open_volume_io(call->opened));
     error = receive_streams(&channel, (uint64_t)lock_ms, received, &losses);
     write_behind_stop(&behind);
     /* Pruning first could take the stream's base. Pruning when full lets the next try succeed. */
@@ -310,11 +310,11 @@ int run_replica_verify(struct call *call)
     if (error)
         return error;
 
-    struct channel channel = {.call = call};
+    struct stream_end channel = {.call = call};
     const struct stream_source source = {&channel, channel_read};
     struct stream_verdict verdict;
-    error =
-        stream_verify(call->volume, served_keyring(call->served), &source, &verdict, call->problem);
+    error = stream_verify(call->volume, open_volume_keyring(call->opened), &source, &verdict,
+                          call->problem);
     if (error)
         return error;
     const struct stream_header *header = &verdict.header;

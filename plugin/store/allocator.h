@@ -17,9 +17,9 @@ struct extent {
     uint32_t pages;
 };
 
-struct space {
+struct allocator {
     struct bitmap bitmap;
-    struct fences fences;
+    struct held_pages held;
     uint64_t generation; /* the open one */
 
     struct extent run;             /* being handed out */
@@ -36,54 +36,54 @@ struct space {
     void *observer;
 };
 
-void space_destroy(struct space *space);
+void allocator_destroy(struct allocator *allocator);
 
 /* Pages that can be handed out without asking the host for more. */
-uint64_t space_available(const struct space *space);
-uint64_t space_awaiting_reuse(const struct space *space);
+uint64_t allocator_available(const struct allocator *allocator);
+uint64_t allocator_awaiting_reuse(const struct allocator *allocator);
 /* Pages of the capacity that have not been taken from the host. */
-uint64_t space_untaken(const struct space *space);
+uint64_t allocator_untaken(const struct allocator *allocator);
 /* Those of them that a host with so much room would give. */
-uint64_t space_obtainable(const struct space *space, uint64_t host_bytes);
+uint64_t allocator_obtainable(const struct allocator *allocator, uint64_t host_bytes);
 
 /* Takes groups from the host until that many pages are available. */
-int space_provide(struct space *space, uint64_t pages);
+int allocator_provide(struct allocator *allocator, uint64_t pages);
 
 /* Reserves one to `pages` pages. */
-int space_reserve(struct space *space, uint32_t pages, struct extent *extent);
+int allocator_reserve(struct allocator *allocator, uint32_t pages, struct extent *extent);
 /* The same, but among pages in use where it can, which leaves long runs to those who need them. */
-int space_reserve_gap(struct space *space, uint32_t pages, struct extent *extent);
+int allocator_reserve_gap(struct allocator *allocator, uint32_t pages, struct extent *extent);
 /* Ends a reservation, after what was written there has been marked, or was not `used`. */
-void space_unreserve(struct space *space, struct extent extent, bool used);
+void allocator_unreserve(struct allocator *allocator, struct extent extent, bool used);
 
 /* Gives up the present run, so that the next reservation starts at the lowest one again. */
-void space_rewind(struct space *space);
+void allocator_rewind(struct allocator *allocator);
 
-int space_mark(struct space *space, uint64_t sector, uint64_t sectors);
+int allocator_mark(struct allocator *allocator, uint64_t sector, uint64_t sectors);
 /* Cannot fail: what it is unable to free stays marked, for scrub to reclaim. */
-void space_free(struct space *space, uint64_t sector, uint64_t sectors);
-void space_free_node(struct space *space, const struct ref *ref);
+void allocator_free(struct allocator *allocator, uint64_t sector, uint64_t sectors);
+void allocator_free_node(struct allocator *allocator, const struct ref *ref);
 
 /* Marks exactly these pages, if all are free. With `may_grow`, takes their group from the host. */
-bool space_take(struct space *space, struct extent extent, bool may_grow);
+bool allocator_take(struct allocator *allocator, struct extent extent, bool may_grow);
 
 /* The page that lies so many twelfths of the way through the groups that were ever taken. */
-uint64_t space_fraction(const struct space *space, unsigned twelfths);
+uint64_t allocator_fraction(const struct allocator *allocator, unsigned twelfths);
 
 /* What is to outlast an overwritten start goes beyond this page. */
-static inline uint64_t space_far_line(const struct space *space)
+static inline uint64_t allocator_far_line(const struct allocator *allocator)
 {
-    return space_fraction(space, 9);
+    return allocator_fraction(allocator, 9);
 }
 
 /* Finds and marks a page for one copy of a node. Second copies go far from the first and the start.
  */
-int space_place_node(struct space *space, unsigned copy, uint64_t *page);
+int allocator_place_node(struct allocator *allocator, unsigned copy, uint64_t *page);
 
 /* Lets what was freed in a generation be used again. */
-void space_release(struct space *space, uint64_t generation);
+void allocator_release(struct allocator *allocator, uint64_t generation);
 
 /* To be called when the bitmap has changed behind the allocator's back. */
-void space_forget_searches(struct space *space);
+void allocator_forget_searches(struct allocator *allocator);
 
 #endif

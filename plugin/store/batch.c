@@ -27,7 +27,7 @@ static int compute_mac(const uint8_t *pages, const struct batch *batch,
                        BATCH_HEADER_BYTES - AT_SEED + batch->entry_bytes, mac);
 }
 
-int batch_seal(uint8_t *pages, const struct batch *batch, const uint8_t seed[JOURNAL_SEED_BYTES],
+int batch_sign(uint8_t *pages, const struct batch *batch, const uint8_t seed[JOURNAL_SEED_BYTES],
                const struct keyring *keyring)
 {
     const size_t length = BATCH_HEADER_BYTES + batch->entry_bytes;

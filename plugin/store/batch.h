@@ -32,7 +32,7 @@ static inline uint64_t batch_pages(uint64_t entry_bytes)
 }
 
 /* Puts header, MAC and padding around the entries, which are in place. */
-int batch_seal(uint8_t *pages, const struct batch *batch, const uint8_t seed[JOURNAL_SEED_BYTES],
+int batch_sign(uint8_t *pages, const struct batch *batch, const uint8_t seed[JOURNAL_SEED_BYTES],
                const struct keyring *keyring);
 
 /* Whether the page claims to start a batch of this chain. Nothing is authenticated yet. */

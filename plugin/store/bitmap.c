@@ -172,10 +172,10 @@ int bitmap_drop_group(struct bitmap *bitmap, uint64_t group)
     return error;
 }
 
-int bitmap_seal(struct bitmap *bitmap, uint64_t generation)
+int bitmap_finalize(struct bitmap *bitmap, uint64_t generation)
 {
     const struct tree_owner owner = owner_of(bitmap);
-    const int error = tree_seal(bitmap->cache, &bitmap->tree, &owner, generation);
+    const int error = tree_finalize(bitmap->cache, &bitmap->tree, &owner, generation);
     if (!error)
         recount(bitmap);
     return error;

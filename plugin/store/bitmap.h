@@ -35,10 +35,11 @@ int bitmap_rewrite(struct bitmap *bitmap, struct place place);
 /* tree_seek, which mends damage in the same way and goes on. */
 int bitmap_seek(struct bitmap *bitmap, struct tree_search *search);
 
-/* Takes a clean, empty leaf away. Only just before sealing, or its slot could be written early. */
+/* Takes a clean, empty leaf away. Only just before finalizing, or its slot could be written early.
+ */
 int bitmap_drop_group(struct bitmap *bitmap, uint64_t group);
 
-int bitmap_seal(struct bitmap *bitmap, uint64_t generation);
+int bitmap_finalize(struct bitmap *bitmap, uint64_t generation);
 
 /* The bits of one page that a range of sectors covers. */
 static inline uint8_t sector_mask(uint64_t page, uint64_t sector, uint64_t sectors)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The nodes in memory. A node is dirty (owned by one tree, and without an address), frozen (sealed
- * by the running checkpoint and not yet written) or clean. The last two never change, and are found
- * by their hashes, so a reused address needs no invalidation.
+ * The nodes in memory. A node is dirty (owned by one tree, and without an address), frozen
+ * (finalized by the running checkpoint and not yet written) or clean. The last two never change,
+ * and are found by their hashes, so a reused address needs no invalidation.
  *
  * The caller serialises all calls. A node stays valid until the next cache_trim.
  */
@@ -57,7 +57,7 @@ struct cache {
     uint64_t limit;
     uint64_t intake; /* nodes read or made dirty, since its owner last reset this */
     uint64_t clean_nodes, frozen_nodes, dirty_nodes;
-    uint64_t dirty_pages; /* that sealing the dirty nodes will allocate */
+    uint64_t dirty_pages; /* that finalizing the dirty nodes will allocate */
 };
 
 /* A node that a lookup lacked, for its caller to read without holding the lock. */

@@ -12,7 +12,7 @@
 static bool free_replaced(void *context, const struct ref *ref, struct place place)
 {
     (void)place;
-    space_free_node(context, ref);
+    allocator_free_node(context, ref);
     return true;
 }
 
@@ -20,12 +20,12 @@ static int place_node(void *context, const struct ref *old, struct place place, 
                       uint64_t *page)
 {
     (void)old, (void)place;
-    return space_place_node(context, copy, page);
+    return allocator_place_node(context, copy, page);
 }
 
 static struct tree_owner owner_of(struct catalog *catalog)
 {
-    return (struct tree_owner){catalog->space, free_replaced, NULL, place_node, NULL};
+    return (struct tree_owner){catalog->allocator, free_replaced, NULL, place_node, NULL};
 }
 
 static int edit_leaf(struct catalog *catalog, struct tree *tree, uint64_t leaf, uint8_t **page)
@@ -77,14 +77,14 @@ int catalog_reserve(struct catalog *catalog, uint32_t records)
     return extend_index(catalog, min_u64(catalog_count(catalog) + records, VERSIONS_MAX) - 1);
 }
 
-static void count_entry(struct catalog *catalog, uint32_t slot, int change)
+static void count_entry(struct catalog *catalog, uint32_t slot, int transaction)
 {
     const struct catalog_entry *entry = &catalog->entries[slot];
     if (!entry->kind)
         return;
-    catalog->counts[entry->kind] += change;
+    catalog->counts[entry->kind] += transaction;
     if (entry->parent != SLOT_NONE) {
-        catalog->entries[entry->parent].children += change;
+        catalog->entries[entry->parent].children += transaction;
         catalog->entries[entry->parent].child_xor ^= slot;
     }
 }
@@ -161,11 +161,12 @@ static bool is_consistent(const struct catalog *catalog, const struct superblock
            !counts[VERSION_INCOMING];
 }
 
-int catalog_load(struct catalog *catalog, struct space *space, const struct superblock *super)
+int catalog_load(struct catalog *catalog, struct allocator *allocator,
+                 const struct superblock *super)
 {
     *catalog = (struct catalog){
-        .cache = space->bitmap.cache,
-        .space = space,
+        .cache = allocator->bitmap.cache,
+        .allocator = allocator,
         .records = {TREE_CATALOG, {.ref = super->catalog}},
         .keysets = {TREE_KEYSETS, {.ref = super->keysets}},
     };
@@ -279,19 +280,19 @@ int catalog_put_keyslots(struct catalog *catalog, uint32_t slot, const struct ke
 
 static void free_visited(void *context, const struct ref *ref)
 {
-    space_free_node(context, ref);
+    allocator_free_node(context, ref);
 }
 
 void catalog_drop_keyslots(struct catalog *catalog)
 {
-    (void)tree_visit(catalog->cache, &catalog->keysets, free_visited, catalog->space);
+    (void)tree_visit(catalog->cache, &catalog->keysets, free_visited, catalog->allocator);
     catalog->keysets.root = (struct link){0};
 }
 
-int catalog_seal(struct catalog *catalog)
+int catalog_finalize(struct catalog *catalog)
 {
     const struct tree_owner owner = owner_of(catalog);
-    const uint64_t generation = catalog->space->generation;
-    const int error = tree_seal(catalog->cache, &catalog->records, &owner, generation);
-    return error ? error : tree_seal(catalog->cache, &catalog->keysets, &owner, generation);
+    const uint64_t generation = catalog->allocator->generation;
+    const int error = tree_finalize(catalog->cache, &catalog->records, &owner, generation);
+    return error ? error : tree_finalize(catalog->cache, &catalog->keysets, &owner, generation);
 }

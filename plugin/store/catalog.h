@@ -26,7 +26,7 @@ struct catalog_entry {
 
 struct catalog {
     struct cache *cache;
-    struct space *space;
+    struct allocator *allocator;
     struct tree records;
     struct tree keysets;
     struct catalog_entry *entries;
@@ -36,7 +36,8 @@ struct catalog {
 };
 
 /* Reads every record, and checks that they form a tree. */
-int catalog_load(struct catalog *catalog, struct space *space, const struct superblock *super);
+int catalog_load(struct catalog *catalog, struct allocator *allocator,
+                 const struct superblock *super);
 void catalog_destroy(struct catalog *catalog);
 
 /* NULL unless that very version exists. */
@@ -70,6 +71,6 @@ void catalog_drop_keyslots(struct catalog *catalog);
 /* Has a node of either tree, and the path to it, written again. */
 int catalog_rewrite(struct catalog *catalog, struct tree *tree, struct place place);
 
-int catalog_seal(struct catalog *catalog);
+int catalog_finalize(struct catalog *catalog);
 
 #endif

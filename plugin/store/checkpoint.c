@@ -18,17 +18,17 @@
 #define AWAITING_REUSE_PAGES_MAX 65536U
 #define WRITE_PAGES 256U
 
-static int seal_trees(struct volume *volume)
+static int finalize_trees(struct volume *volume)
 {
     int error = heads_save(volume);
     if (!error)
-        error = catalog_seal(&volume->catalog);
+        error = catalog_finalize(&volume->catalog);
     if (error)
         return error;
-    admission_restore_reserve(volume);
+    reserve_restore(volume);
     far_place(volume);
     puncher_drop_groups(volume);
-    error = bitmap_seal(&volume->space.bitmap, open_generation(volume));
+    error = bitmap_finalize(&volume->allocator.bitmap, open_generation(volume));
     if (!error)
         far_copy_bitmap(volume);
     return error;
@@ -37,18 +37,18 @@ static int seal_trees(struct volume *volume)
 int checkpoint_freeze(struct volume *volume)
 {
     struct checkpoint *checkpoint = &volume->checkpoint;
-    int error = seal_trees(volume);
+    int error = finalize_trees(volume);
     if (error)
         return volume_fail(volume, error, "preparing a checkpoint");
 
     checkpoint->frozen_at_ms = volume_clock(volume, NULL);
     struct superblock super = volume->super;
     super.generation = open_generation(volume);
-    super.groups_reached = volume->space.bitmap.groups_reached;
+    super.groups_reached = volume->allocator.bitmap.groups_reached;
     super.journal_start = volume->journal.next;
     super.catalog = volume->catalog.records.root.ref;
     super.keysets = volume->catalog.keysets.root.ref;
-    super.bitmap = volume->space.bitmap.tree.root.ref;
+    super.bitmap = volume->allocator.bitmap.tree.root.ref;
     error = superblock_encode(&super, volume->options.keyring, checkpoint->page);
     if (error)
         return volume_fail(volume, error, "preparing a checkpoint");
@@ -59,7 +59,7 @@ int checkpoint_freeze(struct volume *volume)
     checkpoint->phase = CHECKPOINT_NODES;
     checkpoint->wanted = false;
     journal_freeze(&volume->journal);
-    volume->space.generation++;
+    volume->allocator.generation++;
     pthread_cond_signal(&volume->work);
     return 0;
 }
@@ -141,7 +141,7 @@ static void become_durable(struct volume *volume)
     const struct checkpoint *checkpoint = &volume->checkpoint;
     volume->super.generation++;
     volume->size = checkpoint->size;
-    volume->space.bitmap.geometry.capacity = checkpoint->capacity;
+    volume->allocator.bitmap.geometry.capacity = checkpoint->capacity;
     volume->checkpoints++;
     journal_pass(&volume->journal, checkpoint->journal_position);
 }
@@ -150,9 +150,9 @@ static bool release_space(struct volume *volume)
 {
     if (volume->readers[volume->super.generation % 2] > 0)
         return false;
-    space_release(&volume->space, volume->super.generation);
+    allocator_release(&volume->allocator, volume->super.generation);
     if (volume->full)
-        volume->full = !admission_has_room(volume);
+        volume->full = !reserve_has_room(volume);
     volume->checkpoint.phase = CHECKPOINT_IDLE;
     pthread_cond_broadcast(&volume->progress);
     pthread_cond_signal(&volume->work);
@@ -242,12 +242,13 @@ bool checkpoint_is_due(const struct volume *volume)
 {
     if (volume->checkpoint.phase != CHECKPOINT_IDLE)
         return false;
-    const struct space *space = &volume->space;
-    const uint64_t room = space_available(space) + (space->host_is_full ? 0 : space_untaken(space));
+    const struct allocator *allocator = &volume->allocator;
+    const uint64_t room = allocator_available(allocator) +
+                          (allocator->host_is_full ? 0 : allocator_untaken(allocator));
     return volume->checkpoint.wanted || journal_needs_checkpoint(volume) ||
            volume->cache.dirty_nodes >= checkpoint_dirty_limit(volume) ||
            (volume->cache.dirty_nodes > 0 && memory_is_short()) ||
-           space_awaiting_reuse(space) > min_u64(room / 4, AWAITING_REUSE_PAGES_MAX);
+           allocator_awaiting_reuse(allocator) > min_u64(room / 4, AWAITING_REUSE_PAGES_MAX);
 }
 
 void checkpoint_request_if_due(struct volume *volume)

@@ -85,7 +85,7 @@ static int plan(const struct volume_spec *spec, uint64_t device_bytes, struct su
     };
     super->recovery_held = super->recovery_pages =
         spec->recovery_pages ? (uint32_t)min_u64(spec->recovery_pages, RECOVERY_PAGES_MAX)
-                             : admission_recovery_pages(spec->size, super->geometry.capacity);
+                             : reserve_recovery_pages(spec->size, super->geometry.capacity);
     memcpy(super->id, spec->id, VOLUME_ID_BYTES);
     return random_bytes(super->journal_seed, JOURNAL_SEED_BYTES);
 }
@@ -115,7 +115,7 @@ static int format(struct volume *volume)
     volume->super.created_wall_ms = now.wall_ms;
     int error = io->ops->allocate(io, 0, group_start(&volume->super.geometry, 0) * PAGE_BYTES);
     if (!error)
-        error = admission_check(volume, URGENCY_WRITE, 0);
+        error = reserve_check(volume, URGENCY_WRITE, 0);
     if (!error && !volume->super.replica)
         error = head_start(volume, SLOT_NONE, &(struct record){.kind = VERSION_HEAD}, &head);
     return error ? error : checkpoint_through(volume, open_generation(volume));
@@ -124,9 +124,9 @@ static int format(struct volume *volume)
 static int check_spec(struct io *io, const struct volume_spec *spec, const struct keyring *keyring,
                       struct problem *problem)
 {
-    int error = settings_check_size(spec->size, problem);
+    int error = parameters_check_size(spec->size, problem);
     if (!error)
-        error = settings_check_capacity(io, spec->capacity, problem);
+        error = parameters_check_capacity(io, spec->capacity, problem);
     if (error)
         return error;
     /* A replica only stores ciphertext, so it need not have the cipher. */
@@ -137,7 +137,7 @@ static int check_spec(struct io *io, const struct volume_spec *spec, const struc
                    : problem_set(problem, -EINVAL, "the cipher or compression is not valid");
     if (!keyring || memcmp(spec->id, keyring_volume_id(keyring), VOLUME_ID_BYTES) != 0)
         return explain(problem, -ENOKEY);
-    return settings_check_encoding(spec->cipher, spec->compression, problem);
+    return parameters_check_encoding(spec->cipher, spec->compression, problem);
 }
 
 int volume_create(struct io *io, const struct volume_spec *spec, const struct keyring *keyring,

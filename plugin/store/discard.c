@@ -15,7 +15,7 @@
 /* Moves the start of a range up to its first leaf, or to its end if it has none. */
 static int look_up_first_leaf(struct volume *volume, void *argument, struct miss *miss)
 {
-    struct claim *range = argument;
+    struct range_lock *range = argument;
     const uint64_t end = range->block + range->count;
     struct tree_search search = {.wanted = link_holds_anything,
                                  .leaf = range->block / LEAF_BLOCKS,
@@ -29,21 +29,21 @@ static int look_up_first_leaf(struct volume *volume, void *argument, struct miss
     return result > 0 || result == -EBADMSG ? 0 : result;
 }
 
-static int discard_claimed(struct volume *volume, struct claim *claim)
+static int discard_locked(struct volume *volume, struct range_lock *range_lock)
 {
     struct head *head;
     uint64_t done = 0;
-    head_fetch_leaves(volume, claim->head, claim->block, claim->count);
-    int error = write_admit(volume, claim->head, URGENCY_TRIM,
-                            map_change_pages(claim->block, claim->count), 0);
+    head_fetch_leaves(volume, range_lock->head, range_lock->block, range_lock->count);
+    int error = write_admit(volume, range_lock->head, URGENCY_TRIM,
+                            map_change_pages(range_lock->block, range_lock->count), 0);
     if (!error)
-        error = head_for_writing(volume, claim->head, &head);
+        error = head_for_writing(volume, range_lock->head, &head);
     if (!error)
-        error = head_punch(volume, head, claim->block, claim->count, &done);
+        error = head_punch(volume, head, range_lock->block, range_lock->count, &done);
     if (done > 0)
-        journal_append(volume, claim->head, claim->block, done, NULL);
+        journal_append(volume, range_lock->head, range_lock->block, done, NULL);
     checkpoint_request_if_due(volume);
-    return report_damaged_map(volume, error, claim->block + done);
+    return report_damaged_map(volume, error, range_lock->block + done);
 }
 
 int blocks_discard(struct volume *volume, struct version_id head, uint64_t block, uint64_t count)
@@ -51,17 +51,18 @@ int blocks_discard(struct volume *volume, struct version_id head, uint64_t block
     const uint64_t end = block + count;
     int error = 0;
     while (!error && block < end) {
-        struct claim claim = {.head = head, .block = block, .count = end - block};
+        struct range_lock range_lock = {.head = head, .block = block, .count = end - block};
         volume_lock(volume);
-        error = volume_look_up(volume, look_up_first_leaf, &claim);
-        claim.count = min_u64(claim.count, DISCARD_BLOCKS - claim.block % DISCARD_BLOCKS);
-        if (!error && claim.count > 0) {
-            claim_begin(volume, &claim);
-            error = discard_claimed(volume, &claim);
-            claim_end(volume, &claim);
+        error = volume_look_up(volume, look_up_first_leaf, &range_lock);
+        range_lock.count =
+            min_u64(range_lock.count, DISCARD_BLOCKS - range_lock.block % DISCARD_BLOCKS);
+        if (!error && range_lock.count > 0) {
+            range_lock_take(volume, &range_lock);
+            error = discard_locked(volume, &range_lock);
+            range_lock_release(volume, &range_lock);
         }
         volume_unlock(volume);
-        block = claim.block + claim.count;
+        block = range_lock.block + range_lock.count;
     }
     return error;
 }

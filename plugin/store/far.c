@@ -6,40 +6,41 @@
 
 #define RETRY_GENERATIONS 16
 
-static bool take(struct space *space, uint64_t far_page, bool may_grow)
+static bool take(struct allocator *allocator, uint64_t far_page, bool may_grow)
 {
-    return far_area_fits(&space->bitmap.geometry, far_page) &&
-           space_take(space, (struct extent){far_area_start(far_page), FAR_AREA_PAGES}, may_grow);
+    return far_area_fits(&allocator->bitmap.geometry, far_page) &&
+           allocator_take(allocator, (struct extent){far_area_start(far_page), FAR_AREA_PAGES},
+                          may_grow);
 }
 
-static uint64_t take_highest(struct space *space, uint64_t lowest)
+static uint64_t take_highest(struct allocator *allocator, uint64_t lowest)
 {
-    uint64_t page = far_page_before(space_fraction(space, 12));
+    uint64_t page = far_page_before(allocator_fraction(allocator, 12));
     for (; page > lowest; page = far_page_before(page))
-        if (take(space, page, false))
+        if (take(allocator, page, false))
             return page;
     return 0;
 }
 
-static uint64_t take_in_new_group(struct space *space)
+static uint64_t take_in_new_group(struct allocator *allocator)
 {
-    const uint64_t end = space->bitmap.geometry.capacity / PAGE_BYTES;
-    for (uint64_t page = far_page_after(space_far_line(space)); page < end;
+    const uint64_t end = allocator->bitmap.geometry.capacity / PAGE_BYTES;
+    for (uint64_t page = far_page_after(allocator_far_line(allocator)); page < end;
          page = far_page_after(page))
-        if (take(space, page, true))
+        if (take(allocator, page, true))
             return page;
     return 0;
 }
 
 static uint64_t take_area(struct volume *volume)
 {
-    struct space *space = &volume->space;
-    if (admission_check(volume, URGENCY_WRITE, FAR_AREA_PAGES) != 0)
+    struct allocator *allocator = &volume->allocator;
+    if (reserve_check(volume, URGENCY_WRITE, FAR_AREA_PAGES) != 0)
         return 0;
-    uint64_t page = take_highest(space, space_far_line(space));
+    uint64_t page = take_highest(allocator, allocator_far_line(allocator));
     if (!page)
-        page = take_in_new_group(space);
-    return page || volume->super.far.page ? page : take_highest(space, 0);
+        page = take_in_new_group(allocator);
+    return page || volume->super.far.page ? page : take_highest(allocator, 0);
 }
 
 void far_place(struct volume *volume)
@@ -47,11 +48,11 @@ void far_place(struct volume *volume)
     struct far_areas *far = &volume->super.far;
     struct checkpoint *checkpoint = &volume->checkpoint;
     if (far->retired)
-        space_free(&volume->space, far_area_start(far->retired) * PAGE_SECTORS,
-                   FAR_AREA_PAGES * PAGE_SECTORS);
+        allocator_free(&volume->allocator, far_area_start(far->retired) * PAGE_SECTORS,
+                       FAR_AREA_PAGES * PAGE_SECTORS);
     far->retired = 0;
     checkpoint->far_is_new = false;
-    if (far->page >= space_fraction(&volume->space, 8) ||
+    if (far->page >= allocator_fraction(&volume->allocator, 8) ||
         open_generation(volume) < checkpoint->far_retry_generation)
         return;
     const uint64_t page = take_area(volume);
@@ -75,8 +76,8 @@ static uint64_t page_of_node(const struct volume *volume, uint64_t generation, u
 static int open_first_node(struct volume *volume, unsigned level, struct link *link,
                            struct node **node)
 {
-    const int error =
-        tree_find(&volume->cache, &volume->space.bitmap.tree, (struct place){level, 0}, NULL, link);
+    const int error = tree_find(&volume->cache, &volume->allocator.bitmap.tree,
+                                (struct place){level, 0}, NULL, link);
     return error ? error : link_open(&volume->cache, TREE_BITMAP, link, level, NULL, node);
 }
 
@@ -108,7 +109,7 @@ static bool restore_node(struct volume *volume, const struct ref *ref, unsigned 
     if (!node_read(&volume->cache, &far, 0, page))
         return false;
     cache_add(&volume->cache, &lost, page);
-    return bitmap_rewrite(&volume->space.bitmap, (struct place){level, 0}) == 0;
+    return bitmap_rewrite(&volume->allocator.bitmap, (struct place){level, 0}) == 0;
 }
 
 void far_restore_bitmap(struct volume *volume)

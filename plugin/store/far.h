@@ -9,10 +9,11 @@
 
 #include "store/volume_state.h"
 
-/* For a freeze, before the bitmap is sealed: makes or moves the area if that is due and possible.
+/* For a freeze, before the bitmap is finalized: makes or moves the area if that is due and
+ * possible.
  */
 void far_place(struct volume *volume);
-/* For a freeze, after the bitmap is sealed. */
+/* For a freeze, after the bitmap is finalized. */
 void far_copy_bitmap(struct volume *volume);
 /* For the checkpoint's nodes. Called without the lock. */
 int far_write_bitmap(struct volume *volume);

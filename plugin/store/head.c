@@ -136,7 +136,7 @@ static bool free_if_own(void *context, const struct ref *ref, struct place place
     const uint64_t last_block = place_end(place) * LEAF_BLOCKS - 1;
     const bool own = ref->birth > shared_until(edit->volume, edit->head->id.slot, last_block);
     if (own)
-        space_free_node(&edit->volume->space, ref);
+        allocator_free_node(&edit->volume->allocator, ref);
     return own;
 }
 
@@ -164,7 +164,7 @@ static int place_node(void *context, const struct ref *old, struct place place, 
 {
     const struct edit *edit = context;
     (void)old, (void)place;
-    return space_place_node(&edit->volume->space, copy, page);
+    return allocator_place_node(&edit->volume->allocator, copy, page);
 }
 
 static struct tree_owner owner_of(struct edit *edit)
@@ -191,7 +191,7 @@ static void replace_pointer(const struct edit *edit, uint8_t *leaf, uint64_t blo
     } else {
         head->changed_blocks += old.birth <= head->changed_since;
         if (old.birth > shared_until(volume, head->id.slot, block))
-            space_free(&volume->space, old.sector, seal_sectors(&old.seal));
+            allocator_free(&volume->allocator, old.sector, seal_sectors(&old.seal));
     }
     struct pointer born = *pointer;
     born.birth = seal_is_hole(&born.seal) ? 0 : open_generation(volume);
@@ -199,7 +199,7 @@ static void replace_pointer(const struct edit *edit, uint8_t *leaf, uint64_t blo
 }
 
 /* Neighbours are marked together. They are in one group, since its header lies between groups. */
-static int mark_written(struct space *space, const struct pointer *pointers, unsigned count)
+static int mark_written(struct allocator *allocator, const struct pointer *pointers, unsigned count)
 {
     uint64_t start = 0;
     uint64_t end = 0;
@@ -207,14 +207,14 @@ static int mark_written(struct space *space, const struct pointer *pointers, uns
         if (seal_is_hole(&pointers[i].seal))
             continue;
         if (pointers[i].sector != end) {
-            const int error = end > start ? space_mark(space, start, end - start) : 0;
+            const int error = end > start ? allocator_mark(allocator, start, end - start) : 0;
             if (error)
                 return error;
             start = end = pointers[i].sector;
         }
         end += seal_sectors(&pointers[i].seal);
     }
-    return end > start ? space_mark(space, start, end - start) : 0;
+    return end > start ? allocator_mark(allocator, start, end - start) : 0;
 }
 
 /* A salvaged leaf reads as holes, so none is salvaged until nothing else can fail the change. */
@@ -248,7 +248,7 @@ int head_install(struct volume *volume, struct head *head, uint64_t block, unsig
     int error = edit_leaves(&edit, first_leaf, last_leaf, leaves);
     if (error)
         return error;
-    error = mark_written(&volume->space, pointers, count);
+    error = mark_written(&volume->allocator, pointers, count);
     if (error)
         return volume_fail(volume, error, "marking written blocks");
     for (uint64_t at = block; at < edit.end; at++)
@@ -308,11 +308,11 @@ int head_rewrite(struct volume *volume, struct head *head, struct place place)
     return tree_edit(&volume->cache, &head->map, &owner, place, &page);
 }
 
-int head_seal(struct volume *volume, struct head *head, struct record *record)
+int head_finalize(struct volume *volume, struct head *head, struct record *record)
 {
     struct edit edit = {.volume = volume, .head = head};
     const struct tree_owner owner = owner_of(&edit);
-    int error = tree_seal(&volume->cache, &head->map, &owner, open_generation(volume));
+    int error = tree_finalize(&volume->cache, &head->map, &owner, open_generation(volume));
     if (!error)
         error = catalog_get(&volume->catalog, head->id.slot, NULL, record);
     if (error)
@@ -332,7 +332,7 @@ int heads_save(struct volume *volume)
         if (!head->unsaved)
             continue;
         struct record record;
-        int error = head_seal(volume, head, &record);
+        int error = head_finalize(volume, head, &record);
         if (!error)
             error = catalog_put(&volume->catalog, head->id.slot, &record);
         if (error)

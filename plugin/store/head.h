@@ -18,13 +18,13 @@ int head_for_writing(struct volume *volume, struct version_id id, struct head **
 /* Brings the leaves of a range into the cache, reading them without the lock. May wait. */
 void head_fetch_leaves(struct volume *volume, struct version_id id, uint64_t block, uint64_t count);
 void head_add(struct volume *volume, uint32_t slot, const struct record *record);
-/* Its map must be sealed. Other heads may move. */
+/* Its map must be finalized. Other heads may move. */
 void head_remove(struct volume *volume, struct head *head);
 void head_set_lease(struct head *head, struct lease lease);
 /* Has an upper node, and the path to it, written again. */
 int head_rewrite(struct volume *volume, struct head *head, struct place place);
-/* Seals the head's map and gives its record, brought up to date. */
-int head_seal(struct volume *volume, struct head *head, struct record *record);
+/* Finalizes the head's map and gives its record, brought up to date. */
+int head_finalize(struct volume *volume, struct head *head, struct record *record);
 int heads_save(struct volume *volume);
 
 /* -ESTALE for a version that is gone or hidden. */

@@ -66,7 +66,7 @@ uint64_t lease_cushion_to_leave(struct volume *volume, struct version_id id, uin
     for (const struct head *head = volume->heads; head < volume->heads + volume->head_count;
          head++) {
         if (head->lease.writer && head->id.serial == id.serial) {
-            (void)admission_check(volume, URGENCY_WRITE, pages + cushion_pages(volume));
+            (void)reserve_check(volume, URGENCY_WRITE, pages + cushion_pages(volume));
             return 0;
         }
         leased |= head->lease.writer != 0;

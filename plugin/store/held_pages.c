@@ -3,67 +3,67 @@
 
 #include "store/memory.h"
 
-_Static_assert(sizeof(struct fence) <= MEMORY_BLOCK_BYTES, "a fence must fit the reserve");
+_Static_assert(sizeof(struct held_group) <= MEMORY_BLOCK_BYTES, "a fence must fit the reserve");
 
-struct fence *fence_find(const struct fences *fences, uint64_t group)
+struct held_group *held_find(const struct held_pages *held, uint64_t group)
 {
-    struct fence *fence = SLIST_FIRST(&fences->buckets[group % FENCE_BUCKETS]);
-    while (fence && fence->group != group)
-        fence = SLIST_NEXT(fence, link);
-    return fence;
+    struct held_group *held_group = SLIST_FIRST(&held->buckets[group % HELD_BUCKETS]);
+    while (held_group && held_group->group != group)
+        held_group = SLIST_NEXT(held_group, link);
+    return held_group;
 }
 
-static void set_bits(struct fences *fences, struct fence *fence, enum fence_reason reason,
-                     unsigned first, unsigned count, bool raised)
+static void set_bits(struct held_pages *held, struct held_group *held_group,
+                     enum held_reason reason, unsigned first, unsigned count, bool raised)
 {
-    fences->pages[reason] -= fence->pages[reason];
+    held->pages[reason] -= held_group->pages[reason];
     for (unsigned page = first; page < first + count; page++) {
-        uint64_t *word = &fence->bits[reason][page / 64];
+        uint64_t *word = &held_group->bits[reason][page / 64];
         const uint64_t bit = (uint64_t)1 << (page % 64);
         if (((*word & bit) != 0) != raised) {
             *word ^= bit;
-            fence->pages[reason] += raised ? 1 : -1;
+            held_group->pages[reason] += raised ? 1 : -1;
         }
     }
-    fences->pages[reason] += fence->pages[reason];
+    held->pages[reason] += held_group->pages[reason];
 }
 
-void fence_raise(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
-                 unsigned count, struct reporter *reporter)
+void held_add(struct held_pages *held, enum held_reason reason, uint64_t group, unsigned page,
+              unsigned count, struct reporter *reporter)
 {
-    struct fence *fence = fence_find(fences, group);
-    if (!fence) {
-        fence = memory_take(sizeof *fence, reporter);
-        *fence = (struct fence){.group = group};
-        SLIST_INSERT_HEAD(&fences->buckets[group % FENCE_BUCKETS], fence, link);
+    struct held_group *held_group = held_find(held, group);
+    if (!held_group) {
+        held_group = memory_take(sizeof *held_group, reporter);
+        *held_group = (struct held_group){.group = group};
+        SLIST_INSERT_HEAD(&held->buckets[group % HELD_BUCKETS], held_group, link);
     }
-    set_bits(fences, fence, reason, page, count, true);
+    set_bits(held, held_group, reason, page, count, true);
 }
 
-/* An emptied fence stays until the next checkpoint: the next write is likely to want it again. */
-void fence_lower(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
+/* An emptied record stays until the next checkpoint: the next write is likely to want it again. */
+void held_remove(struct held_pages *held, enum held_reason reason, uint64_t group, unsigned page,
                  unsigned count)
 {
-    struct fence *fence = fence_find(fences, group);
-    if (fence)
-        set_bits(fences, fence, reason, page, count, false);
+    struct held_group *held_group = held_find(held, group);
+    if (held_group)
+        set_bits(held, held_group, reason, page, count, false);
 }
 
-void fence_lower_all(struct fences *fences, enum fence_reason reason)
+void held_clear(struct held_pages *held, enum held_reason reason)
 {
-    for (size_t bucket = 0; bucket < FENCE_BUCKETS; bucket++) {
-        struct fence **at = &SLIST_FIRST(&fences->buckets[bucket]);
+    for (size_t bucket = 0; bucket < HELD_BUCKETS; bucket++) {
+        struct held_group **at = &SLIST_FIRST(&held->buckets[bucket]);
         while (*at) {
-            struct fence *fence = *at;
-            memset(fence->bits[reason], 0, sizeof fence->bits[reason]);
-            fence->pages[reason] = 0;
-            if (all_zero(fence->pages, sizeof fence->pages)) {
-                *at = SLIST_NEXT(fence, link);
-                memory_give(fence);
+            struct held_group *held_group = *at;
+            memset(held_group->bits[reason], 0, sizeof held_group->bits[reason]);
+            held_group->pages[reason] = 0;
+            if (all_zero(held_group->pages, sizeof held_group->pages)) {
+                *at = SLIST_NEXT(held_group, link);
+                memory_give(held_group);
             } else {
-                at = &SLIST_NEXT(fence, link);
+                at = &SLIST_NEXT(held_group, link);
             }
         }
     }
-    fences->pages[reason] = 0;
+    held->pages[reason] = 0;
 }

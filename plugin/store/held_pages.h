@@ -12,49 +12,50 @@
 #include <sys/queue.h>
 
 /* At most two generations hold freed pages, the open one and the one being checkpointed. */
-enum fence_reason {
-    FENCE_FREED_EVEN,
-    FENCE_FREED_ODD,
-    FENCE_RESERVED,
-    FENCE_REASONS,
+enum held_reason {
+    HELD_FREED_EVEN,
+    HELD_FREED_ODD,
+    HELD_RESERVED,
+    HELD_REASONS,
 };
 
-#define FENCE_BUCKETS 1024
-#define FENCE_WORDS (GROUP_PAGES_MAX / 64)
+#define HELD_BUCKETS 1024
+#define HELD_WORDS (GROUP_PAGES_MAX / 64)
 
-struct fence {
-    SLIST_ENTRY(fence) link;
+struct held_group {
+    SLIST_ENTRY(held_group) link;
     uint64_t group;
-    uint32_t pages[FENCE_REASONS];
-    uint64_t bits[FENCE_REASONS][FENCE_WORDS];
+    uint32_t pages[HELD_REASONS];
+    uint64_t bits[HELD_REASONS][HELD_WORDS];
 };
 
-struct fences {
-    SLIST_HEAD(, fence) buckets[FENCE_BUCKETS];
-    uint64_t pages[FENCE_REASONS];
+struct held_pages {
+    SLIST_HEAD(, held_group) buckets[HELD_BUCKETS];
+    uint64_t pages[HELD_REASONS];
 };
 
-static inline enum fence_reason fence_freed_in(uint64_t generation)
+static inline enum held_reason held_freed_in(uint64_t generation)
 {
-    return generation % 2 ? FENCE_FREED_ODD : FENCE_FREED_EVEN;
+    return generation % 2 ? HELD_FREED_ODD : HELD_FREED_EVEN;
 }
 
-struct fence *fence_find(const struct fences *fences, uint64_t group);
+struct held_group *held_find(const struct held_pages *held, uint64_t group);
 
-/* `fence` may be NULL. Pages are counted from the start of their group. */
-static inline bool fence_blocks(const struct fence *fence, unsigned page)
+/* `held_group` may be NULL. Pages are counted from the start of their group. */
+static inline bool held_has(const struct held_group *held_group, unsigned page)
 {
     const unsigned word = page / 64;
-    return fence && ((fence->bits[FENCE_FREED_EVEN][word] | fence->bits[FENCE_FREED_ODD][word] |
-                      fence->bits[FENCE_RESERVED][word]) >>
-                     (page % 64)) &
-                        1;
+    return held_group &&
+           ((held_group->bits[HELD_FREED_EVEN][word] | held_group->bits[HELD_FREED_ODD][word] |
+             held_group->bits[HELD_RESERVED][word]) >>
+            (page % 64)) &
+               1;
 }
 
-void fence_raise(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
-                 unsigned count, struct reporter *reporter);
-void fence_lower(struct fences *fences, enum fence_reason reason, uint64_t group, unsigned page,
+void held_add(struct held_pages *held, enum held_reason reason, uint64_t group, unsigned page,
+              unsigned count, struct reporter *reporter);
+void held_remove(struct held_pages *held, enum held_reason reason, uint64_t group, unsigned page,
                  unsigned count);
-void fence_lower_all(struct fences *fences, enum fence_reason reason);
+void held_clear(struct held_pages *held, enum held_reason reason);
 
 #endif

@@ -42,9 +42,10 @@ int host_admit_write(struct volume *volume)
 
 uint64_t host_room_for_writes(const struct volume *volume, uint64_t host_bytes)
 {
-    const struct space *space = &volume->space;
-    const uint64_t reserved = admission_floor(volume, URGENCY_WRITE) + admission_committed(volume);
-    const uint64_t pages = space->bitmap.free_pages + space_obtainable(space, host_bytes);
+    const struct allocator *allocator = &volume->allocator;
+    const uint64_t reserved = reserve_floor(volume, URGENCY_WRITE) + reserve_committed(volume);
+    const uint64_t pages =
+        allocator->bitmap.free_pages + allocator_obtainable(allocator, host_bytes);
     const uint64_t room = volume->checkpoint.stalled ? 0 : excess(pages, reserved) * PAGE_BYTES;
     return host_copies_on_write(volume) ? min_u64(room, excess(host_bytes, margin_bytes(volume)))
                                         : room;
@@ -53,16 +54,16 @@ uint64_t host_room_for_writes(const struct volume *volume, uint64_t host_bytes)
 /* A host is short if it has little, or less than lies unused in the volume. */
 void host_look(struct volume *volume)
 {
-    struct space *space = &volume->space;
+    struct allocator *allocator = &volume->allocator;
     volume_unlock(volume);
     const uint64_t host_bytes = io_room(volume->io);
     volume_lock(volume);
     volume->puncher.host_is_short =
-        host_bytes < max_u64(SHORT_BYTES, space_available(space) * PAGE_BYTES);
-    if (host_bytes / PAGE_BYTES >= space->bitmap.geometry.group_pages)
-        space->host_is_full = false;
-    if (volume->full && !space->host_is_full)
-        volume->full = !admission_has_room(volume);
+        host_bytes < max_u64(SHORT_BYTES, allocator_available(allocator) * PAGE_BYTES);
+    if (host_bytes / PAGE_BYTES >= allocator->bitmap.geometry.group_pages)
+        allocator->host_is_full = false;
+    if (volume->full && !allocator->host_is_full)
+        volume->full = !reserve_has_room(volume);
 }
 
 void host_watch(struct volume *volume)

@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-struct job {
+struct incoming_job {
     struct version_id id;
     const struct snapshot_record *portable;
     const struct keyslots *keyslots;
@@ -66,12 +66,12 @@ static int check_new_snapshot(struct volume *volume, const struct snapshot_recor
                            portable->name);
     if (error != -ENOENT)
         return explain(problem, error);
-    return change_check_name(volume, VERSION_SNAPSHOT, portable->name, problem);
+    return transaction_check_name(volume, VERSION_SNAPSHOT, portable->name, problem);
 }
 
 static int check_begin(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct incoming_job *job = argument;
     int error = require_replica(volume, problem);
     if (!error && volume->catalog.counts[VERSION_INCOMING] > 0)
         error = problem_set(problem, -EBUSY,
@@ -83,7 +83,7 @@ static int check_begin(struct volume *volume, void *argument, struct problem *pr
 
 static int apply_begin(struct volume *volume, void *argument)
 {
-    struct job *job = argument;
+    struct incoming_job *job = argument;
     struct record record = {.kind = VERSION_INCOMING, .portable = *job->portable};
     return head_start(volume, job->id.serial ? job->id.slot : SLOT_NONE, &record, &job->made);
 }
@@ -92,9 +92,9 @@ int incoming_begin(struct volume *volume, struct version_id base,
                    const struct snapshot_record *record, struct version_id *incoming,
                    struct problem *problem)
 {
-    static const struct change change = {URGENCY_TRIM, false, check_begin, apply_begin};
-    struct job job = {.id = base, .portable = record};
-    const int error = change_make(volume, &change, &job, problem);
+    static const struct transaction transaction = {URGENCY_TRIM, false, check_begin, apply_begin};
+    struct incoming_job job = {.id = base, .portable = record};
+    const int error = transaction_run(volume, &transaction, &job, problem);
     if (!error)
         *incoming = job.made;
     return error;
@@ -226,7 +226,7 @@ static int install_lost_part(struct volume *volume, struct version_id incoming,
     error = lost_place_node(volume, part->level, &ref)
                 ?: head_replace(volume, head, place_of_part(part), &ref);
     if (error)
-        space_free_node(&volume->space, &ref);
+        allocator_free_node(&volume->allocator, &ref);
     checkpoint_request_if_due(volume);
     return error;
 }
@@ -283,7 +283,7 @@ static int holds_data_from(struct volume *volume, const struct tree *map, uint64
 
 static int check_finish(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct incoming_job *job = argument;
     const struct snapshot_record *portable = &job->record.portable;
     int error = snapshot_check_lock(job->request->lock_ms, problem);
     if (!error)
@@ -302,7 +302,7 @@ static int check_finish(struct volume *volume, void *argument, struct problem *p
 
 static int apply_finish(struct volume *volume, void *argument)
 {
-    struct job *job = argument;
+    struct incoming_job *job = argument;
     struct superblock *super = &volume->super;
     int error = head_end(volume, head_find(volume, job->id.serial), &job->record);
     if (error)
@@ -320,16 +320,16 @@ int incoming_finish(struct volume *volume, struct version_id incoming,
                     const struct keyslots *keyslots, const struct snapshot_request *request,
                     struct problem *problem)
 {
-    static const struct change change = {URGENCY_TRIM, false, check_finish, apply_finish};
-    struct job job = {.id = incoming, .keyslots = keyslots, .request = request};
-    /* The digest is only known once the map is sealed. */
+    static const struct transaction transaction = {URGENCY_TRIM, false, check_finish, apply_finish};
+    struct incoming_job job = {.id = incoming, .keyslots = keyslots, .request = request};
+    /* The digest is only known once the map is finalized. */
     const int error = volume_checkpoint(volume, problem);
-    return error ? error : change_make(volume, &change, &job, problem);
+    return error ? error : transaction_run(volume, &transaction, &job, problem);
 }
 
 static int check_promote(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct incoming_job *job = argument;
     if (!volume->super.replica)
         return problem_set(problem, -EINVAL,
                            "the volume is a primary already; to return to a snapshot, use "
@@ -339,12 +339,12 @@ static int check_promote(struct volume *volume, void *argument, struct problem *
         error = explain(problem, keyslots_of(volume, job->id, &job->found_keyslots));
         job->keyslots = &job->found_keyslots;
     }
-    return error ? error : change_check_slots(volume, 1, problem);
+    return error ? error : transaction_check_slots(volume, 1, problem);
 }
 
 static int apply_promote(struct volume *volume, void *argument)
 {
-    struct job *job = argument;
+    struct incoming_job *job = argument;
     struct superblock *super = &volume->super;
     if (volume->head_count > 0) {
         const uint32_t slot = volume->heads[0].id.slot;
@@ -372,14 +372,15 @@ static int apply_promote(struct volume *volume, void *argument)
 int volume_promote(struct volume *volume, struct version_id snapshot,
                    const struct keyslots *keyslots, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ROLLBACK, false, check_promote, apply_promote};
-    return change_make(volume, &change, &(struct job){.id = snapshot, .keyslots = keyslots},
-                       problem);
+    static const struct transaction transaction = {URGENCY_ROLLBACK, false, check_promote,
+                                                   apply_promote};
+    return transaction_run(volume, &transaction,
+                           &(struct incoming_job){.id = snapshot, .keyslots = keyslots}, problem);
 }
 
 static int check_demote(struct volume *volume, void *argument, struct problem *problem)
 {
-    const struct job *job = argument;
+    const struct incoming_job *job = argument;
     if (volume->super.replica)
         return problem_set(problem, -EINVAL, "the volume is a replica already");
     if (volume->catalog.counts[VERSION_CLONE] > 0)
@@ -391,7 +392,7 @@ static int check_demote(struct volume *volume, void *argument, struct problem *p
 
 static int apply_demote(struct volume *volume, void *argument)
 {
-    const struct job *job = argument;
+    const struct incoming_job *job = argument;
     const int error = head_retire(volume, job->request);
     volume->super.replica = true;
     volume->cache.mark_key = NULL;
@@ -404,6 +405,7 @@ static int apply_demote(struct volume *volume, void *argument)
 int volume_demote(struct volume *volume, const struct snapshot_request *last,
                   struct problem *problem)
 {
-    static const struct change change = {URGENCY_ROLLBACK, false, check_demote, apply_demote};
-    return change_make(volume, &change, &(struct job){.request = last}, problem);
+    static const struct transaction transaction = {URGENCY_ROLLBACK, false, check_demote,
+                                                   apply_demote};
+    return transaction_run(volume, &transaction, &(struct incoming_job){.request = last}, problem);
 }

@@ -79,7 +79,7 @@ static void append(struct volume *volume, const struct entry *entry, const struc
 {
     struct journal *journal = &volume->journal;
     journal->changes++;
-    /* A replica has no key to seal a batch with, and resumes from its last checkpoint. */
+    /* A replica has no key to sign a batch with, and resumes from its last checkpoint. */
     if (volume->super.replica)
         return;
     if (entry_bytes(entry) > journal->entry_room - journal->pending_bytes) {
@@ -162,7 +162,7 @@ static int store_batch(struct volume *volume, const struct batch *batch, uint8_t
     struct io_run runs[2];
     const size_t count =
         ring_runs(&volume->super.geometry, position, batch_pages(batch->entry_bytes), pages, runs);
-    int error = batch_seal(pages, batch, volume->super.journal_seed, volume->options.keyring);
+    int error = batch_sign(pages, batch, volume->super.journal_seed, volume->options.keyring);
     if (!error && batch->data_synced)
         error = io->ops->sync(io);
     if (!error)
@@ -209,7 +209,7 @@ static void prepare_for_batch(struct volume *volume)
 {
     struct journal *journal = &volume->journal;
     journal->writing = true;
-    primer_step(volume);
+    prezero_step(volume);
     journal->writing = false;
     pthread_cond_broadcast(&journal->written);
 }

@@ -19,7 +19,7 @@ int lost_place_node(struct volume *volume, unsigned level, struct ref *ref)
 {
     int error = 0;
     for (unsigned copy = 0; !error && copy < node_copies(TREE_MAP, level); copy++)
-        error = space_place_node(&volume->space, copy, &ref->page[copy]);
+        error = allocator_place_node(&volume->allocator, copy, &ref->page[copy]);
     return error;
 }
 
@@ -36,7 +36,7 @@ int lost_ref(const struct map_part *part, uint64_t birth, struct ref *ref)
     return random_bytes(ref->local_hash, HASH_BYTES);
 }
 
-struct descent {
+struct part_lookup {
     struct version_id version;
     struct place goal;
     struct map_part *part;
@@ -44,7 +44,7 @@ struct descent {
 
 static int look_up_part(struct volume *volume, void *argument, struct miss *miss)
 {
-    const struct descent *descent = argument;
+    const struct part_lookup *descent = argument;
     struct view view;
     int error = version_view(volume, descent->version, miss, &view);
     if (error)
@@ -69,7 +69,7 @@ int volume_map_part(struct volume *volume, struct version_id version, unsigned l
 {
     if (block >= VOLUME_BLOCKS_MAX)
         return -EINVAL;
-    struct descent descent = {version, {level, block / LEAF_BLOCKS}, part};
+    struct part_lookup descent = {version, {level, block / LEAF_BLOCKS}, part};
     volume_lock(volume);
     const int result = volume_look_up(volume, look_up_part, &descent);
     volume_unlock(volume);

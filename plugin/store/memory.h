@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Nodes and fences are needed in the middle of changes that cannot be undone, so getting one never
- * fails. They come from malloc, else from a reserve that the process's volumes share, and if that
- * is used up too, the caller waits. Everything else is allocated before a change begins.
+ * Nodes and records of held pages are needed in the middle of changes that cannot be undone, so
+ * getting one never fails. They come from malloc, else from a reserve that the process's volumes
+ * share, and if that is used up too, the caller waits. Everything else is allocated before a change
+ * begins.
  */
 #ifndef REDOUBT_STORE_MEMORY_H
 #define REDOUBT_STORE_MEMORY_H

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-int settings_check_size(uint64_t size, struct problem *problem)
+int parameters_check_size(uint64_t size, struct problem *problem)
 {
     if (size_is_valid(size))
         return 0;
@@ -20,7 +20,7 @@ int settings_check_size(uint64_t size, struct problem *problem)
                        (size / SECTOR_BYTES + 1) * SECTOR_BYTES);
 }
 
-int settings_check_capacity(struct io *io, uint64_t capacity, struct problem *problem)
+int parameters_check_capacity(struct io *io, uint64_t capacity, struct problem *problem)
 {
     uint64_t bytes = 0;
     if (capacity > VOLUME_CAPACITY_MAX)
@@ -34,7 +34,7 @@ int settings_check_capacity(struct io *io, uint64_t capacity, struct problem *pr
                        bytes);
 }
 
-int settings_check_encoding(uint8_t cipher, enum compression compression, struct problem *problem)
+int parameters_check_encoding(uint8_t cipher, enum compression compression, struct problem *problem)
 {
     const struct cipher *found = cipher_by_id(cipher);
     if (!found || !cipher_available(found))
@@ -62,9 +62,9 @@ static int check_resize(struct volume *volume, void *argument, struct problem *p
                            "a volume can only grow; give a size of at least %" PRIu64
                            " bytes and a capacity of at least %" PRIu64,
                            volume->size, geometry.capacity);
-    int error = settings_check_size(wanted->size, problem);
+    int error = parameters_check_size(wanted->size, problem);
     if (!error)
-        error = settings_check_capacity(volume->io, wanted->capacity, problem);
+        error = parameters_check_capacity(volume->io, wanted->capacity, problem);
     geometry.capacity = wanted->capacity;
     if (!error && !geometry_is_valid(&geometry))
         error = problem_set(problem, -EINVAL, "this volume's bitmap cannot cover that capacity");
@@ -75,8 +75,8 @@ static int apply_resize(struct volume *volume, void *argument)
 {
     const struct dimensions *wanted = argument;
     struct superblock *super = &volume->super;
-    if (super->recovery_pages == admission_recovery_pages(super->size, super->geometry.capacity))
-        super->recovery_pages = admission_recovery_pages(wanted->size, wanted->capacity);
+    if (super->recovery_pages == reserve_recovery_pages(super->size, super->geometry.capacity))
+        super->recovery_pages = reserve_recovery_pages(wanted->size, wanted->capacity);
     super->size = wanted->size;
     super->geometry.capacity = wanted->capacity;
     return 0;
@@ -84,8 +84,9 @@ static int apply_resize(struct volume *volume, void *argument)
 
 int volume_resize(struct volume *volume, uint64_t size, uint64_t capacity, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, true, check_resize, apply_resize};
-    return change_make(volume, &change, &(struct dimensions){size, capacity}, problem);
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, true, check_resize,
+                                                   apply_resize};
+    return transaction_run(volume, &transaction, &(struct dimensions){size, capacity}, problem);
 }
 
 struct encoding_choice {
@@ -107,10 +108,10 @@ static int apply_encoding(struct volume *volume, void *argument)
 int volume_set_encoding(struct volume *volume, uint8_t cipher, enum compression compression,
                         bool reseal, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, true, NULL, apply_encoding};
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, true, NULL, apply_encoding};
     struct encoding_choice choice = {cipher, compression, reseal};
-    const int error = settings_check_encoding(cipher, compression, problem);
-    return error ? error : change_make(volume, &change, &choice, problem);
+    const int error = parameters_check_encoding(cipher, compression, problem);
+    return error ? error : transaction_run(volume, &transaction, &choice, problem);
 }
 
 /* Bytes that the store keeps for others without looking at them. */
@@ -130,8 +131,8 @@ static int apply_opaque(struct volume *volume, void *argument)
 
 static int set_opaque(struct volume *volume, struct opaque opaque, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, true, NULL, apply_opaque};
-    return change_make(volume, &change, &opaque, problem);
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, true, NULL, apply_opaque};
+    return transaction_run(volume, &transaction, &opaque, problem);
 }
 
 void volume_get_keyslots(struct volume *volume, struct keyslots *keyslots)
@@ -174,6 +175,6 @@ static int apply_scrub_note(struct volume *volume, void *argument)
 
 int volume_note_scrub(struct volume *volume, uint64_t damage_count, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, true, NULL, apply_scrub_note};
-    return change_make(volume, &change, &damage_count, problem);
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, true, NULL, apply_scrub_note};
+    return transaction_run(volume, &transaction, &damage_count, problem);
 }

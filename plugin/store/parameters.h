@@ -5,8 +5,9 @@
 
 #include "store/volume_state.h"
 
-int settings_check_size(uint64_t size, struct problem *problem);
-int settings_check_capacity(struct io *io, uint64_t capacity, struct problem *problem);
-int settings_check_encoding(uint8_t cipher, enum compression compression, struct problem *problem);
+int parameters_check_size(uint64_t size, struct problem *problem);
+int parameters_check_capacity(struct io *io, uint64_t capacity, struct problem *problem);
+int parameters_check_encoding(uint8_t cipher, enum compression compression,
+                              struct problem *problem);
 
 #endif

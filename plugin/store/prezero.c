@@ -20,33 +20,33 @@ static void prime_journal(struct volume *volume)
 {
     const uint64_t next = volume->journal.next.position;
     const uint64_t lap = volume->super.geometry.journal_pages;
-    if (next < volume->primer.journal_until || next >= lap)
+    if (next < volume->prezero.journal_until || next >= lap)
         return;
     const uint64_t pages = min_u64(PRIMED_PAGES, lap - next);
-    volume->primer.journal_until = next + pages;
+    volume->prezero.journal_until = next + pages;
     write_zeros(volume, JOURNAL_OFFSET + next * PAGE_BYTES, pages);
 }
 
 /* The pages are reserved meanwhile, like those of any write, and then handed out first. */
 static void prime_free_space(struct volume *volume)
 {
-    struct space *space = &volume->space;
+    struct allocator *allocator = &volume->allocator;
     struct extent extent;
-    if (space->run.pages == 0 || space->run.page < space->fresh_from ||
-        !admission_can_spare(volume, PRIMED_PAGES) ||
-        space_reserve(space, PRIMED_PAGES, &extent) != 0)
+    if (allocator->run.pages == 0 || allocator->run.page < allocator->fresh_from ||
+        !reserve_can_spare(volume, PRIMED_PAGES) ||
+        allocator_reserve(allocator, PRIMED_PAGES, &extent) != 0)
         return;
     write_zeros(volume, extent.page * PAGE_BYTES, extent.pages);
-    space_unreserve(space, extent, false);
-    space_rewind(space);
+    allocator_unreserve(allocator, extent, false);
+    allocator_rewind(allocator);
 }
 
-void primer_step(struct volume *volume)
+void prezero_step(struct volume *volume)
 {
-    struct primer *primer = &volume->primer;
+    struct prezero *prezero = &volume->prezero;
     const bool small = volume->journal.pending_blocks <= SMALL_BATCH_BLOCKS;
-    primer->small_batches = small ? primer->small_batches + 1 : 0;
-    if (volume->io->fixed_size || primer->small_batches < SMALL_BATCHES_IN_A_ROW)
+    prezero->small_batches = small ? prezero->small_batches + 1 : 0;
+    if (volume->io->fixed_size || prezero->small_batches < SMALL_BATCHES_IN_A_ROW)
         return;
     prime_journal(volume);
     prime_free_space(volume);

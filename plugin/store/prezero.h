@@ -11,6 +11,6 @@
 #include "store/volume_state.h"
 
 /* For the one thread that is about to write a batch. May wait. */
-void primer_step(struct volume *volume);
+void prezero_step(struct volume *volume);
 
 #endif

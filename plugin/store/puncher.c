@@ -17,19 +17,19 @@ static bool may_be_empty(const struct link *link, unsigned level, uint64_t usabl
 
 static bool has_been_empty_since(struct volume *volume, uint64_t group, uint64_t generation)
 {
-    struct space *space = &volume->space;
-    const struct fence *fence = fence_find(&space->fences, group);
+    struct allocator *allocator = &volume->allocator;
+    const struct held_group *held_group = held_find(&allocator->held, group);
     struct link link;
-    return tree_find(&volume->cache, &space->bitmap.tree, (struct place){0, group}, NULL, &link) ==
-               0 &&
+    return tree_find(&volume->cache, &allocator->bitmap.tree, (struct place){0, group}, NULL,
+                     &link) == 0 &&
            link.ref.summary[BITMAP_USED] == 0 && link.ref.birth <= generation &&
-           (!fence || all_zero(fence->pages, sizeof fence->pages));
+           (!held_group || all_zero(held_group->pages, sizeof held_group->pages));
 }
 
 /* Moves `group` up to the next one that has been empty since that generation. */
 static bool find_empty_group(struct volume *volume, uint64_t generation, uint64_t *group)
 {
-    struct bitmap *bitmap = &volume->space.bitmap;
+    struct bitmap *bitmap = &volume->allocator.bitmap;
     struct tree_search search = {.wanted = may_be_empty,
                                  .argument = bitmap->geometry.group_pages - group_header_pages(0),
                                  .leaf = *group,
@@ -44,9 +44,10 @@ static bool find_empty_group(struct volume *volume, uint64_t generation, uint64_
 
 static uint64_t surplus_groups(const struct volume *volume)
 {
-    const struct space *space = &volume->space;
-    const uint64_t needed = admission_floor(volume, URGENCY_WRITE) + admission_committed(volume);
-    return excess(excess(space_available(space), needed) / space->bitmap.geometry.group_pages,
+    const struct allocator *allocator = &volume->allocator;
+    const uint64_t needed = reserve_floor(volume, URGENCY_WRITE) + reserve_committed(volume);
+    return excess(excess(allocator_available(allocator), needed) /
+                      allocator->bitmap.geometry.group_pages,
                   volume->puncher.host_is_short ? 1 : SPARE_GROUPS);
 }
 
@@ -60,10 +61,10 @@ void puncher_drop_groups(struct volume *volume)
     const uint64_t wanted = min_u64(surplus_groups(volume), PUNCH_GROUPS_MAX);
     for (uint64_t group = 0; puncher->count < wanted && find_empty_group(volume, since, &group);
          group++)
-        if (bitmap_drop_group(&volume->space.bitmap, group) == 0)
+        if (bitmap_drop_group(&volume->allocator.bitmap, group) == 0)
             puncher->groups[puncher->count++] = group;
     if (puncher->count > 0)
-        space_forget_searches(&volume->space);
+        allocator_forget_searches(&volume->allocator);
     /* A full list means that there may be more, and the next checkpoint goes on with them. */
     puncher->more = puncher->count == PUNCH_GROUPS_MAX;
     if (!puncher->more) {
@@ -76,7 +77,7 @@ void puncher_drop_groups(struct volume *volume)
 bool puncher_step(struct volume *volume)
 {
     struct puncher *puncher = &volume->puncher;
-    const struct bitmap *bitmap = &volume->space.bitmap;
+    const struct bitmap *bitmap = &volume->allocator.bitmap;
     if (puncher->count == 0 || volume->checkpoint.phase != CHECKPOINT_IDLE)
         return false;
     const uint64_t group = puncher->groups[--puncher->count];

@@ -5,7 +5,8 @@
 
 #include "store/volume_state.h"
 
-/* Picks such groups and takes their leaves away. For a freeze, just before the bitmap is sealed. */
+/* Picks such groups and takes their leaves away. For a freeze, just before the bitmap is finalized.
+ */
 void puncher_drop_groups(struct volume *volume);
 
 /* Punches one of them, once that is durable. False if there was none. */

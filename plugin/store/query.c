@@ -111,16 +111,16 @@ int snapshot_authenticate(struct volume *volume, struct version_id snapshot,
 static void describe_space(const struct volume *volume, uint64_t host_bytes,
                            struct volume_status *status)
 {
-    const struct space *space = &volume->space;
-    const struct geometry *geometry = &space->bitmap.geometry;
-    const uint64_t unused = space->bitmap.free_pages + space_untaken(space);
-    const uint64_t reserved = admission_floor(volume, URGENCY_WRITE) + admission_committed(volume);
+    const struct allocator *allocator = &volume->allocator;
+    const struct geometry *geometry = &allocator->bitmap.geometry;
+    const uint64_t unused = allocator->bitmap.free_pages + allocator_untaken(allocator);
+    const uint64_t reserved = reserve_floor(volume, URGENCY_WRITE) + reserve_committed(volume);
     status->capacity = geometry->capacity;
-    status->used_bytes = space->bitmap.used_pages * PAGE_BYTES;
+    status->used_bytes = allocator->bitmap.used_pages * PAGE_BYTES;
     status->free_bytes = excess(unused, reserved) * PAGE_BYTES;
     status->room_bytes = host_room_for_writes(volume, host_bytes);
     status->reserved_bytes = min_u64(unused, reserved) * PAGE_BYTES;
-    status->backing_bytes = group_start(geometry, space->bitmap.groups) * PAGE_BYTES;
+    status->backing_bytes = group_start(geometry, allocator->bitmap.groups) * PAGE_BYTES;
     status->full = volume->full || status->room_bytes < CHUNK_BLOCKS * PAGE_BYTES;
     status->host_copies_on_write = host_copies_on_write(volume);
 }

@@ -37,7 +37,7 @@ static void free_blocks(const struct reaping *reaping, const struct node *leaf,
             leaf_get(counterpart->page, i, &childs);
         const bool inherited = !seal_is_hole(&childs.seal) && childs.birth <= reaping->generation;
         if (own.birth > reaping->parent_generation && !inherited)
-            space_free(&reaping->volume->space, own.sector, seal_sectors(&own.seal));
+            allocator_free(&reaping->volume->allocator, own.sector, seal_sectors(&own.seal));
     }
 }
 
@@ -82,7 +82,7 @@ static int reap_node(struct reaping *reaping, const struct link *own, const stru
         free_blocks(reaping, node, counterpart);
         reaping->leaves_left--;
     }
-    space_free_node(&reaping->volume->space, &own->ref);
+    allocator_free_node(&reaping->volume->allocator, &own->ref);
     cache_demote(cache, node);
     return 0;
 }
@@ -116,7 +116,7 @@ static int root_of(struct volume *volume, uint32_t slot, struct miss *miss, stru
 
 static bool may_go_on(const struct volume *volume)
 {
-    return volume_changeable(volume) == 0 && !volume->census_holds;
+    return volume_changeable(volume) == 0 && !volume->check_holds;
 }
 
 /* Everything is looked up afresh, since the lock may have been let go: the child can change. */
@@ -186,7 +186,7 @@ static bool has_room_to_go_on(struct volume *volume)
 {
     const bool removing = volume->super.reaping_cursor == VOLUME_BLOCKS_MAX;
     if (volume->cache.dirty_nodes < checkpoint_dirty_limit(volume) * 3 / 2 &&
-        (!removing || admission_check(volume, URGENCY_ESSENTIAL, REMOVAL_PAGES) == 0))
+        (!removing || reserve_check(volume, URGENCY_ESSENTIAL, REMOVAL_PAGES) == 0))
         return true;
     if (volume->cache.dirty_nodes > 0)
         volume->checkpoint.wanted = true;
@@ -216,7 +216,7 @@ static int finish_deletions(struct volume *volume, struct problem *problem)
         const int error = volume_changeable(volume);
         if (error)
             return explain(problem, error);
-        if (volume->census_holds)
+        if (volume->check_holds)
             return problem_set(problem, -EBUSY,
                                "a scrub is running; the space will be freed when it has ended");
         if (reaper_step(volume)) {

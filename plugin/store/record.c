@@ -7,7 +7,7 @@
 
 #define MAC_LABEL "redoubt snapshot record"
 
-enum field {
+enum record_field {
     AT_NAME = 16,
     AT_WALL_TIME = 144,
     AT_SIZE = 152,

@@ -38,7 +38,7 @@ static struct head *next_head(struct volume *volume, uint64_t serial)
 static bool is_left_behind(const struct volume *volume, enum tree_kind kind,
                            const struct link *link, unsigned level)
 {
-    const uint64_t far_line = space_far_line(&volume->space);
+    const uint64_t far_line = allocator_far_line(&volume->allocator);
     const uint64_t line =
         kind == TREE_MAP && level == 1 ? min_u64(far_line, LEVEL_1_LINE) : far_line;
     return !link->dirty && max_u64(link->ref.page[0], link->ref.page[1]) < line &&
@@ -92,9 +92,9 @@ static void relocate_next(struct volume *volume)
 
 static bool may_go_on(struct volume *volume)
 {
-    return volume->super.relocating && !volume->full && !volume->space.host_is_full &&
+    return volume->super.relocating && !volume->full && !volume->allocator.host_is_full &&
            volume->cache.dirty_nodes < checkpoint_dirty_limit(volume) &&
-           admission_check(volume, URGENCY_WRITE, PATH_PAGES) == 0;
+           reserve_check(volume, URGENCY_WRITE, PATH_PAGES) == 0;
 }
 
 bool relocation_step(struct volume *volume)

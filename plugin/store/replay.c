@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Recovery from the journal. It allocates nothing, and what it frees is fenced as ever, so every
+ * Recovery from the journal. It allocates nothing, and what it frees is held back as ever, so every
  * address that the journal names is safe until the checkpoint that follows is durable.
  */
 #include "store/batch.h"
@@ -209,9 +209,9 @@ int journal_replay(struct volume *volume, struct problem *problem)
     replay.ring = aligned_alloc(IO_ALIGNMENT, replay.pages * PAGE_BYTES);
     int error = replay.ring ? workspace_take(&volume->workspaces, &replay.workspace) : -ENOMEM;
     if (!error) {
-        volume->space.bitmap.replaying = true;
+        volume->allocator.bitmap.replaying = true;
         error = run(&replay);
-        volume->space.bitmap.replaying = false;
+        volume->allocator.bitmap.replaying = false;
         workspace_return(&volume->workspaces, replay.workspace);
     }
     free(replay.ring);

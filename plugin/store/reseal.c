@@ -31,7 +31,7 @@ static bool needs_resealing(const struct volume *volume, const uint8_t *leaf, ui
 /* Moves the cursor to the next leaf that may have work, and finds its first run, if any. */
 static int look_up_run(struct volume *volume, void *argument, struct miss *miss)
 {
-    struct claim *run = argument;
+    struct range_lock *run = argument;
     const struct head *head = main_head(volume);
     struct tree_search search = {.wanted = may_use_other_cipher,
                                  .argument = volume->super.cipher,
@@ -45,7 +45,7 @@ static int look_up_run(struct volume *volume, void *argument, struct miss *miss)
         const uint64_t end = (search.leaf + 1) * LEAF_BLOCKS;
         while (block < end && !needs_resealing(volume, search.page, block))
             block++;
-        *run = (struct claim){.head = head->id, .block = block};
+        *run = (struct range_lock){.head = head->id, .block = block};
         while (block + run->count < end && needs_resealing(volume, search.page, block + run->count))
             run->count++;
     }
@@ -54,15 +54,15 @@ static int look_up_run(struct volume *volume, void *argument, struct miss *miss)
 }
 
 /* Called without the lock. A damaged block is passed over, once it is the first of its run. */
-static int rewrite_run(struct volume *volume, const struct claim *claim, struct chunk *chunk,
-                       unsigned flags)
+static int rewrite_run(struct volume *volume, const struct range_lock *range_lock,
+                       struct chunk *chunk, unsigned flags)
 {
-    uint8_t *plain = malloc(claim->count * BLOCK_BYTES);
+    uint8_t *plain = malloc(range_lock->count * BLOCK_BYTES);
     if (!plain)
         return -ENOMEM;
-    chunk->version = claim->head;
-    chunk->block = claim->block;
-    chunk->count = claim->count;
+    chunk->version = range_lock->head;
+    chunk->block = range_lock->block;
+    chunk->count = range_lock->count;
     int error = chunk_read(volume, chunk, plain);
     if (error == -EIO && chunk->count > 1) {
         chunk->count = 1;
@@ -71,21 +71,21 @@ static int rewrite_run(struct volume *volume, const struct claim *claim, struct 
     if (error == -EIO)
         error = 0;
     else if (!error)
-        error = chunk_write(volume, chunk, claim, plain, flags);
-    explicit_bzero(plain, claim->count * BLOCK_BYTES);
+        error = chunk_write(volume, chunk, range_lock, plain, flags);
+    explicit_bzero(plain, range_lock->count * BLOCK_BYTES);
     free(plain);
     return error;
 }
 
 static int finish(struct volume *volume, unsigned flags)
 {
-    for (const struct claim *claim = TAILQ_FIRST(&volume->claims); claim;
-         claim = TAILQ_NEXT(claim, link)) {
-        if (claim->cipher == volume->super.cipher)
+    for (const struct range_lock *range_lock = TAILQ_FIRST(&volume->range_locks); range_lock;
+         range_lock = TAILQ_NEXT(range_lock, link)) {
+        if (range_lock->cipher == volume->super.cipher)
             continue;
         if (flags & STORE_NO_WAIT)
             return -EWOULDBLOCK;
-        pthread_cond_wait(&volume->unclaimed, &volume->mutex);
+        pthread_cond_wait(&volume->range_unlocked, &volume->mutex);
         return 1;
     }
     volume->super.resealing = false;
@@ -96,22 +96,22 @@ static int finish(struct volume *volume, unsigned flags)
 
 static int reseal_next_run(struct volume *volume, struct chunk *chunk, unsigned flags)
 {
-    struct claim claim = {0};
-    int error = volume_look_up(volume, look_up_run, &claim);
+    struct range_lock range_lock = {0};
+    int error = volume_look_up(volume, look_up_run, &range_lock);
     if (error)
         return error;
-    if (claim.count == 0)
+    if (range_lock.count == 0)
         return volume->reseal_cursor < VOLUME_BLOCKS_MAX ? 1 : finish(volume, flags);
     if (!(flags & STORE_NO_WAIT))
-        claim_begin(volume, &claim);
-    else if (!claim_try(volume, &claim))
+        range_lock_take(volume, &range_lock);
+    else if (!range_lock_try(volume, &range_lock))
         return -EWOULDBLOCK;
     volume_unlock(volume);
-    error = rewrite_run(volume, &claim, chunk, flags);
+    error = rewrite_run(volume, &range_lock, chunk, flags);
     volume_lock(volume);
-    if (!error && volume->reseal_cursor == claim.block)
+    if (!error && volume->reseal_cursor == range_lock.block)
         volume->reseal_cursor += chunk->count;
-    claim_end(volume, &claim);
+    range_lock_release(volume, &range_lock);
     return error && error != -ESTALE ? error : 1;
 }
 
@@ -140,7 +140,7 @@ bool reseal_in_background(struct volume *volume)
     volume_unlock(volume);
     const int result = step(volume, STORE_NO_WAIT, &next_offset);
     volume_lock(volume);
-    if (result == -EWOULDBLOCK && space_awaiting_reuse(&volume->space) > 0)
+    if (result == -EWOULDBLOCK && allocator_awaiting_reuse(&volume->allocator) > 0)
         volume->checkpoint.wanted = true;
     return result >= 0;
 }

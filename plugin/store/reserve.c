@@ -10,7 +10,7 @@
 #define SYSTEM_PAGES 192U
 #define TRIM_PAGES 96U
 
-uint64_t admission_floor(const struct volume *volume, enum urgency urgency)
+uint64_t reserve_floor(const struct volume *volume, enum urgency urgency)
 {
     switch (urgency) {
     case URGENCY_WRITE:
@@ -27,42 +27,42 @@ uint64_t admission_floor(const struct volume *volume, enum urgency urgency)
     return 0;
 }
 
-uint64_t admission_committed(const struct volume *volume)
+uint64_t reserve_committed(const struct volume *volume)
 {
     return volume->cache.dirty_pages + volume->promised_pages +
            volume->head_count * RECORD_CHANGE_PAGES;
 }
 
-int admission_check(struct volume *volume, enum urgency urgency, uint64_t pages)
+int reserve_check(struct volume *volume, enum urgency urgency, uint64_t pages)
 {
-    return space_provide(&volume->space,
-                         admission_floor(volume, urgency) + admission_committed(volume) + pages);
+    return allocator_provide(&volume->allocator,
+                             reserve_floor(volume, urgency) + reserve_committed(volume) + pages);
 }
 
-bool admission_can_spare(struct volume *volume, uint64_t pages)
+bool reserve_can_spare(struct volume *volume, uint64_t pages)
 {
     return volume->cache.dirty_nodes <= checkpoint_dirty_limit(volume) &&
-           admission_check(volume, URGENCY_WRITE, pages + volume->super.recovery_pages) == 0;
+           reserve_check(volume, URGENCY_WRITE, pages + volume->super.recovery_pages) == 0;
 }
 
-bool admission_has_room(struct volume *volume)
+bool reserve_has_room(struct volume *volume)
 {
-    return admission_check(volume, URGENCY_WRITE,
-                           CHUNK_BLOCKS + map_change_pages(1, CHUNK_BLOCKS)) == 0;
+    return reserve_check(volume, URGENCY_WRITE, CHUNK_BLOCKS + map_change_pages(1, CHUNK_BLOCKS)) ==
+           0;
 }
 
 /* Does one thing that may free space. False if nothing can. May wait. */
 static bool make_room(struct volume *volume)
 {
-    const bool reusable = space_awaiting_reuse(&volume->space) > 0;
+    const bool reusable = allocator_awaiting_reuse(&volume->allocator) > 0;
     if (volume->checkpoint.phase != CHECKPOINT_IDLE || reusable)
         return checkpoint_advance(volume) == 0;
-    if (volume->census_holds && volume->catalog.counts[VERSION_HIDDEN] > 0)
-        volume->census_holds = false;
+    if (volume->check_holds && volume->catalog.counts[VERSION_HIDDEN] > 0)
+        volume->check_holds = false;
     return reaper_step(volume);
 }
 
-int admission_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
+int reserve_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
 {
     for (;;) {
         int error = volume_changeable(volume);
@@ -73,23 +73,23 @@ int admission_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
                 return -ENOSPC;
             continue;
         }
-        error = admission_check(volume, urgency, pages);
+        error = reserve_check(volume, urgency, pages);
         if (error != -ENOSPC || !make_room(volume))
             return error;
     }
 }
 
-uint32_t admission_recovery_pages(uint64_t size, uint64_t capacity)
+uint32_t reserve_recovery_pages(uint64_t size, uint64_t capacity)
 {
     const uint64_t wanted = max_u64(size / 8 / PAGE_BYTES, 1024);
     return (uint32_t)min_u64(min_u64(wanted, capacity / 8 / PAGE_BYTES), RECOVERY_PAGES_MAX);
 }
 
-void admission_restore_reserve(struct volume *volume)
+void reserve_restore(struct volume *volume)
 {
     struct superblock *super = &volume->super;
     if (super->recovery_held < super->recovery_pages &&
-        admission_check(volume, URGENCY_WRITE,
-                        (uint64_t)2 * super->recovery_pages - super->recovery_held) == 0)
+        reserve_check(volume, URGENCY_WRITE,
+                      (uint64_t)2 * super->recovery_pages - super->recovery_held) == 0)
         super->recovery_held = super->recovery_pages;
 }

@@ -17,27 +17,27 @@ enum urgency {
 };
 
 /* The pages that must stay available after a change, beyond those promised to others. */
-uint64_t admission_floor(const struct volume *volume, enum urgency urgency);
+uint64_t reserve_floor(const struct volume *volume, enum urgency urgency);
 /* What the next checkpoint may need for the changes admitted so far. */
-uint64_t admission_committed(const struct volume *volume);
+uint64_t reserve_committed(const struct volume *volume);
 
 /* Whether `pages` fit now, asking the host for room if need be. -ENOSPC if not. */
-int admission_check(struct volume *volume, enum urgency urgency, uint64_t pages);
+int reserve_check(struct volume *volume, enum urgency urgency, uint64_t pages);
 /* Whether background work may take `pages` now, and leave clients as much as the recovery reserve.
  */
-bool admission_can_spare(struct volume *volume, uint64_t pages);
+bool reserve_can_spare(struct volume *volume, uint64_t pages);
 /* Whether the largest write fits. */
-bool admission_has_room(struct volume *volume);
+bool reserve_has_room(struct volume *volume);
 
 /*
  * Waits until `pages` fit and there is memory for more dirty nodes, helping with checkpoints and
  * deletions meanwhile. -ENOSPC once nothing is left that could free space.
  */
-int admission_wait(struct volume *volume, enum urgency urgency, uint64_t pages);
+int reserve_wait(struct volume *volume, enum urgency urgency, uint64_t pages);
 
 /* The size of the recovery reserve for a volume. */
-uint32_t admission_recovery_pages(uint64_t size, uint64_t capacity);
+uint32_t reserve_recovery_pages(uint64_t size, uint64_t capacity);
 /* Takes released recovery space back, once the volume can spare it twice over. */
-void admission_restore_reserve(struct volume *volume);
+void reserve_restore(struct volume *volume);
 
 #endif

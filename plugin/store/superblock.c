@@ -10,7 +10,7 @@
 
 static const uint8_t magic[8] = {'R', 'E', 'D', 'O', 'U', 'B', 'T', 0x1a};
 
-enum field {
+enum superblock_field {
     AT_VERSION = 8,
     AT_STATE = 12,
     AT_REQUIRED_FEATURES = 16,

@@ -8,36 +8,36 @@
 /* No change touches more than three records, a head's aside, and one set of key slots. */
 #define CHANGE_PAGES (3 * RECORD_CHANGE_PAGES + (uint64_t)2 * (KEYSETS_HEIGHT + 1))
 
-int change_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
+int transaction_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
 {
     int error = volume_changeable(volume);
     while (!error) {
         if (checkpoint_finish(volume) != 0 && !volume->failure)
             return -ENOSPC;
-        error = pages ? admission_wait(volume, urgency, pages) : volume_changeable(volume);
+        error = pages ? reserve_wait(volume, urgency, pages) : volume_changeable(volume);
         if (volume->checkpoint.phase == CHECKPOINT_IDLE)
             break;
     }
     if (error || urgency == URGENCY_ESSENTIAL)
         return error;
-    /* A census adds a record for each head, and no other change more than one. */
+    /* A check adds a record for each head, and no other change more than one. */
     return catalog_reserve(&volume->catalog, volume->head_count + 1);
 }
 
-static int make(struct volume *volume, const struct change *change, void *argument,
+static int make(struct volume *volume, const struct transaction *transaction, void *argument,
                 struct problem *problem)
 {
-    const uint64_t pages = change->superblock_only ? 0 : CHANGE_PAGES;
-    const int waited = change_wait(volume, change->urgency, pages);
+    const uint64_t pages = transaction->superblock_only ? 0 : CHANGE_PAGES;
+    const int waited = transaction_wait(volume, transaction->urgency, pages);
     /* A refusal says more than a lack of space does. */
-    int error = change->check && (!waited || waited == -ENOSPC)
-                    ? change->check(volume, argument, problem)
+    int error = transaction->check && (!waited || waited == -ENOSPC)
+                    ? transaction->check(volume, argument, problem)
                     : 0;
     if (error || waited)
         return error ? error : explain(problem, waited);
 
     const uint64_t generation = open_generation(volume);
-    error = change->apply(volume, argument);
+    error = transaction->apply(volume, argument);
     if (error)
         return explain(problem, volume_fail(volume, error, "changing the catalog"));
     error = checkpoint_through(volume, generation);
@@ -49,11 +49,11 @@ static int make(struct volume *volume, const struct change *change, void *argume
     return explain(problem, error);
 }
 
-int change_make(struct volume *volume, const struct change *change, void *argument,
-                struct problem *problem)
+int transaction_run(struct volume *volume, const struct transaction *transaction, void *argument,
+                    struct problem *problem)
 {
     volume_lock(volume);
-    const int error = make(volume, change, argument, problem);
+    const int error = make(volume, transaction, argument, problem);
     volume_unlock(volume);
     return error;
 }
@@ -86,7 +86,7 @@ int record_add(struct volume *volume, struct record *record, struct version_id *
     return 0;
 }
 
-int change_check_slots(const struct volume *volume, uint32_t needed, struct problem *problem)
+int transaction_check_slots(const struct volume *volume, uint32_t needed, struct problem *problem)
 {
     return explain(problem,
                    (uint64_t)catalog_count(&volume->catalog) + needed > VERSIONS_MAX ? -EMLINK : 0);
@@ -106,8 +106,8 @@ static int find_rival(struct volume *volume, enum version_kind kind, const char 
     return error || strcmp(name, record.portable.name) == 0 ? error : -ENOENT;
 }
 
-int change_check_name(struct volume *volume, enum version_kind kind, const char *name,
-                      struct problem *problem)
+int transaction_check_name(struct volume *volume, enum version_kind kind, const char *name,
+                           struct problem *problem)
 {
     const char *noun = kind == VERSION_CLONE ? "clone" : "snapshot";
     const char *fault = version_name_fault(name);
@@ -117,7 +117,7 @@ int change_check_name(struct volume *volume, enum version_kind kind, const char 
     if (!error)
         return problem_set(problem, -EEXIST, "a %s named '%s' exists already; choose another name",
                            noun, name);
-    return error == -ENOENT ? change_check_slots(volume, 2, problem) : explain(problem, error);
+    return error == -ENOENT ? transaction_check_slots(volume, 2, problem) : explain(problem, error);
 }
 
 int snapshot_check_lock(uint64_t lock_ms, struct problem *problem)
@@ -131,7 +131,7 @@ int snapshot_check_request(struct volume *volume, const struct snapshot_request 
                            struct problem *problem)
 {
     const int error = snapshot_check_lock(request->lock_ms, problem);
-    return error ? error : change_check_name(volume, VERSION_SNAPSHOT, request->name, problem);
+    return error ? error : transaction_check_name(volume, VERSION_SNAPSHOT, request->name, problem);
 }
 
 int snapshot_fetch_authentic(struct volume *volume, struct version_id id, struct record *record,
@@ -177,19 +177,19 @@ static int describe_snapshot(struct volume *volume, const struct snapshot_reques
     return error ? error : snapshot_record_mac(portable, volume->options.keyring, portable->mac);
 }
 
-int head_freeze(struct volume *volume, struct head *head, const struct snapshot_request *request,
-                struct version_id *made)
+int head_snapshot(struct volume *volume, struct head *head, const struct snapshot_request *request,
+                  struct version_id *made)
 {
     struct record own;
-    int error = head_seal(volume, head, &own);
+    int error = head_finalize(volume, head, &own);
     if (error)
         return error;
-    struct record frozen = own;
-    frozen.kind = VERSION_HIDDEN;
+    struct record snapshot = own;
+    snapshot.kind = VERSION_HIDDEN;
     if (request)
-        error = describe_snapshot(volume, request, &frozen);
+        error = describe_snapshot(volume, request, &snapshot);
     if (!error)
-        error = record_add(volume, &frozen, made);
+        error = record_add(volume, &snapshot, made);
     if (error)
         return error;
     if (request) {
@@ -220,7 +220,7 @@ int head_start(struct volume *volume, uint32_t parent, struct record *record, st
 
 int head_end(struct volume *volume, struct head *head, struct record *record)
 {
-    const int error = head_seal(volume, head, record);
+    const int error = head_finalize(volume, head, record);
     if (error)
         return error;
     record->generation = open_generation(volume);

@@ -9,7 +9,7 @@
 #include "store/head.h"
 #include "store/reserve.h"
 
-struct change {
+struct transaction {
     enum urgency urgency;
     bool superblock_only; /* and so it needs no space */
     /* May be NULL. Refuses, in words, or lets it through; changes nothing. */
@@ -19,11 +19,11 @@ struct change {
 };
 
 /* Called without the lock. */
-int change_make(struct volume *volume, const struct change *change, void *argument,
-                struct problem *problem);
+int transaction_run(struct volume *volume, const struct transaction *transaction, void *argument,
+                    struct problem *problem);
 
 /* Waits until `pages` fit and no checkpoint is running. */
-int change_wait(struct volume *volume, enum urgency urgency, uint64_t pages);
+int transaction_wait(struct volume *volume, enum urgency urgency, uint64_t pages);
 
 /* The record of a version of that kind, or the reason in words. */
 int record_fetch(struct volume *volume, struct version_id id, enum version_kind kind,
@@ -33,9 +33,9 @@ int record_fetch(struct volume *volume, struct version_id id, enum version_kind 
 int record_add(struct volume *volume, struct record *record, struct version_id *id);
 
 /* Checks that changes share. A name's check includes room in the catalog. */
-int change_check_slots(const struct volume *volume, uint32_t needed, struct problem *problem);
-int change_check_name(struct volume *volume, enum version_kind kind, const char *name,
-                      struct problem *problem);
+int transaction_check_slots(const struct volume *volume, uint32_t needed, struct problem *problem);
+int transaction_check_name(struct volume *volume, enum version_kind kind, const char *name,
+                           struct problem *problem);
 int snapshot_check_lock(uint64_t lock_ms, struct problem *problem);
 int snapshot_check_request(struct volume *volume, const struct snapshot_request *request,
                            struct problem *problem);
@@ -50,8 +50,8 @@ void snapshot_arrive(struct volume *volume, const struct snapshot_request *reque
  * Puts a new version between a head and its parent, with the head's contents: a snapshot, or
  * without a request a hidden one.
  */
-int head_freeze(struct volume *volume, struct head *head, const struct snapshot_request *request,
-                struct version_id *made);
+int head_snapshot(struct volume *volume, struct head *head, const struct snapshot_request *request,
+                  struct version_id *made);
 
 /* Starts a head from a snapshot, or from nothing if `parent` is SLOT_NONE. `record` has the rest.
  */

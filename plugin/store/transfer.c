@@ -9,7 +9,7 @@
 
 _Static_assert(SEALED_BLOCKS_MAX <= CHUNK_BLOCKS, "a call must fit a workspace");
 
-struct comparison {
+struct map_comparison {
     struct version_id versions[2];
     uint64_t leaf;
     struct leaf_pair *pair;
@@ -25,7 +25,7 @@ static void copy_pointers(const struct node *leaf, struct pointer *pointers)
             leaf_get(leaf->page, i, &pointers[i]);
 }
 
-static int compare_below(struct comparison *comparison, const struct link links[2],
+static int compare_below(struct map_comparison *comparison, const struct link links[2],
                          struct place place)
 {
     if (!links[0].dirty && !links[1].dirty &&
@@ -61,7 +61,7 @@ static int compare_below(struct comparison *comparison, const struct link links[
 
 static int look_up_difference(struct volume *volume, void *argument, struct miss *miss)
 {
-    struct comparison *comparison = argument;
+    struct map_comparison *comparison = argument;
     struct link roots[2] = {0};
     for (size_t side = 0; side < 2; side++) {
         struct view view;
@@ -80,7 +80,8 @@ static int look_up_difference(struct volume *volume, void *argument, struct miss
 int volume_next_difference(struct volume *volume, struct version_id old, struct version_id new,
                            uint64_t *block, struct leaf_pair *pair)
 {
-    struct comparison comparison = {{old, new}, *block / LEAF_BLOCKS, pair, &volume->cache, NULL};
+    struct map_comparison comparison = {
+        {old, new}, *block / LEAF_BLOCKS, pair, &volume->cache, NULL};
     volume_lock(volume);
     const int result = volume_look_up(volume, look_up_difference, &comparison);
     volume_unlock(volume);
@@ -144,7 +145,7 @@ static int rewrite_block(struct volume *volume, const struct chunk *chunk, const
 
 static bool lies_in_data_pages(const struct volume *volume, const struct pointer *pointer)
 {
-    const struct geometry *geometry = &volume->space.bitmap.geometry;
+    const struct geometry *geometry = &volume->allocator.bitmap.geometry;
     const uint64_t last = pointer->sector + excess(seal_sectors(&pointer->seal), 1);
     return page_is_usable(geometry, pointer->sector / PAGE_SECTORS) &&
            page_is_usable(geometry, last / PAGE_SECTORS);

@@ -255,8 +255,8 @@ static int place_and_hash(const struct sealing *sealing, struct link *link, stru
     return 0;
 }
 
-int tree_seal(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
-              uint64_t generation)
+int tree_finalize(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
+                  uint64_t generation)
 {
     const struct sealing sealing = {cache, owner, generation};
     const struct place root = place_of_root(tree->kind);

@@ -80,11 +80,11 @@ bool link_holds_anything(const struct link *link, unsigned level, uint64_t argum
 int tree_seek(struct cache *cache, const struct tree *tree, struct tree_search *search,
               struct miss *miss);
 
-/* Calls `visit` for every node of a sealed tree. False if some could not be reached. */
+/* Calls `visit` for every node of a finalized tree. False if some could not be reached. */
 bool tree_visit(struct cache *cache, const struct tree *tree,
                 void (*visit)(void *context, const struct ref *ref), void *context);
 
-/* What the tree's owner decides while the tree is changed and sealed. */
+/* What the tree's owner decides while the tree is changed and finalized. */
 struct tree_owner {
     void *context;
     /* A stored node has been replaced. Returns whether nothing refers to it any more. */
@@ -98,7 +98,7 @@ struct tree_owner {
     void (*summarise)(void *context, const uint8_t *page, uint64_t leaf, uint64_t *summary);
 };
 
-/* Makes a node and the path to it dirty. The page stays valid until the tree is sealed. */
+/* Makes a node and the path to it dirty. The page stays valid until the tree is finalized. */
 int tree_edit(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
               struct place wanted, uint8_t **page);
 
@@ -107,8 +107,8 @@ int tree_replace(struct cache *cache, struct tree *tree, const struct tree_owner
                  struct place place, const struct ref *ref);
 
 /* Drops dirty nodes that are empty, and gives the rest addresses and hashes and freezes them. */
-int tree_seal(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
-              uint64_t generation);
+int tree_finalize(struct cache *cache, struct tree *tree, const struct tree_owner *owner,
+                  uint64_t generation);
 
 /* Throws away the tree's dirty nodes. */
 void tree_abandon(struct cache *cache, struct tree *tree);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* The arguments of any of these changes, and what its check found out for it. */
-struct job {
+struct version_job {
     struct version_id id;
     const struct snapshot_request *request;
     const char *name;
@@ -16,10 +16,10 @@ struct job {
     struct version_id made;
 };
 
-static int run(struct volume *volume, const struct change *change, struct job *job,
-               struct version_id *made, struct problem *problem)
+static int run(struct volume *volume, const struct transaction *transaction,
+               struct version_job *job, struct version_id *made, struct problem *problem)
 {
-    const int error = change_make(volume, change, job, problem);
+    const int error = transaction_run(volume, transaction, job, problem);
     if (!error && made)
         *made = job->made;
     return error;
@@ -36,7 +36,7 @@ static int refuse_on_replica(const struct volume *volume, struct problem *proble
 
 static int check_snapshot(struct volume *volume, void *argument, struct problem *problem)
 {
-    const struct job *job = argument;
+    const struct version_job *job = argument;
     const int error = refuse_on_replica(volume, problem);
     if (error)
         return error;
@@ -49,21 +49,23 @@ static int check_snapshot(struct volume *volume, void *argument, struct problem 
 
 static int apply_snapshot(struct volume *volume, void *argument)
 {
-    struct job *job = argument;
-    return head_freeze(volume, head_find(volume, job->id.serial), job->request, &job->made);
+    struct version_job *job = argument;
+    return head_snapshot(volume, head_find(volume, job->id.serial), job->request, &job->made);
 }
 
 int snapshot_create(struct volume *volume, struct version_id head,
                     const struct snapshot_request *request, struct version_id *made,
                     struct problem *problem)
 {
-    static const struct change change = {URGENCY_TRIM, false, check_snapshot, apply_snapshot};
-    return run(volume, &change, &(struct job){.id = head, .request = request}, made, problem);
+    static const struct transaction transaction = {URGENCY_TRIM, false, check_snapshot,
+                                                   apply_snapshot};
+    return run(volume, &transaction, &(struct version_job){.id = head, .request = request}, made,
+               problem);
 }
 
 static int put_record(struct volume *volume, void *argument)
 {
-    const struct job *job = argument;
+    const struct version_job *job = argument;
     return catalog_put(&volume->catalog, job->id.slot, &job->record);
 }
 
@@ -80,7 +82,7 @@ static int refuse_locked(const struct record *record, uint64_t now, const char *
 
 static int check_lock(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     int error = snapshot_check_lock(job->number, problem);
     if (!error)
         error = record_fetch(volume, job->id, VERSION_SNAPSHOT, &job->record, problem);
@@ -97,13 +99,15 @@ static int check_lock(struct volume *volume, void *argument, struct problem *pro
 int snapshot_lock(struct volume *volume, struct version_id snapshot, uint64_t lock_ms,
                   struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, false, check_lock, put_record};
-    return run(volume, &change, &(struct job){.id = snapshot, .number = lock_ms}, NULL, problem);
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, false, check_lock,
+                                                   put_record};
+    return run(volume, &transaction, &(struct version_job){.id = snapshot, .number = lock_ms}, NULL,
+               problem);
 }
 
 static int check_notes(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     const int error = record_fetch(volume, job->id, VERSION_SNAPSHOT, &job->record, problem);
     job->record.notes = job->request->notes;
     return error;
@@ -112,9 +116,11 @@ static int check_notes(struct volume *volume, void *argument, struct problem *pr
 int snapshot_set_notes(struct volume *volume, struct version_id snapshot,
                        struct version_notes notes, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, false, check_notes, put_record};
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, false, check_notes,
+                                                   put_record};
     const struct snapshot_request request = {.notes = notes};
-    return run(volume, &change, &(struct job){.id = snapshot, .request = &request}, NULL, problem);
+    return run(volume, &transaction, &(struct version_job){.id = snapshot, .request = &request},
+               NULL, problem);
 }
 
 static uint64_t *find_hold(struct record *record, uint64_t holder)
@@ -127,7 +133,7 @@ static uint64_t *find_hold(struct record *record, uint64_t holder)
 
 static int check_hold(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     const int error = record_fetch(volume, job->id, VERSION_SNAPSHOT, &job->record, problem);
     if (error)
         return error;
@@ -144,14 +150,16 @@ static int check_hold(struct volume *volume, void *argument, struct problem *pro
 int snapshot_hold(struct volume *volume, struct version_id snapshot, uint64_t holder, bool held,
                   struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, false, check_hold, put_record};
-    return run(volume, &change, &(struct job){.id = snapshot, .number = holder, .held = held}, NULL,
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, false, check_hold,
+                                                   put_record};
+    return run(volume, &transaction,
+               &(struct version_job){.id = snapshot, .number = holder, .held = held}, NULL,
                problem);
 }
 
 static int check_rollback(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     int error = refuse_on_replica(volume, problem);
     if (!error)
         error = snapshot_fetch_authentic(volume, job->id, &job->record, problem);
@@ -160,7 +168,7 @@ static int check_rollback(struct volume *volume, void *argument, struct problem 
 
 static int apply_rollback(struct volume *volume, void *argument)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     const int error = head_retire(volume, job->request);
     if (error)
         return error;
@@ -174,25 +182,27 @@ static int apply_rollback(struct volume *volume, void *argument)
 int volume_rollback(struct volume *volume, struct version_id target,
                     const struct snapshot_request *undo, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ROLLBACK, false, check_rollback, apply_rollback};
-    return run(volume, &change, &(struct job){.id = target, .request = undo}, NULL, problem);
+    static const struct transaction transaction = {URGENCY_ROLLBACK, false, check_rollback,
+                                                   apply_rollback};
+    return run(volume, &transaction, &(struct version_job){.id = target, .request = undo}, NULL,
+               problem);
 }
 
 static int check_clone(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     int error = refuse_on_replica(volume, problem);
     if (!error)
         error = snapshot_fetch_authentic(volume, job->id, &job->record, problem);
     if (!error && volume->catalog.counts[VERSION_CLONE] >= CLONES_MAX)
         error = problem_set(problem, -EMLINK, "a volume holds at most %u clones; delete one first",
                             CLONES_MAX);
-    return error ? error : change_check_name(volume, VERSION_CLONE, job->name, problem);
+    return error ? error : transaction_check_name(volume, VERSION_CLONE, job->name, problem);
 }
 
 static int apply_clone(struct volume *volume, void *argument)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     struct record record = {.kind = VERSION_CLONE};
     volume->super.size = max_u64(volume->size, job->record.portable.size);
     memcpy(record.portable.name, job->name, strlen(job->name));
@@ -202,13 +212,14 @@ static int apply_clone(struct volume *volume, void *argument)
 int clone_create(struct volume *volume, struct version_id snapshot, const char *name,
                  struct version_id *made, struct problem *problem)
 {
-    static const struct change change = {URGENCY_CLONE, false, check_clone, apply_clone};
-    return run(volume, &change, &(struct job){.id = snapshot, .name = name}, made, problem);
+    static const struct transaction transaction = {URGENCY_CLONE, false, check_clone, apply_clone};
+    return run(volume, &transaction, &(struct version_job){.id = snapshot, .name = name}, made,
+               problem);
 }
 
 static int check_delete(struct volume *volume, void *argument, struct problem *problem)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     const struct catalog_entry *entry = catalog_entry(&volume->catalog, job->id);
     if (entry && entry->kind == VERSION_HEAD)
         return problem_set(problem, -EINVAL, "only snapshots and clones can be deleted");
@@ -229,7 +240,7 @@ static int check_delete(struct volume *volume, void *argument, struct problem *p
 
 static int apply_delete(struct volume *volume, void *argument)
 {
-    struct job *job = argument;
+    struct version_job *job = argument;
     struct head *head = head_find(volume, job->id.serial);
     const int error = head ? head_end(volume, head, &job->record) : 0;
     job->record.kind = VERSION_HIDDEN;
@@ -239,6 +250,7 @@ static int apply_delete(struct volume *volume, void *argument)
 
 int version_delete(struct volume *volume, struct version_id id, struct problem *problem)
 {
-    static const struct change change = {URGENCY_ESSENTIAL, false, check_delete, apply_delete};
-    return run(volume, &change, &(struct job){.id = id}, NULL, problem);
+    static const struct transaction transaction = {URGENCY_ESSENTIAL, false, check_delete,
+                                                   apply_delete};
+    return run(volume, &transaction, &(struct version_job){.id = id}, NULL, problem);
 }

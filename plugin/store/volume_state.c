@@ -128,7 +128,7 @@ static void init_locks(struct volume *volume)
     pthread_cond_init(&volume->work, &monotonic);
     pthread_condattr_destroy(&monotonic);
     pthread_cond_init(&volume->progress, NULL);
-    pthread_cond_init(&volume->unclaimed, NULL);
+    pthread_cond_init(&volume->range_unlocked, NULL);
     pthread_cond_init(&volume->journal.written, NULL);
     /* It is held for well under a microsecond as a rule, far less than it takes to fall asleep. */
     volume->mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
@@ -143,10 +143,10 @@ static int load(struct volume *volume)
         return error;
     volume->cache.mark_key = super->replica ? NULL : volume->options.keyring;
     budget_join(volume);
-    bitmap_init(&volume->space.bitmap, &volume->cache, &super->geometry, &super->bitmap,
+    bitmap_init(&volume->allocator.bitmap, &volume->cache, &super->geometry, &super->bitmap,
                 super->groups_reached);
-    volume->space.generation = super->generation + 1;
-    error = catalog_load(&volume->catalog, &volume->space, super);
+    volume->allocator.generation = super->generation + 1;
+    error = catalog_load(&volume->catalog, &volume->allocator, super);
     if (!error)
         error = heads_load(volume);
     if (!error && volume_changeable(volume) == 0)
@@ -163,7 +163,7 @@ int volume_new(struct io *io, const struct volume_options *options, const struct
     memset(volume, 0, sizeof *volume);
     init_locks(volume);
     workspaces_init(&volume->workspaces, options->keyring);
-    TAILQ_INIT(&volume->claims);
+    TAILQ_INIT(&volume->range_locks);
     volume->io = options->combine_writes ? io_combiner_new(io) : io;
     volume->options = *options;
     if (!options->cache_bytes)
@@ -189,7 +189,7 @@ void volume_free(struct volume *volume)
     for (unsigned i = 0; i < volume->head_count; i++)
         tree_abandon(&volume->cache, &volume->heads[i].map);
     catalog_destroy(&volume->catalog);
-    space_destroy(&volume->space);
+    allocator_destroy(&volume->allocator);
     cache_destroy(&volume->cache);
     budget_leave(volume);
     workspaces_destroy(&volume->workspaces);
@@ -199,7 +199,7 @@ void volume_free(struct volume *volume)
     pthread_cond_destroy(&volume->journal.written);
     pthread_cond_destroy(&volume->work);
     pthread_cond_destroy(&volume->progress);
-    pthread_cond_destroy(&volume->unclaimed);
+    pthread_cond_destroy(&volume->range_unlocked);
     pthread_mutex_destroy(&volume->mutex);
     free(volume);
 }

@@ -71,8 +71,8 @@ struct checkpoint {
 };
 
 /* A range of a head that one writer has to itself. */
-struct claim {
-    TAILQ_ENTRY(claim) link;
+struct range_lock {
+    TAILQ_ENTRY(range_lock) link;
     struct version_id head;
     uint64_t block, count;
     uint8_t cipher; /* how its blocks are to be stored */
@@ -95,7 +95,7 @@ struct relocation {
     uint64_t turn, leaf; /* which tree, and where in it */
 };
 
-struct primer {
+struct prezero {
     uint64_t small_batches; /* in a row */
     uint64_t journal_until;
 };
@@ -103,8 +103,8 @@ struct primer {
 struct volume {
     struct checkpoint checkpoint;
     pthread_mutex_t mutex;
-    pthread_cond_t progress;  /* of a checkpoint, or of the readers that it waits for */
-    pthread_cond_t unclaimed; /* a claim has ended */
+    pthread_cond_t progress;       /* of a checkpoint, or of the readers that it waits for */
+    pthread_cond_t range_unlocked; /* a range lock has ended */
     pthread_cond_t work;
 
     struct io *io;
@@ -117,17 +117,17 @@ struct volume {
 
     struct cache cache;
     struct budget_share share;
-    struct space space;
+    struct allocator allocator;
     struct catalog catalog;
     struct journal journal;
     struct workspaces workspaces;
     struct puncher puncher;
-    struct primer primer;
+    struct prezero prezero;
     struct relocation relocation;
     struct head heads[HEADS_MAX];
     unsigned head_count;
 
-    TAILQ_HEAD(, claim) claims;
+    TAILQ_HEAD(, range_lock) range_locks;
     uint64_t promised_pages; /* for the metadata of writes in flight */
     unsigned readers[2];     /* by the parity of the generation in which they began */
     uint64_t salt, salt_blocks_left;
@@ -139,9 +139,9 @@ struct volume {
     bool full;
     atomic_bool overwrite_refused; /* the host has had no room for a page that was allocated */
 
-    bool may_reap;     /* a hidden version may have become removable */
-    bool census_taken; /* by a caller, who may not know yet that it was cancelled */
-    bool census_holds; /* deletion is paused */
+    bool may_reap;      /* a hidden version may have become removable */
+    bool check_running; /* by a caller, who may not know yet that it was cancelled */
+    bool check_holds;   /* deletion is paused */
 
     pthread_t worker;
     bool worker_runs, stopping;
@@ -154,7 +154,7 @@ void volume_unlock(struct volume *volume);
 
 static inline uint64_t open_generation(const struct volume *volume)
 {
-    return volume->space.generation;
+    return volume->allocator.generation;
 }
 
 /* 0 if metadata may be changed, or else why not. */

@@ -27,14 +27,13 @@ int write_admit(struct volume *volume, struct version_id head, enum urgency urge
         return -ESTALE;
     const uint64_t born = entry->generation;
     if (flags & STORE_NO_WAIT)
-        return born <= volume->super.generation && admission_can_spare(volume, pages)
-                   ? 0
-                   : -EWOULDBLOCK;
+        return born <= volume->super.generation && reserve_can_spare(volume, pages) ? 0
+                                                                                    : -EWOULDBLOCK;
     if (born > volume->super.generation && checkpoint_through(volume, born) != 0)
         return volume->failure ? -EROFS : -ENOSPC;
     if (urgency == URGENCY_WRITE)
         pages += lease_cushion_to_leave(volume, head, pages);
-    const int error = admission_wait(volume, urgency, pages);
+    const int error = reserve_wait(volume, urgency, pages);
     if (urgency == URGENCY_WRITE && error == -ENOSPC && !volume->full) {
         volume->full = true;
         report(&volume->reporter, "the volume or the filesystem under it is full; delete "
@@ -77,8 +76,8 @@ static int reserve_pages(struct volume *volume, const struct chunk *chunk)
         if (sector + sectors > end) {
             struct extent *extent = &workspace->extents[workspace->extent_count];
             const uint32_t pages = divide_up(sectors_left, PAGE_SECTORS);
-            const int error = stray ? space_reserve_gap(&volume->space, pages, extent)
-                                    : space_reserve(&volume->space, pages, extent);
+            const int error = stray ? allocator_reserve_gap(&volume->allocator, pages, extent)
+                                    : allocator_reserve(&volume->allocator, pages, extent);
             if (error)
                 return error;
             room += (end - sector) * SECTOR_BYTES;
@@ -211,7 +210,7 @@ int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags
         volume->promised_pages -= map_pages;
     }
     for (unsigned i = 0; i < workspace->extent_count; i++)
-        space_unreserve(&volume->space, workspace->extents[i], !error);
+        allocator_unreserve(&volume->allocator, workspace->extents[i], !error);
     volume_unlock(volume);
     return error;
 }
@@ -222,7 +221,8 @@ static int mark_blocks(struct volume *volume, const struct chunk *chunk)
     for (unsigned i = 0; !error && i < chunk->count; i++) {
         const struct pointer *pointer = &chunk->workspace->pointers[i];
         if (!seal_is_hole(&pointer->seal))
-            error = space_mark(&volume->space, pointer->sector, seal_sectors(&pointer->seal));
+            error =
+                allocator_mark(&volume->allocator, pointer->sector, seal_sectors(&pointer->seal));
     }
     return error;
 }
@@ -233,7 +233,7 @@ int chunk_store_unlinked(struct volume *volume, const struct chunk *chunk)
     struct workspace *workspace = chunk->workspace;
     workspace->extent_count = 0;
     volume_lock(volume);
-    int error = admission_wait(volume, URGENCY_TRIM, count_stored(chunk));
+    int error = reserve_wait(volume, URGENCY_TRIM, count_stored(chunk));
     if (!error)
         error = reserve_pages(volume, chunk);
     if (!error) {
@@ -244,15 +244,16 @@ int chunk_store_unlinked(struct volume *volume, const struct chunk *chunk)
     if (!error)
         error = mark_blocks(volume, chunk);
     for (unsigned i = 0; i < workspace->extent_count; i++)
-        space_unreserve(&volume->space, workspace->extents[i], !error);
+        allocator_unreserve(&volume->allocator, workspace->extents[i], !error);
     volume_unlock(volume);
     return error;
 }
 
-int chunk_write(struct volume *volume, const struct chunk *chunk, const struct claim *claim,
-                const uint8_t *plain, unsigned flags)
+int chunk_write(struct volume *volume, const struct chunk *chunk,
+                const struct range_lock *range_lock, const uint8_t *plain, unsigned flags)
 {
-    workspace_prepare(chunk->workspace, plain, chunk->count, claim->cipher, claim->compress);
+    workspace_prepare(chunk->workspace, plain, chunk->count, range_lock->cipher,
+                      range_lock->compress);
     return chunk_store(volume, chunk, flags);
 }
 
@@ -262,9 +263,10 @@ static int write_piece(struct volume *volume, struct chunk *chunk, const uint8_t
 {
     chunk->block = offset / BLOCK_BYTES;
     chunk->count = divide_up(length, BLOCK_BYTES);
-    struct claim claim = {.head = chunk->version, .block = chunk->block, .count = chunk->count};
+    struct range_lock range_lock = {
+        .head = chunk->version, .block = chunk->block, .count = chunk->count};
     volume_lock(volume);
-    claim_begin(volume, &claim);
+    range_lock_take(volume, &range_lock);
     volume_unlock(volume);
 
     int error = 0;
@@ -278,10 +280,10 @@ static int write_piece(struct volume *volume, struct chunk *chunk, const uint8_t
         data = whole;
     }
     if (!error)
-        error = chunk_write(volume, chunk, &claim, data, 0);
+        error = chunk_write(volume, chunk, &range_lock, data, 0);
 
     volume_lock(volume);
-    claim_end(volume, &claim);
+    range_lock_release(volume, &range_lock);
     volume_unlock(volume);
     return error;
 }

@@ -22,10 +22,10 @@ int write_admit(struct volume *volume, struct version_id head, enum urgency urge
  */
 uint64_t lease_cushion_to_leave(struct volume *volume, struct version_id id, uint64_t pages);
 
-/* Stores the sources of a claimed chunk's workspace, and points the head to them. */
+/* Stores the sources of a locked chunk's workspace, and points the head to them. */
 int chunk_store(struct volume *volume, const struct chunk *chunk, unsigned flags);
-int chunk_write(struct volume *volume, const struct chunk *chunk, const struct claim *claim,
-                const uint8_t *plain, unsigned flags);
+int chunk_write(struct volume *volume, const struct chunk *chunk,
+                const struct range_lock *range_lock, const uint8_t *plain, unsigned flags);
 
 /* Stores sealed sources and marks them in the bitmap, for the caller to refer to or to free. */
 int chunk_store_unlinked(struct volume *volume, const struct chunk *chunk);

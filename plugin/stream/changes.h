@@ -28,7 +28,7 @@ struct change_run {
     const struct pointer *pointers; /* valid until the next run; NULL if they have no leaf */
 };
 
-/* Its nearest ancestor that still shows, past deleted ones and those of a census; or false. */
+/* Its nearest ancestor that still shows, past deleted ones and those of a check; or false. */
 bool visible_ancestor(struct volume *volume, const struct version_info *version,
                       struct version_info *ancestor);
 

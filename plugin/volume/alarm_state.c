@@ -69,16 +69,16 @@ void alarm_load(struct volume *volume, struct alarm *alarm)
     memcpy(alarm->latest.reason, memo + MEMO_REASONS + ALARM_REASON_BYTES, ALARM_REASON_BYTES - 1);
 }
 
-static void apply(struct served *served, const struct alarm *alarm)
+static void apply(struct open_volume *opened, const struct alarm *alarm)
 {
     bool active = alarm_is_active(alarm);
 
-    served_refuse_writes(
-        served, active && alarm->read_only ? "an alarm is active; see `redoubt recover`" : NULL);
-    served_set_note(served, "alarm", active ? alarm_describe(alarm) : NULL);
+    open_volume_refuse_writes(
+        opened, active && alarm->read_only ? "an alarm is active; see `redoubt recover`" : NULL);
+    open_volume_set_note(opened, "alarm", active ? alarm_describe(alarm) : NULL);
 }
 
-int alarm_store(struct served *served, struct volume *volume, const struct alarm *alarm,
+int alarm_store(struct open_volume *opened, struct volume *volume, const struct alarm *alarm,
                 struct problem *problem)
 {
     uint8_t stored[VOLUME_MEMO_BYTES];
@@ -98,16 +98,16 @@ int alarm_store(struct served *served, struct volume *volume, const struct alarm
     int error = memcmp(memo, stored, sizeof(memo)) ? volume_set_memo(volume, memo, problem) : 0;
 
     if (!error)
-        apply(served, alarm);
+        apply(opened, alarm);
     return error;
 }
 
-void alarm_restore(struct served *served, struct volume *volume)
+void alarm_restore(struct open_volume *opened, struct volume *volume)
 {
     struct alarm alarm;
 
     alarm_load(volume, &alarm);
-    apply(served, &alarm);
+    apply(opened, &alarm);
 }
 
 static json_t *describe_report(const struct alarm_report *report)

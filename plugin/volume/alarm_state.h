@@ -68,12 +68,12 @@ bool alarm_follows_another(const struct alarm *alarm, uint64_t clock_ms);
 
 void alarm_load(struct volume *volume, struct alarm *alarm);
 
-/* Stores it, and has the server act on it. Hold served_lock_changes from loading to here. */
-int alarm_store(struct served *served, struct volume *volume, const struct alarm *alarm,
+/* Stores it, and has the server act on it. Hold open_volume_lock_changes from loading to here. */
+int alarm_store(struct open_volume *opened, struct volume *volume, const struct alarm *alarm,
                 struct problem *problem);
 
 /* For a volume that has just been opened: an alarm may still forbid writes. */
-void alarm_restore(struct served *served, struct volume *volume);
+void alarm_restore(struct open_volume *opened, struct volume *volume);
 
 json_t *alarm_describe(const struct alarm *alarm);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * What holds a volume: a file or device, or an image in Ceph. Everything in which they differ is
- * decided here and in beacon.c, and each failure is put into words.
+ * decided here and in discovery.c, and each failure is put into words.
  */
 #ifndef REDOUBT_VOLUME_BACKING_H
 #define REDOUBT_VOLUME_BACKING_H

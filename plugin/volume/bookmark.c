@@ -11,7 +11,7 @@
 struct bookmark_text bookmark_format(const struct bookmark *bookmark,
                                      const struct volume_status *status)
 {
-    const struct census_position *at = &bookmark->position;
+    const struct check_position *at = &bookmark->position;
     struct bookmark_text word;
     const int length = snprintf(
         word.text, sizeof word.text, "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-",
@@ -24,7 +24,7 @@ struct bookmark_text bookmark_format(const struct bookmark *bookmark,
 
 bool bookmark_parse(const char *text, const struct volume_status *status, struct bookmark *bookmark)
 {
-    struct census_position *at = &bookmark->position;
+    struct check_position *at = &bookmark->position;
     uint64_t *const fields[] = {&at->head, &at->generation, &at->serial, &at->block,
                                 &bookmark->done_bytes};
     const char *rest = text;

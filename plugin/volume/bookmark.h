@@ -9,7 +9,7 @@
 #include "store/api/check.h"
 
 struct bookmark {
-    struct census_position position;
+    struct check_position position;
     uint64_t done_bytes; /* only good for showing progress */
 };
 

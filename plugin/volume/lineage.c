@@ -8,27 +8,27 @@
 /* The catalog may change while it is listed. A listing that does not add up is taken again. */
 #define LISTING_ATTEMPTS 4
 
-struct listed {
+struct lineage_item {
     struct relative relative; /* serial 0 in an unused slot */
     struct version_id parent;
     uint32_t children;
     uint32_t first_child, next_sibling;
 };
 
-struct listing {
-    struct listed *by_slot;
+struct lineage_listing {
+    struct lineage_item *by_slot;
     uint32_t slots;
     uint32_t first_root;
 };
 
-static int make_room(struct listing *listing, uint32_t slot)
+static int make_room(struct lineage_listing *listing, uint32_t slot)
 {
     if (slot < listing->slots)
         return 0;
     if (slot > VERSIONS_MAX)
         return -EBADMSG;
     const uint32_t slots = 2 * slot + 16;
-    struct listed *grown = reallocarray(listing->by_slot, slots, sizeof *grown);
+    struct lineage_item *grown = reallocarray(listing->by_slot, slots, sizeof *grown);
     if (!grown)
         return -ENOMEM;
     memset(grown + listing->slots, 0, (slots - listing->slots) * sizeof *grown);
@@ -37,20 +37,21 @@ static int make_room(struct listing *listing, uint32_t slot)
     return 0;
 }
 
-static struct listed *parent_of(const struct listing *listing, const struct listed *child)
+static struct lineage_item *parent_of(const struct lineage_listing *listing,
+                                      const struct lineage_item *child)
 {
     if (child->parent.serial == 0 || child->parent.slot >= listing->slots)
         return NULL;
-    struct listed *parent = &listing->by_slot[child->parent.slot];
+    struct lineage_item *parent = &listing->by_slot[child->parent.slot];
     return parent->relative.id.serial == child->parent.serial ? parent : NULL;
 }
 
-static int add(struct listing *listing, const struct version_info *info)
+static int add(struct lineage_listing *listing, const struct version_info *info)
 {
     int error = make_room(listing, info->id.slot);
     if (error)
         return error;
-    listing->by_slot[info->id.slot] = (struct listed){
+    listing->by_slot[info->id.slot] = (struct lineage_item){
         .relative = {.id = info->id,
                      .kind = info->kind,
                      .generation = info->generation,
@@ -64,7 +65,8 @@ static int add(struct listing *listing, const struct version_info *info)
 }
 
 /* A snapshot that is being made is its head's parent already, but is not listed until durable. */
-static int add_missing_ancestors(struct volume *volume, struct listing *listing, uint32_t slot)
+static int add_missing_ancestors(struct volume *volume, struct lineage_listing *listing,
+                                 uint32_t slot)
 {
     struct version_info info;
     int error = 0;
@@ -76,7 +78,7 @@ static int add_missing_ancestors(struct volume *volume, struct listing *listing,
     return error;
 }
 
-static int fill_listing(struct volume *volume, struct listing *listing)
+static int fill_listing(struct volume *volume, struct lineage_listing *listing)
 {
     struct version_info info;
     uint32_t cursor = 0;
@@ -95,15 +97,15 @@ static int fill_listing(struct volume *volume, struct listing *listing)
 }
 
 /* Chains each version to its siblings. False unless parents and children agree on each other. */
-static bool link_children(struct listing *listing)
+static bool link_children(struct lineage_listing *listing)
 {
     bool consistent = true;
     listing->first_root = LINEAGE_NONE;
     for (uint32_t slot = 0; slot < listing->slots; slot++) {
-        struct listed *child = &listing->by_slot[slot];
+        struct lineage_item *child = &listing->by_slot[slot];
         if (child->relative.id.serial == 0)
             continue;
-        struct listed *parent = parent_of(listing, child);
+        struct lineage_item *parent = parent_of(listing, child);
         uint32_t *first = parent ? &parent->first_child : &listing->first_root;
         child->next_sibling = *first;
         *first = slot;
@@ -116,7 +118,7 @@ static bool link_children(struct listing *listing)
 }
 
 /* Without recursion, as a chain of snapshots may be a quarter of a million long. */
-static void arrange(const struct listing *listing, struct lineage *lineage)
+static void arrange(const struct lineage_listing *listing, struct lineage *lineage)
 {
     uint32_t parent = LINEAGE_NONE;
     uint32_t slot = listing->first_root;
@@ -140,11 +142,11 @@ static void arrange(const struct listing *listing, struct lineage *lineage)
 int lineage_load(struct volume *volume, struct lineage *lineage)
 {
     *lineage = (struct lineage){0};
-    struct listing listing = {0};
+    struct lineage_listing listing = {0};
     int error = 0;
     for (int attempt = 0; attempt < LISTING_ATTEMPTS; attempt++) {
         free(listing.by_slot);
-        listing = (struct listing){0};
+        listing = (struct lineage_listing){0};
         error = fill_listing(volume, &listing);
         if (error || link_children(&listing))
             break;

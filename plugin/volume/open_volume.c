@@ -18,9 +18,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct served {
+struct open_volume {
     char *path, *name;
-    struct served_options options;
+    struct open_volume_options options;
     struct io *io;
 
     pthread_rwlock_t gate;
@@ -33,25 +33,25 @@ struct served {
     pthread_mutex_t changes;
 
     pthread_mutex_t roster; /* guards the two below, and is taken last */
-    struct served_client *clients;
+    struct volume_client *clients;
     json_t *notes;
 };
 
-static void init_locks(struct served *served)
+static void init_locks(struct open_volume *opened)
 {
     pthread_rwlockattr_t attributes;
     pthread_rwlockattr_init(&attributes);
     pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
-    pthread_rwlock_init(&served->gate, &attributes);
+    pthread_rwlock_init(&opened->gate, &attributes);
     pthread_rwlockattr_destroy(&attributes);
-    pthread_mutex_init(&served->changes, NULL);
-    pthread_mutex_init(&served->roster, NULL);
+    pthread_mutex_init(&opened->changes, NULL);
+    pthread_mutex_init(&opened->roster, NULL);
 }
 
-int served_open(const char *path, const struct served_options *options, struct served **served,
-                struct problem *problem)
+int open_volume_new(const char *path, const struct open_volume_options *options,
+                    struct open_volume **opened, struct problem *problem)
 {
-    struct served *made = calloc(1, sizeof *made);
+    struct open_volume *made = calloc(1, sizeof *made);
     if (!made)
         return problem_set(problem, -ENOMEM, "out of memory");
     init_locks(made);
@@ -63,307 +63,308 @@ int served_open(const char *path, const struct served_options *options, struct s
                     ? open_backing(path, &options->file, &made->io, problem)
                     : problem_set(problem, -ENOMEM, "cannot work out the full path of %s", path);
     if (error) {
-        served_close(made, NULL);
+        open_volume_close(made, NULL);
         return error;
     }
-    *served = made;
+    *opened = made;
     return 0;
 }
 
 static void log_line(void *context, const char *message)
 {
-    const struct served *served = context;
-    if (served->options.log)
-        served->options.log(served->name, message);
+    const struct open_volume *opened = context;
+    if (opened->options.log)
+        opened->options.log(opened->name, message);
 }
 
-static int start_thread(struct served *served, struct problem *problem)
+static int start_thread(struct open_volume *opened, struct problem *problem)
 {
-    int error = served->started && served->volume ? volume_start(served->volume) : 0;
+    int error = opened->started && opened->volume ? volume_start(opened->volume) : 0;
     if (error)
         problem_set(problem, error, "cannot start background work: %s", error_text(error));
     return error;
 }
 
-int served_start(struct served *served, struct problem *problem)
+int open_volume_start(struct open_volume *opened, struct problem *problem)
 {
-    pthread_rwlock_wrlock(&served->gate);
-    bool already = served->started;
-    served->started = true;
-    int error = already ? 0 : start_thread(served, problem);
-    pthread_rwlock_unlock(&served->gate);
+    pthread_rwlock_wrlock(&opened->gate);
+    bool already = opened->started;
+    opened->started = true;
+    int error = already ? 0 : start_thread(opened, problem);
+    pthread_rwlock_unlock(&opened->gate);
     return error;
 }
 
-static int close_volume(struct served *served, struct problem *problem)
+static int close_volume(struct open_volume *opened, struct problem *problem)
 {
-    int error = served->volume ? volume_close(served->volume, problem) : 0;
-    served->volume = NULL;
-    served->has_key = false;
-    keyring_free(served->keyring);
-    served->keyring = NULL;
+    int error = opened->volume ? volume_close(opened->volume, problem) : 0;
+    opened->volume = NULL;
+    opened->has_key = false;
+    keyring_free(opened->keyring);
+    opened->keyring = NULL;
     secret_wipe_traces();
     return error;
 }
 
-static int open_volume(struct served *served, struct keyring *keyring, struct problem *problem)
+static int open_volume(struct open_volume *opened, struct keyring *keyring, struct problem *problem)
 {
     const struct volume_options options = {
         .keyring = keyring,
-        .read_only = served->options.file.read_only,
-        .discard_journal = served->options.discard_journal,
-        .combine_writes = !served->options.file.read_only,
-        .cache_bytes = served->options.cache_bytes,
-        .budget = served->options.budget,
-        .context = served,
+        .read_only = opened->options.file.read_only,
+        .discard_journal = opened->options.discard_journal,
+        .combine_writes = !opened->options.file.read_only,
+        .cache_bytes = opened->options.cache_bytes,
+        .budget = opened->options.budget,
+        .context = opened,
         .log = log_line,
     };
     struct volume *volume = NULL;
-    int error = volume_open(served->io, &options, &volume, problem);
-    served->keyring = keyring;
-    served->volume = error ? NULL : volume;
+    int error = volume_open(opened->io, &options, &volume, problem);
+    opened->keyring = keyring;
+    opened->volume = error ? NULL : volume;
     if (!error) {
-        alarm_restore(served, served->volume);
-        error = start_thread(served, problem);
+        alarm_restore(opened, opened->volume);
+        error = start_thread(opened, problem);
     }
     if (error)
-        close_volume(served, NULL);
-    served->has_key = served->keyring != NULL;
+        close_volume(opened, NULL);
+    opened->has_key = opened->keyring != NULL;
     return error;
 }
 
-static void cut_off_writers(struct served *served)
+static void cut_off_writers(struct open_volume *opened)
 {
-    pthread_mutex_lock(&served->roster);
-    for (struct served_client *client = served->clients; client; client = client->next)
+    pthread_mutex_lock(&opened->roster);
+    for (struct volume_client *client = opened->clients; client; client = client->next)
         client->cut_off = client->writable;
-    pthread_mutex_unlock(&served->roster);
+    pthread_mutex_unlock(&opened->roster);
 }
 
-static void close_gate(struct served *served)
+static void close_gate(struct open_volume *opened)
 {
-    served->closers++;
-    pthread_rwlock_wrlock(&served->gate);
+    opened->closers++;
+    pthread_rwlock_wrlock(&opened->gate);
 }
 
-static void open_gate(struct served *served)
+static void open_gate(struct open_volume *opened)
 {
-    served->closers--;
-    pthread_rwlock_unlock(&served->gate);
+    opened->closers--;
+    pthread_rwlock_unlock(&opened->gate);
 }
 
-int served_reopen(struct served *served, struct keyring *keyring, struct problem *problem)
+int open_volume_reopen(struct open_volume *opened, struct keyring *keyring, struct problem *problem)
 {
-    close_gate(served);
-    if (served->shut) {
-        open_gate(served);
+    close_gate(opened);
+    if (opened->shut) {
+        open_gate(opened);
         keyring_free(keyring);
         return problem_set(problem, -ESHUTDOWN, "the server is stopping");
     }
-    bool was_open = served->volume != NULL;
-    int closing = close_volume(served, problem);
+    bool was_open = opened->volume != NULL;
+    int closing = close_volume(opened, problem);
     if (closing)
-        cut_off_writers(served);
-    int opening = open_volume(served, keyring, closing ? NULL : problem);
+        cut_off_writers(opened);
+    int opening = open_volume(opened, keyring, closing ? NULL : problem);
     if (opening && keyring && was_open)
-        open_volume(served, NULL, NULL);
-    open_gate(served);
+        open_volume(opened, NULL, NULL);
+    open_gate(opened);
     return closing ? closing : opening;
 }
 
-int served_shut(struct served *served, struct problem *problem)
+int open_volume_shut(struct open_volume *opened, struct problem *problem)
 {
-    close_gate(served);
-    served->shut = true;
-    int error = close_volume(served, problem);
-    backing_let_go(served->path, served->io);
-    open_gate(served);
+    close_gate(opened);
+    opened->shut = true;
+    int error = close_volume(opened, problem);
+    backing_let_go(opened->path, opened->io);
+    open_gate(opened);
     return error;
 }
 
-int served_close(struct served *served, struct problem *problem)
+int open_volume_close(struct open_volume *opened, struct problem *problem)
 {
-    if (!served)
+    if (!opened)
         return 0;
-    int error = close_volume(served, problem);
-    if (served->io)
-        served->io->ops->close(served->io);
-    pthread_rwlock_destroy(&served->gate);
-    pthread_mutex_destroy(&served->changes);
-    pthread_mutex_destroy(&served->roster);
-    json_decref(served->notes);
-    free(served->name);
-    free(served->path);
-    free(served);
+    int error = close_volume(opened, problem);
+    if (opened->io)
+        opened->io->ops->close(opened->io);
+    pthread_rwlock_destroy(&opened->gate);
+    pthread_mutex_destroy(&opened->changes);
+    pthread_mutex_destroy(&opened->roster);
+    json_decref(opened->notes);
+    free(opened->name);
+    free(opened->path);
+    free(opened);
     return error;
 }
 
-static int unlock_as_replica(struct served *served, const struct passphrase *passphrase,
+static int unlock_as_replica(struct open_volume *opened, const struct passphrase *passphrase,
                              struct keyring **keyring, struct problem *problem)
 {
     const struct volume_options peek = {.read_only = true};
-    struct volume *volume = served_enter(served);
+    struct volume *volume = open_volume_enter(opened);
     bool entered = volume != NULL;
-    int result = entered ? 0 : volume_open(served->io, &peek, &volume, problem);
+    int result = entered ? 0 : volume_open(opened->io, &peek, &volume, problem);
     if (result)
         return result;
     result = unlock_replica(volume, passphrase, keyring, problem);
     if (entered)
-        served_leave(served);
+        open_volume_leave(opened);
     else
         volume_close(volume, NULL);
     return result;
 }
 
-int served_unlock(struct served *served, const struct passphrase *passphrase,
-                  struct keyring **keyring, struct problem *problem)
+int open_volume_unlock(struct open_volume *opened, const struct passphrase *passphrase,
+                       struct keyring **keyring, struct problem *problem)
 {
     struct volume_label label;
-    int result = volume_probe(served->io, &label, problem);
+    int result = volume_probe(opened->io, &label, problem);
     if (!result)
-        result = label.replica ? unlock_as_replica(served, passphrase, keyring, problem)
+        result = label.replica ? unlock_as_replica(opened, passphrase, keyring, problem)
                                : unlock_label(&label, passphrase, keyring, problem);
     return result < 0 ? result : 0;
 }
 
-struct volume *served_enter(struct served *served)
+struct volume *open_volume_enter(struct open_volume *opened)
 {
-    pthread_rwlock_rdlock(&served->gate);
-    struct volume *volume = served->volume;
+    pthread_rwlock_rdlock(&opened->gate);
+    struct volume *volume = opened->volume;
     if (!volume)
-        pthread_rwlock_unlock(&served->gate);
+        pthread_rwlock_unlock(&opened->gate);
     return volume;
 }
 
-void served_leave(struct served *served)
+void open_volume_leave(struct open_volume *opened)
 {
-    pthread_rwlock_unlock(&served->gate);
+    pthread_rwlock_unlock(&opened->gate);
 }
 
-bool served_closing(const struct served *served)
+bool open_volume_closing(const struct open_volume *opened)
 {
-    return served->closers > 0;
+    return opened->closers > 0;
 }
 
-void served_begin_stop(struct served *served)
+void open_volume_begin_stop(struct open_volume *opened)
 {
-    served->closers++;
+    opened->closers++;
 }
 
-const struct keyring *served_keyring(const struct served *served)
+const struct keyring *open_volume_keyring(const struct open_volume *opened)
 {
-    return served->keyring;
+    return opened->keyring;
 }
 
-bool served_has_key(const struct served *served)
+bool open_volume_has_key(const struct open_volume *opened)
 {
-    return served->has_key;
+    return opened->has_key;
 }
 
-struct io *served_io(const struct served *served)
+struct io *open_volume_io(const struct open_volume *opened)
 {
-    return served->io;
+    return opened->io;
 }
 
-const char *served_path(const struct served *served)
+const char *open_volume_path(const struct open_volume *opened)
 {
-    return served->path;
+    return opened->path;
 }
 
-const char *served_name(const struct served *served)
+const char *open_volume_name(const struct open_volume *opened)
 {
-    return served->name;
+    return opened->name;
 }
 
-bool served_is_server(const struct served *served)
+bool open_volume_is_server(const struct open_volume *opened)
 {
-    return served->options.server;
+    return opened->options.server;
 }
 
-void served_refuse_writes(struct served *served, const char *reason)
+void open_volume_refuse_writes(struct open_volume *opened, const char *reason)
 {
-    served->refuses_writes = reason != NULL;
-    served_set_note(served, "writes_refused", reason ? describe_text(reason) : NULL);
+    opened->refuses_writes = reason != NULL;
+    open_volume_set_note(opened, "writes_refused", reason ? describe_text(reason) : NULL);
 }
 
-bool served_refuses_writes(const struct served *served)
+bool open_volume_refuses_writes(const struct open_volume *opened)
 {
-    return served->refuses_writes;
+    return opened->refuses_writes;
 }
 
-void served_lock_changes(struct served *served)
+void open_volume_lock_changes(struct open_volume *opened)
 {
-    pthread_mutex_lock(&served->changes);
+    pthread_mutex_lock(&opened->changes);
 }
 
-void served_unlock_changes(struct served *served)
+void open_volume_unlock_changes(struct open_volume *opened)
 {
-    pthread_mutex_unlock(&served->changes);
+    pthread_mutex_unlock(&opened->changes);
 }
 
-void served_set_note(struct served *served, const char *key, json_t *value)
+void open_volume_set_note(struct open_volume *opened, const char *key, json_t *value)
 {
-    pthread_mutex_lock(&served->roster);
+    pthread_mutex_lock(&opened->roster);
     if (value)
-        json_object_set_new(served->notes, key, value);
+        json_object_set_new(opened->notes, key, value);
     else
-        json_object_del(served->notes, key);
-    pthread_mutex_unlock(&served->roster);
+        json_object_del(opened->notes, key);
+    pthread_mutex_unlock(&opened->roster);
 }
 
-json_t *served_notes(struct served *served)
+json_t *open_volume_notes(struct open_volume *opened)
 {
-    pthread_mutex_lock(&served->roster);
-    json_t *copy = json_deep_copy(served->notes);
-    pthread_mutex_unlock(&served->roster);
+    pthread_mutex_lock(&opened->roster);
+    json_t *copy = json_deep_copy(opened->notes);
+    pthread_mutex_unlock(&opened->roster);
     return copy;
 }
 
-void served_add_client(struct served *served, struct served_client *client)
+void open_volume_add_client(struct open_volume *opened, struct volume_client *client)
 {
-    pthread_mutex_lock(&served->roster);
-    client->next = served->clients;
-    served->clients = client;
-    pthread_mutex_unlock(&served->roster);
+    pthread_mutex_lock(&opened->roster);
+    client->next = opened->clients;
+    opened->clients = client;
+    pthread_mutex_unlock(&opened->roster);
 }
 
-void served_remove_client(struct served *served, struct served_client *client)
+void open_volume_remove_client(struct open_volume *opened, struct volume_client *client)
 {
-    pthread_mutex_lock(&served->roster);
-    struct served_client **link = &served->clients;
+    pthread_mutex_lock(&opened->roster);
+    struct volume_client **link = &opened->clients;
     while (*link && *link != client)
         link = &(*link)->next;
     if (*link)
         *link = client->next;
-    pthread_mutex_unlock(&served->roster);
+    pthread_mutex_unlock(&opened->roster);
 }
 
-unsigned served_count_clients(struct served *served, struct version_id version, char peer[80])
+unsigned open_volume_count_clients(struct open_volume *opened, struct version_id version,
+                                   char peer[80])
 {
     unsigned count = 0;
-    pthread_mutex_lock(&served->roster);
-    for (const struct served_client *client = served->clients; client; client = client->next) {
+    pthread_mutex_lock(&opened->roster);
+    for (const struct volume_client *client = opened->clients; client; client = client->next) {
         if (client->version.serial != version.serial)
             continue;
         count++;
         if (peer)
             memcpy(peer, client->peer, sizeof client->peer);
     }
-    pthread_mutex_unlock(&served->roster);
+    pthread_mutex_unlock(&opened->roster);
     return count;
 }
 
-json_t *served_describe_clients(struct served *served)
+json_t *open_volume_describe_clients(struct open_volume *opened)
 {
     json_t *list = json_array();
-    pthread_mutex_lock(&served->roster);
-    for (const struct served_client *client = served->clients; client; client = client->next) {
+    pthread_mutex_lock(&opened->roster);
+    for (const struct volume_client *client = opened->clients; client; client = client->next) {
         json_array_insert_new(list, 0,
                               json_pack("{s:o, s:s, s:b, s:s}", "export",
                                         describe_text(client->export_name), "peer", client->peer,
                                         "writable", client->writable, "since",
                                         format_time(client->since_wall_ms).text));
     }
-    pthread_mutex_unlock(&served->roster);
+    pthread_mutex_unlock(&opened->roster);
     return list;
 }

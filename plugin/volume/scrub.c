@@ -14,7 +14,7 @@ struct mark {
 };
 
 struct scrub {
-    struct census *census;
+    struct store_check *check;
     struct scrub_report *report;
     const struct scrub_request *request;
     uint64_t done_bytes, audited_bytes, total_bytes;
@@ -84,7 +84,7 @@ static void touch_heirs(struct scrub *scrub, const struct finding *finding, uint
         if (version->kind == VERSION_HIDDEN ||
             scrub->marks[position].range == scrub->report->range_count) {
             position++;
-        } else if (position == oldest || census_affects(scrub->census, finding, version->id)) {
+        } else if (position == oldest || store_check_affects(scrub->check, finding, version->id)) {
             touch(scrub, position++);
         } else {
             position = version->end;
@@ -127,7 +127,7 @@ static bool on_verify_progress(void *context, uint64_t bytes)
     scrub->report->bytes_read += bytes;
     scrub->done_bytes += bytes;
     if (!scrub->bookmark_stays)
-        scrub->bookmark = (struct bookmark){census_reached(scrub->census), scrub->done_bytes};
+        scrub->bookmark = (struct bookmark){store_check_reached(scrub->check), scrub->done_bytes};
     return progress_report(scrub->request->verifying, scrub->done_bytes, scrub->total_bytes);
 }
 
@@ -151,24 +151,24 @@ static void list_damaged_versions(struct scrub *scrub)
     }
 }
 
-static int take_census(struct scrub *scrub, struct volume *volume)
+static int run_check(struct scrub *scrub, struct volume *volume)
 {
     const bool repair = scrub->request->repair;
-    /* A catalog that cannot be listed is for the census to report; only the names are missed. */
+    /* A catalog that cannot be listed is for the check to report; only the names are missed. */
     int error = lineage_load(volume, &scrub->lineage);
     scrub->marks = calloc(scrub->lineage.count + 1, sizeof *scrub->marks);
     if (error == -ENOMEM || !scrub->marks)
         return -ENOMEM;
 
-    struct census_visitor visitor = {scrub, on_finding, on_verify_progress};
-    error = census_verify(scrub->census, repair, &visitor);
+    struct check_visitor visitor = {scrub, on_finding, on_verify_progress};
+    error = store_check_verify(scrub->check, repair, &visitor);
     if (error)
         return error;
     close_range(scrub);
     list_damaged_versions(scrub);
 
     visitor.progress = on_audit_progress;
-    return census_audit(scrub->census, repair, &visitor, &scrub->report->audit);
+    return store_check_bitmap(scrub->check, repair, &visitor, &scrub->report->audit);
 }
 
 static int explain(int error, struct problem *problem)
@@ -187,14 +187,14 @@ static int explain(int error, struct problem *problem)
     return problem_set(problem, error, "the scrub could not finish: %s", error_text(error));
 }
 
-static bool bitmap_is_wrong(const struct census_audit *audit)
+static bool bitmap_is_wrong(const struct bitmap_findings *audit)
 {
     return audit->unmarked_bytes > 0 || audit->doubled_bytes > 0;
 }
 
 static uint64_t damage_left(const struct scrub_report *report)
 {
-    const struct census_audit *audit = &report->audit;
+    const struct bitmap_findings *audit = &report->audit;
     const bool bitmap_left =
         audit->doubled_bytes > 0 || (bitmap_is_wrong(audit) && !audit->repaired);
     return report->lost + report->unrepaired + bitmap_left;
@@ -213,16 +213,16 @@ int scrub_run(struct volume *volume, const struct scrub_request *request,
                            "that bookmark is mistyped, or from another volume, or from a scrub %s "
                            "the key; check it, or scrub from the start",
                            status.has_key ? "without" : "with");
-    int error = census_begin(volume, &scrub.census, problem);
+    int error = store_check_begin(volume, &scrub.check, problem);
     if (error)
         return error;
     volume_status(volume, &status);
     scrub.total_bytes = status.used_bytes;
     scrub.done_bytes = scrub.bookmark.done_bytes;
-    census_resume(scrub.census, &scrub.bookmark.position);
+    store_check_resume(scrub.check, &scrub.bookmark.position);
 
-    error = take_census(&scrub, volume);
-    census_end(scrub.census);
+    error = run_check(&scrub, volume);
+    store_check_end(scrub.check);
     if (scrub.bookmark.position.block > 0)
         report->bookmark = bookmark_format(&scrub.bookmark, &status);
     lineage_free(&scrub.lineage);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A scrub takes a census of the volume and turns its findings into a report of bounded size:
+ * A scrub takes a check of the volume and turns its findings into a report of bounded size:
  * neighbouring findings become one range, and each range names the versions that show it.
  */
 #ifndef REDOUBT_VOLUME_SCRUB_H
@@ -35,7 +35,7 @@ struct scrub_report {
     uint64_t lost;       /* no good copy is left */
     uint64_t repaired;   /* from the other copy */
     uint64_t unrepaired; /* a good copy is left, but the bad one is still bad */
-    struct census_audit audit;
+    struct bitmap_findings audit;
 
     /* When there are more than fit, ranges with a loss are listed in preference to others. */
     uint64_t range_count;

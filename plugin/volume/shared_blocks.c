@@ -15,7 +15,7 @@ struct measurement {
     struct volume *volume;
     struct version_id version;
     uint64_t generation;
-    struct sharing *sharing;
+    struct shared_blocks *sharing;
 };
 
 /* The children of a node that are partly new, and so have to be looked into. */
@@ -98,10 +98,10 @@ static int measure_node(const struct measurement *job, unsigned level, uint64_t 
     return measure_children(job, &view, &changed, level, leaf, excess(budget, 1), shared);
 }
 
-int sharing_measure(struct volume *volume, struct version_id version, uint64_t generation,
-                    uint64_t node_budget, struct sharing *sharing)
+int shared_blocks_measure(struct volume *volume, struct version_id version, uint64_t generation,
+                          uint64_t node_budget, struct shared_blocks *sharing)
 {
-    *sharing = (struct sharing){0};
+    *sharing = (struct shared_blocks){0};
     const struct measurement job = {volume, version, generation, sharing};
     return measure_node(&job, MAP_HEIGHT, 0, node_budget, &sharing->bytes);
 }

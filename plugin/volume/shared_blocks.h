@@ -5,9 +5,9 @@
 
 #include "store/api/versions.h"
 
-#define SHARING_EXACT UINT64_MAX
+#define SHARED_BLOCKS_EXACT UINT64_MAX
 
-struct sharing {
+struct shared_blocks {
     uint64_t bytes; /* of data and map */
     uint64_t nodes_read;
     bool estimated;
@@ -17,7 +17,7 @@ struct sharing {
  * What `version` still has from `generation` or before. Only nodes changed since then are read, and
  * about `node_budget` of them at most: if there are more, an even spread stands for the rest.
  */
-int sharing_measure(struct volume *volume, struct version_id version, uint64_t generation,
-                    uint64_t node_budget, struct sharing *sharing);
+int shared_blocks_measure(struct volume *volume, struct version_id version, uint64_t generation,
+                          uint64_t node_budget, struct shared_blocks *sharing);
 
 #endif

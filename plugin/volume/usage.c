@@ -13,39 +13,39 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* For each figure of space_held. */
+/* For each figure of usage_held. */
 #define HELD_NODE_BUDGET ((uint64_t)4096)
 #define HELD_SNAPSHOTS_MAX 128U
 
 /* A version may vanish between being listed and being measured. */
 #define ATTEMPTS 8
 
-struct fate {
+struct usage_fate {
     bool wanted;
     bool kept;         /* wanted, or the point where two kept branches meet */
     uint32_t branches; /* children with something kept at or below them */
     uint32_t ancestor; /* the nearest that is kept, or LINEAGE_NONE */
 };
 
-struct comparison {
+struct usage_comparison {
     struct volume *volume;
     struct lineage lineage;
-    struct fate *more, *fewer; /* the two plans, by position in the lineage */
+    struct usage_fate *more, *fewer; /* the two plans, by position in the lineage */
     uint64_t node_budget;
     uint64_t measurements_left;
     bool estimated;
 };
 
-static void comparison_end(struct comparison *job)
+static void comparison_end(struct usage_comparison *job)
 {
     lineage_free(&job->lineage);
     free(job->more);
     free(job->fewer);
 }
 
-static int comparison_begin(struct comparison *job, struct volume *volume)
+static int comparison_begin(struct usage_comparison *job, struct volume *volume)
 {
-    *job = (struct comparison){.volume = volume};
+    *job = (struct usage_comparison){.volume = volume};
     int error = lineage_load(volume, &job->lineage);
     job->more = calloc(job->lineage.count + 1, sizeof *job->more);
     job->fewer = calloc(job->lineage.count + 1, sizeof *job->fewer);
@@ -53,7 +53,7 @@ static int comparison_begin(struct comparison *job, struct volume *volume)
 }
 
 /* Works out the rest of a plan from what it wants. */
-static void settle(const struct lineage *lineage, struct fate *plan)
+static void settle(const struct lineage *lineage, struct usage_fate *plan)
 {
     for (uint32_t i = 0; i < lineage->count; i++)
         plan[i].branches = 0;
@@ -70,27 +70,27 @@ static void settle(const struct lineage *lineage, struct fate *plan)
     }
 }
 
-static bool treated_alike(const struct fate *a, const struct fate *b)
+static bool treated_alike(const struct usage_fate *a, const struct usage_fate *b)
 {
     return a->kept == b->kept && (!a->kept || a->ancestor == b->ancestor);
 }
 
-static bool needs_measuring(const struct fate *fate)
+static bool needs_measuring(const struct usage_fate *fate)
 {
     return fate->kept && fate->ancestor != LINEAGE_NONE;
 }
 
 /* Adds what a version costs under a plan. What one measurement leaves of the budget, the next gets.
  */
-static int add_cost(struct comparison *job, const struct fate *plan, uint32_t position,
+static int add_cost(struct usage_comparison *job, const struct usage_fate *plan, uint32_t position,
                     uint64_t *total)
 {
     const struct relative *versions = job->lineage.versions;
-    struct sharing sharing = {0};
+    struct shared_blocks sharing = {0};
     if (needs_measuring(&plan[position])) {
-        int error = sharing_measure(job->volume, versions[position].id,
-                                    versions[plan[position].ancestor].generation,
-                                    job->node_budget / job->measurements_left--, &sharing);
+        int error = shared_blocks_measure(job->volume, versions[position].id,
+                                          versions[plan[position].ancestor].generation,
+                                          job->node_budget / job->measurements_left--, &sharing);
         if (error)
             return error;
         job->node_budget = excess(job->node_budget, sharing.nodes_read);
@@ -102,7 +102,7 @@ static int add_cost(struct comparison *job, const struct fate *plan, uint32_t po
 }
 
 /* How much more space the plan `more` takes than the plan `fewer`. */
-static int compare(struct comparison *job, uint64_t node_budget, uint64_t *bytes)
+static int compare(struct usage_comparison *job, uint64_t node_budget, uint64_t *bytes)
 {
     settle(&job->lineage, job->more);
     settle(&job->lineage, job->fewer);
@@ -127,7 +127,7 @@ static int compare(struct comparison *job, uint64_t node_budget, uint64_t *bytes
     return error;
 }
 
-static int forecast_deletion(struct comparison *job, struct version_id version,
+static int forecast_deletion(struct usage_comparison *job, struct version_id version,
                              struct deletion_forecast *forecast)
 {
     const uint32_t doomed = lineage_find(&job->lineage, version);
@@ -137,7 +137,7 @@ static int forecast_deletion(struct comparison *job, struct version_id version,
         job->more[i].wanted = job->lineage.versions[i].kind != VERSION_HIDDEN;
         job->fewer[i].wanted = job->more[i].wanted && i != doomed;
     }
-    int error = compare(job, SHARING_EXACT, &forecast->freed_bytes);
+    int error = compare(job, SHARED_BLOCKS_EXACT, &forecast->freed_bytes);
     forecast->deferred = job->fewer[doomed].kept;
     return error;
 }
@@ -165,7 +165,8 @@ static bool spread_takes_next(struct spread *spread)
  * even spread is kept, which misses only data that both came and went between two of those. The
  * ends of branches have a spread of their own, since nothing after them stands in for them.
  */
-static int held_by_snapshots(struct comparison *job, const uint64_t *locked_at_ms, uint64_t *bytes)
+static int held_by_snapshots(struct usage_comparison *job, const uint64_t *locked_at_ms,
+                             uint64_t *bytes)
 {
     const struct lineage *lineage = &job->lineage;
     struct spread inner = {0}, ends = {0};
@@ -186,7 +187,7 @@ static int held_by_snapshots(struct comparison *job, const uint64_t *locked_at_m
     return compare(job, HELD_NODE_BUDGET, bytes);
 }
 
-static int measure_held(struct comparison *job, struct space_held *held)
+static int measure_held(struct usage_comparison *job, struct held_usage *held)
 {
     struct volume_status status;
     volume_status(job->volume, &status);
@@ -209,12 +210,12 @@ static int explain(int error, struct problem *problem)
     return error ? problem_set(problem, error, "cannot count space: %s", error_text(error)) : 0;
 }
 
-int space_forecast_deletion(struct volume *volume, struct version_id version,
+int usage_forecast_deletion(struct volume *volume, struct version_id version,
                             struct deletion_forecast *forecast, struct problem *problem)
 {
     int error = -ESTALE;
     for (int attempt = 0; attempt < ATTEMPTS && error == -ESTALE; attempt++) {
-        struct comparison job;
+        struct usage_comparison job;
         error = comparison_begin(&job, volume);
         if (!error)
             error = forecast_deletion(&job, version, forecast);
@@ -223,12 +224,12 @@ int space_forecast_deletion(struct volume *volume, struct version_id version,
     return explain(error, problem);
 }
 
-int space_held(struct volume *volume, struct space_held *held, struct problem *problem)
+int usage_held(struct volume *volume, struct held_usage *held, struct problem *problem)
 {
-    *held = (struct space_held){0};
+    *held = (struct held_usage){0};
     int error = -ESTALE;
     for (int attempt = 0; attempt < ATTEMPTS && error == -ESTALE; attempt++) {
-        struct comparison job;
+        struct usage_comparison job;
         error = comparison_begin(&job, volume);
         if (!error)
             error = measure_held(&job, held);
@@ -237,16 +238,17 @@ int space_held(struct volume *volume, struct space_held *held, struct problem *p
     return explain(error, problem);
 }
 
-int space_shared(struct volume *volume, struct version_id head, uint64_t *bytes,
+int usage_shared(struct volume *volume, struct version_id head, uint64_t *bytes,
                  struct problem *problem)
 {
     struct version_info info;
-    struct sharing sharing = {0};
+    struct shared_blocks sharing = {0};
     int error = version_describe(volume, head, &info);
     if (!error && info.parent.serial != 0) {
         error = version_describe(volume, info.parent, &info);
         if (!error)
-            error = sharing_measure(volume, head, info.generation, HELD_NODE_BUDGET, &sharing);
+            error =
+                shared_blocks_measure(volume, head, info.generation, HELD_NODE_BUDGET, &sharing);
     }
     *bytes = sharing.bytes;
     return explain(error, problem);

@@ -11,20 +11,20 @@ struct deletion_forecast {
 };
 
 /* What deleting a snapshot or clone would free, locked or not. Its cost follows the change. */
-int space_forecast_deletion(struct volume *volume, struct version_id version,
+int usage_forecast_deletion(struct volume *volume, struct version_id version,
                             struct deletion_forecast *forecast, struct problem *problem);
 
-struct space_held {
+struct held_usage {
     uint64_t history_bytes; /* deleting every snapshot would free this much */
     uint64_t locked_bytes;  /* the part of it that stays until locks end */
     bool estimated;         /* from a sample, as there was too much to count quickly */
 };
 
 /* Lists the catalog and reads about 8,000 map nodes at most, whatever the volume's size. */
-int space_held(struct volume *volume, struct space_held *held, struct problem *problem);
+int usage_held(struct volume *volume, struct held_usage *held, struct problem *problem);
 
 /* What a head shares with snapshots, and so the new space that rewriting all of it would take. */
-int space_shared(struct volume *volume, struct version_id head, uint64_t *bytes,
+int usage_shared(struct volume *volume, struct version_id head, uint64_t *bytes,
                  struct problem *problem);
 
 #endif

@@ -7,7 +7,7 @@
 /* Each costs a checkpoint and runs the hook, and a file server can report as many as it likes. */
 #define FURTHER_LOSS_AFTER_MS ((uint64_t)3600 * 1000)
 
-int write_loss_record(struct served *served, struct volume *volume, uint64_t writer,
+int write_loss_record(struct open_volume *opened, struct volume *volume, uint64_t writer,
                       enum loss_cause cause)
 {
     struct volume_status status;
@@ -15,7 +15,7 @@ int write_loss_record(struct served *served, struct volume *volume, uint64_t wri
     struct write_loss *loss = &alarm.write_loss;
     int error = 0;
     writer &= INT64_MAX; /* as much as the memo keeps */
-    served_lock_changes(served);
+    open_volume_lock_changes(opened);
     alarm_load(volume, &alarm);
     volume_status(volume, &status);
     const bool recent = excess(status.clock_ms, loss->clock_ms) < FURTHER_LOSS_AFTER_MS;
@@ -25,9 +25,9 @@ int write_loss_record(struct served *served, struct volume *volume, uint64_t wri
         loss->cause = cause;
         loss->wall_ms = (uint64_t)wall_clock_ms();
         loss->clock_ms = status.clock_ms;
-        error = alarm_store(served, volume, &alarm, NULL);
+        error = alarm_store(opened, volume, &alarm, NULL);
     }
-    served_unlock_changes(served);
+    open_volume_unlock_changes(opened);
     return error;
 }
 

@@ -6,9 +6,9 @@
 #include "common/lease_sector.h"
 #include "volume/alarm_state.h"
 
-/* Takes served_lock_changes. A writer's loss from one cause counts once, however often it is
+/* Takes open_volume_lock_changes. A writer's loss from one cause counts once, however often it is
  * reported. */
-int write_loss_record(struct served *served, struct volume *volume, uint64_t writer,
+int write_loss_record(struct open_volume *opened, struct volume *volume, uint64_t writer,
                       enum loss_cause cause);
 
 static inline bool write_loss_stands(const struct write_loss *loss)

@@ -134,14 +134,14 @@ static int check_blindness(const struct comparison *comparison, struct assessmen
                            struct problem *problem)
 {
     bool was_blank = comparison->before.data_bytes < NOTHING_TO_LOSE;
-    struct layout layout;
-    int error =
-        layout_probe(was_blank ? &comparison->after : &comparison->before, &layout, problem);
+    struct partitions partitions;
+    int error = partitions_probe(was_blank ? &comparison->after : &comparison->before, &partitions,
+                                 problem);
 
     if (error)
         return error;
 
-    enum content content = layout.parts[0].content;
+    enum content content = partitions.parts[0].content;
 
     assessment->blind =
         content == CONTENT_ENCRYPTED ||

@@ -16,7 +16,7 @@
 #define JPEG_ESCAPES_MIN 4
 #define CELL_BYTES 16 /* a cipher's block, the finest grain of intermittent encryption */
 
-size_t texture_length(const uint8_t *block)
+size_t entropy_length(const uint8_t *block)
 {
     size_t length = BLOCK_BYTES;
 
@@ -74,48 +74,48 @@ static bool is_encoded_noise(const uint32_t counts[256], size_t length, double *
     return is_uniform(*skew);
 }
 
-struct texture texture_of_bytes(const uint8_t *bytes, size_t length)
+struct entropy entropy_of_bytes(const uint8_t *bytes, size_t length)
 {
-    struct texture texture = {.kind = length ? TEXTURE_SHORT : TEXTURE_EMPTY, .length = length};
+    struct entropy entropy = {.kind = length ? ENTROPY_SHORT : ENTROPY_EMPTY, .length = length};
     uint32_t counts[256] = {0};
     double squares = 0;
 
     if (length < JUDGED_MIN)
-        return texture;
+        return entropy;
     for (size_t i = 0; i < length; i++)
         counts[bytes[i]]++;
     for (unsigned symbol = 0; symbol < 256; symbol++)
         squares += (double)counts[symbol] * counts[symbol];
-    texture.skew = skew_of(squares, (double)length, 256);
+    entropy.skew = skew_of(squares, (double)length, 256);
 
     /* Two bytes drawn from dense data match less than once in 100 times: over 6.6 bits a byte. */
     bool dense = (squares - (double)length) * 100 < (double)length * (double)(length - 1);
 
     if (!dense)
-        texture.kind =
-            is_encoded_noise(counts, length, &texture.skew) ? TEXTURE_ENCODED : TEXTURE_PLAIN;
+        entropy.kind =
+            is_encoded_noise(counts, length, &entropy.skew) ? ENTROPY_ENCODED : ENTROPY_PLAIN;
     else if (has_jpeg_escapes(bytes, length))
-        texture.kind = TEXTURE_JPEG;
+        entropy.kind = ENTROPY_JPEG;
     else
-        texture.kind = is_uniform(texture.skew) ? TEXTURE_RANDOM : TEXTURE_PACKED;
-    return texture;
+        entropy.kind = is_uniform(entropy.skew) ? ENTROPY_RANDOM : ENTROPY_PACKED;
+    return entropy;
 }
 
-struct texture texture_of_block(const uint8_t *block)
+struct entropy entropy_of_block(const uint8_t *block)
 {
-    struct texture texture = texture_of_bytes(block, texture_length(block));
+    struct entropy entropy = entropy_of_bytes(block, entropy_length(block));
 
     /* A database's overflow page is a small page number, then a slice of some blob. */
-    if (texture.kind == TEXTURE_RANDOM && block[0] == 0 && block[1] == 0)
-        texture.kind = TEXTURE_PLAIN;
-    return texture;
+    if (entropy.kind == ENTROPY_RANDOM && block[0] == 0 && block[1] == 0)
+        entropy.kind = ENTROPY_PLAIN;
+    return entropy;
 }
 
-bool texture_partly_scrambled(const uint8_t *before, const uint8_t *after)
+bool entropy_partly_scrambled(const uint8_t *before, const uint8_t *after)
 {
     uint8_t lost[BLOCK_BYTES];
     uint8_t gained[BLOCK_BYTES];
-    size_t length = texture_length(before); /* what was appended replaced nothing */
+    size_t length = entropy_length(before); /* what was appended replaced nothing */
     size_t changed = 0;
 
     for (size_t at = 0; at + CELL_BYTES <= length; at += CELL_BYTES) {
@@ -126,9 +126,9 @@ bool texture_partly_scrambled(const uint8_t *before, const uint8_t *after)
         changed += CELL_BYTES;
     }
     if (changed + 2 * (size_t)CELL_BYTES > length ||
-        texture_of_bytes(gained, changed).kind != TEXTURE_RANDOM)
+        entropy_of_bytes(gained, changed).kind != ENTROPY_RANDOM)
         return false;
-    if (format_of(before) != FORMAT_NONE && format_of(after) == FORMAT_NONE)
+    if (signature_of(before) != FORMAT_NONE && signature_of(after) == FORMAT_NONE)
         return true;
 
     /* Filling a gap of zeros, as a database or a download does, destroys nothing. */
@@ -137,5 +137,5 @@ bool texture_partly_scrambled(const uint8_t *before, const uint8_t *after)
     for (size_t i = 0; i < changed; i++)
         zeros += lost[i] == 0;
     return changed >= 256 && zeros < changed / 2 &&
-           texture_is_structured(texture_of_bytes(lost, changed));
+           entropy_is_structured(entropy_of_bytes(lost, changed));
 }

@@ -26,7 +26,7 @@ struct piece {
     unsigned noise, encoded, packed, plain; /* blocks */
     unsigned replaced;                      /* blocks of noise that were structured */
     double skew;                            /* summed over the blocks of noise */
-    struct texture last_before, last_after;
+    struct entropy last_before, last_after;
 };
 
 struct scan {
@@ -39,9 +39,9 @@ struct scan {
     uint8_t after[READER_BYTES_MAX];
 };
 
-static bool ends_file(struct texture texture)
+static bool ends_file(struct entropy entropy)
 {
-    return texture.length > 0 && texture.length < BLOCK_BYTES;
+    return entropy.length > 0 && entropy.length < BLOCK_BYTES;
 }
 
 /*
@@ -61,7 +61,7 @@ static bool is_ciphertext(const struct piece *piece)
 static bool was_rewritten(const struct piece *piece)
 {
     return ends_file(piece->last_after) && piece->last_before.length == piece->last_after.length &&
-           texture_is_structured(piece->last_before) && texture_is_noise(piece->last_after);
+           entropy_is_structured(piece->last_before) && entropy_is_noise(piece->last_after);
 }
 
 /* A fragment of an import fills a deleted file's place to the brim, and these do not. */
@@ -118,16 +118,16 @@ static void close_piece(struct scan *scan, bool cut)
     *piece = (struct piece){0};
 }
 
-static void extend_piece(struct piece *piece, struct texture before, struct texture after)
+static void extend_piece(struct piece *piece, struct entropy before, struct entropy after)
 {
-    if (texture_is_noise(after)) {
+    if (entropy_is_noise(after)) {
         piece->noise++;
-        piece->encoded += after.kind == TEXTURE_ENCODED;
-        piece->replaced += texture_is_structured(before);
+        piece->encoded += after.kind == ENTROPY_ENCODED;
+        piece->replaced += entropy_is_structured(before);
         piece->skew += after.skew;
     }
-    piece->packed += after.kind == TEXTURE_PACKED || after.kind == TEXTURE_JPEG;
-    piece->plain += after.kind == TEXTURE_PLAIN;
+    piece->packed += after.kind == ENTROPY_PACKED || after.kind == ENTROPY_JPEG;
+    piece->plain += after.kind == ENTROPY_PLAIN;
     piece->last_before = before;
     piece->last_after = after;
     piece->blocks++;
@@ -137,15 +137,15 @@ static void scan_block(struct scan *scan, const uint8_t *old_block, const uint8_
 {
     struct piece *piece = &scan->piece;
 
-    if (memcmp(old_block, new_block, BLOCK_BYTES) == 0 || texture_length(new_block) == 0) {
+    if (memcmp(old_block, new_block, BLOCK_BYTES) == 0 || entropy_length(new_block) == 0) {
         close_piece(scan, piece->known);
         return;
     }
 
-    struct texture before = texture_of_block(old_block);
-    struct texture after = texture_of_block(new_block);
-    enum format format = format_of(new_block);
-    bool had_signature = format_of(old_block) == FORMAT_KNOWN;
+    struct entropy before = entropy_of_block(old_block);
+    struct entropy after = entropy_of_block(new_block);
+    enum signature format = signature_of(new_block);
+    bool had_signature = signature_of(old_block) == FORMAT_KNOWN;
 
     if (format == FORMAT_KNOWN) {
         piece->last_after.length = min_u64(piece->last_after.length, BLOCK_BYTES - 1);
@@ -153,14 +153,14 @@ static void scan_block(struct scan *scan, const uint8_t *old_block, const uint8_
     }
     if (piece->blocks == 0) {
         piece->known |= format != FORMAT_NONE;
-        piece->begins_as_noise = texture_is_noise(after);
-        piece->began_structured = had_signature || texture_is_structured(before);
+        piece->begins_as_noise = entropy_is_noise(after);
+        piece->began_structured = had_signature || entropy_is_structured(before);
     }
-    piece->signatures_lost += had_signature && texture_is_noise(after);
+    piece->signatures_lost += had_signature && entropy_is_noise(after);
     extend_piece(piece, before, after);
-    if (texture_is_structured(before))
+    if (entropy_is_structured(before))
         scan->evidence->old_structured_bytes += BLOCK_BYTES;
-    scan->evidence->blocks_patched += texture_partly_scrambled(old_block, new_block);
+    scan->evidence->blocks_patched += entropy_partly_scrambled(old_block, new_block);
     if (ends_file(after))
         close_piece(scan, false);
 }
@@ -171,7 +171,7 @@ static int trace_reached_edge(struct scan *scan, uint64_t offset)
     const struct reader *reader = &scan->comparison->before;
     int error = reader->read(reader->context, scan->before, BLOCK_BYTES, offset, scan->problem);
 
-    scan->piece.traced_headless = !error && format_of(scan->before) == FORMAT_KNOWN;
+    scan->piece.traced_headless = !error && signature_of(scan->before) == FORMAT_KNOWN;
     return error;
 }
 
@@ -180,7 +180,7 @@ static int trace_start(struct scan *scan, const struct sampled_extent *extent)
 {
     const struct reader *reader = &scan->comparison->after;
     uint64_t limit = min_u64(extent->lead, min_u64(TRACE_BYTES_EACH, scan->trace_budget));
-    enum format nearest = FORMAT_NONE;
+    enum signature nearest = FORMAT_NONE;
 
     for (uint64_t done = 0; done < limit;) {
         size_t length = min_u64(limit - done, READER_BYTES_MAX);
@@ -195,10 +195,10 @@ static int trace_start(struct scan *scan, const struct sampled_extent *extent)
             return error;
         for (; length > 0; length -= BLOCK_BYTES) {
             const uint8_t *block = scan->after + length - BLOCK_BYTES;
-            bool other_file = texture_length(block) < BLOCK_BYTES;
+            bool other_file = entropy_length(block) < BLOCK_BYTES;
 
             if (!other_file)
-                nearest = format_of(block);
+                nearest = signature_of(block);
             if (other_file || nearest == FORMAT_KNOWN) {
                 scan->piece.known = nearest != FORMAT_NONE;
                 scan->piece.traced_headless = nearest == FORMAT_NONE;

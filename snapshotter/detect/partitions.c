@@ -42,14 +42,14 @@ static enum content content_of(const uint8_t *block)
         return CONTENT_XFS;
     if (memcmp(block + 3, "NTFS    ", 8) == 0)
         return CONTENT_NTFS;
-    if (texture_of_block(block).kind == TEXTURE_RANDOM && format_of(block) != FORMAT_KNOWN)
+    if (entropy_of_block(block).kind == ENTROPY_RANDOM && signature_of(block) != FORMAT_KNOWN)
         return CONTENT_NOISE;
     if (memcmp(block + 1080, "\x53\xef", 2) == 0)
         return CONTENT_EXT;
     return CONTENT_UNKNOWN;
 }
 
-static int identify(const struct reader *reader, struct part *part, struct problem *problem)
+static int identify(const struct reader *reader, struct partition *part, struct problem *problem)
 {
     uint8_t block[BLOCK_BYTES];
     int error = read_unaligned(reader, block, part->offset, problem);
@@ -59,20 +59,20 @@ static int identify(const struct reader *reader, struct part *part, struct probl
     return error;
 }
 
-static void add_part(struct layout *layout, uint64_t volume_size, uint64_t sector_bytes,
+static void add_part(struct partitions *partitions, uint64_t volume_size, uint64_t sector_bytes,
                      uint64_t first, uint64_t sectors)
 {
     uint64_t limit = volume_size / sector_bytes;
 
-    if (layout->count == LAYOUT_PARTS_MAX || first == 0 || first >= limit || sectors == 0 ||
+    if (partitions->count == PARTITIONS_MAX || first == 0 || first >= limit || sectors == 0 ||
         sectors > limit - first)
         return;
-    layout->parts[layout->count++] =
-        (struct part){.offset = first * sector_bytes, .length = sectors * sector_bytes};
+    partitions->parts[partitions->count++] =
+        (struct partition){.offset = first * sector_bytes, .length = sectors * sector_bytes};
 }
 
-static int add_gpt_parts(const struct reader *reader, uint64_t sector_bytes, struct layout *layout,
-                         struct problem *problem)
+static int add_gpt_parts(const struct reader *reader, uint64_t sector_bytes,
+                         struct partitions *partitions, struct problem *problem)
 {
     uint8_t block[BLOCK_BYTES];
     int error = read_unaligned(reader, block, sector_bytes, problem);
@@ -88,13 +88,13 @@ static int add_gpt_parts(const struct reader *reader, uint64_t sector_bytes, str
     for (size_t at = 0; !error && at < BLOCK_BYTES; at += GPT_ENTRY_BYTES) {
         uint64_t first = little_endian(block + at + 32, 8);
 
-        add_part(layout, reader->size, sector_bytes, first,
+        add_part(partitions, reader->size, sector_bytes, first,
                  little_endian(block + at + 40, 8) - first + 1);
     }
     return error;
 }
 
-static int add_partitions(const struct reader *reader, struct layout *layout,
+static int add_partitions(const struct reader *reader, struct partitions *partitions,
                           struct problem *problem)
 {
     uint8_t block[BLOCK_BYTES];
@@ -103,13 +103,14 @@ static int add_partitions(const struct reader *reader, struct layout *layout,
     if (error || memcmp(block + 510, "\x55\xaa", 2) != 0)
         return error;
     if (block[MBR_TABLE + 4] == MBR_TYPE_GPT) {
-        error = add_gpt_parts(reader, SECTOR_BYTES, layout, problem);
-        return error || layout->count ? error : add_gpt_parts(reader, BLOCK_BYTES, layout, problem);
+        error = add_gpt_parts(reader, SECTOR_BYTES, partitions, problem);
+        return error || partitions->count ? error
+                                          : add_gpt_parts(reader, BLOCK_BYTES, partitions, problem);
     }
     for (size_t i = 0; i < 4; i++) {
         const uint8_t *entry = block + MBR_TABLE + i * MBR_ENTRY_BYTES;
 
-        add_part(layout, reader->size, SECTOR_BYTES, little_endian(entry + 8, 4),
+        add_part(partitions, reader->size, SECTOR_BYTES, little_endian(entry + 8, 4),
                  little_endian(entry + 12, 4));
     }
     return 0;
@@ -117,24 +118,25 @@ static int add_partitions(const struct reader *reader, struct layout *layout,
 
 static int longest_first(const void *left, const void *right)
 {
-    const struct part *a = left;
-    const struct part *b = right;
+    const struct partition *a = left;
+    const struct partition *b = right;
 
     return (a->length < b->length) - (a->length > b->length);
 }
 
-int layout_probe(const struct reader *reader, struct layout *layout, struct problem *problem)
+int partitions_probe(const struct reader *reader, struct partitions *partitions,
+                     struct problem *problem)
 {
-    struct part whole = {.length = reader->size};
+    struct partition whole = {.length = reader->size};
     int error = identify(reader, &whole, problem);
 
-    layout->count = 0;
+    partitions->count = 0;
     if (!error && whole.content == CONTENT_UNKNOWN)
-        error = add_partitions(reader, layout, problem);
-    for (unsigned i = 0; !error && i < layout->count; i++)
-        error = identify(reader, &layout->parts[i], problem);
-    if (layout->count == 0)
-        layout->parts[layout->count++] = whole;
-    qsort(layout->parts, layout->count, sizeof(layout->parts[0]), longest_first);
+        error = add_partitions(reader, partitions, problem);
+    for (unsigned i = 0; !error && i < partitions->count; i++)
+        error = identify(reader, &partitions->parts[i], problem);
+    if (partitions->count == 0)
+        partitions->parts[partitions->count++] = whole;
+    qsort(partitions->parts, partitions->count, sizeof(partitions->parts[0]), longest_first);
     return error;
 }

@@ -5,7 +5,7 @@
 
 #include "snapshotter/detect/reader.h"
 
-#define LAYOUT_PARTS_MAX 16
+#define PARTITIONS_MAX 16
 
 enum content {
     CONTENT_UNKNOWN,
@@ -16,18 +16,19 @@ enum content {
     CONTENT_NOISE,     /* random from its first byte, as plain dm-crypt and VeraCrypt are */
 };
 
-struct part {
+struct partition {
     uint64_t offset;
     uint64_t length;
     enum content content;
 };
 
 /* The largest part comes first. A volume without a partition table is one part. */
-struct layout {
-    struct part parts[LAYOUT_PARTS_MAX];
+struct partitions {
+    struct partition parts[PARTITIONS_MAX];
     unsigned count;
 };
 
-int layout_probe(const struct reader *reader, struct layout *layout, struct problem *problem);
+int partitions_probe(const struct reader *reader, struct partitions *partitions,
+                     struct problem *problem);
 
 #endif

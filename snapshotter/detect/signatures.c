@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <string.h>
 
-struct signature {
+struct magic {
     const char *bytes;
     uint16_t length;
     uint16_t offset;
@@ -13,7 +13,7 @@ struct signature {
 /* clang-format off */
 #define AT(offset, bytes) {bytes, sizeof(bytes) - 1, offset}
 
-static const struct signature signatures[] = {
+static const struct magic signatures[] = {
     /* Pictures */
     AT(0, "\xff\xd8\xff"), AT(0, "\x89PNG"), AT(0, "GIF8"), AT(0, "II*\0"), AT(0, "MM\0*"),
     AT(0, "IIRO"), AT(0, "IIU\0"), AT(0, "FUJIFILM"), AT(0, "8BPS"), AT(4, "jP  "), AT(4, "JXL "),
@@ -45,10 +45,10 @@ static const struct signature signatures[] = {
 };
 /* clang-format on */
 
-enum format format_of(const uint8_t *block)
+enum signature signature_of(const uint8_t *block)
 {
     for (size_t i = 0; i < sizeof(signatures) / sizeof(signatures[0]); i++) {
-        const struct signature *signature = &signatures[i];
+        const struct magic *signature = &signatures[i];
         const uint8_t *place = block + signature->offset;
 
         if (place[0] == (uint8_t)signature->bytes[0] &&

@@ -5,13 +5,13 @@
 
 #include <stdint.h>
 
-enum format {
+enum signature {
     FORMAT_NONE,
     FORMAT_LIKELY, /* a signature so short that it counts only where a file is known to begin */
     FORMAT_KNOWN,
 };
 
 /* Whether a block begins the way some kind of file does. */
-enum format format_of(const uint8_t *block);
+enum signature signature_of(const uint8_t *block);
 
 #endif

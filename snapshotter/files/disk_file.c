@@ -18,7 +18,7 @@
 
 struct disk_file {
     struct contents *clone;
-    struct part part;
+    struct partition part;
     uid_t owner;
     char path[32];
     struct fuse_session *session;
@@ -142,8 +142,8 @@ static void start_session(struct disk_file *file)
     file->serving = file->mounted && pthread_create(&file->thread, NULL, serve, file) == 0;
 }
 
-int disk_file_open(struct contents *clone, struct part part, uid_t owner, struct disk_file **opened,
-                   struct problem *problem)
+int disk_file_open(struct contents *clone, struct partition part, uid_t owner,
+                   struct disk_file **opened, struct problem *problem)
 {
     struct disk_file *file = calloc(1, sizeof(*file));
 

@@ -17,8 +17,8 @@ struct disk_file;
 void disk_file_prepare(void);
 
 /* Only `owner` can open it. Until it is closed, a thread of its own uses `clone`. */
-int disk_file_open(struct contents *clone, struct part part, uid_t owner, struct disk_file **opened,
-                   struct problem *problem);
+int disk_file_open(struct contents *clone, struct partition part, uid_t owner,
+                   struct disk_file **opened, struct problem *problem);
 const char *disk_file_path(const struct disk_file *file);
 
 /* Returns the first error that reading or writing the clone met. */

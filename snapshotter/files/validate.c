@@ -18,7 +18,7 @@
 #define E2FSCK_UNCORRECTED 4
 
 /* One run of a checker. */
-struct check {
+struct filesystem_check {
     const struct disk_file *disk;
     struct problem *problem;
     char *output; /* both its streams */
@@ -45,7 +45,7 @@ static void add_confinement(struct words *argv, const char *disk)
  * Returns the checker's exit status. The shell only joins the two streams, and prints a mark that
  * tells the checker's failures from the confinement's.
  */
-static int run_checker(struct check *check, const char *const *command)
+static int run_checker(struct filesystem_check *check, const char *const *command)
 {
     const char *disk = disk_file_path(check->disk);
     struct child_job job = {.timeout_ms = CHECK_TIME_MS, .output = &check->output};
@@ -75,7 +75,7 @@ static void conclude(struct validation *validation, enum snapshot_validation res
     snprintf(validation->detail, sizeof(validation->detail), "%s", detail);
 }
 
-static int check_ext(struct check *check, struct validation *validation)
+static int check_ext(struct filesystem_check *check, struct validation *validation)
 {
     int status = run_checker(check, WORDS("e2fsck", "-p", "-E", "journal_only"));
 
@@ -94,7 +94,7 @@ static int check_ext(struct check *check, struct validation *validation)
     return 0;
 }
 
-static int check_xfs(struct check *check, struct validation *validation)
+static int check_xfs(struct filesystem_check *check, struct validation *validation)
 {
     int status = run_checker(check, WORDS("xfs_repair", "-n", "-f"));
 
@@ -110,7 +110,7 @@ static int check_xfs(struct check *check, struct validation *validation)
     return 0;
 }
 
-static int check_part(struct contents *clone, struct part part, struct validation *validation,
+static int check_part(struct contents *clone, struct partition part, struct validation *validation,
                       struct problem *problem)
 {
     struct disk_file *disk;
@@ -119,7 +119,7 @@ static int check_part(struct contents *clone, struct part part, struct validatio
     if (error)
         return error;
 
-    struct check check = {.disk = disk, .problem = problem};
+    struct filesystem_check check = {.disk = disk, .problem = problem};
 
     error = (part.content == CONTENT_EXT ? check_ext : check_xfs)(&check, validation);
     free(check.output);
@@ -133,17 +133,18 @@ static int check_part(struct contents *clone, struct part part, struct validatio
 static int check_parts(struct contents *clone, struct validation *validation,
                        struct problem *problem)
 {
-    struct layout layout;
-    int error = layout_probe(&clone->reader, &layout, problem);
+    struct partitions partitions;
+    int error = partitions_probe(&clone->reader, &partitions, problem);
 
     conclude(validation, VALIDATION_INCONCLUSIVE,
              "it holds neither ext2, ext3, ext4 nor XFS, which are what can be checked");
-    for (unsigned i = 0; !error && i < layout.count; i++) {
+    for (unsigned i = 0; !error && i < partitions.count; i++) {
         struct validation found = {0};
 
-        if (layout.parts[i].content != CONTENT_EXT && layout.parts[i].content != CONTENT_XFS)
+        if (partitions.parts[i].content != CONTENT_EXT &&
+            partitions.parts[i].content != CONTENT_XFS)
             continue;
-        error = check_part(clone, layout.parts[i], &found, problem);
+        error = check_part(clone, partitions.parts[i], &found, problem);
         if (i == 0 || found.result == VALIDATION_FAILED)
             *validation = found;
     }

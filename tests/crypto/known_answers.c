@@ -114,12 +114,12 @@ static bool spells(const uint8_t *got, const char *hex)
 
 static struct primitive keyed(const char *name, struct bytes key)
 {
-    const struct recipe *recipe = recipe_by_id(cipher_by_name(name)->id);
+    const struct cipher_spec *spec = cipher_spec_by_id(cipher_by_name(name)->id);
     struct primitive primitive;
-    tap_require(key.length == recipe->key_bytes);
-    tap_require(primitive_open(&primitive, recipe) == 0);
+    tap_require(key.length == spec->key_bytes);
+    tap_require(primitive_open(&primitive, spec) == 0);
     tap_require(primitive_set_key(&primitive, key.at) == 0);
-    ciphers_tested |= UINT64_C(1) << recipe->cipher.id;
+    ciphers_tested |= UINT64_C(1) << spec->cipher.id;
     return primitive;
 }
 
@@ -183,7 +183,7 @@ static void test_inside_ocb(const struct vector *vector)
     struct primitive primitive = keyed(vector->cipher, unhex(vector->key));
     struct bytes plain = unhex(vector->plain), nonce = {0}, out;
     uint8_t data[BLOCK], without[BLOCK], with[BLOCK];
-    first_ocb_offset(primitive.recipe->algorithm, unhex(vector->key), data);
+    first_ocb_offset(primitive.spec->algorithm, unhex(vector->key), data);
     for (size_t i = 0; i < BLOCK; i++)
         data[i] ^= plain.at[i];
 

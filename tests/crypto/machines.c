@@ -150,20 +150,20 @@ static void put_file(const char *root, const char *name, const char *content)
     tap_require(file && fputs(content, file) >= 0 && fclose(file) == 0);
 }
 
-static void test_headroom(void)
+static void test_free_memory(void)
 {
     const char *root = tap_scratch("root");
-    tap_ok(memory_headroom(root) == UINT64_MAX, "memory that nothing reports is not doubted");
+    tap_ok(free_memory(root) == UINT64_MAX, "memory that nothing reports is not doubted");
     put_file(root, "proc/meminfo", "MemFree: 1 kB\nMemAvailable:  900 kB\nSwapFree: 124 kB\n");
-    tap_is(memory_headroom(root), MIB, "available memory and swap count");
+    tap_is(free_memory(root), MIB, "available memory and swap count");
 
     put_file(root, "proc/self/cgroup", "4:memory:/old\n0::/slice/unit\n");
     put_file(root, "sys/fs/cgroup/slice/unit/memory.max", "max\n");
     put_file(root, "sys/fs/cgroup/slice/memory.max", "9000\n");
     put_file(root, "sys/fs/cgroup/slice/memory.stat", "anon 1000\nfile 7000\n");
-    tap_is(memory_headroom(root), 8000, "so does the limit of an enclosing cgroup");
+    tap_is(free_memory(root), 8000, "so does the limit of an enclosing cgroup");
     put_file(root, "sys/fs/cgroup/memory/old/memory.limit_in_bytes", "5000\n");
-    tap_is(memory_headroom(root), 5000, "in either version of cgroups");
+    tap_is(free_memory(root), 5000, "in either version of cgroups");
 }
 
 static bool has_mapping_flag(const void *address, const char *flag)
@@ -213,7 +213,7 @@ int main(int argc, char **argv)
     in_child(names_the_memory_needed,
              "short of memory, the need is named and recovery still works");
     in_child(shrinks_the_default_memory, "a small machine gets a smaller default");
-    test_headroom();
+    test_free_memory();
     test_secret_memory();
     return tap_done();
 }

@@ -61,8 +61,8 @@ static void test_spread(void)
         times[i] = 20000 * DAY + (int64_t)i * STEP;
 
     size_t count = 0, changed = 0, oldest = HISTORY - 1;
-    spread_choose(times, HISTORY - 1, LIMIT, before);
-    spread_choose(times, HISTORY, LIMIT, chosen);
+    version_choose(times, HISTORY - 1, LIMIT, before);
+    version_choose(times, HISTORY, LIMIT, chosen);
     for (size_t i = HISTORY; i--;) {
         count += chosen[i];
         changed += chosen[i] && !before[i];
@@ -72,7 +72,7 @@ static void test_spread(void)
     tap_ok(times[HISTORY - 1] - times[oldest] > 60 * DAY, "the choice reaches months back");
     tap_ok(changed <= 2, "a new snapshot changes little");
 
-    spread_choose((const int64_t[]){5, 5, 6}, 3, LIMIT, chosen);
+    version_choose((const int64_t[]){5, 5, 6}, 3, LIMIT, chosen);
     tap_ok(chosen[0] && !chosen[1] && chosen[2], "one second yields one version");
 }
 

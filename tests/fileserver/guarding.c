@@ -103,17 +103,18 @@ static void *flood(void *unused)
     return unused;
 }
 
-static void check_aftermath(struct control *admin, const struct history *before)
+static void check_aftermath(struct control *admin, const struct snapshot_list *before)
 {
-    struct history after = {0};
+    struct snapshot_list after = {0};
     struct problem problem;
     json_t *reply = NULL;
     size_t intact = 0;
 
-    tap_require(history_load(admin, 0, &after, &problem) == 0);
+    tap_require(snapshot_list_load(admin, 0, &after, &problem) == 0);
     tap_require(control_call(admin, "alarm.status", NULL, &reply, &problem) == 0);
-    for (const struct entry *old = before->entries; old < before->entries + before->count; old++) {
-        const struct entry *now = history_find(&after, old->generation);
+    for (const struct listed_snapshot *old = before->entries; old < before->entries + before->count;
+         old++) {
+        const struct listed_snapshot *now = snapshot_list_find(&after, old->generation);
 
         intact +=
             now && now->locked_until_ms >= old->locked_until_ms && now->verdict == old->verdict;
@@ -137,14 +138,14 @@ static void check_aftermath(struct control *admin, const struct history *before)
         control_call(admin, "snapshot.create", json_pack("{s:s}", "name", "later"), NULL, &problem),
         0, "and the admin's snapshots are outside the quota");
     json_decref(reply);
-    history_free(&after);
+    snapshot_list_free(&after);
 }
 
 int main(void)
 {
     pid_t server = start_server();
     struct control *admin = connect_as(ROLE_ADMIN);
-    struct history before = {0};
+    struct snapshot_list before = {0};
     struct problem problem;
     pthread_t threads[FLOODERS];
 
@@ -157,7 +158,7 @@ int main(void)
                              json_pack("{s:s, s:I}", "name", "locked", "lock_ms",
                                        (json_int_t)(2 * ALARM_LOCK_DEFAULT_MS)),
                              NULL, &problem) == 0);
-    tap_require(history_load(admin, 0, &before, &problem) == 0);
+    tap_require(snapshot_list_load(admin, 0, &before, &problem) == 0);
     try_every_operation();
     /* Straight after the newest snapshot, which it must not take for a later one. */
     tap_require(control_call(admin, "alarm.raise", json_pack("{s:o}", "reason", long_reason(-1)),
@@ -167,7 +168,7 @@ int main(void)
     for (int i = 0; i < FLOODERS; i++)
         pthread_join(threads[i], NULL);
     check_aftermath(admin, &before);
-    history_free(&before);
+    snapshot_list_free(&before);
     control_close(admin, NULL);
     tap_is(child_stop(server, 90000), 0, "the server is none the worse");
     return tap_done();

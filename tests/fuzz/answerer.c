@@ -95,7 +95,7 @@ static void require_snapshot(const struct version_info *precious)
 
 static void answer(enum role role, const uint8_t *data, size_t size)
 {
-    const struct answer_options options = {
+    const struct link_server_options options = {
         .input = memfd_create("link", MFD_CLOEXEC),
         .output = open("/dev/null", O_WRONLY | O_CLOEXEC),
         .path = world.path,
@@ -108,7 +108,7 @@ static void answer(enum role role, const uint8_t *data, size_t size)
     dialogue_write(options.input, 1, data, size,
                    (struct iovec){world.next.bytes, world.next.length});
     tap_require(lseek(options.input, 0, SEEK_SET) == 0);
-    (void)answer_link(&options, &problem);
+    (void)link_serve(&options, &problem);
     close(options.input);
     close(options.output);
 }

@@ -15,7 +15,7 @@
 
 #define INPUT_BYTES_MAX 8192 /* fits a socket's buffer */
 
-static struct served *served;
+static struct open_volume *opened;
 static struct version_info precious;
 
 static struct keyring *new_keyring(void)
@@ -28,38 +28,38 @@ static struct keyring *new_keyring(void)
 /* Also drops the cached ciphers, which sit in mapped memory and so look like leaks. */
 static void reopen(void)
 {
-    tap_require(served_reopen(served, new_keyring(), NULL) == 0);
+    tap_require(open_volume_reopen(opened, new_keyring(), NULL) == 0);
 }
 
 static void serve_scratch_volume(void)
 {
-    const struct served_options options = {.file = {.create = true, .engine = IO_ENGINE_SYSCALLS},
-                                           .server = true};
+    const struct open_volume_options options = {
+        .file = {.create = true, .engine = IO_ENGINE_SYSCALLS}, .server = true};
     const struct volume_spec spec = rig_spec(MIB);
     const struct snapshot_request request = {.name = "precious"};
     struct keyring *keyring = new_keyring();
     struct version_info head;
-    tap_require(served_open(tap_scratch("fuzzed.rdbt"), &options, &served, NULL) == 0);
-    tap_require(volume_create(served_io(served), &spec, keyring, NULL) == 0);
-    tap_require(served_reopen(served, keyring, NULL) == 0);
+    tap_require(open_volume_new(tap_scratch("fuzzed.rdbt"), &options, &opened, NULL) == 0);
+    tap_require(volume_create(open_volume_io(opened), &spec, keyring, NULL) == 0);
+    tap_require(open_volume_reopen(opened, keyring, NULL) == 0);
 
-    struct volume *volume = served_enter(served);
+    struct volume *volume = open_volume_enter(opened);
     tap_require(version_find(volume, VERSION_HEAD, NULL, &head, NULL) == 0);
     tap_require(volume_write(volume, head.id, "files", 5, 0) == 0);
     tap_require(snapshot_create(volume, head.id, &request, &precious.id, NULL) == 0);
     tap_require(version_describe(volume, precious.id, &precious) == 0);
-    served_leave(served);
+    open_volume_leave(opened);
     reopen();
 }
 
 static void require_snapshot(void)
 {
     struct version_info info;
-    if (version_describe(served_enter(served), precious.id, &info) < 0 ||
+    if (version_describe(open_volume_enter(opened), precious.id, &info) < 0 ||
         info.kind != VERSION_SNAPSHOT ||
         memcmp(info.record.digest, precious.record.digest, HASH_BYTES) != 0)
         abort();
-    served_leave(served);
+    open_volume_leave(opened);
 }
 
 static void run_request(const void *text, size_t length)
@@ -71,7 +71,7 @@ static void run_request(const void *text, size_t length)
         return;
     (void)failure_parse(request.arguments, &problem);
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
-        struct call call = {.served = served,
+        struct call call = {.opened = opened,
                             .role = roles[i],
                             .arguments = request.arguments,
                             .stream = -1,
@@ -105,7 +105,7 @@ static void run_frames(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (!served) {
+    if (!opened) {
         (void)rig_keyring(); /* starts the crypto library */
         serve_scratch_volume();
     }

@@ -98,18 +98,18 @@ static bool within_budget(void *context, uint64_t bytes)
     return ++*(unsigned *)context < STEPS_MAX;
 }
 
-static void take_census(struct rig *rig)
+static void run_check(struct rig *rig)
 {
     unsigned steps = 0;
-    const struct census_visitor visitor = {&steps, ignore_finding, within_budget};
-    struct census *census;
-    struct census_audit audit;
-    if (census_begin(rig->volume, &census, NULL) < 0)
+    const struct check_visitor visitor = {&steps, ignore_finding, within_budget};
+    struct store_check *check;
+    struct bitmap_findings audit;
+    if (store_check_begin(rig->volume, &check, NULL) < 0)
         return;
-    (void)census_verify(census, true, &visitor);
+    (void)store_check_verify(check, true, &visitor);
     steps = 0;
-    (void)census_audit(census, true, &visitor, &audit);
-    census_end(census);
+    (void)store_check_bitmap(check, true, &visitor, &audit);
+    store_check_end(check);
 }
 
 static void walk_versions(struct rig *rig)
@@ -151,7 +151,7 @@ static void exercise(struct rig *rig, uint8_t choices, bool forged_with_key)
     sample_read_snapshots(rig, &reading);
     walk_versions(rig);
     if (choices & 0x10)
-        take_census(rig);
+        run_check(rig);
     if (choices & 0x20)
         change_things(rig, snapshots[choices >> 6]);
     sample_read_snapshots(rig, &reading);

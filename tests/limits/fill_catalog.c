@@ -23,7 +23,7 @@ static void add_snapshot(struct volume *volume)
     };
     uint32_t slot;
     volume_lock(volume);
-    tap_require(admission_wait(volume, URGENCY_TRIM, RECORD_CHANGE_PAGES) == 0);
+    tap_require(reserve_wait(volume, URGENCY_TRIM, RECORD_CHANGE_PAGES) == 0);
     record.serial = volume->super.next_serial++;
     put_le64(record.portable.id, record.serial);
     (void)snprintf(record.portable.name, sizeof record.portable.name, "s%" PRIu64, record.serial);
@@ -40,18 +40,18 @@ int main(int argc, char **argv)
     struct problem problem = {"usage: fill_catalog VOL COUNT"};
     struct passphrase *passphrase;
     struct keyring *keyring;
-    struct served *served;
+    struct open_volume *served;
     uint64_t count;
     if (argc != 3 || parse_number(argv[2], &count) || crypto_init() ||
         key_source_read(&source, &passphrase, &problem) ||
-        served_open(argv[1], &(struct served_options){0}, &served, &problem) ||
-        served_unlock(served, passphrase, &keyring, &problem) ||
-        served_reopen(served, keyring, &problem))
+        open_volume_new(argv[1], &(struct open_volume_options){0}, &served, &problem) ||
+        open_volume_unlock(served, passphrase, &keyring, &problem) ||
+        open_volume_reopen(served, keyring, &problem))
         tap_bail("%s", problem.text);
     passphrase_free(passphrase);
-    struct volume *volume = served_enter(served);
+    struct volume *volume = open_volume_enter(served);
     while (count-- > 0)
         add_snapshot(volume);
-    served_leave(served);
-    return served_close(served, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
+    open_volume_leave(served);
+    return open_volume_close(served, NULL) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

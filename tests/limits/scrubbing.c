@@ -263,7 +263,8 @@ static void forge_map(struct rig *rig)
 static void forge_bitmap(struct rig *rig)
 {
     reopen(rig, true);
-    share_subtrees(rig->disk, TREE_BITMAP, BITMAP_HEIGHT, &rig->volume->space.bitmap.tree.root.ref);
+    share_subtrees(rig->disk, TREE_BITMAP, BITMAP_HEIGHT,
+                   &rig->volume->allocator.bitmap.tree.root.ref);
 }
 
 static void test_forgery(const struct sample *sample, const char *tree, void (*forge)(struct rig *))

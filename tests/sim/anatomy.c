@@ -168,7 +168,7 @@ static void forge_journal(struct disk *disk, const uint8_t *seed, const struct k
         struct batch batch;
         memcpy(page, stored, PAGE_BYTES);
         if (batch_peek(page, seed, &batch) && batch_pages(batch.entry_bytes) == 1 &&
-            batch_seal(page, &batch, seed, keyring) == 0)
+            batch_sign(page, &batch, seed, keyring) == 0)
             disk_poke(disk, number, page);
     }
 }

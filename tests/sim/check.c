@@ -151,7 +151,7 @@ static void check_version(struct site *site, struct volume *volume, struct model
 
 static void check_space(struct site *site, struct rig *auditor)
 {
-    struct census_audit audit;
+    struct bitmap_findings audit;
     site_accept(site, rig_audit(auditor, false, &audit), "audit");
     if (!audit_is_clean(&audit))
         site_fail(site,
@@ -164,7 +164,7 @@ static void check_space(struct site *site, struct rig *auditor)
 }
 
 /*
- * The audit goes through a second, read-only opening. A census of the first would checkpoint, and
+ * The audit goes through a second, read-only opening. A check of the first would checkpoint, and
  * spare the next burst from starting on a volume just as recovery left it.
  */
 void check_recovered(struct site *site)

@@ -62,12 +62,13 @@ static void count_bitmap_finding(void *context, const struct finding *finding)
 static bool bitmap_is_rebuilt(struct rig *rig)
 {
     unsigned findings = 0;
-    struct census_audit audit;
-    struct census *census;
-    tap_require(rig_audit(rig, true, &audit) == 0 && census_begin(rig->volume, &census, NULL) == 0);
-    const int error = census_verify(
-        census, false, &(struct census_visitor){&findings, count_bitmap_finding, NULL});
-    census_end(census);
+    struct bitmap_findings audit;
+    struct store_check *check;
+    tap_require(rig_audit(rig, true, &audit) == 0 &&
+                store_check_begin(rig->volume, &check, NULL) == 0);
+    const int error = store_check_verify(
+        check, false, &(struct check_visitor){&findings, count_bitmap_finding, NULL});
+    store_check_end(check);
     return !error && findings == 0;
 }
 

@@ -289,7 +289,7 @@ static void mend_all(struct rig *rig, struct rig *whole)
 /* A hidden version between two branches can be named by nobody, and goes only with one of them. */
 static void check_accounts(struct rig *rig)
 {
-    struct census_audit audit;
+    struct bitmap_findings audit;
     bool reclaimed = false;
     const unsigned first = (unsigned)dice_below(&dice, shown_count);
     for (unsigned i = 0; i <= shown_count; i++) {
@@ -311,7 +311,7 @@ static void check_accounts(struct rig *rig)
 /* What was mended without the key must be signed by the audit, or a primary would refuse it. */
 static void promote(struct rig *rig)
 {
-    struct census_audit audit;
+    struct bitmap_findings audit;
     const struct shown *last = &shown[shown_count - 2];
     if (!find(rig, last).serial)
         return;

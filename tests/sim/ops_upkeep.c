@@ -78,33 +78,33 @@ static void write_a_little(struct site *site)
     }
 }
 
-static int audit_beside_writes(struct site *site, struct census *census)
+static int audit_beside_writes(struct site *site, struct store_check *check)
 {
-    const struct census_visitor visitor = {site, note_finding, carry_on};
-    struct census_audit audit;
+    const struct check_visitor visitor = {site, note_finding, carry_on};
+    struct bitmap_findings audit;
     write_a_little(site);
-    int result = census_verify(census, dice_one_in(site_dice(site), 2), &visitor);
+    int result = store_check_verify(check, dice_one_in(site_dice(site), 2), &visitor);
     if (result < 0)
         return result;
     write_a_little(site);
     /* A repair that finds nothing to do must do no harm, even after a read has failed. */
-    result = census_audit(census, dice_one_in(site_dice(site), 2), NULL, &audit);
+    result = store_check_bitmap(check, dice_one_in(site_dice(site), 2), NULL, &audit);
     if (result == 0 && !audit_is_clean(&audit) && !site_was_struck(site))
         site_fail(site, "an audit beside writes finds the bitmap wrong");
     return result;
 }
 
-static void take_census(struct site *site)
+static void run_check(struct site *site)
 {
-    struct census *census;
+    struct store_check *check;
     site_trace(site, "census");
-    int result = census_begin(site->rig.volume, &census, &site->rig.problem);
+    int result = store_check_begin(site->rig.volume, &check, &site->rig.problem);
     if (!site_accept_or_full(site, result, "starting a census"))
         return;
-    result = audit_beside_writes(site, census);
-    census_end(census);
+    result = audit_beside_writes(site, check);
+    store_check_end(check);
     if (site_accept_or_full(site, result == -ECANCELED ? -ENOSPC : result, "census"))
-        site_count(site, EVENT_CENSUS);
+        site_count(site, EVENT_CHECK);
 }
 
 static void change_host_room(struct site *site)
@@ -120,5 +120,5 @@ static void change_host_room(struct site *site)
 
 const struct operation upkeep_operations[] = {
     {work, 30},  {sim_pass_time, 12}, {set_wall_clock, 1},   {checkpoint, 2}, {finish_deletions, 1},
-    {reseal, 2}, {take_census, 1},    {change_host_room, 1}, {NULL, 0},
+    {reseal, 2}, {run_check, 1},      {change_host_room, 1}, {NULL, 0},
 };

@@ -21,7 +21,7 @@ static void work(struct site *site, bool checkpoint, uint64_t steps)
 static bool may_write_at_once(struct site *site)
 {
     struct volume *volume = site->rig.volume;
-    return admission_has_room(volume) && !site_is_down(site) &&
+    return reserve_has_room(volume) && !site_is_down(site) &&
            volume->cache.dirty_nodes < checkpoint_dirty_limit(volume);
 }
 

@@ -138,18 +138,18 @@ void rig_settle(struct rig *rig)
         tap_require(steps < SETTLE_STEPS_MAX);
 }
 
-int rig_audit(struct rig *rig, bool repair, struct census_audit *audit)
+int rig_audit(struct rig *rig, bool repair, struct bitmap_findings *audit)
 {
-    struct census *census;
-    int result = census_begin(rig->volume, &census, &rig->problem);
+    struct store_check *check;
+    int result = store_check_begin(rig->volume, &check, &rig->problem);
     if (result < 0)
         return result;
-    result = census_audit(census, repair, NULL, audit);
-    census_end(census);
+    result = store_check_bitmap(check, repair, NULL, audit);
+    store_check_end(check);
     return result;
 }
 
-bool audit_is_clean(const struct census_audit *audit)
+bool audit_is_clean(const struct bitmap_findings *audit)
 {
     return audit->complete && audit->leaked_bytes == 0 && audit->unmarked_bytes == 0 &&
            audit->doubled_bytes == 0;
@@ -157,7 +157,7 @@ bool audit_is_clean(const struct census_audit *audit)
 
 bool rig_audits_clean(struct rig *rig)
 {
-    struct census_audit audit;
+    struct bitmap_findings audit;
     return rig_audit(rig, false, &audit) == 0 && audit_is_clean(&audit);
 }
 
@@ -177,12 +177,12 @@ static bool carry_on(void *context, uint64_t bytes)
 int rig_scrub(struct rig *rig, bool repair)
 {
     int findings = 0;
-    const struct census_visitor visitor = {&findings, count_finding, carry_on};
-    struct census *census;
-    int result = census_begin(rig->volume, &census, &rig->problem);
+    const struct check_visitor visitor = {&findings, count_finding, carry_on};
+    struct store_check *check;
+    int result = store_check_begin(rig->volume, &check, &rig->problem);
     if (result < 0)
         return result;
-    result = census_verify(census, repair, &visitor);
-    census_end(census);
+    result = store_check_verify(check, repair, &visitor);
+    store_check_end(check);
     return result < 0 ? result : findings;
 }

@@ -55,11 +55,11 @@ int rig_snapshot(struct rig *rig, const char *name, uint64_t lock_ms, struct ver
 /* Does background work until there is none. */
 void rig_settle(struct rig *rig);
 
-int rig_audit(struct rig *rig, bool repair, struct census_audit *audit);
-bool audit_is_clean(const struct census_audit *audit);
+int rig_audit(struct rig *rig, bool repair, struct bitmap_findings *audit);
+bool audit_is_clean(const struct bitmap_findings *audit);
 bool rig_audits_clean(struct rig *rig);
 
-/* Has a census read everything. Returns the number of findings, or a negative errno. */
+/* Has a check read everything. Returns the number of findings, or a negative errno. */
 int rig_scrub(struct rig *rig, bool repair);
 
 #endif

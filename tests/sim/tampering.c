@@ -247,7 +247,7 @@ static void test_lost_bitmap(const struct subject *subject)
 {
     struct rig rig;
     struct reading reading = {0};
-    struct census_audit audit;
+    struct bitmap_findings audit;
     rig_init(&rig, disk_copy(subject->disk));
     for (unsigned i = 0; i < subject->anatomy.count; i++)
         if (subject->anatomy.parts[i].kind == PART_BITMAP)

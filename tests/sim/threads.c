@@ -189,10 +189,10 @@ static int change_cipher(struct actor *actor)
     return result < 0 ? result : 0;
 }
 
-static int take_census(struct actor *actor)
+static int run_check(struct actor *actor)
 {
     struct rig *rig = &actor->stage->rig;
-    struct census_audit audit;
+    struct bitmap_findings audit;
     int result = rig_scrub(rig, true);
     if (result == 0)
         result = rig_audit(rig, true, &audit);
@@ -214,7 +214,7 @@ static const struct role flusher = {"flusher", flush, 60};
 static const struct role historian = {"snapshot rotation", rotate_snapshots, 12};
 static const struct role rescuer = {"rollback", roll_back, 16};
 static const struct role resealer = {"resealing", change_cipher, 3};
-static const struct role scrubber = {"census", take_census, 3};
+static const struct role scrubber = {"census", run_check, 3};
 static const struct role checkpointer = {"checkpoint", checkpoint, 12};
 
 static void *act(void *argument)

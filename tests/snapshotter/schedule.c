@@ -11,9 +11,9 @@
 #define ROOM 2000
 
 static struct policy policy;
-static struct entry entries[ROOM];
+static struct listed_snapshot entries[ROOM];
 static struct fate fates[ROOM];
-static struct history history;
+static struct snapshot_list history;
 static struct pruning_clock pruning;
 static unsigned taken, most_pruned_at_once;
 
@@ -27,19 +27,20 @@ enum conditions {
 
 static void start_afresh(void)
 {
-    history = (struct history){.entries = entries, .clock_ms = 3};
+    history = (struct snapshot_list){.entries = entries, .clock_ms = 3};
     pruning = (struct pruning_clock){0};
 }
 
-static struct entry *add(enum snapshot_origin origin, uint64_t lock_ms)
+static struct listed_snapshot *add(enum snapshot_origin origin, uint64_t lock_ms)
 {
     static uint64_t generation;
 
     tap_require(history.count < ROOM);
-    entries[history.count] = (struct entry){.generation = ++generation,
-                                            .origin = origin,
-                                            .arrived_ms = history.clock_ms,
-                                            .locked_until_ms = history.clock_ms + lock_ms};
+    entries[history.count] =
+        (struct listed_snapshot){.generation = ++generation,
+                                 .origin = origin,
+                                 .arrived_ms = history.clock_ms,
+                                 .locked_until_ms = history.clock_ms + lock_ms};
     return &entries[history.count++];
 }
 
@@ -135,7 +136,7 @@ static void test_quiet_night(void)
     tap_is(taken, 0, "an idle volume gets no snapshot");
     run_for(3 * DAY, BUSY | SPARSE);
 
-    const struct entry *entry = history_find(&history, evening);
+    const struct listed_snapshot *entry = snapshot_list_find(&history, evening);
 
     tap_ok(entry && entry->locked_until_ms == 31 * DAY,
            "the evening's last snapshot is locked as the next day's, whatever came in the night");
@@ -156,12 +157,12 @@ static void test_what_is_spared(void)
     uint64_t clean = entries[history.count - 2].generation;
 
     run_for(23 * HOUR, BUSY);
-    tap_ok(history_find(&history, requested), "a file server's snapshot stays for its day");
+    tap_ok(snapshot_list_find(&history, requested), "a file server's snapshot stays for its day");
     run_for(2 * HOUR, BUSY);
-    tap_ok(!history_find(&history, requested), "and then goes");
-    tap_ok(history_find(&history, manual), "an admin's is never pruned");
-    tap_ok(history_find(&history, held), "nor one that a replica needs");
-    tap_ok(!history_find(&history, clean), "a verdict has no say");
+    tap_ok(!snapshot_list_find(&history, requested), "and then goes");
+    tap_ok(snapshot_list_find(&history, manual), "an admin's is never pruned");
+    tap_ok(snapshot_list_find(&history, held), "nor one that a replica needs");
+    tap_ok(!snapshot_list_find(&history, clean), "a verdict has no say");
 
     run_for(3 * HOUR, BUSY | SHORT_OF_SPACE);
     tap_is(taken, 3, "short of space, only the locked snapshots are taken");

@@ -214,7 +214,7 @@ static void check_a_forecast(struct tally *tally, uint64_t slack_pages)
     const struct version_id doomed = ids[draw(count)];
     struct deletion_forecast forecast;
     const uint64_t before = used_bytes();
-    tap_require(space_forecast_deletion(volume, doomed, &forecast, &problem) == 0);
+    tap_require(usage_forecast_deletion(volume, doomed, &forecast, &problem) == 0);
     if (version_delete(volume, doomed, NULL) == -EPERM)
         return;
     const uint64_t freed = before - used_bytes();
@@ -239,13 +239,13 @@ static void test_forecasts(enum compression compression, const char *title)
     tap_ok(tally.wrong == 0 && tally.made > 50 && tally.deferred > 0,
            "%s: in a branching history, deletion frees what was forecast", title);
 
-    struct space_held held, locked_only;
-    tap_require(space_held(volume, &held, &problem) == 0);
+    struct held_usage held, locked_only;
+    tap_require(usage_held(volume, &held, &problem) == 0);
     tap_ok(!held.estimated && held.locked_bytes > 0 &&
                near(delete_snapshots(), held.history_bytes - held.locked_bytes, 64),
            "%s: deleting all that is unlocked frees history less what locks hold", title);
     clock_ms += 2 * DAY_MS;
-    tap_require(space_held(volume, &locked_only, &problem) == 0);
+    tap_require(usage_held(volume, &locked_only, &problem) == 0);
     tap_ok(locked_only.locked_bytes == 0 && locked_only.history_bytes == held.locked_bytes &&
                near(delete_snapshots(), held.locked_bytes, 64),
            "%s: and once the locks end, the rest", title);
@@ -259,9 +259,9 @@ static void test_pending_deletion(void)
     const struct version_id first = snapshot(head(), 0), second = snapshot(head(), 0);
     write_at(head(), 0, MIB);
     struct deletion_forecast shared, alone;
-    tap_require(space_forecast_deletion(volume, second, &shared, &problem) == 0);
+    tap_require(usage_forecast_deletion(volume, second, &shared, &problem) == 0);
     tap_require(version_delete(volume, first, &problem) == 0);
-    tap_require(space_forecast_deletion(volume, second, &alone, &problem) == 0);
+    tap_require(usage_forecast_deletion(volume, second, &alone, &problem) == 0);
     tap_ok(shared.freed_bytes == 0 && alone.freed_bytes > MIB,
            "a deletion still under way counts as done");
     end();
@@ -270,8 +270,8 @@ static void test_pending_deletion(void)
 static void check_estimate(const char *title)
 {
     reopen();
-    struct space_held held;
-    tap_require(space_held(volume, &held, &problem) == 0);
+    struct held_usage held;
+    tap_require(usage_held(volume, &held, &problem) == 0);
     const uint64_t pages_read = bytes_read / PAGE_BYTES, freed = delete_snapshots();
     tap_note("estimated %" PRIu64 " of %" PRIu64 " from %" PRIu64 " pages", held.history_bytes,
              freed, pages_read);
@@ -360,7 +360,7 @@ static void test_costs(void)
                extent.offset == 19 * MIB && bytes_read <= 20 * PAGE_BYTES,
            "a diff of one block reads a path of each map, not their 128 leaves");
     uint64_t shared;
-    tap_require(space_shared(volume, head(), &shared, &problem) == 0);
+    tap_require(usage_shared(volume, head(), &shared, &problem) == 0);
     tap_ok(shared > 32 * MIB && shared < 33 * MIB, "the head shares nearly all it has");
 
     test_scrub_costs(32 * MIB + 20 * BLOCK_BYTES);

@@ -44,7 +44,7 @@ static int check_empty(const char *mountpoint, struct problem *problem)
     return 0;
 }
 
-static int take_down(const struct state *state, bool force, struct problem *problem)
+static int take_down(const struct run_state *state, bool force, struct problem *problem)
 {
     monitor_stop(state);
     (void)losses_check(state);
@@ -57,7 +57,7 @@ static int take_down(const struct state *state, bool force, struct problem *prob
     return error;
 }
 
-static int check_formattable(const struct state *state, const struct bridge *bridge,
+static int check_formattable(const struct run_state *state, const struct bridge *bridge,
                              const char *found, struct problem *problem)
 {
     if (bridge->read_only)
@@ -86,7 +86,7 @@ static int explain_unmountable(const char *found, struct problem *problem)
 static int format_and_mount(const struct attach_plan *plan, const struct attachment *attachment,
                             const struct bridge *bridge, bool *formatting, struct problem *problem)
 {
-    const struct state *state = &attachment->state;
+    const struct run_state *state = &attachment->state;
     struct path device = device_path(state), found;
     int error = filesystem_probe(device.text, &found, problem);
     if (!error && plan->format)
@@ -113,7 +113,7 @@ static int format_and_mount(const struct attach_plan *plan, const struct attachm
 static int set_up(const struct attach_plan *plan, const struct attachment *attachment,
                   struct problem *problem)
 {
-    const struct state *state = &attachment->state;
+    const struct run_state *state = &attachment->state;
     struct bridge_plan bridge_plan = plan->bridge;
     struct bridge bridge;
     bridge_plan.overlay = true; /* mounting replays the journal, even when read-only */
@@ -151,7 +151,7 @@ static int create_at(const struct attach_plan *plan, struct attachment *attachme
                      struct problem *problem)
 {
     const char *mountpoint = attachment->mountpoint.text;
-    struct state *state = &attachment->state;
+    struct run_state *state = &attachment->state;
     int error = state_open(STATE_KIND, mountpoint, 0, state, problem);
     if (error)
         return error;

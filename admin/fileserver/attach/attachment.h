@@ -15,7 +15,7 @@ struct attach_plan {
 
 struct attachment {
     struct path mountpoint; /* absolute, without symbolic links */
-    struct state state;     /* locked while open */
+    struct run_state state; /* locked while open */
 };
 
 /* Creates the directory if need be. On failure, undoes every step. On success, leaves it open. */

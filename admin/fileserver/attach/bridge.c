@@ -169,7 +169,7 @@ static int claim_for_writing(const struct bridge_plan *plan, const struct bridge
                        "filesystem does not survive two writers. Detach it first");
 }
 
-static void relay_arguments(const struct state *state, const struct bridge_plan *plan,
+static void relay_arguments(const struct run_state *state, const struct bridge_plan *plan,
                             const char *module, bool overlay, struct words *argv)
 {
     words_add_all(argv, WORDS("nbdkit", "--foreground", "--log=stderr", "--tls=off"));
@@ -189,7 +189,7 @@ static void relay_arguments(const struct state *state, const struct bridge_plan 
     words_add(argv, "board=%s", state_path(state, "board").text);
 }
 
-static int start_relay(const struct state *state, const struct bridge_plan *plan, bool overlay,
+static int start_relay(const struct run_state *state, const struct bridge_plan *plan, bool overlay,
                        int claim, struct problem *problem)
 {
     char *module = installed_module(RELAY_MODULE, problem);
@@ -216,7 +216,7 @@ static int start_relay(const struct state *state, const struct bridge_plan *plan
     return error;
 }
 
-static int record(const struct state *state, const struct bridge_plan *plan,
+static int record(const struct run_state *state, const struct bridge_plan *plan,
                   const struct bridge *bridge, struct problem *problem)
 {
     const struct export_identity *identity = &bridge->identity;
@@ -230,8 +230,8 @@ static int record(const struct state *state, const struct bridge_plan *plan,
     return error;
 }
 
-int bridge_start(const struct state *state, const struct bridge_plan *plan, struct bridge *bridge,
-                 struct problem *problem)
+int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
+                 struct bridge *bridge, struct problem *problem)
 {
     int error = probe(plan, bridge, problem);
     if (error)
@@ -252,7 +252,7 @@ int bridge_start(const struct state *state, const struct bridge_plan *plan, stru
     return error ? error : record(state, plan, bridge, problem);
 }
 
-int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
+int bridge_start_file(const struct run_state *state, const struct bridge_plan *plan,
                       struct problem *problem)
 {
     struct path ready = state_path(state, "fuse.pid"), file = bridge_file(state);
@@ -270,42 +270,42 @@ int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
     return daemon_start(state, &nbdfuse, problem);
 }
 
-struct path bridge_socket(const struct state *state)
+struct path bridge_socket(const struct run_state *state)
 {
     return state_path(state, "nbd");
 }
 
-struct path bridge_file(const struct state *state)
+struct path bridge_file(const struct run_state *state)
 {
     return state_path(state, "fuse/disk");
 }
 
-bool bridge_file_works(const struct state *state)
+bool bridge_file_works(const struct run_state *state)
 {
     return daemon_runs(state, "relay") && daemon_runs(state, "fuse");
 }
 
-struct path bridge_uri(const struct state *state)
+struct path bridge_uri(const struct run_state *state)
 {
     return state_get(state, "uri");
 }
 
-struct export_identity bridge_identity(const struct state *state)
+struct export_identity bridge_identity(const struct run_state *state)
 {
     return export_identity_parse(state_get(state, "identity").text);
 }
 
-bool bridge_is_writable(const struct state *state)
+bool bridge_is_writable(const struct run_state *state)
 {
     return bridge_uri(state).text[0] && !state_get(state, "read-only").text[0];
 }
 
-struct board *bridge_board(const struct state *state, struct problem *problem)
+struct board *bridge_board(const struct run_state *state, struct problem *problem)
 {
     return board_open(state_path(state, "board").text, problem);
 }
 
-void bridge_skip_outage(const struct state *state, bool skip)
+void bridge_skip_outage(const struct run_state *state, bool skip)
 {
     struct board *board = bridge_board(state, NULL);
     if (board)
@@ -313,7 +313,7 @@ void bridge_skip_outage(const struct state *state, bool skip)
     board_close(board);
 }
 
-void bridge_skip_full(const struct state *state, bool skip)
+void bridge_skip_full(const struct run_state *state, bool skip)
 {
     struct board *board = bridge_board(state, NULL);
     if (board)
@@ -321,13 +321,13 @@ void bridge_skip_full(const struct state *state, bool skip)
     board_close(board);
 }
 
-void bridge_set_impatient(const struct state *state, bool impatient)
+void bridge_set_impatient(const struct run_state *state, bool impatient)
 {
     bridge_skip_outage(state, impatient);
     bridge_skip_full(state, impatient);
 }
 
-struct bridge_status bridge_status(const struct state *state)
+struct bridge_status bridge_status(const struct run_state *state)
 {
     struct board *board = bridge_board(state, NULL);
     if (!board)
@@ -346,7 +346,7 @@ struct bridge_status bridge_status(const struct state *state)
 }
 
 /* A loop device lets go of the file a moment after its last user, which may be udev. */
-static int unmount_file(const struct state *state, bool force)
+static int unmount_file(const struct run_state *state, bool force)
 {
     struct path directory = state_path(state, "fuse");
     uint64_t deadline = monotonic_ms() + (force ? RELEASE_LIMIT_MS / 10 : RELEASE_LIMIT_MS);
@@ -358,7 +358,7 @@ static int unmount_file(const struct state *state, bool force)
     return 0;
 }
 
-int bridge_stop(const struct state *state, bool force, struct problem *problem)
+int bridge_stop(const struct run_state *state, bool force, struct problem *problem)
 {
     if (unmount_file(state, force) && !force)
         return problem_set(problem, -EBUSY, "its device is still in use");

@@ -33,28 +33,28 @@ extern const struct command_option bridge_options[];
 int bridge_plan_from(struct invocation *invocation, struct path *uri, struct bridge_plan *plan);
 
 /* Refuses a writable export that this host already uses. After a failure, call bridge_stop. */
-int bridge_start(const struct state *state, const struct bridge_plan *plan, struct bridge *bridge,
-                 struct problem *problem);
-int bridge_start_file(const struct state *state, const struct bridge_plan *plan,
+int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
+                 struct bridge *bridge, struct problem *problem);
+int bridge_start_file(const struct run_state *state, const struct bridge_plan *plan,
                       struct problem *problem);
 
-struct path bridge_socket(const struct state *state);
-struct path bridge_file(const struct state *state);
+struct path bridge_socket(const struct run_state *state);
+struct path bridge_file(const struct run_state *state);
 
 /* What bridge_start was given and found. Empty or false if it did not get that far. */
-struct path bridge_uri(const struct state *state);
-struct export_identity bridge_identity(const struct state *state);
-bool bridge_is_writable(const struct state *state);
+struct path bridge_uri(const struct run_state *state);
+struct export_identity bridge_identity(const struct run_state *state);
+bool bridge_is_writable(const struct run_state *state);
 
 /* Whether the relay and the file's process both still run. */
-bool bridge_file_works(const struct state *state);
+bool bridge_file_works(const struct run_state *state);
 
 /* Have the relay give up rather than wait, so that nothing above it hangs. The last sets both. */
-void bridge_skip_outage(const struct state *state, bool skip);
-void bridge_skip_full(const struct state *state, bool skip);
-void bridge_set_impatient(const struct state *state, bool impatient);
+void bridge_skip_outage(const struct run_state *state, bool skip);
+void bridge_skip_full(const struct run_state *state, bool skip);
+void bridge_set_impatient(const struct run_state *state, bool impatient);
 
-struct board *bridge_board(const struct state *state, struct problem *problem);
+struct board *bridge_board(const struct run_state *state, struct problem *problem);
 
 /* The board at one moment. Still known after bridge_stop. */
 struct bridge_status {
@@ -63,9 +63,9 @@ struct bridge_status {
     bool waits_for_room, alarm, gave_up, closed;
 };
 
-struct bridge_status bridge_status(const struct state *state);
+struct bridge_status bridge_status(const struct run_state *state);
 
 /* Flushes and ends whatever runs. -EBUSY if the file is still in use, unless `force`. */
-int bridge_stop(const struct state *state, bool force, struct problem *problem);
+int bridge_stop(const struct run_state *state, bool force, struct problem *problem);
 
 #endif

@@ -36,13 +36,14 @@ static struct path record_name(const char *name)
     return path_format("%s.process", name);
 }
 
-int daemon_record(const struct state *state, const char *name, pid_t pid, struct problem *problem)
+int daemon_record(const struct run_state *state, const char *name, pid_t pid,
+                  struct problem *problem)
 {
     return state_put(state, record_name(name).text, signature(pid).text, problem);
 }
 
 /* 0 unless it still runs. */
-static pid_t find(const struct state *state, const char *name)
+static pid_t find(const struct run_state *state, const char *name)
 {
     struct path recorded = state_get(state, record_name(name).text);
     pid_t pid = (pid_t)strtol(recorded.text, NULL, 10);
@@ -54,12 +55,12 @@ static pid_t find(const struct state *state, const char *name)
     return 0;
 }
 
-bool daemon_runs(const struct state *state, const char *name)
+bool daemon_runs(const struct run_state *state, const char *name)
 {
     return find(state, name) != 0;
 }
 
-bool daemon_has_ended(const struct state *state, const char *name)
+bool daemon_has_ended(const struct run_state *state, const char *name)
 {
     return access(state_path(state, record_name(name).text).text, F_OK) == 0 &&
            !daemon_runs(state, name);
@@ -76,7 +77,7 @@ static bool stderr_is_journal(void)
 }
 
 /* A descriptor to close, or 0 if our stderr is the journal. */
-static int open_log(const struct state *state)
+static int open_log(const struct run_state *state)
 {
     if (stderr_is_journal())
         return 0;
@@ -84,7 +85,7 @@ static int open_log(const struct state *state)
     return fd < 0 ? CHILD_NULL : fd;
 }
 
-void daemon_leave_terminal(const struct state *state)
+void daemon_leave_terminal(const struct run_state *state)
 {
     int log = open_log(state), nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
     (void)setsid();
@@ -97,7 +98,7 @@ void daemon_leave_terminal(const struct state *state)
         notice("cannot leave the working directory");
 }
 
-static int await_ready(const struct state *state, const struct daemon *daemon, pid_t pid,
+static int await_ready(const struct run_state *state, const struct daemon *daemon, pid_t pid,
                        struct problem *problem)
 {
     uint64_t deadline = monotonic_ms() + START_LIMIT_MS;
@@ -114,7 +115,8 @@ static int await_ready(const struct state *state, const struct daemon *daemon, p
     return 0;
 }
 
-int daemon_start(const struct state *state, const struct daemon *daemon, struct problem *problem)
+int daemon_start(const struct run_state *state, const struct daemon *daemon,
+                 struct problem *problem)
 {
     int log = daemon->orphan_signal ? 0 : open_log(state);
     const struct child_options options = {.input = CHILD_NULL,
@@ -139,7 +141,8 @@ int daemon_start(const struct state *state, const struct daemon *daemon, struct 
     return await_ready(state, daemon, pid, problem);
 }
 
-static bool ends_after(const struct state *state, const char *name, int signal, uint64_t limit_ms)
+static bool ends_after(const struct run_state *state, const char *name, int signal,
+                       uint64_t limit_ms)
 {
     pid_t pid = find(state, name);
     if (!pid)
@@ -153,7 +156,7 @@ static bool ends_after(const struct state *state, const char *name, int signal, 
     return false;
 }
 
-void daemon_stop(const struct state *state, const char *name, int signal, uint64_t grace_ms)
+void daemon_stop(const struct run_state *state, const char *name, int signal, uint64_t grace_ms)
 {
     if (!ends_after(state, name, signal, grace_ms))
         (void)ends_after(state, name, SIGKILL, KILL_LIMIT_MS);

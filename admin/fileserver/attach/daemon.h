@@ -16,18 +16,20 @@ struct daemon {
 };
 
 /* Waits until it is ready. If it ends first, `problem` quotes what it said. */
-int daemon_start(const struct state *state, const struct daemon *daemon, struct problem *problem);
+int daemon_start(const struct run_state *state, const struct daemon *daemon,
+                 struct problem *problem);
 
 /* For a process started some other way. */
-int daemon_record(const struct state *state, const char *name, pid_t pid, struct problem *problem);
+int daemon_record(const struct run_state *state, const char *name, pid_t pid,
+                  struct problem *problem);
 
 /* For a forked child that is to be one. Closes every descriptor, and sends stderr to the log. */
-void daemon_leave_terminal(const struct state *state);
+void daemon_leave_terminal(const struct run_state *state);
 
-bool daemon_runs(const struct state *state, const char *name);
-bool daemon_has_ended(const struct state *state, const char *name); /* without daemon_stop */
+bool daemon_runs(const struct run_state *state, const char *name);
+bool daemon_has_ended(const struct run_state *state, const char *name); /* without daemon_stop */
 
 /* Sends `signal`, and SIGKILL after `grace_ms`. Leaves alone a process that has reused the pid. */
-void daemon_stop(const struct state *state, const char *name, int signal, uint64_t grace_ms);
+void daemon_stop(const struct run_state *state, const char *name, int signal, uint64_t grace_ms);
 
 #endif

@@ -49,7 +49,7 @@ static struct path nbd_owner(const char *device)
     return read_short_file(path_format("/sys/block/%s/pid", basename(device)).text);
 }
 
-static int connect_nbd(const struct state *state, const struct bridge_plan *plan,
+static int connect_nbd(const struct run_state *state, const struct bridge_plan *plan,
                        struct problem *problem)
 {
     static const char connected[] = "Connected /dev/nbd";
@@ -99,7 +99,7 @@ static int configure_loop(int control, int file, struct path *device, struct pro
     return problem_set(problem, error, "cannot set up %s: %s", device->text, error_text(error));
 }
 
-static int connect_loop(const struct state *state, const struct bridge_plan *plan,
+static int connect_loop(const struct run_state *state, const struct bridge_plan *plan,
                         struct problem *problem)
 {
     int error = bridge_start_file(state, plan, problem);
@@ -122,7 +122,7 @@ static int connect_loop(const struct state *state, const struct bridge_plan *pla
     return error ? error : loop;
 }
 
-int device_connect(const struct state *state, const struct bridge_plan *plan,
+int device_connect(const struct run_state *state, const struct bridge_plan *plan,
                    enum device_driver driver, struct problem *problem)
 {
     if (driver != DRIVER_FUSE && child_installed("nbd-client") && kernel_has_nbd())
@@ -133,7 +133,7 @@ int device_connect(const struct state *state, const struct bridge_plan *plan,
     return connect_loop(state, plan, problem);
 }
 
-struct path device_path(const struct state *state)
+struct path device_path(const struct run_state *state)
 {
     return state_get(state, "device");
 }
@@ -151,13 +151,13 @@ static bool stays_claimed(const char *device)
     return true;
 }
 
-bool device_was_disconnected(const struct state *state)
+bool device_was_disconnected(const struct run_state *state)
 {
     struct path owner = state_get(state, "nbd-owner");
     return owner.text[0] && strcmp(owner.text, nbd_owner(device_path(state).text).text) != 0;
 }
 
-int device_disconnect(const struct state *state, bool force, struct problem *problem)
+int device_disconnect(const struct run_state *state, bool force, struct problem *problem)
 {
     struct path device = device_path(state);
     if (!state_get(state, "nbd-owner").text[0] || device_was_disconnected(state))

@@ -12,15 +12,15 @@ enum device_driver {
 };
 
 /* Returns a descriptor of the device, to be held until it is mounted, or a negative errno. */
-int device_connect(const struct state *state, const struct bridge_plan *plan,
+int device_connect(const struct run_state *state, const struct bridge_plan *plan,
                    enum device_driver driver, struct problem *problem);
 
-struct path device_path(const struct state *state); /* empty if there is none */
+struct path device_path(const struct run_state *state); /* empty if there is none */
 
 /* -EBUSY while it is mounted anywhere, unless `force`. */
-int device_disconnect(const struct state *state, bool force, struct problem *problem);
+int device_disconnect(const struct run_state *state, bool force, struct problem *problem);
 
 /* Whether it is an nbd device, and something other than device_disconnect has let it go. */
-bool device_was_disconnected(const struct state *state);
+bool device_was_disconnected(const struct run_state *state);
 
 #endif

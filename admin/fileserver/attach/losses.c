@@ -5,7 +5,7 @@
 #include "admin/fileserver/attach/device.h"
 #include "admin/fileserver/relay/lease_client.h"
 
-void losses_note(const struct state *state, enum loss_cause loss)
+void losses_note(const struct run_state *state, enum loss_cause loss)
 {
     struct board *board = bridge_board(state, NULL);
     if (board)
@@ -13,7 +13,7 @@ void losses_note(const struct state *state, enum loss_cause loss)
     board_close(board);
 }
 
-enum loss_cause losses_check(const struct state *state)
+enum loss_cause losses_check(const struct run_state *state)
 {
     if (!bridge_is_writable(state))
         return LOSS_NONE;
@@ -23,7 +23,7 @@ enum loss_cause losses_check(const struct state *state)
     return bridge_status(state).loss;
 }
 
-static int tell(const struct state *state, enum loss_cause loss, bool ended)
+static int tell(const struct run_state *state, enum loss_cause loss, bool ended)
 {
     const struct lease_news news = {.identity = bridge_identity(state),
                                     .writer = bridge_status(state).writer,
@@ -32,7 +32,7 @@ static int tell(const struct state *state, enum loss_cause loss, bool ended)
     return news.writer ? lease_tell(bridge_uri(state).text, &news, NULL) : 0;
 }
 
-enum loss_cause losses_report(const struct state *state, enum loss_cause *reported)
+enum loss_cause losses_report(const struct run_state *state, enum loss_cause *reported)
 {
     const enum loss_cause loss = losses_check(state);
     if (loss != *reported && tell(state, loss, false) == 0)
@@ -40,7 +40,7 @@ enum loss_cause losses_report(const struct state *state, enum loss_cause *report
     return loss;
 }
 
-enum loss_cause losses_conclude(const struct state *state, bool had_saves)
+enum loss_cause losses_conclude(const struct run_state *state, bool had_saves)
 {
     const struct bridge_status status = bridge_status(state);
     enum loss_cause loss = LOSS_NONE;

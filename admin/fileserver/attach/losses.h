@@ -7,18 +7,18 @@
 #include "common/lease_sector.h"
 
 /* Looks for parts that have ended, so call it only while all of them should run. */
-enum loss_cause losses_check(const struct state *state);
+enum loss_cause losses_check(const struct run_state *state);
 
 /* The same, and tells the server unless it has been `reported` already, which this updates. */
-enum loss_cause losses_report(const struct state *state, enum loss_cause *reported);
+enum loss_cause losses_report(const struct run_state *state, enum loss_cause *reported);
 
 /* For a cause that the relay cannot see. */
-void losses_note(const struct state *state, enum loss_cause loss);
+void losses_note(const struct run_state *state, enum loss_cause loss);
 
 /*
  * After bridge_stop: gives the lease back and says what was lost. Without `had_saves`, whatever
  * failed held nobody's data. A server that is away draws its own conclusion at the next attach.
  */
-enum loss_cause losses_conclude(const struct state *state, bool had_saves);
+enum loss_cause losses_conclude(const struct run_state *state, bool had_saves);
 
 #endif

@@ -16,7 +16,7 @@
 #define STOP_GRACE_MS 1000
 
 struct monitor {
-    const struct state *state;
+    const struct run_state *state;
     const struct board *board;
     struct free_space space;
     bool limits_space, told_exhausted;
@@ -77,7 +77,7 @@ static void start_limiting(struct monitor *monitor, const struct filesystem *fil
         (void)free_space_adjust(&monitor->space, monitor->board);
 }
 
-int monitor_start(const struct state *state, const struct filesystem *filesystem,
+int monitor_start(const struct run_state *state, const struct filesystem *filesystem,
                   const char *mountpoint, struct problem *problem)
 {
     struct board *board = bridge_board(state, problem);
@@ -98,7 +98,7 @@ int monitor_start(const struct state *state, const struct filesystem *filesystem
     return error;
 }
 
-void monitor_stop(const struct state *state)
+void monitor_stop(const struct run_state *state)
 {
     daemon_stop(state, "monitor", SIGTERM, STOP_GRACE_MS);
 }

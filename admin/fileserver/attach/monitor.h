@@ -9,8 +9,8 @@
 #include "admin/fileserver/attach/filesystem.h"
 
 /* Forks, so only while no other thread runs. The free space is right by the time it returns. */
-int monitor_start(const struct state *state, const struct filesystem *filesystem,
+int monitor_start(const struct run_state *state, const struct filesystem *filesystem,
                   const char *mountpoint, struct problem *problem);
-void monitor_stop(const struct state *state);
+void monitor_stop(const struct run_state *state);
 
 #endif

@@ -74,7 +74,7 @@ static int lock_directory(const char *directory, unsigned mode)
     return error ? error : fd;
 }
 
-int state_open(const char *kind, const char *key, unsigned mode, struct state *state,
+int state_open(const char *kind, const char *key, unsigned mode, struct run_state *state,
                struct problem *problem)
 {
     state->directory = state_root_path(kind, key);
@@ -87,14 +87,14 @@ int state_open(const char *kind, const char *key, unsigned mode, struct state *s
     return 0;
 }
 
-void state_close(struct state *state)
+void state_close(struct run_state *state)
 {
     if (state->fd >= 0)
         close(state->fd);
     state->fd = -1;
 }
 
-void state_clear(const struct state *state)
+void state_clear(const struct run_state *state)
 {
     DIR *directory = opendir(state->directory.text);
     if (!directory)
@@ -104,30 +104,30 @@ void state_clear(const struct state *state)
     closedir(directory);
 }
 
-void state_remove(struct state *state)
+void state_remove(struct run_state *state)
 {
     state_clear(state);
     (void)rmdir(state->directory.text);
     state_close(state);
 }
 
-struct path state_path(const struct state *state, const char *name)
+struct path state_path(const struct run_state *state, const char *name)
 {
     return path_format("%s/%s", state->directory.text, name);
 }
 
-int state_put(const struct state *state, const char *name, const char *value,
+int state_put(const struct run_state *state, const char *name, const char *value,
               struct problem *problem)
 {
     return write_short_file(state_path(state, name).text, value, 0600, problem);
 }
 
-struct path state_get(const struct state *state, const char *name)
+struct path state_get(const struct run_state *state, const char *name)
 {
     return read_short_file(state_path(state, name).text);
 }
 
-void state_forget(const struct state *state, const char *name)
+void state_forget(const struct run_state *state, const char *name)
 {
     (void)unlink(state_path(state, name).text);
 }

@@ -31,7 +31,7 @@ struct name_hash hash_names(const char *first, const char *second);
 /* KIND-HASH in the directory that holds all state, which everyone may search. */
 struct path state_root_path(const char *kind, const char *key);
 
-struct state {
+struct run_state {
     struct path directory;
     int fd; /* holds the lock */
 };
@@ -41,17 +41,17 @@ enum state_mode {
     STATE_NO_WAIT = 2,  /* -EWOULDBLOCK rather than wait for whoever has it open */
 };
 
-int state_open(const char *kind, const char *key, unsigned mode, struct state *state,
+int state_open(const char *kind, const char *key, unsigned mode, struct run_state *state,
                struct problem *problem);
-void state_close(struct state *state);
-void state_clear(const struct state *state); /* forgets every fact */
-void state_remove(struct state *state);      /* and closes it */
+void state_close(struct run_state *state);
+void state_clear(const struct run_state *state); /* forgets every fact */
+void state_remove(struct run_state *state);      /* and closes it */
 
-struct path state_path(const struct state *state, const char *name);
-int state_put(const struct state *state, const char *name, const char *value,
+struct path state_path(const struct run_state *state, const char *name);
+int state_put(const struct run_state *state, const char *name, const char *value,
               struct problem *problem);
-struct path state_get(const struct state *state, const char *name); /* empty if unknown */
-void state_forget(const struct state *state, const char *name);
+struct path state_get(const struct run_state *state, const char *name); /* empty if unknown */
+void state_forget(const struct run_state *state, const char *name);
 
 /* The start of a file as text, or nothing if it cannot be read. */
 struct path read_short_file(const char *path);

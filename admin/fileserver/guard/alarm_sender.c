@@ -11,7 +11,7 @@
 #define RETRY_MS 2000
 #define REASONS_WAITING_MAX 8
 
-struct messenger {
+struct alarm_sender {
     const struct peer_options *storage;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -36,90 +36,90 @@ int call_storage(const struct peer_options *storage, const char *operation, json
     return error;
 }
 
-static bool wait_until(struct messenger *messenger, uint64_t deadline_ms)
+static bool wait_until(struct alarm_sender *sender, uint64_t deadline_ms)
 {
     struct timespec deadline = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
 
-    return pthread_cond_clockwait(&messenger->changed, &messenger->mutex, CLOCK_MONOTONIC,
-                                  &deadline) == 0;
+    return pthread_cond_clockwait(&sender->changed, &sender->mutex, CLOCK_MONOTONIC, &deadline) ==
+           0;
 }
 
 static void *deliver(void *context)
 {
-    struct messenger *messenger = context;
+    struct alarm_sender *sender = context;
     struct problem problem;
     int last_error = 0;
 
-    pthread_mutex_lock(&messenger->mutex);
-    while (!messenger->stopping) {
-        if (json_array_size(messenger->waiting) == 0) {
-            wait_until(messenger, monotonic_ms() + RETRY_MS);
+    pthread_mutex_lock(&sender->mutex);
+    while (!sender->stopping) {
+        if (json_array_size(sender->waiting) == 0) {
+            wait_until(sender, monotonic_ms() + RETRY_MS);
             continue;
         }
 
         json_t *arguments =
-            json_pack("{s:s}", "reason", json_string_value(json_array_get(messenger->waiting, 0)));
+            json_pack("{s:s}", "reason", json_string_value(json_array_get(sender->waiting, 0)));
 
-        pthread_mutex_unlock(&messenger->mutex);
+        pthread_mutex_unlock(&sender->mutex);
 
-        int error = call_storage(messenger->storage, "alarm.raise", arguments, NULL, &problem);
+        int error = call_storage(sender->storage, "alarm.raise", arguments, NULL, &problem);
 
         if (!error)
             notice("the alarm is raised");
         else if (error != last_error)
             notice("cannot raise the alarm, and will keep trying: %s", problem.text);
         last_error = error;
-        pthread_mutex_lock(&messenger->mutex);
+        pthread_mutex_lock(&sender->mutex);
         if (error) {
-            wait_until(messenger, monotonic_ms() + RETRY_MS);
+            wait_until(sender, monotonic_ms() + RETRY_MS);
         } else {
-            json_array_remove(messenger->waiting, 0);
-            pthread_cond_broadcast(&messenger->changed);
+            json_array_remove(sender->waiting, 0);
+            pthread_cond_broadcast(&sender->changed);
         }
     }
-    pthread_mutex_unlock(&messenger->mutex);
+    pthread_mutex_unlock(&sender->mutex);
     return NULL;
 }
 
-struct messenger *messenger_start(const struct peer_options *storage)
+struct alarm_sender *alarm_sender_start(const struct peer_options *storage)
 {
-    struct messenger *messenger = malloc(sizeof(*messenger));
+    struct alarm_sender *sender = malloc(sizeof(*sender));
 
-    if (!messenger)
+    if (!sender)
         return NULL;
-    *messenger = (struct messenger){.storage = storage,
+    *sender = (struct alarm_sender){.storage = storage,
                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .changed = PTHREAD_COND_INITIALIZER,
                                     .waiting = json_array()};
-    if (messenger->waiting && pthread_create(&messenger->thread, NULL, deliver, messenger) == 0)
-        return messenger;
-    json_decref(messenger->waiting);
-    free(messenger);
+    if (sender->waiting && pthread_create(&sender->thread, NULL, deliver, sender) == 0)
+        return sender;
+    json_decref(sender->waiting);
+    free(sender);
     return NULL;
 }
 
-void messenger_send(struct messenger *messenger, const char *reason, uint64_t patience_ms)
+void alarm_sender_send(struct alarm_sender *sender, const char *reason, uint64_t patience_ms)
 {
     uint64_t deadline_ms = monotonic_ms() + patience_ms;
 
-    pthread_mutex_lock(&messenger->mutex);
-    if (json_array_size(messenger->waiting) < REASONS_WAITING_MAX)
-        json_array_append_new(messenger->waiting, describe_text(reason));
-    pthread_cond_broadcast(&messenger->changed);
-    while (json_array_size(messenger->waiting) > 0 && wait_until(messenger, deadline_ms))
+    pthread_mutex_lock(&sender->mutex);
+    if (json_array_size(sender->waiting) < REASONS_WAITING_MAX)
+        json_array_append_new(sender->waiting, describe_text(reason));
+    pthread_cond_broadcast(&sender->changed);
+    while (json_array_size(sender->waiting) > 0 && wait_until(sender, deadline_ms))
         continue;
-    pthread_mutex_unlock(&messenger->mutex);
+    pthread_mutex_unlock(&sender->mutex);
 }
 
-void messenger_stop(struct messenger *messenger)
+void alarm_sender_stop(struct alarm_sender *sender)
 {
-    pthread_mutex_lock(&messenger->mutex);
-    messenger->stopping = true;
-    pthread_cond_broadcast(&messenger->changed);
-    pthread_mutex_unlock(&messenger->mutex);
-    pthread_join(messenger->thread, NULL);
-    if (json_array_size(messenger->waiting) > 0)
+    pthread_mutex_lock(&sender->mutex);
+    sender->stopping = true;
+    pthread_cond_broadcast(&sender->changed);
+    pthread_mutex_unlock(&sender->mutex);
+    pthread_join(sender->thread, NULL);
+    if (json_array_size(sender->waiting) > 0)
         notice("an alarm never reached the storage host; run `redoubt alarm raise` there");
-    json_decref(messenger->waiting);
-    free(messenger);
+    json_decref(sender->waiting);
+    free(sender);
 }

@@ -6,14 +6,14 @@
 
 #include "admin/remote/peer.h"
 
-struct messenger;
+struct alarm_sender;
 
 /* `storage` must outlive it. NULL if there is no memory or thread for it. */
-struct messenger *messenger_start(const struct peer_options *storage);
-void messenger_stop(struct messenger *messenger);
+struct alarm_sender *alarm_sender_start(const struct peer_options *storage);
+void alarm_sender_stop(struct alarm_sender *sender);
 
 /* Waits up to `patience_ms` for the alarm to be raised. */
-void messenger_send(struct messenger *messenger, const char *reason, uint64_t patience_ms);
+void alarm_sender_send(struct alarm_sender *sender, const char *reason, uint64_t patience_ms);
 
 /* One operation, on a connection of its own. */
 int call_storage(const struct peer_options *storage, const char *operation, json_t *arguments,

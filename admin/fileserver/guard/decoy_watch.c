@@ -21,7 +21,7 @@ union handle {
     char room[sizeof(struct file_handle) + MAX_HANDLE_SZ];
 };
 
-struct tripwire {
+struct decoy_watch {
     const struct decoys *decoys;
     int group;
     union handle folders[DECOYS_MAX];
@@ -29,11 +29,11 @@ struct tripwire {
     size_t length, next;
 };
 
-static int mark(struct tripwire *tripwire, size_t index)
+static int mark(struct decoy_watch *watch, size_t index)
 {
-    const struct decoy *decoy = &tripwire->decoys->list[index];
-    struct file_handle *handle = &tripwire->folders[index].handle;
-    int folder = decoy_open_folder(tripwire->decoys, decoy);
+    const struct decoy *decoy = &watch->decoys->list[index];
+    struct file_handle *handle = &watch->folders[index].handle;
+    int folder = decoy_open_folder(watch->decoys, decoy);
     int mount_id;
 
     if (folder < 0)
@@ -41,8 +41,8 @@ static int mark(struct tripwire *tripwire, size_t index)
     handle->handle_bytes = MAX_HANDLE_SZ;
 
     bool marked = name_to_handle_at(folder, "", handle, &mount_id, AT_EMPTY_PATH) == 0 &&
-                  fanotify_mark(tripwire->group, FAN_MARK_ADD, FOLDER_EVENTS, folder, NULL) == 0 &&
-                  fanotify_mark(tripwire->group, FAN_MARK_ADD | FAN_MARK_DONT_FOLLOW, FAN_MODIFY,
+                  fanotify_mark(watch->group, FAN_MARK_ADD, FOLDER_EVENTS, folder, NULL) == 0 &&
+                  fanotify_mark(watch->group, FAN_MARK_ADD | FAN_MARK_DONT_FOLLOW, FAN_MODIFY,
                                 folder, decoy->name) == 0;
     int error = marked ? 0 : -errno;
 
@@ -50,9 +50,10 @@ static int mark(struct tripwire *tripwire, size_t index)
     return error;
 }
 
-int tripwire_set(const struct decoys *decoys, struct tripwire **tripwire, struct problem *problem)
+int decoy_watch_start(const struct decoys *decoys, struct decoy_watch **watch,
+                      struct problem *problem)
 {
-    struct tripwire *made = calloc(1, sizeof(*made));
+    struct decoy_watch *made = calloc(1, sizeof(*made));
 
     if (!made)
         return problem_set(problem, -ENOMEM, "out of memory");
@@ -67,33 +68,33 @@ int tripwire_set(const struct decoys *decoys, struct tripwire **tripwire, struct
     for (size_t i = 0; !error && i < decoys->count; i++)
         error = mark(made, i);
     if (!error) {
-        *tripwire = made;
+        *watch = made;
         return 0;
     }
-    tripwire_free(made);
+    decoy_watch_free(made);
     return problem_set(problem, error,
                        "cannot watch %s: %s. It takes root, Linux 5.9 or later with fanotify, and "
                        "a local filesystem",
                        decoys->directory, error_text(error));
 }
 
-void tripwire_free(struct tripwire *tripwire)
+void decoy_watch_free(struct decoy_watch *watch)
 {
-    if (tripwire && tripwire->group >= 0)
-        close(tripwire->group);
-    free(tripwire);
+    if (watch && watch->group >= 0)
+        close(watch->group);
+    free(watch);
 }
 
 /* `place` is a folder's handle and then a name. */
-static const struct decoy *decoy_at(const struct tripwire *tripwire, const char *place)
+static const struct decoy *decoy_at(const struct decoy_watch *watch, const char *place)
 {
-    for (size_t i = 0; i < tripwire->decoys->count; i++) {
-        const struct file_handle *folder = &tripwire->folders[i].handle;
+    for (size_t i = 0; i < watch->decoys->count; i++) {
+        const struct file_handle *folder = &watch->folders[i].handle;
         size_t length = sizeof(*folder) + folder->handle_bytes;
 
         if (memcmp(place, folder, length) == 0 &&
-            strcmp(place + length, tripwire->decoys->list[i].name) == 0)
-            return &tripwire->decoys->list[i];
+            strcmp(place + length, watch->decoys->list[i].name) == 0)
+            return &watch->decoys->list[i];
     }
     return NULL;
 }
@@ -107,32 +108,33 @@ static const char *deed_of(uint64_t mask)
     return mask & FAN_MOVED_TO ? "replaced" : OVERWROTE;
 }
 
-bool tripwire_wait(struct tripwire *tripwire, int timeout_ms, struct trip *trip)
+bool decoy_watch_wait(struct decoy_watch *watch, int timeout_ms, struct decoy_touch *touch)
 {
-    struct pollfd group = {.fd = tripwire->group, .events = POLLIN};
+    struct pollfd group = {.fd = watch->group, .events = POLLIN};
 
-    if (tripwire->next >= tripwire->length && poll(&group, 1, timeout_ms) > 0) {
-        ssize_t length = read(group.fd, tripwire->events, sizeof(tripwire->events) / 2);
+    if (watch->next >= watch->length && poll(&group, 1, timeout_ms) > 0) {
+        ssize_t length = read(group.fd, watch->events, sizeof(watch->events) / 2);
 
-        tripwire->length = length > 0 ? (size_t)length : 0;
-        tripwire->next = 0;
+        watch->length = length > 0 ? (size_t)length : 0;
+        watch->next = 0;
     }
-    while (tripwire->next < tripwire->length) {
-        const char *start = tripwire->events + tripwire->next;
+    while (watch->next < watch->length) {
+        const char *start = watch->events + watch->next;
         struct fanotify_event_metadata event; /* copied, as events are aligned to 4 bytes only */
         size_t place = sizeof(event) + offsetof(struct fanotify_event_info_fid, handle);
 
         memcpy(&event, start, sizeof(event));
-        tripwire->next += event.event_len;
-        *trip = (struct trip){event.event_len > place ? decoy_at(tripwire, start + place) : NULL,
-                              deed_of(event.mask), event.pid};
-        if (trip->decoy)
+        watch->next += event.event_len;
+        *touch =
+            (struct decoy_touch){event.event_len > place ? decoy_at(watch, start + place) : NULL,
+                                 deed_of(event.mask), event.pid};
+        if (touch->decoy)
             return true;
     }
     return false;
 }
 
-bool trip_is_real(const struct tripwire *tripwire, const struct trip *trip)
+bool decoy_touch_is_real(const struct decoy_watch *watch, const struct decoy_touch *touch)
 {
-    return strcmp(trip->deed, OVERWROTE) != 0 || !decoy_is_intact(tripwire->decoys, trip->decoy);
+    return strcmp(touch->deed, OVERWROTE) != 0 || !decoy_is_intact(watch->decoys, touch->decoy);
 }

@@ -7,22 +7,23 @@
 
 #include <sys/types.h>
 
-struct tripwire;
+struct decoy_watch;
 
-struct trip {
+struct decoy_touch {
     const struct decoy *decoy;
     const char *deed; /* "overwrote", "renamed", "replaced" or "deleted" */
     pid_t pid;
 };
 
 /* `decoys` must outlive it. */
-int tripwire_set(const struct decoys *decoys, struct tripwire **tripwire, struct problem *problem);
-void tripwire_free(struct tripwire *tripwire);
+int decoy_watch_start(const struct decoys *decoys, struct decoy_watch **watch,
+                      struct problem *problem);
+void decoy_watch_free(struct decoy_watch *watch);
 
-/* False if nothing touched a decoy in that time. See trip_is_real. */
-bool tripwire_wait(struct tripwire *tripwire, int timeout_ms, struct trip *trip);
+/* False if nothing touched a decoy in that time. See decoy_touch_is_real. */
+bool decoy_watch_wait(struct decoy_watch *watch, int timeout_ms, struct decoy_touch *touch);
 
 /* Setting a file's time counts as a write, so this looks at the decoy itself. */
-bool trip_is_real(const struct tripwire *tripwire, const struct trip *trip);
+bool decoy_touch_is_real(const struct decoy_watch *watch, const struct decoy_touch *touch);
 
 #endif

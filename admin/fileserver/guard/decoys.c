@@ -174,7 +174,7 @@ static int write_decoy(int folder, const struct stat *share, const char *name, u
     if (file < 0)
         return -errno;
 
-    int error = paperwork_write(file, kind);
+    int error = fake_file_write(file, kind);
 
     digest_file(file, digest);
     if (!error)
@@ -190,13 +190,13 @@ static int write_decoy(int folder, const struct stat *share, const char *name, u
 static int plant_one(struct decoys *decoys, int top, const struct stat *share, size_t turn)
 {
     const char *folder_name = folders[turn % 4];
-    unsigned kind = arc4random_uniform(PAPERWORK_KINDS);
+    unsigned kind = arc4random_uniform(FAKE_FILE_KINDS);
     char name[NAME_MAX + 1];
     int folder = open_own_folder(top, share, folder_name);
 
     if (folder < 0)
         return folder;
-    paperwork_name(name, sizeof(name), *folder_name == '.' ? prefixes[(turn + turn / 4) % 4] : "",
+    fake_file_name(name, sizeof(name), *folder_name == '.' ? prefixes[(turn + turn / 4) % 4] : "",
                    kind);
 
     int error = write_decoy(folder, share, name, kind);

@@ -10,12 +10,12 @@
 #define PICK(list) ((list)[arc4random_uniform(sizeof(list) / sizeof((list)[0]))])
 
 /* A ledger, in each format: what comes before the rows, around and between cells, and after. */
-struct format {
+struct fake_format {
     const char *extension;
     const char *head, *row_start, *between, *row_end, *tail;
 };
 
-static const struct format formats[PAPERWORK_KINDS] = {
+static const struct fake_format formats[FAKE_FILE_KINDS] = {
     {"csv", "Date,Reference,Item,Amount\r\n", "", ",", "\r\n", ""},
     {"txt", "Date\tReference\tItem\tAmount\r\n", "", "\t", "\r\n", ""},
     {"doc", "{\\rtf1\\ansi\\deff0{\\fonttbl{\\f0 Calibri;}}\r\n", "", "\\tab ", "\\par\r\n", "}"},
@@ -41,15 +41,15 @@ static int past_year(void)
     return gmtime_r(&now, &utc)->tm_year + 1900 - 2;
 }
 
-void paperwork_name(char *name, size_t size, const char *prefix, unsigned kind)
+void fake_file_name(char *name, size_t size, const char *prefix, unsigned kind)
 {
     snprintf(name, size, "%s%s %d%s.%s", prefix, PICK(subjects), past_year(), PICK(editions),
              formats[kind].extension);
 }
 
-int paperwork_write(int file, unsigned kind)
+int fake_file_write(int file, unsigned kind)
 {
-    const struct format *format = &formats[kind];
+    const struct fake_format *format = &formats[kind];
     unsigned rows = 280 + arc4random_uniform(100);
     unsigned reference = 10000 + arc4random_uniform(80000);
     int year = past_year();

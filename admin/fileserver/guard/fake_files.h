@@ -5,11 +5,11 @@
 
 #include <stddef.h>
 
-#define PAPERWORK_KINDS 4
+#define FAKE_FILE_KINDS 4
 
-void paperwork_name(char *name, size_t size, const char *prefix, unsigned kind);
+void fake_file_name(char *name, size_t size, const char *prefix, unsigned kind);
 
 /* Writes 10 to 100 KiB that open in the program which the name suggests. 0 or a negative errno. */
-int paperwork_write(int file, unsigned kind);
+int fake_file_write(int file, unsigned kind);
 
 #endif

@@ -37,8 +37,8 @@ static int keep_frozen(int filesystem, int line, uint64_t limit_ms)
     return ioctl(filesystem, FITHAW, 0) == 0 && in_time ? 0 : 1;
 }
 
-int freeze_begin(struct freeze *freeze, const char *directory, uint64_t limit_ms,
-                 struct problem *problem)
+int fsfreeze_begin(struct fsfreeze *freeze, const char *directory, uint64_t limit_ms,
+                   struct problem *problem)
 {
     int line[2];
     int error = -ECHILD;
@@ -51,8 +51,8 @@ int freeze_begin(struct freeze *freeze, const char *directory, uint64_t limit_ms
         return problem_set(problem, -EMFILE, "out of file descriptors");
     }
     freeze->line = line[0];
-    freeze->keeper = fork();
-    if (freeze->keeper == 0) {
+    freeze->thawer = fork();
+    if (freeze->thawer == 0) {
         close(line[0]);
         _exit(keep_frozen(freeze->filesystem, line[1], limit_ms));
     }
@@ -61,16 +61,16 @@ int freeze_begin(struct freeze *freeze, const char *directory, uint64_t limit_ms
         continue;
     if (!error)
         return 0;
-    freeze_end(freeze, NULL);
+    fsfreeze_end(freeze, NULL);
     return problem_set(problem, error, "cannot freeze %s: %s", directory,
                        error == -EBUSY ? "it is frozen already" : error_text(error));
 }
 
-int freeze_end(struct freeze *freeze, struct problem *problem)
+int fsfreeze_end(struct fsfreeze *freeze, struct problem *problem)
 {
     close(freeze->line);
 
-    int status = freeze->keeper > 0 ? child_wait(freeze->keeper, CHILD_FOREVER) : 1;
+    int status = freeze->thawer > 0 ? child_wait(freeze->thawer, CHILD_FOREVER) : 1;
 
     if (status > 128) /* killed, so it falls to us */
         ioctl(freeze->filesystem, FITHAW, 0);

@@ -8,16 +8,16 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct freeze {
+struct fsfreeze {
     int filesystem;
     int line; /* to that process, which thaws when this closes or `limit_ms` have passed */
-    pid_t keeper;
+    pid_t thawer;
 };
 
-int freeze_begin(struct freeze *freeze, const char *directory, uint64_t limit_ms,
-                 struct problem *problem);
+int fsfreeze_begin(struct fsfreeze *freeze, const char *directory, uint64_t limit_ms,
+                   struct problem *problem);
 
 /* -ETIMEDOUT if the filesystem did not stay frozen until now. */
-int freeze_end(struct freeze *freeze, struct problem *problem);
+int fsfreeze_end(struct fsfreeze *freeze, struct problem *problem);
 
 #endif

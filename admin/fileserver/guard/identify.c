@@ -15,12 +15,12 @@
 #define SMBSTATUS_TIME_MS 10000
 
 /* Returns the effective user, which smbd sets to that of the client it is working for. */
-static uid_t read_process(struct culprit *culprit)
+static uid_t read_process(struct suspect_client *client)
 {
     char line[256];
     uid_t user = (uid_t)-1;
 
-    snprintf(line, sizeof(line), "/proc/%d/status", (int)culprit->pid);
+    snprintf(line, sizeof(line), "/proc/%d/status", (int)client->pid);
 
     FILE *status = fopen(line, "re");
 
@@ -29,7 +29,7 @@ static uid_t read_process(struct culprit *culprit)
 
         line[strcspn(line, "\n")] = '\0';
         if (strncmp(line, "Name:\t", 6) == 0)
-            snprintf(culprit->program, sizeof(culprit->program), "%.31s", value + 1);
+            snprintf(client->program, sizeof(client->program), "%.31s", value + 1);
         if (strncmp(line, "Uid:\t", 5) == 0)
             user = strtoul(value + 1 + strcspn(value + 1, "\t"), NULL, 10);
     }
@@ -39,10 +39,10 @@ static uid_t read_process(struct culprit *culprit)
 }
 
 /* Of its TCP connections, the one that it accepted has the lowest local port. */
-static void find_client(struct culprit *culprit)
+static void find_client(struct suspect_client *client)
 {
     unsigned lowest_port = UINT16_MAX + 1;
-    int process = pidfd_open(culprit->pid, 0);
+    int process = pidfd_open(client->pid, 0);
 
     for (int number = 0; process >= 0 && number < DESCRIPTORS_SEARCHED; number++) {
         struct sockaddr_in6 local = {0}; /* both families keep the port in the same place */
@@ -62,7 +62,7 @@ static void find_client(struct culprit *culprit)
             inet_ntop(local.sin6_family,
                       local.sin6_family == AF_INET ? (void *)&peer.v4.sin_addr : &peer.v6.sin6_addr,
                       text, sizeof(text)) &&
-            address_normalise(text, culprit->address))
+            address_normalise(text, client->address))
             lowest_port = ntohs(local.sin6_port);
         close(copy);
     }
@@ -70,15 +70,15 @@ static void find_client(struct culprit *culprit)
         close(process);
 }
 
-void culprit_glimpse(pid_t pid, struct culprit *culprit)
+void identify_process(pid_t pid, struct suspect_client *client)
 {
-    *culprit = (struct culprit){.pid = pid};
+    *client = (struct suspect_client){.pid = pid};
 
-    uid_t user = read_process(culprit);
-    bool is_samba = strncmp(culprit->program, "smbd", 4) == 0;
+    uid_t user = read_process(client);
+    bool is_samba = strncmp(client->program, "smbd", 4) == 0;
 
     if (is_samba)
-        find_client(culprit);
+        find_client(client);
     /* Between requests smbd may be root, which says nothing of its client. */
     if (user == (uid_t)-1 || (is_samba && user == 0))
         return;
@@ -86,17 +86,17 @@ void culprit_glimpse(pid_t pid, struct culprit *culprit)
     const struct passwd *account = getpwuid(user);
 
     if (account)
-        snprintf(culprit->user, sizeof(culprit->user), "%s", account->pw_name);
+        snprintf(client->user, sizeof(client->user), "%s", account->pw_name);
     else
-        snprintf(culprit->user, sizeof(culprit->user), "%u", user);
+        snprintf(client->user, sizeof(client->user), "%u", user);
 }
 
 /* "ipv4:192.0.2.7:49152": the connection's own address, which no client can choose. */
-static void take_session(const json_t *session, struct culprit *culprit)
+static void take_session(const json_t *session, struct suspect_client *client)
 {
     char endpoint[80];
 
-    snprintf(culprit->user, sizeof(culprit->user), "%s", member_text(session, "username"));
+    snprintf(client->user, sizeof(client->user), "%s", member_text(session, "username"));
     snprintf(endpoint, sizeof(endpoint), "%s", member_text(session, "hostname"));
 
     char *start = strchr(endpoint, ':');
@@ -105,10 +105,10 @@ static void take_session(const json_t *session, struct culprit *culprit)
     if (port == start)
         return;
     *port = '\0';
-    address_normalise(start + 1, culprit->address);
+    address_normalise(start + 1, client->address);
 }
 
-void culprit_ask_samba(const char *configuration, struct culprit *culprit)
+void identify_through_samba(const char *configuration, struct suspect_client *client)
 {
     char *output = NULL;
     char pid[16];
@@ -120,11 +120,11 @@ void culprit_ask_samba(const char *configuration, struct culprit *culprit)
 
     json_t *status = output ? json_loads(output, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
 
-    snprintf(pid, sizeof(pid), "%d", (int)culprit->pid);
+    snprintf(pid, sizeof(pid), "%d", (int)client->pid);
     json_object_foreach(json_object_get(status, "sessions"), key, session)
     {
         if (strcmp(member_text(json_object_get(session, "server_id"), "pid"), pid) == 0)
-            take_session(session, culprit);
+            take_session(session, client);
     }
     json_decref(status);
     free(output);

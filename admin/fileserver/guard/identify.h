@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 /* What could not be learned is empty. */
-struct culprit {
+struct suspect_client {
     pid_t pid;
     char program[32];
     char user[64];
@@ -15,9 +15,9 @@ struct culprit {
 };
 
 /* Asks the kernel, which takes microseconds: a client may be gone a millisecond after its deed. */
-void culprit_glimpse(pid_t pid, struct culprit *culprit);
+void identify_process(pid_t pid, struct suspect_client *client);
 
 /* Asks Samba, which knows better while the session lasts. `configuration` may be NULL. */
-void culprit_ask_samba(const char *configuration, struct culprit *culprit);
+void identify_through_samba(const char *configuration, struct suspect_client *client);
 
 #endif

@@ -39,12 +39,12 @@ struct account_request {
     char text[sizeof "user=,password=" + (size_t)2 * CHAP_TEXT_MAX];
 };
 
-static struct path socket_setting(const struct state *state)
+static struct path socket_setting(const struct run_state *state)
 {
     return path_format("TGT_IPC_SOCKET=%s", state_path(state, SOCKET_NAME).text);
 }
 
-static int tgtadm(const struct state *state, const char *mode, const char *operation,
+static int tgtadm(const struct run_state *state, const char *mode, const char *operation,
                   const char *const *rest, char **output, struct problem *problem)
 {
     struct words argv = {0};
@@ -58,7 +58,7 @@ static int tgtadm(const struct state *state, const char *mode, const char *opera
     return status ? -EIO : 0;
 }
 
-static int exchange(int fd, const struct state *state, const struct account_request *request)
+static int exchange(int fd, const struct run_state *state, const struct account_request *request)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct path path = state_path(state, SOCKET_NAME ".0");
@@ -75,7 +75,7 @@ static int exchange(int fd, const struct state *state, const struct account_requ
 }
 
 /* tgtadm takes a secret only as an argument, for all to see, so this one request is made here. */
-static int create_account(const struct state *state, const struct chap_account *account,
+static int create_account(const struct run_state *state, const struct chap_account *account,
                           struct problem *problem)
 {
     struct account_request *request = secret_alloc(sizeof *request);
@@ -100,7 +100,7 @@ static int create_account(const struct state *state, const struct chap_account *
     return error;
 }
 
-static int require_chap(const struct state *state, const char *tid, const struct chap *chap,
+static int require_chap(const struct run_state *state, const char *tid, const struct chap *chap,
                         struct problem *problem)
 {
     int error = create_account(state, &chap->initiator, problem);
@@ -117,7 +117,8 @@ static int require_chap(const struct state *state, const char *tid, const struct
     return error;
 }
 
-static int launch(const struct state *state, const struct target *target, struct problem *problem)
+static int launch(const struct run_state *state, const struct target *target,
+                  struct problem *problem)
 {
     char *module = installed_module(PRELOAD_MODULE, problem);
     if (!module)
@@ -147,7 +148,7 @@ static int launch(const struct state *state, const struct target *target, struct
 }
 
 /* If it cannot have its portal, tgtd listens on port 3260 of every address instead. */
-static int check_portal(const struct state *state, const struct target *target,
+static int check_portal(const struct run_state *state, const struct target *target,
                         struct problem *problem)
 {
     char *portals = NULL;
@@ -166,7 +167,7 @@ static int check_portal(const struct state *state, const struct target *target,
     return error;
 }
 
-static int create_lun(const struct state *state, const char *tid, const struct target *target,
+static int create_lun(const struct run_state *state, const char *tid, const struct target *target,
                       struct problem *problem)
 {
     /* The store is the one that preload.c prepares. Through the page cache, reads go stale. */
@@ -185,7 +186,7 @@ static int create_lun(const struct state *state, const char *tid, const struct t
     return error;
 }
 
-static int admit(const struct state *state, const char *tid, const char *option,
+static int admit(const struct run_state *state, const char *tid, const char *option,
                  const char *const *initiators, struct problem *problem)
 {
     int error = 0;
@@ -202,7 +203,7 @@ static struct path target_number(const struct target *target)
     return path_format("%lu", 1 + strtoul(digits.text, NULL, 16));
 }
 
-int tgt_start(const struct state *state, const struct target *target, struct problem *problem)
+int tgt_start(const struct run_state *state, const struct target *target, struct problem *problem)
 {
     int error = endpoint_try(&target->portal);
     if (error)
@@ -229,13 +230,13 @@ int tgt_start(const struct state *state, const struct target *target, struct pro
     return error;
 }
 
-bool tgt_runs(const struct state *state)
+bool tgt_runs(const struct run_state *state)
 {
     return daemon_runs(state, "tgtd");
 }
 
 /* It ignores SIGTERM, and holds no write that it has acknowledged. */
-void tgt_stop(const struct state *state)
+void tgt_stop(const struct run_state *state)
 {
     daemon_stop(state, "tgtd", SIGKILL, ADMIN_LIMIT_MS);
 }

@@ -19,8 +19,8 @@ struct target {
 };
 
 /* No initiator gets in before all is set. After a failure, call tgt_stop. */
-int tgt_start(const struct state *state, const struct target *target, struct problem *problem);
-bool tgt_runs(const struct state *state);
-void tgt_stop(const struct state *state);
+int tgt_start(const struct run_state *state, const struct target *target, struct problem *problem);
+bool tgt_runs(const struct run_state *state);
+void tgt_stop(const struct run_state *state);
 
 #endif

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t data_bytes(const struct request *request)
+static size_t data_bytes(const struct nbd_request *request)
 {
     return request->kind == REQUEST_WRITE ? request->length : 0;
 }
 
-struct change *change_copy(const struct request *request)
+struct kept_change *change_copy(const struct nbd_request *request)
 {
-    struct change *change = malloc(sizeof *change + data_bytes(request));
+    struct kept_change *change = malloc(sizeof *change + data_bytes(request));
     if (!change)
         return NULL;
     change->next = NULL;
@@ -24,7 +24,7 @@ struct change *change_copy(const struct request *request)
     return change;
 }
 
-void backlog_add(struct backlog *backlog, struct change *change)
+void backlog_add(struct backlog *backlog, struct kept_change *change)
 {
     if (backlog->first)
         backlog->last->next = change;
@@ -38,7 +38,7 @@ void backlog_add(struct backlog *backlog, struct change *change)
 void backlog_drop(struct backlog *backlog, uint64_t mark)
 {
     for (; backlog->dropped < mark; backlog->dropped++) {
-        struct change *change = backlog->first;
+        struct kept_change *change = backlog->first;
         backlog->first = change->next;
         backlog->bytes -= sizeof *change + data_bytes(&change->request);
         free(change);

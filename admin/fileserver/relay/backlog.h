@@ -7,22 +7,23 @@
 
 #include <stddef.h>
 
-struct change {
-    struct change *next;
-    struct request request;
+struct kept_change {
+    struct kept_change *next;
+    struct nbd_request request;
     uint8_t data[];
 };
 
 /* Oldest first. Start it as {0}. */
 struct backlog {
-    struct change *first, *last;
+    struct kept_change *first, *last;
     size_t bytes;
     uint64_t added, dropped; /* changes, ever */
 };
 
-struct change *change_copy(const struct request *request); /* to be freed; NULL without memory */
+struct kept_change *
+change_copy(const struct nbd_request *request); /* to be freed; NULL without memory */
 
-void backlog_add(struct backlog *backlog, struct change *change);
+void backlog_add(struct backlog *backlog, struct kept_change *change);
 
 /* Drops what was there when `added` had the value `mark`. */
 void backlog_drop(struct backlog *backlog, uint64_t mark);

@@ -8,13 +8,13 @@
 
 #define NEWS_HANDSHAKE_MS 3000
 
-static struct request for_sector(struct nbd_handle *nbd, enum request_kind kind, void *sector)
+static struct nbd_request for_sector(struct nbd_handle *nbd, enum request_kind kind, void *sector)
 {
-    return (struct request){.kind = kind,
-                            .offset = (uint64_t)nbd_get_size(nbd) - LEASE_SECTOR_BYTES,
-                            .length = LEASE_SECTOR_BYTES,
-                            .source = sector,
-                            .target = sector};
+    return (struct nbd_request){.kind = kind,
+                                .offset = (uint64_t)nbd_get_size(nbd) - LEASE_SECTOR_BYTES,
+                                .length = LEASE_SECTOR_BYTES,
+                                .source = sector,
+                                .target = sector};
 }
 
 int lease_send(struct nbd_handle *nbd, const struct lease_message *message,
@@ -22,14 +22,14 @@ int lease_send(struct nbd_handle *nbd, const struct lease_message *message,
 {
     uint8_t sector[LEASE_SECTOR_BYTES];
     lease_message_encode(message, sector);
-    const struct request request = for_sector(nbd, REQUEST_WRITE, sector);
+    const struct nbd_request request = for_sector(nbd, REQUEST_WRITE, sector);
     return request_send(nbd, &request, board);
 }
 
 int lease_ask(struct nbd_handle *nbd, struct lease_report *report, const struct board *board)
 {
     uint8_t sector[LEASE_SECTOR_BYTES];
-    const struct request request = for_sector(nbd, REQUEST_READ, sector);
+    const struct nbd_request request = for_sector(nbd, REQUEST_READ, sector);
     const int error = request_send(nbd, &request, board);
     return error || lease_report_decode(sector, report) ? error : -EPROTO;
 }

@@ -109,7 +109,7 @@ static int relay_can_multi_conn(void *handle)
     return 1;
 }
 
-static int forward(void *handle, struct request request, uint32_t count, uint64_t offset,
+static int forward(void *handle, struct nbd_request request, uint32_t count, uint64_t offset,
                    uint32_t flags)
 {
     request.length = count;
@@ -124,32 +124,32 @@ static int forward(void *handle, struct request request, uint32_t count, uint64_
 
 static int relay_pread(void *handle, void *buffer, uint32_t count, uint64_t offset, uint32_t flags)
 {
-    return forward(handle, (struct request){.kind = REQUEST_READ, .target = buffer}, count, offset,
-                   flags);
+    return forward(handle, (struct nbd_request){.kind = REQUEST_READ, .target = buffer}, count,
+                   offset, flags);
 }
 
 static int relay_pwrite(void *handle, const void *buffer, uint32_t count, uint64_t offset,
                         uint32_t flags)
 {
-    return forward(handle, (struct request){.kind = REQUEST_WRITE, .source = buffer}, count, offset,
-                   flags);
+    return forward(handle, (struct nbd_request){.kind = REQUEST_WRITE, .source = buffer}, count,
+                   offset, flags);
 }
 
 static int relay_flush(void *handle, uint32_t flags)
 {
-    return forward(handle, (struct request){.kind = REQUEST_FLUSH}, 0, 0, flags);
+    return forward(handle, (struct nbd_request){.kind = REQUEST_FLUSH}, 0, 0, flags);
 }
 
 static int relay_trim(void *handle, uint32_t count, uint64_t offset, uint32_t flags)
 {
-    return forward(handle, (struct request){.kind = REQUEST_TRIM}, count, offset, flags);
+    return forward(handle, (struct nbd_request){.kind = REQUEST_TRIM}, count, offset, flags);
 }
 
 static int relay_zero(void *handle, uint32_t count, uint64_t offset, uint32_t flags)
 {
     uint32_t holes = flags & NBDKIT_FLAG_MAY_TRIM ? 0 : LIBNBD_CMD_FLAG_NO_HOLE;
-    return forward(handle, (struct request){.kind = REQUEST_ZERO, .flags = holes}, count, offset,
-                   flags);
+    return forward(handle, (struct nbd_request){.kind = REQUEST_ZERO, .flags = holes}, count,
+                   offset, flags);
 }
 
 struct extent_answer {
@@ -179,7 +179,7 @@ static int relay_extents(void *handle, uint32_t count, uint64_t offset, uint32_t
                          struct nbdkit_extents *extents)
 {
     struct extent_answer answer = {.extents = extents};
-    const struct request request = {
+    const struct nbd_request request = {
         .kind = REQUEST_EXTENTS,
         .flags = flags & NBDKIT_FLAG_REQ_ONE ? LIBNBD_CMD_FLAG_REQ_ONE : 0,
         .extents = {.callback = add_extents, .user_data = &answer},

@@ -118,7 +118,7 @@ void relay_session_end(struct relay_session *session)
 int relay_session_flush(const struct relay_session *session, struct nbd_handle *nbd, uint64_t mark)
 {
     if (!session->writer)
-        return request_send(nbd, &(struct request){.kind = REQUEST_FLUSH}, session->board);
+        return request_send(nbd, &(struct nbd_request){.kind = REQUEST_FLUSH}, session->board);
     const struct lease_message flush = {
         .verb = LEASE_FLUSH, .writer = session->writer, .mark = mark};
     return lease_send(nbd, &flush, session->board);

@@ -7,14 +7,14 @@
 
 #define SILENCE_LIMIT_S 20
 
-bool request_changes_data(const struct request *request)
+bool request_changes_data(const struct nbd_request *request)
 {
     return request->kind == REQUEST_WRITE || request->kind == REQUEST_ZERO ||
            request->kind == REQUEST_TRIM;
 }
 
 /* Returns its cookie, or -1. */
-static int64_t start(struct nbd_handle *nbd, const struct request *r)
+static int64_t start(struct nbd_handle *nbd, const struct nbd_request *r)
 {
     const nbd_completion_callback none = NBD_NULL_COMPLETION;
     switch (r->kind) {
@@ -49,7 +49,8 @@ static bool await_answer(struct nbd_handle *nbd, int64_t cookie, const struct bo
     return completed > 0;
 }
 
-int request_send(struct nbd_handle *nbd, const struct request *request, const struct board *board)
+int request_send(struct nbd_handle *nbd, const struct nbd_request *request,
+                 const struct board *board)
 {
     const int64_t cookie = start(nbd, request);
     if (cookie >= 0 && await_answer(nbd, cookie, board))

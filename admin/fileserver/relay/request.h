@@ -18,7 +18,7 @@ enum request_kind {
     REQUEST_TRIM,
 };
 
-struct request {
+struct nbd_request {
     enum request_kind kind;
     uint32_t flags; /* LIBNBD_CMD_FLAG_* */
     uint64_t offset;
@@ -28,13 +28,14 @@ struct request {
     nbd_extent_callback extents; /* of a request for them */
 };
 
-bool request_changes_data(const struct request *request);
+bool request_changes_data(const struct nbd_request *request);
 
 /*
  * Waits for the answer: 0, the server's error, or -ENOTCONN if the connection is of no more use.
  * A silent server may only be slow, so it is left just when `board` is NULL or says to skip all
  * waits.
  */
-int request_send(struct nbd_handle *nbd, const struct request *request, const struct board *board);
+int request_send(struct nbd_handle *nbd, const struct nbd_request *request,
+                 const struct board *board);
 
 #endif

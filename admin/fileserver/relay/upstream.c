@@ -6,7 +6,7 @@
  * before anything else is sent on new connections.
  *
  * A request borrows a connection, and updates the backlog before it gives that back. When one
- * connection breaks, no more are lent. Once all are back, the keeper thread has the session and
+ * connection breaks, no more are lent. Once all are back, the upkeep thread has the session and
  * the backlog to itself, and replaces every connection, so they never lead to two lives of the
  * server.
  *
@@ -28,9 +28,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define BACKLOG_FLUSH_BYTES ((size_t)32 << 20) /* from here the keeper flushes */
+#define BACKLOG_FLUSH_BYTES ((size_t)32 << 20) /* from here the upkeep thread flushes */
 #define BACKLOG_FULL_BYTES ((size_t)128 << 20) /* and from here writers do */
-#define QUIET_MS 5000 /* the keeper also flushes after such a pause in the changes */
+#define QUIET_MS 5000 /* it also flushes after such a pause in the changes */
 #define HEARTBEAT_MS 1000
 #define LEASE_HEARTBEAT_MS 200 /* which also asks how much room is left */
 #define RETRY_MS 200
@@ -45,13 +45,13 @@ enum link_state {
 struct upstream {
     uint64_t patience_ms;
     struct board *board;
-    pthread_t keeper;
+    pthread_t upkeep;
     bool started;
     atomic_bool closing;
 
     pthread_mutex_t lock;
     pthread_cond_t available; /* a connection came back, or the state changed */
-    pthread_cond_t keeper_work;
+    pthread_cond_t upkeep_work;
     enum link_state state;
     struct relay_session session;
     unsigned lent_count;
@@ -60,7 +60,7 @@ struct upstream {
     uint64_t changed_ms;
 };
 
-static const struct request flush = {.kind = REQUEST_FLUSH};
+static const struct nbd_request flush = {.kind = REQUEST_FLUSH};
 
 /* Called with the lock held, like all below that do not say otherwise. */
 static void give_up(struct upstream *up, enum loss_cause cause, const char *reason)
@@ -109,7 +109,7 @@ static void end_wait(struct upstream *up, const struct room_wait *wait)
         up->board->waiting--;
 }
 
-static int send_on(struct upstream *up, struct nbd_handle *nbd, const struct request *request,
+static int send_on(struct upstream *up, struct nbd_handle *nbd, const struct nbd_request *request,
                    uint64_t mark)
 {
     return request->kind == REQUEST_FLUSH ? relay_session_flush(&up->session, nbd, mark)
@@ -117,7 +117,7 @@ static int send_on(struct upstream *up, struct nbd_handle *nbd, const struct req
 }
 
 /* On the oldest connection: if that still works, the others lead to the same server process. */
-static int repeat(struct upstream *up, const struct request *request)
+static int repeat(struct upstream *up, const struct nbd_request *request)
 {
     struct room_wait wait = {0};
     int error;
@@ -132,7 +132,8 @@ static int repeat(struct upstream *up, const struct request *request)
 static int replay(struct upstream *up, enum loss_cause *final, struct problem *problem)
 {
     int error = 0;
-    for (const struct change *change = up->backlog.first; change && !error; change = change->next)
+    for (const struct kept_change *change = up->backlog.first; change && !error;
+         change = change->next)
         error = repeat(up, &change->request);
     if (!error && up->backlog.first)
         error = repeat(up, &flush);
@@ -207,10 +208,10 @@ static void take_back(struct upstream *up, struct nbd_handle *nbd, int error)
     up->lent_count--;
     pthread_cond_signal(&up->available);
     if (up->state != LINK_UP)
-        pthread_cond_signal(&up->keeper_work);
+        pthread_cond_signal(&up->upkeep_work);
 }
 
-static void note_change(struct upstream *up, struct change *change)
+static void note_change(struct upstream *up, struct kept_change *change)
 {
     const uint64_t bytes = change->request.kind == REQUEST_WRITE ? change->request.length : 0;
     up->written_bytes += bytes;
@@ -218,11 +219,12 @@ static void note_change(struct upstream *up, struct change *change)
     up->board->room_bytes = excess(up->board->room_bytes, bytes);
     backlog_add(&up->backlog, change);
     if (up->backlog.bytes >= BACKLOG_FLUSH_BYTES)
-        pthread_cond_signal(&up->keeper_work);
+        pthread_cond_signal(&up->upkeep_work);
 }
 
 /* Sends it once. */
-static int attempt(struct upstream *up, const struct request *request, struct change *change)
+static int attempt(struct upstream *up, const struct nbd_request *request,
+                   struct kept_change *change)
 {
     const uint64_t mark = up->backlog.added;
     struct nbd_handle *nbd = lend(up);
@@ -255,7 +257,8 @@ static void ask_for_report(struct upstream *up)
 static void beat(struct upstream *up)
 {
     uint8_t sector[512];
-    const struct request read = {.kind = REQUEST_READ, .length = sizeof sector, .target = sector};
+    const struct nbd_request read = {
+        .kind = REQUEST_READ, .length = sizeof sector, .target = sector};
     if (up->session.writer)
         ask_for_report(up);
     else
@@ -265,7 +268,7 @@ static void beat(struct upstream *up)
 static void rest(struct upstream *up, uint64_t until_ms)
 {
     const struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
-    (void)pthread_cond_clockwait(&up->keeper_work, &up->lock, CLOCK_MONOTONIC, &until);
+    (void)pthread_cond_clockwait(&up->upkeep_work, &up->lock, CLOCK_MONOTONIC, &until);
 }
 
 static bool flush_is_due(const struct upstream *up, uint64_t now)
@@ -274,7 +277,7 @@ static bool flush_is_due(const struct upstream *up, uint64_t now)
            now - up->changed_ms >= QUIET_MS;
 }
 
-static void *keep(void *argument)
+static void *run_upkeep(void *argument)
 {
     struct upstream *up = argument;
     const uint64_t interval = up->session.writer ? LEASE_HEARTBEAT_MS : HEARTBEAT_MS;
@@ -303,14 +306,14 @@ static void *keep(void *argument)
     }
     /* Connections left open would keep another host from writing. */
     while (up->lent_count)
-        pthread_cond_wait(&up->keeper_work, &up->lock);
+        pthread_cond_wait(&up->upkeep_work, &up->lock);
     relay_session_end(&up->session);
     pthread_mutex_unlock(&up->lock);
     return NULL;
 }
 
-static int send_until_answered(struct upstream *up, const struct request *request,
-                               struct change *change)
+static int send_until_answered(struct upstream *up, const struct nbd_request *request,
+                               struct kept_change *change)
 {
     int error = -ENOTCONN;
     while (error == -ENOTCONN) {
@@ -328,8 +331,8 @@ static int send_until_answered(struct upstream *up, const struct request *reques
     return error;
 }
 
-static int send_through_shortage(struct upstream *up, const struct request *request,
-                                 struct change *change)
+static int send_through_shortage(struct upstream *up, const struct nbd_request *request,
+                                 struct kept_change *change)
 {
     struct room_wait wait = {0};
     int error;
@@ -345,9 +348,9 @@ static int send_through_shortage(struct upstream *up, const struct request *requ
 }
 
 /* Even one with FUA is kept: replaying an older change without it would undo it. */
-static struct change *copy_once_possible(const struct request *request)
+static struct kept_change *copy_once_possible(const struct nbd_request *request)
 {
-    struct change *change;
+    struct kept_change *change;
     while (!(change = change_copy(request)))
         sleep_ms(RETRY_MS);
     return change;
@@ -357,7 +360,7 @@ static struct change *copy_once_possible(const struct request *request)
  * A filesystem depends on no trim. But a read that fails can make it shut down, and drop the saves
  * that it has not written yet.
  */
-static void note_failure(struct upstream *up, const struct request *request)
+static void note_failure(struct upstream *up, const struct nbd_request *request)
 {
     const bool gave_up = up->state == LINK_GIVEN_UP;
     if (up->session.traits.writable && request->kind != REQUEST_TRIM &&
@@ -365,9 +368,9 @@ static void note_failure(struct upstream *up, const struct request *request)
         board_note_loss(up->board, gave_up ? LOSS_OUTAGE : LOSS_REQUEST_FAILED);
 }
 
-int upstream_request(struct upstream *up, const struct request *request)
+int upstream_request(struct upstream *up, const struct nbd_request *request)
 {
-    struct change *change = request_changes_data(request) ? copy_once_possible(request) : NULL;
+    struct kept_change *change = request_changes_data(request) ? copy_once_possible(request) : NULL;
     int error = 0;
     pthread_mutex_lock(&up->lock);
     if (change && up->backlog.bytes >= BACKLOG_FULL_BYTES)
@@ -401,7 +404,7 @@ int upstream_open(const struct upstream_options *options, struct upstream **upst
         .board = board_open(options->board_file, problem),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .available = PTHREAD_COND_INITIALIZER,
-        .keeper_work = PTHREAD_COND_INITIALIZER,
+        .upkeep_work = PTHREAD_COND_INITIALIZER,
         .session = {.address = options->address, .wanted = options->connections},
     };
     up->session.board = up->board;
@@ -425,7 +428,7 @@ const struct export_traits *upstream_traits(const struct upstream *up)
 
 int upstream_start(struct upstream *up)
 {
-    int error = pthread_create(&up->keeper, NULL, keep, up);
+    int error = pthread_create(&up->upkeep, NULL, run_upkeep, up);
     up->started = !error;
     return -error;
 }
@@ -435,9 +438,9 @@ void upstream_close(struct upstream *up)
     if (up->started) {
         pthread_mutex_lock(&up->lock);
         up->closing = true;
-        pthread_cond_signal(&up->keeper_work);
+        pthread_cond_signal(&up->upkeep_work);
         pthread_mutex_unlock(&up->lock);
-        pthread_join(up->keeper, NULL);
+        pthread_join(up->upkeep, NULL);
     }
     if (up->backlog.first)
         give_up(up, LOSS_REQUEST_FAILED, "it refused the last flush");

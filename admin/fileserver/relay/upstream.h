@@ -25,7 +25,7 @@ const struct export_traits *upstream_traits(const struct upstream *upstream);
 int upstream_start(struct upstream *upstream);
 
 /* From any thread. Waits through an outage, and for room. After giving up, all get -EIO. */
-int upstream_request(struct upstream *upstream, const struct request *request);
+int upstream_request(struct upstream *upstream, const struct nbd_request *request);
 
 /* Flushes first. No request may be under way. */
 void upstream_close(struct upstream *upstream);

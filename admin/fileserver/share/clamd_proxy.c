@@ -25,7 +25,7 @@ struct verdict {
     char text[256];
 };
 
-static struct scanner_plan scanner;
+static struct clamd_proxy_plan scanner;
 static int listener;
 
 static int unix_socket(const char *path, struct sockaddr_un *address)
@@ -188,7 +188,7 @@ static int start_workers(void)
     return error;
 }
 
-int scanner_start(const struct scanner_plan *plan, struct problem *problem)
+int clamd_proxy_start(const struct clamd_proxy_plan *plan, struct problem *problem)
 {
     struct sockaddr_un address;
     scanner = *plan;

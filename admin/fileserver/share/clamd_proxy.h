@@ -14,13 +14,13 @@
 
 #define DEFAULT_CLAMD_SOCKET "/run/clamav/clamd.ctl"
 
-struct scanner_plan {
+struct clamd_proxy_plan {
     struct path socket; /* ours, for Samba */
     struct path clamd_socket;
     struct path mountpoint, versions_directory;
 };
 
 /* Serves from threads of its own until the process ends. There can be only one. */
-int scanner_start(const struct scanner_plan *plan, struct problem *problem);
+int clamd_proxy_start(const struct clamd_proxy_plan *plan, struct problem *problem);
 
 #endif

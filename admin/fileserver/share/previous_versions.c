@@ -25,7 +25,7 @@ struct snapshot {
     char *export_name;
 };
 
-struct mounted {
+struct mounted_version {
     int64_t time;
     char id[EXPORT_TOKEN_MAX + 1];
 };
@@ -40,7 +40,7 @@ struct previous_versions {
     struct export_identity volume;
     size_t limit;
 
-    struct mounted mounted[PREVIOUS_VERSIONS_MAX];
+    struct mounted_version mounted[PREVIOUS_VERSIONS_MAX];
     size_t mounted_count;
     struct failure failures[FAILURES_KEPT]; /* a ring */
     size_t failure_count;
@@ -147,7 +147,7 @@ static bool still_works(const char *mountpoint)
 static void unmount_unwanted(struct previous_versions *versions)
 {
     for (size_t m = versions->mounted_count; m--;) {
-        struct mounted *mounted = &versions->mounted[m];
+        struct mounted_version *mounted = &versions->mounted[m];
         struct path mountpoint = mountpoint_of(versions, mounted->time);
         size_t i = 0;
         while (i < versions->listed_count && strcmp(versions->listed[i].id, mounted->id) != 0)
@@ -173,7 +173,7 @@ static void mount_version(struct previous_versions *versions, const struct snaps
                                   &problem);
     if (!error) {
         attachment_close(&attachment);
-        struct mounted *mounted = &versions->mounted[versions->mounted_count++];
+        struct mounted_version *mounted = &versions->mounted[versions->mounted_count++];
         mounted->time = snapshot->time;
         memcpy(mounted->id, snapshot->id, sizeof mounted->id);
         return;
@@ -196,7 +196,7 @@ int previous_versions_update(struct previous_versions *versions, struct problem 
         qsort(versions->listed, count, sizeof *versions->listed, by_time);
         for (size_t i = 0; i < count; i++)
             versions->times[i] = versions->listed[i].time;
-        spread_choose(versions->times, count, versions->limit, versions->chosen);
+        version_choose(versions->times, count, versions->limit, versions->chosen);
         unmount_unwanted(versions);
         for (size_t i = count; i-- && !interrupted();)
             if (versions->chosen[i])

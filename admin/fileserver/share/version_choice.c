@@ -23,7 +23,7 @@ static bool choose_next(const int64_t *times, int64_t period, size_t *cursor, bo
     return false;
 }
 
-void spread_choose(const int64_t *times, size_t count, size_t limit, bool *chosen)
+void version_choose(const int64_t *times, size_t count, size_t limit, bool *chosen)
 {
     size_t cursors[PERIODS];
     for (size_t p = 0; p < PERIODS; p++)

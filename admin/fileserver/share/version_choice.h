@@ -12,6 +12,6 @@
  * newest, and the first of each recent hour, day, week and month. Of equal times only the first
  * counts, since Windows names a version by its second.
  */
-void spread_choose(const int64_t *times, size_t count, size_t limit, bool *chosen);
+void version_choose(const int64_t *times, size_t count, size_t limit, bool *chosen);
 
 #endif

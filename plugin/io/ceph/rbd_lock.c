@@ -21,13 +21,13 @@
 #define FENCE_SECONDS (10U * 365 * 24 * 3600)
 #define FENCE_SECONDS_IF_DEAD 3600U
 
-struct record {
+struct holder_record {
     struct io_rbd_holder holder;
     char place[64]; /* a boot and a network namespace: how far an abstract socket reaches */
     uint64_t pulse;
 };
 
-enum standing {
+enum lock_standing {
     VACANT,
     DEAD,      /* its process on this host has ended */
     LAPSED,    /* from an earlier boot or container of this host, and Ceph has given up on it */
@@ -71,9 +71,9 @@ void rbd_tenure_end(struct rbd_tenure *tenure)
 }
 
 /* False if /proc does not say where this is. */
-static bool locate_self(struct record *self)
+static bool locate_self(struct holder_record *self)
 {
-    *self = (struct record){.holder = {.user = geteuid()}, .place = "unknown"};
+    *self = (struct holder_record){.holder = {.user = geteuid()}, .place = "unknown"};
     char *host = self->holder.host;
     if (gethostname(host, sizeof self->holder.host) != 0 || !*host)
         memcpy(host, "?", 2);
@@ -102,13 +102,13 @@ static int fetch_record(struct rbd_link *link, char text[RBD_RECORD_BYTES])
 }
 
 /* Anything malformed counts as no record. */
-static struct record parse_record(const char *text)
+static struct holder_record parse_record(const char *text)
 {
-    struct record record = {0};
+    struct holder_record record = {0};
     char user[11], token[17], pulse[17];
     if (sscanf(text, "%64[!-~] %127[!-~] %63[!-~] %10[0-9] %16[0-9a-f] %16[0-9a-f]",
                record.holder.host, record.holder.address, record.place, user, token, pulse) != 6)
-        return (struct record){0};
+        return (struct holder_record){0};
     record.holder.user = (uid_t)strtoul(user, NULL, 10);
     record.holder.token = strtoull(token, NULL, 16);
     record.pulse = strtoull(pulse, NULL, 16);
@@ -117,7 +117,7 @@ static struct record parse_record(const char *text)
 
 static int store_record(struct rbd_tenure *tenure, struct rbd_link *link, const char *address)
 {
-    struct record self;
+    struct holder_record self;
     locate_self(&self);
     (void)snprintf(tenure->record, sizeof tenure->record, "%s %s %s %u %016" PRIx64 " %016" PRIx64,
                    self.holder.host, address, self.place, (unsigned)self.holder.user, tenure->token,
@@ -162,7 +162,7 @@ static bool is_watching(struct rbd_link *link, const char *address)
  * A read-only link cannot ask for the owner. It knows who had the lock when it was opened, and one
  * who has come since is in `record` and is watching.
  */
-static int infer_owner(struct rbd_link *link, const struct record *record,
+static int infer_owner(struct rbd_link *link, const struct holder_record *record,
                        struct io_rbd_holder *owner)
 {
     *owner = (struct io_rbd_holder){0};
@@ -179,9 +179,9 @@ static int infer_owner(struct rbd_link *link, const struct record *record,
     return count < 0 ? (int)count : 0;
 }
 
-static enum standing judge(struct rbd_link *link, const struct record *record)
+static enum lock_standing judge(struct rbd_link *link, const struct holder_record *record)
 {
-    struct record self;
+    struct holder_record self;
     bool located = locate_self(&self);
     if (strcmp(record->holder.host, self.holder.host) != 0)
         return ELSEWHERE;
@@ -195,7 +195,7 @@ static int survey(struct rbd_tenure *tenure, struct rbd_link *link, struct io_rb
 {
     /* In this order, so that a writer who comes in between shows in one or outdates the other. */
     int error = fetch_record(link, tenure->record);
-    const struct record record = parse_record(tenure->record);
+    const struct holder_record record = parse_record(tenure->record);
     if (!error)
         error = link->writable ? find_owner(link, holder) : infer_owner(link, &record, holder);
     if (error)

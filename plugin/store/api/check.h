@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A census reads everything that a volume references, from the disk, each shared block once, while
+ * A check reads everything that a volume references, from the disk, each shared block once, while
  * clients go on. It holds the heads still under hidden snapshots and pauses deletion. If a writer
- * needs that space first, the census gives way and its calls fail with -ECANCELED. They fail
+ * needs that space first, the check gives way and its calls fail with -ECANCELED. They fail
  * with -ELOOP where trees refer to the same nodes over and over, as only forged ones do.
  */
 #ifndef REDOUBT_STORE_API_CHECK_H
@@ -10,7 +10,7 @@
 
 #include "store/api/versions.h"
 
-struct census;
+struct store_check;
 
 enum finding_kind {
     FINDING_BLOCK,      /* a data block */
@@ -33,14 +33,14 @@ struct finding {
     unsigned level;
 };
 
-struct census_visitor {
+struct check_visitor {
     void *context;
     void (*found)(void *context, const struct finding *finding);
     /* Called often, with the bytes read since the last call. False stops the walk: -EINTR. */
     bool (*progress)(void *context, uint64_t bytes);
 };
 
-struct census_audit {
+struct bitmap_findings {
     uint64_t leaked_bytes;   /* marked used, but nothing refers to them */
     uint64_t unmarked_bytes; /* referred to, but marked free */
     uint64_t doubled_bytes;  /* referred to twice */
@@ -49,39 +49,40 @@ struct census_audit {
 };
 
 /*
- * How far census_verify has come: through the snapshots by age, then through each head. It keeps
- * its meaning whatever becomes of the volume. All zeros is the start.
+ * How far store_check_verify has come: through the snapshots by age, then through each head. It
+ * keeps its meaning whatever becomes of the volume. All zeros is the start.
  */
-struct census_position {
+struct check_position {
     uint64_t head; /* a serial; 0 while among the snapshots */
     uint64_t generation, serial;
     uint64_t block;
 };
 
 /* One at a time: -EBUSY. */
-int census_begin(struct volume *volume, struct census **begun, struct problem *problem);
-void census_end(struct census *census);
+int store_check_begin(struct volume *volume, struct store_check **begun, struct problem *problem);
+void store_check_end(struct store_check *check);
 
 /*
  * Checks both copies of all metadata and every block's checksum, and with the key its tag. With
  * `repair`, a bad copy is overwritten from the good one, which needs a writable `io` but no key.
  */
-int census_verify(struct census *census, bool repair, const struct census_visitor *visitor);
+int store_check_verify(struct store_check *check, bool repair, const struct check_visitor *visitor);
 
-struct census_position census_reached(const struct census *census);
-/* Lets census_verify pass over what an earlier census had checked. It may repeat some of that. */
-void census_resume(struct census *census, const struct census_position *position);
+struct check_position store_check_reached(const struct store_check *check);
+/* Lets store_check_verify pass over what an earlier check had checked. It may repeat some of that.
+ */
+void store_check_resume(struct store_check *check, const struct check_position *position);
 
 /* Whether `version` shows the very block or node that a finding is about. */
-bool census_affects(struct census *census, const struct finding *finding,
-                    struct version_id version);
+bool store_check_affects(struct store_check *check, const struct finding *finding,
+                         struct version_id version);
 
 /*
  * Compares the bitmap with the trees, reading metadata only. With `repair`, on a writable volume,
  * it corrects the bitmap. `visitor` may be NULL; only its `progress` is called.
  */
-int census_audit(struct census *census, bool repair, const struct census_visitor *visitor,
-                 struct census_audit *result);
+int store_check_bitmap(struct store_check *check, bool repair, const struct check_visitor *visitor,
+                       struct bitmap_findings *result);
 
 /* Notes in the volume's status that a scrub has ended, and how much damage it left. */
 int volume_note_scrub(struct volume *volume, uint64_t damage_count, struct problem *problem);

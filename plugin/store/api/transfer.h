@@ -87,7 +87,7 @@ struct mend_source {
 /*
  * Rebuilds a lost part of a map, for every version that shares it, if what the source gives has the
  * digest that the map holds for it; else -EILSEQ. -EALREADY if it is not lost, and -EAGAIN if a
- * later version must be mended first. It takes a census, and leaves a leak for the next audit.
+ * later version must be mended first. It takes a check, and leaves a leak for the next audit.
  */
 int volume_mend_map(struct volume *volume, struct version_id version, const struct map_part *part,
                     const struct mend_source *source, struct problem *problem);

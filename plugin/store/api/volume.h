@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A volume as a whole: making, opening, settings and status. Its contents are in blocks.h, its
- * history in versions.h, replication in transfer.h and whole-store checks in census.h.
+ * history in versions.h, replication in transfer.h and whole-store checks in check.h.
  *
  * Every call on an open volume is thread-safe, but for volume_close. Each returns 0 or a negative
  * errno, and one that takes a problem describes every failure there. These mean the same in all:

@@ -17,9 +17,9 @@
 #define WINDOW_GROUPS 16384U
 
 struct audit {
-    struct survey survey;
+    struct tree_walk walk;
     struct volume *volume;
-    struct census_audit *result;
+    struct bitmap_findings *result;
     bool repair;
     struct geometry geometry;
     uint64_t key;
@@ -63,25 +63,25 @@ static void tally_node(void *context, const struct ref *ref)
             tally(context, ref->page[copy], 0xff, true);
 }
 
-static void count_node(struct survey *survey, const struct ref *ref)
+static void count_node(struct tree_walk *walk, const struct ref *ref)
 {
-    volume_lock(survey->census->volume);
-    tally_node(survey->context, ref);
-    volume_unlock(survey->census->volume);
+    volume_lock(walk->check->volume);
+    tally_node(walk->context, ref);
+    volume_unlock(walk->check->volume);
 }
 
-static int count_leaf(struct survey *survey, uint64_t first_block, const struct pointer *pointers)
+static int count_leaf(struct tree_walk *walk, uint64_t first_block, const struct pointer *pointers)
 {
     (void)first_block;
-    volume_lock(survey->census->volume);
+    volume_lock(walk->check->volume);
     for (unsigned i = 0; i < LEAF_BLOCKS; i++) {
         const uint64_t sector = pointers[i].sector;
         const uint64_t sectors = seal_sectors(&pointers[i].seal);
         for (uint64_t page = sector / PAGE_SECTORS;
              sectors && page * PAGE_SECTORS < sector + sectors; page++)
-            tally(survey->context, page, sector_mask(page, sector, sectors), true);
+            tally(walk->context, page, sector_mask(page, sector, sectors), true);
     }
-    volume_unlock(survey->census->volume);
+    volume_unlock(walk->check->volume);
     return 0;
 }
 
@@ -96,28 +96,26 @@ static void start_following(void *context)
 {
     struct audit *audit = context;
     struct volume *volume = audit->volume;
-    audit->survey.complete &=
-        tree_visit(&volume->cache, &volume->catalog.records, tally_node, audit);
-    audit->survey.complete &=
-        tree_visit(&volume->cache, &volume->catalog.keysets, tally_node, audit);
+    audit->walk.complete &= tree_visit(&volume->cache, &volume->catalog.records, tally_node, audit);
+    audit->walk.complete &= tree_visit(&volume->cache, &volume->catalog.keysets, tally_node, audit);
     tally_far_area(audit, volume->super.far.page);
     tally_far_area(audit, volume->super.far.retired);
-    volume->space.observe = tally;
-    volume->space.observer = audit;
+    volume->allocator.observe = tally;
+    volume->allocator.observer = audit;
 }
 
 /* NULL for a group without a leaf; false if its leaf is unreadable. */
 static bool read_group(struct audit *audit, uint64_t group, const uint8_t **leaf)
 {
     struct volume *volume = audit->volume;
-    return tree_leaf(&volume->cache, &volume->space.bitmap.tree, group, NULL, leaf) == 0;
+    return tree_leaf(&volume->cache, &volume->allocator.bitmap.tree, group, NULL, leaf) == 0;
 }
 
 static int settle_sum(struct audit *audit, uint64_t index)
 {
     const uint64_t first = index * audit->groups_per_sum;
     const uint64_t end =
-        min_u64(first + audit->groups_per_sum, audit->volume->space.bitmap.groups_reached);
+        min_u64(first + audit->groups_per_sum, audit->volume->allocator.bitmap.groups_reached);
     uint64_t difference = audit->sums[index];
     bool readable = true;
     for (uint64_t group = first; group < end; group++) {
@@ -133,18 +131,18 @@ static int settle_sum(struct audit *audit, uint64_t index)
 }
 
 /* The tally is the truth here, so it must not follow its own corrections. */
-static int correct_page(struct space *space, uint64_t page, uint8_t missing, uint8_t leaked)
+static int correct_page(struct allocator *allocator, uint64_t page, uint8_t missing, uint8_t leaked)
 {
     int error = 0;
-    space->observe = NULL;
+    allocator->observe = NULL;
     for (unsigned bit = 0; !error && bit < PAGE_SECTORS; bit++) {
         if (missing >> bit & 1)
-            error = space_mark(space, page * PAGE_SECTORS + bit, 1);
+            error = allocator_mark(allocator, page * PAGE_SECTORS + bit, 1);
         else if (leaked >> bit & 1)
-            space_free(space, page * PAGE_SECTORS + bit, 1);
+            allocator_free(allocator, page * PAGE_SECTORS + bit, 1);
     }
-    space->observe = tally;
-    space_forget_searches(space);
+    allocator->observe = tally;
+    allocator_forget_searches(allocator);
     return error;
 }
 
@@ -158,7 +156,7 @@ static int settle_group(struct audit *audit, uint64_t index)
     if (!read_group(audit, group, &leaf)) {
         uint8_t *salvaged = NULL;
         audit->result->complete &= audit->repair;
-        error = audit->repair ? bitmap_edit(&volume->space.bitmap, group, &salvaged) : 0;
+        error = audit->repair ? bitmap_edit(&volume->allocator.bitmap, group, &salvaged) : 0;
         if (!salvaged)
             return error;
         audit->result->repaired = true;
@@ -169,14 +167,14 @@ static int settle_group(struct audit *audit, uint64_t index)
         const uint8_t marked = leaf ? leaf[i] : 0;
         const uint8_t missing = expected[i] & (uint8_t)~marked;
         /* Below a lost node anything may be in use. */
-        const uint8_t leaked = audit->survey.complete ? marked & (uint8_t)~expected[i] : 0;
+        const uint8_t leaked = audit->walk.complete ? marked & (uint8_t)~expected[i] : 0;
         if (!missing && !leaked)
             continue;
         audit->result->unmarked_bytes += __builtin_popcount(missing) * SECTOR_BYTES;
         audit->result->leaked_bytes += __builtin_popcount(leaked) * SECTOR_BYTES;
         audit->result->repaired |= audit->repair;
         if (audit->repair)
-            error = correct_page(&volume->space, start + i, missing, leaked);
+            error = correct_page(&volume->allocator, start + i, missing, leaked);
     }
     return error;
 }
@@ -191,7 +189,7 @@ static int settle_all(struct audit *audit)
         /* Corrections dirty the bitmap. Waiting may checkpoint, which the tally follows. */
         if (audit->repair && volume->cache.dirty_nodes > volume->cache.limit / 2)
             error = checkpoint_through(volume, open_generation(volume));
-        if (!error && !volume->census_holds)
+        if (!error && !volume->check_holds)
             error = -ECANCELED;
         if (!error)
             error = audit->window ? settle_group(audit, index) : settle_sum(audit, index);
@@ -203,18 +201,18 @@ static int settle_all(struct audit *audit)
 static int run_pass(struct audit *audit)
 {
     struct volume *volume = audit->volume;
-    audit->survey.complete = true;
+    audit->walk.complete = true;
     volume_lock(volume);
-    int error = census_pin(audit->survey.census, start_following, audit);
+    int error = store_check_pin(audit->walk.check, start_following, audit);
     volume_unlock(volume);
     if (!error)
-        error = survey_maps(&audit->survey);
+        error = tree_walk_maps(&audit->walk);
     if (!error)
         error = settle_all(audit);
     volume_lock(volume);
-    volume->space.observe = NULL;
+    volume->allocator.observe = NULL;
     volume_unlock(volume);
-    audit->result->complete &= audit->survey.complete;
+    audit->result->complete &= audit->walk.complete;
     return error;
 }
 
@@ -237,21 +235,21 @@ static int run_exact_passes(struct audit *audit)
     return error;
 }
 
-int census_audit(struct census *census, bool repair, const struct census_visitor *visitor,
-                 struct census_audit *result)
+int store_check_bitmap(struct store_check *check, bool repair, const struct check_visitor *visitor,
+                       struct bitmap_findings *result)
 {
-    struct volume *volume = census->volume;
+    struct volume *volume = check->volume;
     struct audit audit = {
-        .survey = {.census = census, .visitor = visitor, .node = count_node, .leaf = count_leaf},
+        .walk = {.check = check, .visitor = visitor, .node = count_node, .leaf = count_leaf},
         .volume = volume,
         .result = result,
-        .repair = repair && census->pinning,
+        .repair = repair && check->pinning,
     };
-    *result = (struct census_audit){.complete = true};
-    audit.survey.context = &audit;
+    *result = (struct bitmap_findings){.complete = true};
+    audit.walk.context = &audit;
     volume_lock(volume);
-    audit.survey.sign_marks = audit.repair && volume->super.replica && volume->options.keyring;
-    audit.geometry = volume->space.bitmap.geometry;
+    audit.walk.sign_marks = audit.repair && volume->super.replica && volume->options.keyring;
+    audit.geometry = volume->allocator.bitmap.geometry;
     volume_unlock(volume);
     audit.groups_per_sum = max_u64(divide_up(group_count(&audit.geometry), SUMS_MAX), 1);
     audit.sum_count = group_count(&audit.geometry) / audit.groups_per_sum + 1;

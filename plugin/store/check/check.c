@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Holding a volume still for a census, and verifying what it stores. */
+/* Holding a volume still for a check, and verifying what it stores. */
 #include "store/check/tree_walk.h"
 #include "store/checkpoint.h"
 #include "store/copies.h"
@@ -8,96 +8,96 @@
 #include <errno.h>
 #include <stdlib.h>
 
-int census_pin(struct census *census, void (*frozen)(void *context), void *context)
+int store_check_pin(struct store_check *check, void (*frozen)(void *context), void *context)
 {
-    struct volume *volume = census->volume;
-    if (!census->pinning) {
-        census->generation = volume->super.generation;
+    struct volume *volume = check->volume;
+    if (!check->pinning) {
+        check->generation = volume->super.generation;
         if (frozen)
             frozen(context);
         return 0;
     }
     /* The heads' own records are provided for, and eight new ones share a leaf. */
     int error =
-        change_wait(volume, URGENCY_ROLLBACK, (volume->head_count + 4) * RECORD_CHANGE_PAGES);
+        transaction_wait(volume, URGENCY_ROLLBACK, (volume->head_count + 4) * RECORD_CHANGE_PAGES);
     if (!error)
-        error = change_check_slots(volume, volume->head_count, NULL);
+        error = transaction_check_slots(volume, volume->head_count, NULL);
     if (error)
         return error;
     for (unsigned i = 0; !error && i < volume->head_count; i++) {
         struct version_id made;
-        error = head_freeze(volume, &volume->heads[i], NULL, &made);
+        error = head_snapshot(volume, &volume->heads[i], NULL, &made);
     }
     if (error)
         return volume_fail(volume, error, "holding the volume still");
-    census->generation = open_generation(volume);
-    volume->census_holds = true;
+    check->generation = open_generation(volume);
+    volume->check_holds = true;
     error = checkpoint_freeze(volume);
     if (error)
         return error;
     if (frozen)
         frozen(context);
-    return checkpoint_through(volume, census->generation);
+    return checkpoint_through(volume, check->generation);
 }
 
-static int begin(struct census *census, struct problem *problem)
+static int begin(struct store_check *check, struct problem *problem)
 {
-    struct volume *volume = census->volume;
-    if (volume->census_taken)
+    struct volume *volume = check->volume;
+    if (volume->check_running)
         return problem_set(problem, -EBUSY, "a scrub is running already; wait for it to end");
     if (volume->failure)
         return explain(problem, -EROFS);
-    census->pinning = volume_changeable(volume) == 0;
-    volume->census_taken = true;
-    volume->census_holds = !census->pinning;
-    const int error = census_pin(census, NULL, NULL);
+    check->pinning = volume_changeable(volume) == 0;
+    volume->check_running = true;
+    volume->check_holds = !check->pinning;
+    const int error = store_check_pin(check, NULL, NULL);
     if (error)
-        volume->census_taken = volume->census_holds = false;
+        volume->check_running = volume->check_holds = false;
     return explain(problem, error);
 }
 
-int census_begin(struct volume *volume, struct census **begun, struct problem *problem)
+int store_check_begin(struct volume *volume, struct store_check **begun, struct problem *problem)
 {
-    struct census *census = calloc(1, sizeof *census);
-    if (!census)
+    struct store_check *check = calloc(1, sizeof *check);
+    if (!check)
         return explain(problem, -ENOMEM);
-    census->volume = volume;
+    check->volume = volume;
     volume_lock(volume);
-    const int error = begin(census, problem);
+    const int error = begin(check, problem);
     volume_unlock(volume);
     if (error)
-        free(census);
+        free(check);
     else
-        *begun = census;
+        *begun = check;
     return error;
 }
 
-void census_end(struct census *census)
+void store_check_end(struct store_check *check)
 {
-    struct volume *volume = census->volume;
+    struct volume *volume = check->volume;
     volume_lock(volume);
-    volume->census_taken = volume->census_holds = false;
+    volume->check_running = volume->check_holds = false;
     pthread_cond_signal(&volume->work);
     volume_unlock(volume);
-    free(census);
+    free(check);
 }
 
-int census_enter(struct census *census, unsigned *ticket)
+int store_check_enter(struct store_check *check, unsigned *ticket)
 {
-    struct volume *volume = census->volume;
+    struct volume *volume = check->volume;
     volume_lock(volume);
-    const int error = volume->census_holds ? 0 : -ECANCELED;
+    const int error = volume->check_holds ? 0 : -ECANCELED;
     if (!error)
         *ticket = reader_enter(volume);
     volume_unlock(volume);
     return error;
 }
 
-void census_leave(struct census *census, unsigned ticket)
+void store_check_leave(struct store_check *check, unsigned ticket)
 {
-    volume_lock(census->volume);
-    reader_leave(census->volume, ticket);
-    volume_unlock(census->volume);
+    volume_lock(check->volume);
+    reader_leave(check->volume, ticket);
+    volume_unlock(check->volume);
 }
 
 /* Without the key or the cipher, the checksum is all there is to go by. */
@@ -129,9 +129,9 @@ static uint64_t find_damage(struct workspace *workspace, struct io *io, uint64_t
     return damaged;
 }
 
-static int verify_leaf(struct survey *survey, uint64_t first_block, const struct pointer *pointers)
+static int verify_leaf(struct tree_walk *walk, uint64_t first_block, const struct pointer *pointers)
 {
-    struct volume *volume = survey->census->volume;
+    struct volume *volume = walk->check->volume;
     struct workspace *workspace;
     uint64_t damaged = 0;
     uint64_t bytes = 0;
@@ -139,45 +139,45 @@ static int verify_leaf(struct survey *survey, uint64_t first_block, const struct
     int error = workspace_take(&volume->workspaces, &workspace);
     if (error)
         return error;
-    error = census_enter(survey->census, &ticket);
+    error = store_check_enter(walk->check, &ticket);
     if (!error) {
         damaged = find_damage(workspace, volume->io, first_block, pointers);
-        census_leave(survey->census, ticket);
+        store_check_leave(walk->check, ticket);
     }
     workspace_return(&volume->workspaces, workspace);
     for (unsigned i = 0; i < LEAF_BLOCKS; i++) {
         bytes += seal_sectors(&pointers[i].seal) * SECTOR_BYTES;
         if (damaged >> i & 1)
-            survey_report(survey,
-                          &(struct finding){.kind = FINDING_BLOCK,
-                                            .lost = true,
-                                            .backing_offset = pointers[i].sector * SECTOR_BYTES,
-                                            .version = survey->version,
-                                            .offset = (first_block + i) * BLOCK_BYTES,
-                                            .length = BLOCK_BYTES,
-                                            .birth = pointers[i].birth});
+            tree_walk_report(walk,
+                             &(struct finding){.kind = FINDING_BLOCK,
+                                               .lost = true,
+                                               .backing_offset = pointers[i].sector * SECTOR_BYTES,
+                                               .version = walk->version,
+                                               .offset = (first_block + i) * BLOCK_BYTES,
+                                               .length = BLOCK_BYTES,
+                                               .birth = pointers[i].birth});
     }
-    return error ? error : survey_progress(survey, bytes);
+    return error ? error : tree_walk_progress(walk, bytes);
 }
 
 /* After an unclean stop, one copy may rightly be a generation behind, and the far one unwritten. */
-static bool copy_is_right(const struct census *census, const struct superblock_copies *copies,
+static bool copy_is_right(const struct store_check *check, const struct superblock_copies *copies,
                           enum superblock_copy copy)
 {
-    if (census->pinning)
+    if (check->pinning)
         return copies->intact[copy] &&
-               memcmp(copies->page[copy], census->volume->checkpoint.page, PAGE_BYTES) == 0;
+               memcmp(copies->page[copy], check->volume->checkpoint.page, PAGE_BYTES) == 0;
     return copies->intact[copy] ||
            (copy == FAR_COPY && copies->intact[FIRST_COPY] &&
             memcmp(copies->page[FIRST_COPY], copies->page[SECOND_COPY], PAGE_BYTES) != 0);
 }
 
-static struct finding mend_copy(const struct survey *survey, const struct superblock_copies *copies,
-                                enum superblock_copy copy)
+static struct finding mend_copy(const struct tree_walk *walk,
+                                const struct superblock_copies *copies, enum superblock_copy copy)
 {
-    struct volume *volume = survey->census->volume;
+    struct volume *volume = walk->check->volume;
     struct io *io = volume->io;
-    const bool pinning = survey->census->pinning;
+    const bool pinning = walk->check->pinning;
     /* Until the journal is dealt with, the gap at the start is the only sign that it may be lost.
      */
     const bool must_stay = !pinning && copies->start_lost && !volume->super.clean;
@@ -185,16 +185,16 @@ static struct finding mend_copy(const struct survey *survey, const struct superb
                               .lost = !pinning && !copies->intact[copies->best_copy],
                               .backing_offset = copy_offset(&volume->super, copy)};
     finding.repaired =
-        survey->repair && !volume->options.read_only && !finding.lost && !must_stay &&
+        walk->repair && !volume->options.read_only && !finding.lost && !must_stay &&
         io_write(io, finding.backing_offset, volume->checkpoint.page, PAGE_BYTES) == 0 &&
         io->ops->sync(io) == 0;
     return finding;
 }
 
 /* Under the lock and between checkpoints, when every copy should be the page last written. */
-static void verify_superblocks(struct survey *survey)
+static void verify_superblocks(struct tree_walk *walk)
 {
-    struct volume *volume = survey->census->volume;
+    struct volume *volume = walk->check->volume;
     struct superblock_copies copies;
     struct finding findings[SUPERBLOCK_COPIES];
     size_t count = 0;
@@ -203,8 +203,8 @@ static void verify_superblocks(struct survey *survey)
     if (copies_read(volume->io, volume->options.keyring, &copies, NULL) != 0)
         memset(&copies, 0, sizeof copies);
     for (unsigned copy = 0; settled && copy < copy_count(&volume->super); copy++) {
-        if (!copy_is_right(survey->census, &copies, copy))
-            findings[count++] = mend_copy(survey, &copies, copy);
+        if (!copy_is_right(walk->check, &copies, copy))
+            findings[count++] = mend_copy(walk, &copies, copy);
         else if (volume->start_lost && copy != FAR_COPY) /* opening has mended it */
             findings[count++] =
                 (struct finding){.kind = FINDING_SUPERBLOCK,
@@ -214,34 +214,34 @@ static void verify_superblocks(struct survey *survey)
     volume->start_lost = false;
     volume_unlock(volume);
     for (size_t i = 0; i < count; i++)
-        survey_report(survey, &findings[i]);
+        tree_walk_report(walk, &findings[i]);
 }
 
-int census_verify(struct census *census, bool repair, const struct census_visitor *visitor)
+int store_check_verify(struct store_check *check, bool repair, const struct check_visitor *visitor)
 {
-    struct volume *volume = census->volume;
-    struct survey survey = {.census = census,
-                            .visitor = visitor,
-                            .both_copies = true,
-                            .repair = repair,
-                            .leaf = verify_leaf};
-    verify_superblocks(&survey);
-    int error = survey_live_tree(&survey, &volume->catalog.records);
+    struct volume *volume = check->volume;
+    struct tree_walk walk = {.check = check,
+                             .visitor = visitor,
+                             .both_copies = true,
+                             .repair = repair,
+                             .leaf = verify_leaf};
+    verify_superblocks(&walk);
+    int error = tree_walk_live_tree(&walk, &volume->catalog.records);
     if (!error)
-        error = survey_live_tree(&survey, &volume->catalog.keysets);
+        error = tree_walk_live_tree(&walk, &volume->catalog.keysets);
     if (!error)
-        error = survey_live_tree(&survey, &volume->space.bitmap.tree);
-    return error ? error : survey_maps(&survey);
+        error = tree_walk_live_tree(&walk, &volume->allocator.bitmap.tree);
+    return error ? error : tree_walk_maps(&walk);
 }
 
-struct census_position census_reached(const struct census *census)
+struct check_position store_check_reached(const struct store_check *check)
 {
-    return census->reached;
+    return check->reached;
 }
 
-void census_resume(struct census *census, const struct census_position *position)
+void store_check_resume(struct store_check *check, const struct check_position *position)
 {
-    census->start = census->reached = *position;
+    check->start = check->reached = *position;
 }
 
 static bool shows(struct volume *volume, const struct finding *finding, const struct tree *map)
@@ -264,9 +264,10 @@ static bool shows(struct volume *volume, const struct finding *finding, const st
            pointer.sector * SECTOR_BYTES == finding->backing_offset;
 }
 
-bool census_affects(struct census *census, const struct finding *finding, struct version_id version)
+bool store_check_affects(struct store_check *check, const struct finding *finding,
+                         struct version_id version)
 {
-    struct volume *volume = census->volume;
+    struct volume *volume = check->volume;
     if (finding->kind != FINDING_BLOCK && finding->kind != FINDING_MAP)
         return finding->kind == FINDING_RECORD && finding->version.serial == version.serial;
     struct view view;

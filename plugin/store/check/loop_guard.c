@@ -8,19 +8,19 @@
 #include "common/bytes.h"
 #include "crypto/hash.h"
 
-#define SAMPLED_REPEATS_MAX ((uint64_t)10 * REPEATS_SAMPLE_PAGES)
+#define SAMPLED_REPEATS_MAX ((uint64_t)10 * LOOP_GUARD_SAMPLE_PAGES)
 
-int repeats_init(struct repeats *repeats)
+int loop_guard_init(struct loop_guard *loop_guard)
 {
-    *repeats = (struct repeats){0};
-    return random_bytes(&repeats->key, sizeof repeats->key);
+    *loop_guard = (struct loop_guard){0};
+    return random_bytes(&loop_guard->key, sizeof loop_guard->key);
 }
 
-bool repeats_are_endless(struct repeats *repeats, uint64_t page)
+bool loop_guard_trips(struct loop_guard *loop_guard, uint64_t page)
 {
-    const uint64_t hash = mix_u64(page + repeats->key);
-    uint64_t *kept = &repeats->sample[hash % REPEATS_SAMPLE_PAGES];
-    repeats->count += hash == *kept;
+    const uint64_t hash = mix_u64(page + loop_guard->key);
+    uint64_t *kept = &loop_guard->sample[hash % LOOP_GUARD_SAMPLE_PAGES];
+    loop_guard->count += hash == *kept;
     *kept = max_u64(*kept, hash);
-    return repeats->count > SAMPLED_REPEATS_MAX;
+    return loop_guard->count > SAMPLED_REPEATS_MAX;
 }

@@ -9,20 +9,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define REPEATS_SAMPLE_PAGES 512U
+#define LOOP_GUARD_SAMPLE_PAGES 512U
 
-struct repeats {
+struct loop_guard {
     uint64_t key;
-    uint64_t sample[REPEATS_SAMPLE_PAGES];
+    uint64_t sample[LOOP_GUARD_SAMPLE_PAGES];
     uint64_t count;
 };
 
-int repeats_init(struct repeats *repeats);
+int loop_guard_init(struct loop_guard *loop_guard);
 
 /*
  * Notes a visit. True once there have been thousands of repeats, and about ten times as many as
  * there are different pages, so the walk's length is bounded by what is really stored.
  */
-bool repeats_are_endless(struct repeats *repeats, uint64_t page);
+bool loop_guard_trips(struct loop_guard *loop_guard, uint64_t page);
 
 #endif

@@ -3,7 +3,7 @@
  * Rebuilding a lost map node from another volume's copy of what was below it.
  *
  * The node is rewritten in its own pages, with a mark, so no ref changes and every version that
- * shares it is mended at once. What its kin still have is shared with them again. The rest is
+ * shares it is mended at once. What its relatives still have is shared with them again. The rest is
  * stored anew with the node's own birth, and is durable before the node is written: a crash leaves
  * the node lost or whole, and at worst leaks. What only the old node referred to is a leak too,
  * which the next scrub reclaims.
@@ -26,14 +26,14 @@ struct sectors {
 
 struct draft {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
-    struct kin_node kin;
+    struct relatives_node relatives;
 };
 
 struct mend {
     struct draft drafts[MAP_HEIGHT + 1]; /* by level */
     struct volume *volume;
-    struct census *census;
-    struct kin kin;
+    struct store_check *check;
+    struct relatives relatives;
     struct place place;
     struct ref lost;
 
@@ -89,7 +89,7 @@ static void give_back(struct mend *mend)
     for (size_t i = 0; i < mend->taken_count; i++) {
         volume_lock(mend->volume);
         if (volume_changeable(mend->volume) == 0)
-            space_free(&mend->volume->space, mend->taken[i].first, mend->taken[i].count);
+            allocator_free(&mend->volume->allocator, mend->taken[i].first, mend->taken[i].count);
         volume_unlock(mend->volume);
     }
 }
@@ -127,8 +127,8 @@ static int store_run(struct mend *mend, struct draft *draft, const struct chunk 
         workspace->pointers[i] = (struct pointer){0};
         if (!seal_is_valid(seal))
             return -EILSEQ;
-        if (!seal_is_hole(seal) && !share_block(draft, draft->kin.inherited, block, seal) &&
-            !share_block(draft, draft->kin.parents, block, seal))
+        if (!seal_is_hole(seal) && !share_block(draft, draft->relatives.inherited, block, seal) &&
+            !share_block(draft, draft->relatives.parents, block, seal))
             queue_block(workspace, i, block, seal, data);
         data = data ? data + seal->length : NULL;
     }
@@ -167,7 +167,7 @@ static int draft_leaf(struct mend *mend, struct place place, struct draft *draft
 static int take_pages(struct mend *mend, unsigned level, struct ref *ref)
 {
     volume_lock(mend->volume);
-    int error = admission_wait(mend->volume, URGENCY_TRIM, node_copies(TREE_MAP, level));
+    int error = reserve_wait(mend->volume, URGENCY_TRIM, node_copies(TREE_MAP, level));
     if (!error)
         error = lost_place_node(mend->volume, level, ref);
     volume_unlock(mend->volume);
@@ -197,8 +197,8 @@ static int build_subtree(struct mend *mend, struct place place, struct ref *ref)
     const int error = draft_node(mend, place);
     if (error || all_zero(draft->page, PAGE_BYTES))
         return error;
-    if (memcmp(draft->page, draft->kin.parents, PAGE_BYTES) == 0) {
-        *ref = draft->kin.parents_ref;
+    if (memcmp(draft->page, draft->relatives.parents, PAGE_BYTES) == 0) {
+        *ref = draft->relatives.parents_ref;
         return 0;
     }
     ref->birth = mend->lost.birth;
@@ -212,13 +212,13 @@ static int draft_node(struct mend *mend, struct place place)
 {
     struct draft *draft = &mend->drafts[place.level];
     memset(draft->page, 0, PAGE_BYTES);
-    int error = kin_read(&mend->kin, place, &draft->kin);
+    int error = relatives_read(&mend->relatives, place, &draft->relatives);
     if (!error && place.level == 0)
         return draft_leaf(mend, place, draft);
     for (unsigned child = 0; !error && child < NODE_CHILDREN; child++) {
         const struct place below = place_child(place, child);
         struct ref ref;
-        ref_decode(draft->kin.inherited + child * REF_BYTES, &ref);
+        ref_decode(draft->relatives.inherited + child * REF_BYTES, &ref);
         if (!ref_is_null(&ref))
             error = skip_runs_in(mend, below);
         else if (has_run_in(mend, below))
@@ -228,16 +228,16 @@ static int draft_node(struct mend *mend, struct place place)
     return error;
 }
 
-/* 0 if the census still holds and the node is still lost. With the lock held. */
+/* 0 if the check still holds and the node is still lost. With the lock held. */
 static int check_still_lost(struct mend *mend)
 {
     struct volume *volume = mend->volume;
     struct node *node;
-    int error = volume->census_holds ? volume_changeable(volume) : -ECANCELED;
+    int error = volume->check_holds ? volume_changeable(volume) : -ECANCELED;
     if (error)
         return error;
     for (unsigned copy = 0; copy < node_copies(TREE_MAP, mend->place.level); copy++)
-        if (!page_is_usable(&volume->space.bitmap.geometry, mend->lost.page[copy]))
+        if (!page_is_usable(&volume->allocator.bitmap.geometry, mend->lost.page[copy]))
             return -EBADMSG;
     error = cache_get(&volume->cache, &mend->lost, TREE_MAP, mend->place.level, NULL, &node);
     return error == -EBADMSG ? 0 : error ? error : -EALREADY;
@@ -286,7 +286,7 @@ static int find_node(struct mend *mend, struct version_id version)
     if (!error)
         error = link.dirty || ref_is_null(&link.ref) ? -EALREADY : check_still_lost(mend);
     if (!error)
-        error = kin_find(&mend->kin, volume, version.slot, link.ref.birth);
+        error = relatives_find(&mend->relatives, volume, version.slot, link.ref.birth);
     volume_unlock(volume);
     return error;
 }
@@ -297,7 +297,7 @@ static int hold_still(struct mend *mend, struct problem *problem)
     struct volume *volume = mend->volume;
     for (unsigned attempt = 0; attempt < HOLD_ATTEMPTS; attempt++) {
         const int error = volume_finish_deletions(volume, problem)
-                              ?: census_begin(volume, &mend->census, problem);
+                              ?: store_check_begin(volume, &mend->check, problem);
         if (error)
             return error;
         volume_lock(volume);
@@ -305,7 +305,7 @@ static int hold_still(struct mend *mend, struct problem *problem)
         volume_unlock(volume);
         if (settled)
             return 0;
-        census_end(mend->census);
+        store_check_end(mend->check);
     }
     return problem_set(problem, -EBUSY, "snapshots keep being deleted; try again when that ends");
 }
@@ -341,9 +341,9 @@ int volume_mend_map(struct volume *volume, struct version_id version, const stru
     if (!error) {
         error = explain_mending(find_node(mend, version) ?: rebuild(mend), problem);
         give_back(mend);
-        census_end(mend->census);
+        store_check_end(mend->check);
     }
-    free(mend->kin.heirs);
+    free(mend->relatives.heirs);
     free(mend->taken);
     free(mend);
     return error;

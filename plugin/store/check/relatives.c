@@ -24,24 +24,26 @@ static bool descends(const struct catalog_entry *entries, uint8_t *known, uint32
     return answer == DESCENT_HEIR;
 }
 
-int kin_find(struct kin *kin, struct volume *volume, uint32_t slot, uint64_t birth)
+int relatives_find(struct relatives *relatives, struct volume *volume, uint32_t slot,
+                   uint64_t birth)
 {
     const struct catalog_entry *entries = volume->catalog.entries;
     const uint32_t slots = volume->catalog.slots;
     while (entries[slot].parent != SLOT_NONE && entries[entries[slot].parent].generation >= birth)
         slot = entries[slot].parent;
-    if (kind_is_head(entries[slot].kind)) /* it arrived after the census began */
+    if (kind_is_head(entries[slot].kind)) /* it arrived after the check began */
         return -EBUSY;
-    *kin = (struct kin){volume, birth, entries[slot].parent, calloc(slots, sizeof *kin->heirs), 0};
+    *relatives = (struct relatives){volume, birth, entries[slot].parent,
+                                    calloc(slots, sizeof *relatives->heirs), 0};
     uint8_t *known = calloc(slots, 1);
-    const int error = known && kin->heirs ? 0 : -ENOMEM;
+    const int error = known && relatives->heirs ? 0 : -ENOMEM;
     if (!error)
         known[slot] = DESCENT_HEIR;
-    /* What a head has inherited is in the hidden snapshot that the census put under it. */
+    /* What a head has inherited is in the hidden snapshot that the check put under it. */
     for (uint32_t other = 0; !error && other < slots; other++)
         if (entries[other].kind && !kind_is_head(entries[other].kind) && other != slot &&
             descends(entries, known, other))
-            kin->heirs[kin->heir_count++] = other;
+            relatives->heirs[relatives->heir_count++] = other;
     free(known);
     return error;
 }
@@ -65,7 +67,7 @@ static int open_node(struct volume *volume, uint32_t slot, struct place goal, ui
     struct record record;
     *node = NULL;
     int error =
-        volume->census_holds ? catalog_get(&volume->catalog, slot, NULL, &record) : -ECANCELED;
+        volume->check_holds ? catalog_get(&volume->catalog, slot, NULL, &record) : -ECANCELED;
     if (error)
         return error;
     *ref = record.root;
@@ -87,46 +89,51 @@ static int open_node(struct volume *volume, uint32_t slot, struct place goal, ui
     return 0;
 }
 
-static void take_inherited(const struct kin *kin, const struct node *node, uint8_t *inherited)
+static void take_inherited(const struct relatives *relatives, const struct node *node,
+                           uint8_t *inherited)
 {
     for (unsigned i = 0; node->level == 0 && i < LEAF_BLOCKS; i++) {
         struct pointer pointer;
         leaf_get(node->page, i, &pointer);
-        if (!seal_is_hole(&pointer.seal) && pointer.birth <= kin->birth)
+        if (!seal_is_hole(&pointer.seal) && pointer.birth <= relatives->birth)
             pointer_encode(&pointer, inherited + i * POINTER_BYTES);
     }
     for (unsigned i = 0; node->level > 0 && i < NODE_CHILDREN; i++) {
         struct ref ref;
         ref_decode(node->page + i * REF_BYTES, &ref);
-        if (!ref_is_null(&ref) && ref.birth <= kin->birth)
+        if (!ref_is_null(&ref) && ref.birth <= relatives->birth)
             ref_encode(&ref, inherited + i * REF_BYTES);
     }
 }
 
 /* Sharing with the parent only saves space, so a node that it cannot read is passed over. */
-static int read_parent(const struct kin *kin, struct place place, struct kin_node *found)
+static int read_parent(const struct relatives *relatives, struct place place,
+                       struct relatives_node *found)
 {
     struct node *node;
-    volume_lock(kin->volume);
-    const int error = open_node(kin->volume, kin->parent, place, 0, &found->parents_ref, &node);
+    volume_lock(relatives->volume);
+    const int error =
+        open_node(relatives->volume, relatives->parent, place, 0, &found->parents_ref, &node);
     if (node)
         memcpy(found->parents, node->page, PAGE_BYTES);
-    volume_unlock(kin->volume);
+    volume_unlock(relatives->volume);
     return error == -EAGAIN ? 0 : error;
 }
 
-int kin_read(const struct kin *kin, struct place place, struct kin_node *found)
+int relatives_read(const struct relatives *relatives, struct place place,
+                   struct relatives_node *found)
 {
     memset(found, 0, sizeof *found);
-    int error = kin->parent == SLOT_NONE ? 0 : read_parent(kin, place, found);
-    for (uint32_t i = 0; !error && i < kin->heir_count; i++) {
+    int error = relatives->parent == SLOT_NONE ? 0 : read_parent(relatives, place, found);
+    for (uint32_t i = 0; !error && i < relatives->heir_count; i++) {
         struct ref ref;
         struct node *node;
-        volume_lock(kin->volume);
-        error = open_node(kin->volume, kin->heirs[i], place, kin->birth, &ref, &node);
+        volume_lock(relatives->volume);
+        error =
+            open_node(relatives->volume, relatives->heirs[i], place, relatives->birth, &ref, &node);
         if (node)
-            take_inherited(kin, node, found->inherited);
-        volume_unlock(kin->volume);
+            take_inherited(relatives, node, found->inherited);
+        volume_unlock(relatives->volume);
     }
     return error;
 }

@@ -10,16 +10,16 @@
 
 #define NODE_LOST 1
 
-int survey_progress(const struct survey *survey, uint64_t bytes)
+int tree_walk_progress(const struct tree_walk *walk, uint64_t bytes)
 {
-    const struct census_visitor *visitor = survey->visitor;
+    const struct check_visitor *visitor = walk->visitor;
     return visitor && visitor->progress && !visitor->progress(visitor->context, bytes) ? -EINTR : 0;
 }
 
-void survey_report(const struct survey *survey, const struct finding *finding)
+void tree_walk_report(const struct tree_walk *walk, const struct finding *finding)
 {
-    if (survey->visitor && survey->visitor->found)
-        survey->visitor->found(survey->visitor->context, finding);
+    if (walk->visitor && walk->visitor->found)
+        walk->visitor->found(walk->visitor->context, finding);
 }
 
 /* A node that is being checked, and what was found. */
@@ -43,38 +43,38 @@ static bool is_past_journal(const struct volume *volume, uint64_t page)
     return page >= JOURNAL_OFFSET / PAGE_BYTES + volume->super.geometry.journal_pages;
 }
 
-static bool may_overwrite(const struct survey *survey, const struct probe *probe, uint64_t page)
+static bool may_overwrite(const struct tree_walk *walk, const struct probe *probe, uint64_t page)
 {
-    const struct volume *volume = survey->census->volume;
-    return survey->repair && !volume->options.read_only && good_page(probe) &&
+    const struct volume *volume = walk->check->volume;
+    return walk->repair && !volume->options.read_only && good_page(probe) &&
            is_past_journal(volume, page);
 }
 
-/* Between census_enter and census_leave. */
-static void read_copies(const struct survey *survey, struct probe *probe)
+/* Between store_check_enter and store_check_leave. */
+static void read_copies(const struct tree_walk *walk, struct probe *probe)
 {
-    struct io *io = survey->census->volume->io;
+    struct io *io = walk->check->volume->io;
     const unsigned copies = node_copies(probe->node.kind, probe->node.level);
     probe->good[0] = probe->good[1] = probe->repaired = false;
     for (probe->copies_read = 0;
-         probe->copies_read < copies && (survey->both_copies || !good_page(probe));
+         probe->copies_read < copies && (walk->both_copies || !good_page(probe));
          probe->copies_read++)
         probe->good[probe->copies_read] =
-            node_read(&survey->census->volume->cache, &probe->node, probe->copies_read,
+            node_read(&walk->check->volume->cache, &probe->node, probe->copies_read,
                       probe->pages[probe->copies_read]);
     for (unsigned copy = 0; copy < probe->copies_read; copy++) {
         const uint64_t page = probe->node.ref.page[copy];
-        if (!probe->good[copy] && may_overwrite(survey, probe, page))
+        if (!probe->good[copy] && may_overwrite(walk, probe, page))
             probe->repaired =
                 io_write(io, page * PAGE_BYTES, probe->pages[!copy], PAGE_BYTES) == 0 &&
                 io->ops->sync(io) == 0;
     }
 }
 
-/* Between census_enter and census_leave: writes `page` over every copy of a map node. */
-static int rewrite_map_node(const struct survey *survey, const struct miss *node, uint8_t *page)
+/* Between store_check_enter and store_check_leave: writes `page` over every copy of a map node. */
+static int rewrite_map_node(const struct tree_walk *walk, const struct miss *node, uint8_t *page)
 {
-    const struct volume *volume = survey->census->volume;
+    const struct volume *volume = walk->check->volume;
     int error = mark_put(page, node->level, &node->ref, volume->options.keyring);
     for (unsigned copy = 0; !error && copy < node_copies(TREE_MAP, node->level); copy++)
         error = is_past_journal(volume, node->ref.page[copy])
@@ -84,9 +84,9 @@ static int rewrite_map_node(const struct survey *survey, const struct miss *node
 }
 
 /* A server may still have in memory what the disk has lost, and no replica may have it. */
-static void restore_from_cache(const struct survey *survey, struct probe *probe)
+static void restore_from_cache(const struct tree_walk *walk, struct probe *probe)
 {
-    struct volume *volume = survey->census->volume;
+    struct volume *volume = walk->check->volume;
     struct miss miss;
     struct node *node;
     volume_lock(volume);
@@ -95,36 +95,36 @@ static void restore_from_cache(const struct survey *survey, struct probe *probe)
     if (cached)
         memcpy(probe->pages[1], node->page, PAGE_BYTES);
     volume_unlock(volume);
-    if (cached && rewrite_map_node(survey, &probe->node, probe->pages[1]) == 0)
+    if (cached && rewrite_map_node(walk, &probe->node, probe->pages[1]) == 0)
         probe->good[1] = probe->repaired = true;
 }
 
-/* Between census_enter and census_leave. Leaves the good page without its mark. */
-static int read_map_node(const struct survey *survey, struct probe *probe)
+/* Between store_check_enter and store_check_leave. Leaves the good page without its mark. */
+static int read_map_node(const struct tree_walk *walk, struct probe *probe)
 {
-    const struct volume *volume = survey->census->volume;
+    const struct volume *volume = walk->check->volume;
     const struct miss *node = &probe->node;
-    read_copies(survey, probe);
-    if (!good_page(probe) && survey->repair && survey->census->pinning)
-        restore_from_cache(survey, probe);
+    read_copies(walk, probe);
+    if (!good_page(probe) && walk->repair && walk->check->pinning)
+        restore_from_cache(walk, probe);
     if (!good_page(probe))
         return 0;
     uint8_t *page = probe->pages[!probe->good[0]];
-    const bool unsigned_mark = survey->sign_marks &&
+    const bool unsigned_mark = walk->sign_marks &&
                                mark_holds(page, node->level, &node->ref, NULL) &&
                                !mark_holds(page, node->level, &node->ref, volume->options.keyring);
-    const int error = unsigned_mark ? rewrite_map_node(survey, node, page) : 0;
+    const int error = unsigned_mark ? rewrite_map_node(walk, node, page) : 0;
     mark_remove(page, node->level);
     return error;
 }
 
 /* Returns 0, NODE_LOST or -errno. */
-static int conclude(struct survey *survey, const struct probe *probe)
+static int conclude(struct tree_walk *walk, const struct probe *probe)
 {
     const enum tree_kind kind = probe->node.kind;
     const bool lost = !good_page(probe);
     const unsigned bad = probe->good[0];
-    if (survey->both_copies && bad < probe->copies_read && !probe->good[bad]) {
+    if (walk->both_copies && bad < probe->copies_read && !probe->good[bad]) {
         struct finding finding = {
             .kind = kind == TREE_MAP      ? FINDING_MAP
                     : kind == TREE_BITMAP ? FINDING_BITMAP
@@ -136,14 +136,14 @@ static int conclude(struct survey *survey, const struct probe *probe)
             .level = probe->place.level,
         };
         if (kind == TREE_MAP) {
-            finding.version = survey->version;
+            finding.version = walk->version;
             finding.offset = probe->place.first_leaf * LEAF_BLOCKS * BLOCK_BYTES;
             finding.length = level_span(probe->place.level) * LEAF_BLOCKS * BLOCK_BYTES;
         }
-        survey_report(survey, &finding);
+        tree_walk_report(walk, &finding);
     }
-    survey->complete &= !lost;
-    const int error = survey_progress(survey, probe->copies_read * PAGE_BYTES);
+    walk->complete &= !lost;
+    const int error = tree_walk_progress(walk, probe->copies_read * PAGE_BYTES);
     return error ? error : lost ? NODE_LOST : 0;
 }
 
@@ -155,10 +155,10 @@ struct ownership {
 };
 
 struct map_walk {
-    struct survey *survey;
+    struct tree_walk *walk;
     struct ownership ownership;
-    struct census_position at;
-    uint64_t checked_blocks; /* that far, an earlier census saw all that was born by its start */
+    struct check_position at;
+    uint64_t checked_blocks; /* that far, an earlier check saw all that was born by its start */
     struct probe *probes;    /* one for each level */
 };
 
@@ -167,84 +167,84 @@ static bool is_own(const struct ownership *ownership, uint64_t birth, uint64_t l
     return birth > (last_block < ownership->cursor ? ownership->behind : ownership->ahead);
 }
 
-static bool is_due(const struct map_walk *walk, uint64_t birth, uint64_t last_block)
+static bool is_due(const struct map_walk *cursor, uint64_t birth, uint64_t last_block)
 {
-    return is_own(&walk->ownership, birth, last_block) &&
-           (last_block >= walk->checked_blocks || birth > walk->survey->census->start.generation);
+    return is_own(&cursor->ownership, birth, last_block) &&
+           (last_block >= cursor->checked_blocks || birth > cursor->walk->check->start.generation);
 }
 
 /*
- * The position never goes back, though a resumed census may visit places that lie behind it. It
+ * The position never goes back, though a resumed check may visit places that lie behind it. It
  * rests in no version that is being removed, whose first blocks are left for the child's turn.
  */
-static void note_reached(const struct map_walk *walk, uint64_t block)
+static void note_reached(const struct map_walk *cursor, uint64_t block)
 {
-    struct census *census = walk->survey->census;
-    const bool being_removed = walk->ownership.behind == UINT64_MAX;
-    if (walk->survey->both_copies && !being_removed && block > walk->checked_blocks &&
-        itinerary_order(&walk->at, &census->reached) >= 0) {
-        census->reached = walk->at;
-        census->reached.block = block;
+    struct store_check *check = cursor->walk->check;
+    const bool being_removed = cursor->ownership.behind == UINT64_MAX;
+    if (cursor->walk->both_copies && !being_removed && block > cursor->checked_blocks &&
+        walk_order_compare(&cursor->at, &check->reached) >= 0) {
+        check->reached = cursor->at;
+        check->reached.block = block;
     }
 }
 
-static int walk_leaf(const struct map_walk *walk, const uint8_t *page, uint64_t first_block)
+static int walk_leaf(const struct map_walk *cursor, const uint8_t *page, uint64_t first_block)
 {
     struct pointer pointers[LEAF_BLOCKS] = {0};
     for (unsigned i = 0; i < LEAF_BLOCKS; i++) {
         if (leaf_cipher(page, i))
             leaf_get(page, i, &pointers[i]);
-        if (!is_due(walk, pointers[i].birth, first_block))
+        if (!is_due(cursor, pointers[i].birth, first_block))
             pointers[i] = (struct pointer){0};
     }
     const int error =
-        walk->survey->leaf ? walk->survey->leaf(walk->survey, first_block, pointers) : 0;
+        cursor->walk->leaf ? cursor->walk->leaf(cursor->walk, first_block, pointers) : 0;
     if (!error)
-        note_reached(walk, first_block + LEAF_BLOCKS);
+        note_reached(cursor, first_block + LEAF_BLOCKS);
     return error;
 }
 
-static int walk_map(const struct map_walk *walk, const struct ref *ref, struct place place)
+static int walk_map(const struct map_walk *cursor, const struct ref *ref, struct place place)
 {
-    struct survey *survey = walk->survey;
-    if (ref_is_null(ref) || !is_due(walk, ref->birth, place_end(place) * LEAF_BLOCKS - 1))
+    struct tree_walk *walk = cursor->walk;
+    if (ref_is_null(ref) || !is_due(cursor, ref->birth, place_end(place) * LEAF_BLOCKS - 1))
         return 0;
-    if (repeats_are_endless(&survey->repeats, ref->page[0]))
+    if (loop_guard_trips(&walk->loop_guard, ref->page[0]))
         return -ELOOP;
-    struct probe *probe = &walk->probes[place.level];
+    struct probe *probe = &cursor->probes[place.level];
     probe->node = (struct miss){*ref, TREE_MAP, place.level};
     probe->place = place;
     unsigned ticket;
-    int result = census_enter(survey->census, &ticket);
+    int result = store_check_enter(walk->check, &ticket);
     if (result)
         return result;
-    result = read_map_node(survey, probe);
-    census_leave(survey->census, ticket);
+    result = read_map_node(walk, probe);
+    store_check_leave(walk->check, ticket);
     if (result)
         return result;
-    if (survey->node)
-        survey->node(survey, ref);
-    result = conclude(survey, probe);
+    if (walk->node)
+        walk->node(walk, ref);
+    result = conclude(walk, probe);
     if (result)
         return result == NODE_LOST ? 0 : result;
 
     if (place.level == 0)
-        return walk_leaf(walk, good_page(probe), place.first_leaf * LEAF_BLOCKS);
+        return walk_leaf(cursor, good_page(probe), place.first_leaf * LEAF_BLOCKS);
     for (unsigned child = 0; !result && child < NODE_CHILDREN; child++) {
         struct ref below;
         ref_decode(good_page(probe) + child * REF_BYTES, &below);
-        result = walk_map(walk, &below, place_child(place, child));
+        result = walk_map(cursor, &below, place_child(place, child));
     }
     return result;
 }
 
-static int begin_version(struct map_walk *walk, uint32_t slot, struct record *record)
+static int begin_version(struct map_walk *cursor, uint32_t slot, struct record *record)
 {
-    struct volume *volume = walk->survey->census->volume;
-    if (!volume->census_holds)
+    struct volume *volume = cursor->walk->check->volume;
+    if (!volume->check_holds)
         return -ECANCELED;
-    walk->survey->version = catalog_id(&volume->catalog, slot);
-    walk->ownership = (struct ownership){
+    cursor->walk->version = catalog_id(&volume->catalog, slot);
+    cursor->ownership = (struct ownership){
         .cursor = volume->super.reaping_cursor,
         .behind = slot == volume->super.reaping_slot ? UINT64_MAX : shared_until(volume, slot, 0),
         .ahead = shared_until(volume, slot, VOLUME_BLOCKS_MAX),
@@ -252,59 +252,59 @@ static int begin_version(struct map_walk *walk, uint32_t slot, struct record *re
     return catalog_get(&volume->catalog, slot, NULL, record);
 }
 
-static void check_record(const struct survey *survey, const struct record *record)
+static void check_record(const struct tree_walk *walk, const struct record *record)
 {
-    const struct keyring *keyring = survey->census->volume->options.keyring;
-    if (survey->both_copies && keyring && record->kind == VERSION_SNAPSHOT &&
+    const struct keyring *keyring = walk->check->volume->options.keyring;
+    if (walk->both_copies && keyring && record->kind == VERSION_SNAPSHOT &&
         !snapshot_record_authentic(&record->portable, keyring))
-        survey_report(survey, &(struct finding){.kind = FINDING_RECORD,
-                                                .lost = true,
-                                                .version = survey->version,
-                                                .length = record->portable.size});
+        tree_walk_report(walk, &(struct finding){.kind = FINDING_RECORD,
+                                                 .lost = true,
+                                                 .version = walk->version,
+                                                 .length = record->portable.size});
 }
 
-static int walk_version(struct map_walk *walk, const struct stop *stop)
+static int walk_version(struct map_walk *cursor, const struct walk_stop *stop)
 {
-    struct survey *survey = walk->survey;
-    struct census *census = survey->census;
+    struct tree_walk *walk = cursor->walk;
+    struct store_check *check = walk->check;
     struct record record;
-    volume_lock(census->volume);
-    const int error = begin_version(walk, stop->slot, &record);
-    volume_unlock(census->volume);
+    volume_lock(check->volume);
+    const int error = begin_version(cursor, stop->slot, &record);
+    volume_unlock(check->volume);
     if (error)
         return error;
-    check_record(survey, &record);
-    walk->at = stop->position;
-    walk->checked_blocks = survey->both_copies ? itinerary_checked(stop, &census->start) : 0;
-    if (walk->checked_blocks == VOLUME_BLOCKS_MAX)
+    check_record(walk, &record);
+    cursor->at = stop->position;
+    cursor->checked_blocks = walk->both_copies ? walk_order_checked(stop, &check->start) : 0;
+    if (cursor->checked_blocks == VOLUME_BLOCKS_MAX)
         return 0;
-    return walk_map(walk, &record.root, place_of_root(TREE_MAP));
+    return walk_map(cursor, &record.root, place_of_root(TREE_MAP));
 }
 
-int survey_maps(struct survey *survey)
+int tree_walk_maps(struct tree_walk *walk)
 {
-    struct map_walk walk = {.survey = survey};
-    struct itinerary itinerary = {0};
-    walk.probes = aligned_alloc(_Alignof(struct probe), (MAP_HEIGHT + 1) * sizeof *walk.probes);
-    int error = walk.probes ? repeats_init(&survey->repeats) : -ENOMEM;
+    struct map_walk cursor = {.walk = walk};
+    struct walk_order order = {0};
+    cursor.probes = aligned_alloc(_Alignof(struct probe), (MAP_HEIGHT + 1) * sizeof *cursor.probes);
+    int error = cursor.probes ? loop_guard_init(&walk->loop_guard) : -ENOMEM;
     if (!error)
-        error = itinerary_plan(survey->census, &itinerary);
-    for (uint32_t i = 0; !error && i < itinerary.count; i++)
-        error = walk_version(&walk, &itinerary.stops[i]);
-    free(itinerary.stops);
-    free(walk.probes);
+        error = walk_order_plan(walk->check, &order);
+    for (uint32_t i = 0; !error && i < order.count; i++)
+        error = walk_version(&cursor, &order.stops[i]);
+    free(order.stops);
+    free(cursor.probes);
     return error;
 }
 
 /* Checks one node, unless it is not on the disk yet. Says which of its children exist. */
-static int check_live_node(struct survey *survey, const struct tree *tree, struct probe *probe,
+static int check_live_node(struct tree_walk *walk, const struct tree *tree, struct probe *probe,
                            uint32_t *children)
 {
-    struct volume *volume = survey->census->volume;
+    struct volume *volume = walk->check->volume;
     struct link link = {0};
     struct node *node = NULL;
     unsigned ticket;
-    const int error = census_enter(survey->census, &ticket);
+    const int error = store_check_enter(walk->check, &ticket);
     if (error)
         return error;
     volume_lock(volume);
@@ -321,31 +321,31 @@ static int check_live_node(struct survey *survey, const struct tree *tree, struc
     volume_unlock(volume);
     probe->node = (struct miss){link.ref, tree->kind, probe->place.level};
     if (stored)
-        read_copies(survey, probe);
-    census_leave(survey->census, ticket);
+        read_copies(walk, probe);
+    store_check_leave(walk->check, ticket);
     if (!link.dirty && !ref_is_null(&link.ref) &&
-        repeats_are_endless(&survey->repeats, link.ref.page[0]))
+        loop_guard_trips(&walk->loop_guard, link.ref.page[0]))
         return -ELOOP;
-    return stored ? conclude(survey, probe) : 0;
+    return stored ? conclude(walk, probe) : 0;
 }
 
-static int walk_live(struct survey *survey, const struct tree *tree, struct probe *probe,
+static int walk_live(struct tree_walk *walk, const struct tree *tree, struct probe *probe,
                      struct place place)
 {
     uint32_t children = 0;
     probe->place = place;
-    int result = check_live_node(survey, tree, probe, &children);
+    int result = check_live_node(walk, tree, probe, &children);
     if (result == NODE_LOST)
         return 0;
     for (unsigned child = 0; !result && child < NODE_CHILDREN; child++)
         if (children >> child & 1)
-            result = walk_live(survey, tree, probe, place_child(place, child));
+            result = walk_live(walk, tree, probe, place_child(place, child));
     return result;
 }
 
-int survey_live_tree(struct survey *survey, const struct tree *tree)
+int tree_walk_live_tree(struct tree_walk *walk, const struct tree *tree)
 {
     struct probe probe;
-    const int error = repeats_init(&survey->repeats);
-    return error ? error : walk_live(survey, tree, &probe, place_of_root(tree->kind));
+    const int error = loop_guard_init(&walk->loop_guard);
+    return error ? error : walk_live(walk, tree, &probe, place_of_root(tree->kind));
 }

@@ -9,7 +9,7 @@ static int compare_u64(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
-int itinerary_order(const struct census_position *a, const struct census_position *b)
+int walk_order_compare(const struct check_position *a, const struct check_position *b)
 {
     if (a->head != b->head)
         return compare_u64(a->head, b->head);
@@ -20,12 +20,13 @@ int itinerary_order(const struct census_position *a, const struct census_positio
 
 static int compare_stops(const void *a, const void *b)
 {
-    return itinerary_order(&((const struct stop *)a)->position,
-                           &((const struct stop *)b)->position);
+    return walk_order_compare(&((const struct walk_stop *)a)->position,
+                              &((const struct walk_stop *)b)->position);
 }
 
 /* `stops` is by slot. */
-static void group_with_head(const struct catalog_entry *entries, uint32_t slot, struct stop *stops)
+static void group_with_head(const struct catalog_entry *entries, uint32_t slot,
+                            struct walk_stop *stops)
 {
     const uint64_t head = entries[slot].serial;
     do {
@@ -35,9 +36,9 @@ static void group_with_head(const struct catalog_entry *entries, uint32_t slot, 
              entries[slot].children == 1);
 }
 
-static uint32_t list_stops(const struct census *census, struct stop *stops)
+static uint32_t list_stops(const struct store_check *check, struct walk_stop *stops)
 {
-    const struct catalog *catalog = &census->volume->catalog;
+    const struct catalog *catalog = &check->volume->catalog;
     for (uint32_t slot = 0; slot < catalog->slots; slot++)
         if (kind_is_head(catalog->entries[slot].kind))
             group_with_head(catalog->entries, slot, stops);
@@ -45,32 +46,32 @@ static uint32_t list_stops(const struct census *census, struct stop *stops)
     for (uint32_t slot = 0; slot < catalog->slots; slot++) {
         const struct catalog_entry *entry = &catalog->entries[slot];
         const bool head = kind_is_head(entry->kind);
-        if (!entry->kind || entry->generation > census->generation || (census->pinning && head))
+        if (!entry->kind || entry->generation > check->generation || (check->pinning && head))
             continue;
-        const struct census_position position = {stops[slot].position.head,
-                                                 head ? census->generation : entry->generation,
-                                                 entry->serial, 0};
-        stops[count++] = (struct stop){position, slot, entry->kind};
+        const struct check_position position = {stops[slot].position.head,
+                                                head ? check->generation : entry->generation,
+                                                entry->serial, 0};
+        stops[count++] = (struct walk_stop){position, slot, entry->kind};
     }
     return count;
 }
 
-int itinerary_plan(const struct census *census, struct itinerary *itinerary)
+int walk_order_plan(const struct store_check *check, struct walk_order *order)
 {
-    volume_lock(census->volume);
-    itinerary->stops = calloc(census->volume->catalog.slots + 1, sizeof *itinerary->stops);
-    itinerary->count = itinerary->stops ? list_stops(census, itinerary->stops) : 0;
-    volume_unlock(census->volume);
-    if (!itinerary->stops)
+    volume_lock(check->volume);
+    order->stops = calloc(check->volume->catalog.slots + 1, sizeof *order->stops);
+    order->count = order->stops ? list_stops(check, order->stops) : 0;
+    volume_unlock(check->volume);
+    if (!order->stops)
         return -ENOMEM;
-    qsort(itinerary->stops, itinerary->count, sizeof *itinerary->stops, compare_stops);
+    qsort(order->stops, order->count, sizeof *order->stops, compare_stops);
     return 0;
 }
 
-uint64_t itinerary_checked(const struct stop *stop, const struct census_position *reached)
+uint64_t walk_order_checked(const struct walk_stop *stop, const struct check_position *reached)
 {
-    const struct census_position *at = &stop->position;
-    const int order = itinerary_order(at, reached);
+    const struct check_position *at = &stop->position;
+    const int order = walk_order_compare(at, reached);
     if (at->head && at->head == reached->head && at->generation >= reached->generation)
         return reached->block;
     if (order >= 0)
