@@ -80,20 +80,20 @@ static uint64_t free_in_ancestors(const char *root, const struct hierarchy *hier
         return UINT64_MAX;
 
     char *below_mount = directory + strlen(root) + strlen(hierarchy->mount);
-    uint64_t least = free_in_group(hierarchy, directory);
+    uint64_t bytes = free_in_group(hierarchy, directory);
     for (char *slash = strrchr(below_mount, '/'); slash; slash = strrchr(below_mount, '/')) {
         *slash = '\0';
-        least = least(least, free_in_group(hierarchy, directory));
+        bytes = least(headroom, free_in_group(hierarchy, directory));
     }
-    return least;
+    return bytes;
 }
 
 uint64_t free_memory(const char *root)
 {
-    uint64_t least = free_on_machine(root);
+    uint64_t bytes = free_on_machine(root);
     FILE *groups = open_in(root, "proc/self/cgroup");
     if (!groups)
-        return least;
+        return bytes;
 
     char line[PATH_MAX];
     while (fgets(line, sizeof line, groups)) {
@@ -103,9 +103,9 @@ uint64_t free_memory(const char *root)
             const struct hierarchy *hierarchy = &hierarchies[i];
             size_t length = strlen(hierarchy->marker);
             if (strncmp(after_id, hierarchy->marker, length) == 0)
-                least = least(least, free_in_ancestors(root, hierarchy, after_id + length));
+                bytes = least(headroom, free_in_ancestors(root, hierarchy, after_id + length));
         }
     }
     (void)fclose(groups);
-    return least;
+    return bytes;
 }
