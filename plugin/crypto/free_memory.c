@@ -83,7 +83,7 @@ static uint64_t free_in_ancestors(const char *root, const struct hierarchy *hier
     uint64_t bytes = free_in_group(hierarchy, directory);
     for (char *slash = strrchr(below_mount, '/'); slash; slash = strrchr(below_mount, '/')) {
         *slash = '\0';
-        bytes = least(headroom, free_in_group(hierarchy, directory));
+        bytes = least(bytes, free_in_group(hierarchy, directory));
     }
     return bytes;
 }
@@ -103,7 +103,7 @@ uint64_t free_memory(const char *root)
             const struct hierarchy *hierarchy = &hierarchies[i];
             size_t length = strlen(hierarchy->marker);
             if (strncmp(after_id, hierarchy->marker, length) == 0)
-                bytes = least(headroom, free_in_ancestors(root, hierarchy, after_id + length));
+                bytes = least(bytes, free_in_ancestors(root, hierarchy, after_id + length));
         }
     }
     (void)fclose(groups);
