@@ -122,7 +122,7 @@ static json_t *advice_for(const struct scenario *scenario)
 {
     static const double steady[] = {100, 100, 100, 100, 100}, noisy[] = {70, 130, 100, 90, 110};
     const double *speeds = scenario->noisy ? noisy : steady;
-    struct standings standings = {.round_count = scenario->round_count ? scenario->round_count : 5,
+    struct standings standings = {.round_count = scenario->rounds ? scenario->rounds : 5,
                                   .fips_mode = scenario->fips_mode};
     standings.unencrypted = enter(&standings, NULL, speeds);
     standings.none = enter(&standings, "none", speeds);
@@ -144,7 +144,7 @@ static void test_choice(void)
         {"a narrow lead", "aes-256-gcm", {103, 103, 103, 103, 103}, .wanted = USUAL},
         {"a lead within the noise", "aes-256-gcm", {77, 143, 110, 99, 121}, USUAL, .noisy = true},
         {"a lead above the noise", "aes-256-gcm", DOUBLED, "aes-256-gcm", .noisy = true},
-        {"too few rounds", "aes-256-gcm", DOUBLED, USUAL, .round_count = 4},
+        {"too few rounds", "aes-256-gcm", DOUBLED, USUAL, .rounds = 4},
         {"a fast legacy cipher", "rc4", DOUBLED, USUAL},
         {"a fast none", "none", DOUBLED, USUAL},
         {"a fast unencrypted export", NULL, DOUBLED, USUAL},
