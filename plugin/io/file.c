@@ -11,6 +11,7 @@
 #include <linux/magic.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -28,6 +29,7 @@ struct file {
     struct io io;
     struct io_file_options options;
     int fd;
+    int sync_fd;  /* see open_for_syncing; -1 if read-only */
     int claim_fd; /* keeps mounts and other exclusive users off a device; else -1 */
 
     pthread_mutex_t sync_lock;
@@ -109,7 +111,7 @@ static int file_sync(struct io *io)
     pthread_mutex_lock(&file->sync_lock);
     if (!file->sync_error && file->syncs_begun == begun_on_arrival) {
         file->syncs_begun++;
-        if (TEMP_FAILURE_RETRY(fdatasync(file->fd)) < 0) {
+        if (TEMP_FAILURE_RETRY(fdatasync(file->options.read_only ? file->fd : file->sync_fd)) < 0) {
             file->sync_error = io_lacks_room(-errno) ? -EIO : -errno;
             /* Else the next server would recover from cached pages that never reached the disk. */
             (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -225,6 +227,8 @@ static void file_close(struct io *io)
     /* The claim goes first, so that whoever gets the lock next finds the device free. */
     if (file->claim_fd >= 0)
         close(file->claim_fd);
+    if (file->sync_fd >= 0)
+        close(file->sync_fd);
     if (file->fd >= 0)
         close(file->fd);
     pthread_mutex_destroy(&file->sync_lock);
@@ -373,16 +377,32 @@ static int open_locked(struct file *file, const char *path)
     return error;
 }
 
+/*
+ * The kernel tells each open file once of a failed writeback, and NFS may do so in answer to a
+ * later write, where it looks like a refusal of that write alone. A file of its own still tells the
+ * sync.
+ */
+static int open_for_syncing(struct file *file)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
+    file->sync_fd = open(path, O_WRONLY | O_CLOEXEC);
+    return file->sync_fd < 0 ? -errno : 0;
+}
+
 int io_file_open(const char *path, const struct io_file_options *options, struct io **io)
 {
     struct file *file = malloc(sizeof *file);
     if (!file)
         return -ENOMEM;
-    *file = (struct file){.io.ops = &file_ops, .options = *options, .fd = -1, .claim_fd = -1};
+    *file = (struct file){
+        .io.ops = &file_ops, .options = *options, .fd = -1, .sync_fd = -1, .claim_fd = -1};
     pthread_mutex_init(&file->sync_lock, NULL);
     pthread_mutex_init(&file->growth_lock, NULL);
 
     int error = open_locked(file, path);
+    if (!error && !options->read_only)
+        error = open_for_syncing(file);
     if (error) {
         file_close(&file->io);
         return error;

@@ -97,7 +97,10 @@ static int replace_slots(struct call *call, struct volume *volume, const struct 
                          const struct keyslots *expected)
 {
     struct volume_label label;
-    int error = volume_probe(open_volume_io(call->opened), &label, call->problem);
+    /* An earlier change of the slots may still be waiting for room on the host. */
+    int error = volume_checkpoint(volume, call->problem);
+    if (!error)
+        error = volume_probe(open_volume_io(call->opened), &label, call->problem);
     if (!error)
         error = check_master_key(call, &label);
     if (error)

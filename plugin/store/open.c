@@ -22,7 +22,10 @@ static int level_superblocks(struct volume *volume, struct superblock_copies *co
         if (!copies->intact[copy])
             report(&volume->reporter, "one copy of the superblock was damaged, and is rewritten");
     const int error = copies_level(volume->io, copies);
-    if (error || (super->far.known && !torn && !copies->start_lost))
+    /* A device keeps what lies beyond an older image that is put back on it. */
+    const bool undisturbed =
+        super->far.known && super->clean && !torn && !copies->start_lost && !volume->io->fixed_size;
+    if (error || undisturbed)
         return error;
     return copies_erase_strays(volume->io, volume->options.keyring, super);
 }

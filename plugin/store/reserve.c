@@ -3,6 +3,7 @@
 
 #include "store/checkpoint.h"
 #include "store/head.h"
+#include "store/memory.h"
 #include "store/reaper.h"
 
 #include <errno.h>
@@ -41,7 +42,7 @@ int reserve_check(struct volume *volume, enum urgency urgency, uint64_t pages)
 
 bool reserve_can_spare(struct volume *volume, uint64_t pages)
 {
-    return volume->cache.dirty_nodes <= checkpoint_dirty_limit(volume) &&
+    return volume->cache.dirty_nodes <= checkpoint_dirty_limit(volume) && !memory_is_short() &&
            reserve_check(volume, URGENCY_WRITE, pages + volume->super.recovery_pages) == 0;
 }
 
@@ -62,13 +63,21 @@ static bool make_room(struct volume *volume)
     return reaper_step(volume);
 }
 
+/* A change that had to wait for memory would hold the lock that a checkpoint needs to free some. */
+static bool holds_too_many_nodes(const struct volume *volume)
+{
+    const struct cache *cache = &volume->cache;
+    return cache->dirty_nodes >= checkpoint_dirty_limit(volume) * 3 / 2 ||
+           (memory_is_short() && cache->dirty_nodes + cache->frozen_nodes > 0);
+}
+
 int reserve_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
 {
     for (;;) {
         int error = volume_changeable(volume);
         if (error)
             return error;
-        if (volume->cache.dirty_nodes >= checkpoint_dirty_limit(volume) * 3 / 2) {
+        if (holds_too_many_nodes(volume)) {
             if (checkpoint_advance(volume) != 0)
                 return -ENOSPC;
             continue;
