@@ -110,6 +110,15 @@ def second_copies(side):
     tap.equal(report("scrub", volume)[0], 0, "and the next scrub is clean")
 
 
+def used_once_settled(volume):
+    """A scrub may end before its hidden snapshots have gone, and their records take room."""
+    server = Server(volume)
+    if not tap.wait_for(lambda: status(volume)["deleting"] == 0):
+        raise TimeoutError("hidden snapshots stay")
+    server.stop()
+    return status(volume)["used_bytes"]
+
+
 def leaks():
     volume = fresh_copy()
     for page in find_pointers(volume, block(FIRST, 70)):
@@ -121,11 +130,11 @@ def leaks():
     redoubt("clone", "delete", volume, "twig", "--wait")
     redoubt("snapshot", "delete", volume, "a", "--wait")
     redoubt("snapshot", "delete", volume, "b", "--wait")
-    used = status(volume)["used_bytes"]
+    used = used_once_settled(volume)
     leaked = report("scrub", volume, "--no-repair")[1]["bitmap"]["leaked_bytes"]
     tap.ok(leaked >= 64 * BLOCK, "deleting its versions leaks them", leaked)
     code, found = report("scrub", volume)
-    tap.equal((code, found["bitmap"]["repaired"], used - status(volume)["used_bytes"]),
+    tap.equal((code, found["bitmap"]["repaired"], used - used_once_settled(volume)),
               (0, True, leaked), "a scrub reclaims the leak")
     tap.equal(report("scrub", volume)[1]["bitmap"]["leaked_bytes"], 0, "for good")
     server = Server(volume)
