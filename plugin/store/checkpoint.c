@@ -36,11 +36,13 @@ static int finalize_trees(struct volume *volume)
 
 int checkpoint_freeze(struct volume *volume)
 {
+    assert(volume_is_locked(volume) && volume->checkpoint.phase == CHECKPOINT_IDLE);
     struct checkpoint *checkpoint = &volume->checkpoint;
     int error = finalize_trees(volume);
     if (error)
         return volume_fail(volume, error, "preparing a checkpoint");
 
+    assert(volume->cache.dirty_nodes == 0 && volume->cache.dirty_pages == 0);
     checkpoint->frozen_at_ms = volume_clock(volume, NULL);
     struct superblock super = volume->super;
     super.generation = open_generation(volume);
@@ -120,6 +122,7 @@ static int write_nodes(struct volume *volume)
 /* Called without the lock. Only a freeze changes what it reads of the superblock. */
 static int write_phase(struct volume *volume, enum checkpoint_phase phase)
 {
+    assert(!volume_is_locked(volume));
     struct io *io = volume->io;
     struct checkpoint *checkpoint = &volume->checkpoint;
     int error;
@@ -161,6 +164,7 @@ static bool release_space(struct volume *volume)
 
 bool checkpoint_step(struct volume *volume)
 {
+    assert(volume_is_locked(volume));
     struct checkpoint *checkpoint = &volume->checkpoint;
     const enum checkpoint_phase phase = checkpoint->phase;
     if (phase == CHECKPOINT_IDLE || checkpoint->stepping || volume->failure)

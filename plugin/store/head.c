@@ -7,6 +7,7 @@
 
 struct head *head_find(struct volume *volume, uint64_t serial)
 {
+    assert(volume_is_locked(volume));
     for (unsigned i = 0; i < volume->head_count; i++)
         if (volume->heads[i].id.serial == serial)
             return &volume->heads[i];
@@ -82,6 +83,7 @@ int heads_load(struct volume *volume)
 
 int version_view(struct volume *volume, struct version_id id, struct miss *miss, struct view *view)
 {
+    assert(volume_is_locked(volume));
     const struct catalog_entry *entry = catalog_entry(&volume->catalog, id);
     if (!entry || entry->kind == VERSION_HIDDEN)
         return -ESTALE;
@@ -241,6 +243,7 @@ static int edit_leaves(struct edit *edit, uint64_t first, uint64_t last, uint8_t
 int head_install(struct volume *volume, struct head *head, uint64_t block, unsigned count,
                  const struct pointer *pointers)
 {
+    assert(volume_is_locked(volume));
     struct edit edit = {volume, head, block, block + count};
     const uint64_t first_leaf = block / LEAF_BLOCKS;
     const uint64_t last_leaf = (edit.end - 1) / LEAF_BLOCKS;
@@ -259,6 +262,7 @@ int head_install(struct volume *volume, struct head *head, uint64_t block, unsig
 int head_replace(struct volume *volume, struct head *head, struct place place,
                  const struct ref *ref)
 {
+    assert(volume_is_locked(volume));
     struct edit edit = {.volume = volume, .head = head};
     const struct tree_owner owner = owner_of(&edit);
     head->unsaved = true;
@@ -284,6 +288,7 @@ static int punch_leaf(struct edit *edit, uint64_t leaf, const uint8_t *stored, b
 int head_punch(struct volume *volume, struct head *head, uint64_t block, uint64_t count,
                uint64_t *done)
 {
+    assert(volume_is_locked(volume));
     struct edit edit = {volume, head, block, block + count};
     struct tree_search search = {.wanted = link_holds_anything,
                                  .leaf = block / LEAF_BLOCKS,
@@ -310,6 +315,7 @@ int head_rewrite(struct volume *volume, struct head *head, struct place place)
 
 int head_finalize(struct volume *volume, struct head *head, struct record *record)
 {
+    assert(volume_is_locked(volume));
     struct edit edit = {.volume = volume, .head = head};
     const struct tree_owner owner = owner_of(&edit);
     int error = tree_finalize(&volume->cache, &head->map, &owner, open_generation(volume));

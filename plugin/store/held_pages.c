@@ -3,7 +3,7 @@
 
 #include "store/memory.h"
 
-_Static_assert(sizeof(struct held_group) <= MEMORY_BLOCK_BYTES, "a fence must fit the reserve");
+_Static_assert(sizeof(struct held_group) <= MEMORY_BLOCK_BYTES, "each must fit the reserve");
 
 struct held_group *held_find(const struct held_pages *held, uint64_t group)
 {

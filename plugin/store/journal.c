@@ -77,6 +77,7 @@ void journal_fit(struct volume *volume)
 
 static void append(struct volume *volume, const struct entry *entry, const struct pointer *pointers)
 {
+    assert(volume_is_locked(volume));
     struct journal *journal = &volume->journal;
     journal->changes++;
     /* A replica has no key to sign a batch with, and resumes from its last checkpoint. */
@@ -158,6 +159,7 @@ static bool can_write_batch(const struct volume *volume)
 static int store_batch(struct volume *volume, const struct batch *batch, uint8_t *pages,
                        uint64_t position)
 {
+    assert(!volume_is_locked(volume));
     struct io *io = volume->io;
     struct io_run runs[2];
     const size_t count =
@@ -173,6 +175,7 @@ static int store_batch(struct volume *volume, const struct batch *batch, uint8_t
 /* May wait. */
 static void write_batch(struct volume *volume)
 {
+    assert(volume_is_locked(volume));
     struct journal *journal = &volume->journal;
     const struct batch batch = {journal->next.sequence++, journal->pending_bytes,
                                 journal->pending_blocks > UNSYNCED_BLOCKS_MAX};

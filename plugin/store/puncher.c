@@ -76,6 +76,7 @@ void puncher_drop_groups(struct volume *volume)
 
 bool puncher_step(struct volume *volume)
 {
+    assert(volume_is_locked(volume));
     struct puncher *puncher = &volume->puncher;
     const struct bitmap *bitmap = &volume->allocator.bitmap;
     if (puncher->count == 0 || volume->checkpoint.phase != CHECKPOINT_IDLE)

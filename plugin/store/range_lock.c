@@ -14,6 +14,7 @@ static bool is_blocked(const struct volume *volume, const struct range_lock *ran
 
 void range_lock_take(struct volume *volume, struct range_lock *range_lock)
 {
+    assert(volume_is_locked(volume));
     range_lock->cipher = volume->super.cipher;
     range_lock->compress = volume->super.compression == COMPRESSION_LZ4;
     TAILQ_INSERT_TAIL(&volume->range_locks, range_lock, link);
@@ -23,6 +24,7 @@ void range_lock_take(struct volume *volume, struct range_lock *range_lock)
 
 bool range_lock_try(struct volume *volume, struct range_lock *range_lock)
 {
+    assert(volume_is_locked(volume));
     if (is_blocked(volume, range_lock))
         return false;
     range_lock_take(volume, range_lock);
@@ -31,6 +33,7 @@ bool range_lock_try(struct volume *volume, struct range_lock *range_lock)
 
 void range_lock_release(struct volume *volume, struct range_lock *range_lock)
 {
+    assert(volume_is_locked(volume));
     /* Resealing must come back for blocks that were on their way when the cipher changed. */
     if (range_lock->cipher != volume->super.cipher)
         volume->reseal_cursor = min_u64(volume->reseal_cursor, range_lock->block);

@@ -195,6 +195,7 @@ static bool has_room_to_go_on(struct volume *volume)
 
 bool reaper_step(struct volume *volume)
 {
+    assert(volume_is_locked(volume));
     if (!may_go_on(volume) || (volume->super.reaping_slot == SLOT_NONE && !choose_next(volume)) ||
         !has_room_to_go_on(volume))
         return false;

@@ -99,6 +99,7 @@ static bool may_go_on(struct volume *volume)
 
 bool relocation_step(struct volume *volume)
 {
+    assert(volume_is_locked(volume));
     /* What is written from now on goes as far as it can, and is not moved again. */
     if (!volume->relocation.generation)
         volume->relocation.generation = open_generation(volume) - 1;

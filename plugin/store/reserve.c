@@ -36,6 +36,7 @@ uint64_t reserve_committed(const struct volume *volume)
 
 int reserve_check(struct volume *volume, enum urgency urgency, uint64_t pages)
 {
+    assert(volume_is_locked(volume));
     return allocator_provide(&volume->allocator,
                              reserve_floor(volume, urgency) + reserve_committed(volume) + pages);
 }

@@ -61,6 +61,7 @@ int transaction_run(struct volume *volume, const struct transaction *transaction
 int record_fetch(struct volume *volume, struct version_id id, enum version_kind kind,
                  struct record *record, struct problem *problem)
 {
+    assert(volume_is_locked(volume));
     const struct catalog_entry *entry = catalog_entry(&volume->catalog, id);
     if (!entry || entry->kind == VERSION_HIDDEN)
         return explain(problem, -ESTALE);
@@ -72,6 +73,7 @@ int record_fetch(struct volume *volume, struct version_id id, enum version_kind 
 
 int record_add(struct volume *volume, struct record *record, struct version_id *id)
 {
+    assert(volume_is_locked(volume));
     uint32_t slot;
     record->serial = volume->super.next_serial++;
     record->generation = open_generation(volume);

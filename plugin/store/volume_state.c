@@ -3,6 +3,7 @@
 
 #include "io/combiner.h"
 #include "store/head.h"
+#include "store/invariants.h"
 #include "store/journal.h"
 
 #include <errno.h>
@@ -11,15 +12,32 @@
 /* Enough for a chunk's leaves and the paths to them, unless other threads keep evicting those. */
 #define LOOKUP_MISSES_MAX 32
 
+/* No thread holds the locks of two volumes. */
+static _Thread_local const struct volume *locked_volume;
+
+bool volume_is_locked(const struct volume *volume)
+{
+    return locked_volume == volume;
+}
+
 void volume_lock(struct volume *volume)
 {
+    assert(!locked_volume);
     pthread_mutex_lock(&volume->mutex);
+    locked_volume = volume;
+}
+
+static void unlock_untrimmed(struct volume *volume)
+{
+    invariants_assert(volume);
+    locked_volume = NULL;
+    pthread_mutex_unlock(&volume->mutex);
 }
 
 void volume_unlock(struct volume *volume)
 {
     cache_trim(&volume->cache);
-    pthread_mutex_unlock(&volume->mutex);
+    unlock_untrimmed(volume);
 }
 
 int volume_changeable(const struct volume *volume)
@@ -66,6 +84,7 @@ int explain(struct problem *problem, int error)
 
 int volume_fail(struct volume *volume, int error, const char *doing)
 {
+    assert(volume_is_locked(volume));
     if (!volume->failure) {
         volume->failure = error;
         report(&volume->reporter,
@@ -79,6 +98,7 @@ int volume_fail(struct volume *volume, int error, const char *doing)
 
 unsigned reader_enter(struct volume *volume)
 {
+    assert(volume_is_locked(volume));
     const unsigned ticket = open_generation(volume) % 2;
     volume->readers[ticket]++;
     return ticket;
@@ -86,6 +106,7 @@ unsigned reader_enter(struct volume *volume)
 
 void reader_leave(struct volume *volume, unsigned ticket)
 {
+    assert(volume_is_locked(volume));
     if (--volume->readers[ticket] == 0 && ticket != open_generation(volume) % 2 &&
         volume->checkpoint.phase == CHECKPOINT_RELEASE) {
         pthread_cond_broadcast(&volume->progress);
@@ -97,9 +118,9 @@ void reader_leave(struct volume *volume, unsigned ticket)
 static bool fetch(struct volume *volume, const struct miss *miss)
 {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
-    pthread_mutex_unlock(&volume->mutex);
+    unlock_untrimmed(volume);
     const bool good = node_read(&volume->cache, miss, 0, page);
-    pthread_mutex_lock(&volume->mutex);
+    volume_lock(volume);
     if (good)
         cache_add(&volume->cache, miss, page);
     return good;
@@ -108,6 +129,7 @@ static bool fetch(struct volume *volume, const struct miss *miss)
 int volume_look_up(struct volume *volume, int (*lookup)(struct volume *, void *, struct miss *),
                    void *argument)
 {
+    assert(volume_is_locked(volume));
     for (unsigned misses = 0; misses < LOOKUP_MISSES_MAX; misses++) {
         struct miss miss;
         const int result = lookup(volume, argument, &miss);

@@ -14,6 +14,8 @@
 #include "store/catalog.h"
 #include "store/workspace.h"
 
+#include <assert.h>
+
 #define HEADS_MAX (CLONES_MAX + 1)
 #define PUNCH_GROUPS_MAX 64
 
@@ -151,6 +153,7 @@ struct volume {
 
 void volume_lock(struct volume *volume);
 void volume_unlock(struct volume *volume);
+bool volume_is_locked(const struct volume *volume); /* by this thread; for assertions */
 
 static inline uint64_t open_generation(const struct volume *volume)
 {

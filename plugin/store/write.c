@@ -140,6 +140,7 @@ static int fill_runs(const struct chunk *chunk, uint64_t salt, unsigned flags)
 static int write_runs(struct volume *volume, const struct chunk *chunk, uint64_t salt,
                       unsigned flags)
 {
+    assert(!volume_is_locked(volume));
     struct workspace *workspace = chunk->workspace;
     if (workspace->extent_count == 0)
         return 0;

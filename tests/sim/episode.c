@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* One seed's story: a geometry, a mix of operations, bursts that end in a fault, and a clear-out.
  */
-#include "store/node.h"
+#include "store/invariants.h"
 #include "tests/sim/shortage.h"
 #include "tests/sim/sim.h"
 
@@ -39,6 +39,9 @@ static void run_operation(struct site *site, const struct mix *mix)
     site->sim->may_overlap = site->sim->overlap_odds > 0;
     operation->run(site);
     site->sim->may_overlap = false;
+    const char *wrong = site->rig.volume ? invariants_recount(site->rig.volume) : NULL;
+    if (wrong)
+        site_fail(site, "the store has miscounted %s", wrong);
 }
 
 /* Most episodes are small, which makes them quick. The others each stress one dimension. */

@@ -5,6 +5,7 @@
  * may start and end while a block is being read, or a journal batch written.
  */
 #include "store/checkpoint.h"
+#include "store/memory.h"
 #include "store/reserve.h"
 #include "tests/sim/sim.h"
 
@@ -21,8 +22,11 @@ static void work(struct site *site, bool checkpoint, uint64_t steps)
 static bool may_write_at_once(struct site *site)
 {
     struct volume *volume = site->rig.volume;
-    return reserve_has_room(volume) && !site_is_down(site) &&
-           volume->cache.dirty_nodes < checkpoint_dirty_limit(volume);
+    volume_lock(volume);
+    const bool at_once = reserve_has_room(volume) && !memory_is_short() &&
+                         volume->cache.dirty_nodes < checkpoint_dirty_limit(volume);
+    volume_unlock(volume);
+    return at_once && !site_is_down(site);
 }
 
 /* Frees the block that is being read, and does its best to have the place used again. */
