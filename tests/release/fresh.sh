@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Usage: fresh.sh root|user [PART...]
-# The README's two commands on a minimal Debian 12, in a clone of the last commit, as root or as a
+# The README's two commands on a minimal Debian, in a clone of the last commit, as root or as a
 # user with sudo. The parts and $TESTS narrow `./bootstrap check`.
 source "$REDOUBT_SOURCE/tests/release/trees.sh"
 
@@ -55,7 +55,7 @@ else
     must logged_in 'git clone /srv/redoubt.bundle redoubt'
 fi
 
-ok "as $account, ./bootstrap serve serves a volume" \
+ok "as $account on Debian $DEBIAN, ./bootstrap serve serves a volume" \
     logged_in "$(declare -f serve_and_use); serve_and_use"
 readme_check "${@:2}"
 is "./bootstrap check passes" $? 0

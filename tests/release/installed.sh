@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Usage: installed.sh DEB|TARBALL
-# Installs on a minimal Debian 12, boots that in a container without a network, and does the main
+# Installs on a minimal Debian, boots that in a container without a network, and does the main
 # job through the systemd units, as docs/systemd.md describes it.
 source "$REDOUBT_SOURCE/tests/release/trees.sh"
 

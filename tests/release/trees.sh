@@ -1,23 +1,30 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # shellcheck shell=bash
-# Minimal Debian 12 systems in directories below $TREES. They are kept, so that a second run need
-# not install their packages again; delete one to start afresh.
+# Minimal systems of Debian $DEBIAN, in directories below $TREES/debian-$DEBIAN. They are kept, so
+# that a second run need not install their packages again; delete one to start afresh.
 source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 
 ((EUID == 0)) || bail "this makes Debian systems with debootstrap, which takes root"
 [[ ${TREES:-} == /* ]] || bail "TREES must be the full path of a directory"
+case ${DEBIAN:-} in
+    12) CODENAME=bookworm ;;
+    13) CODENAME=trixie ;;
+    *) bail "DEBIAN must be 12 or 13" ;;
+esac
+TREES=$TREES/debian-$DEBIAN
 
+# A mirror of one release has the others too.
 # shellcheck disable=SC2016
 configured_mirror() {
-    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | sed -n 1p
+    apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p
 }
 
 make_base() {
     local mirror=${MIRROR:-$(configured_mirror)}
-    [[ $mirror ]] || bail "apt knows no mirror of Debian 12: run apt-get update, or set MIRROR"
+    [[ $mirror ]] || bail "apt knows no mirror of Debian: run apt-get update, or set MIRROR"
     mkdir -p "$TREES"
     rm -rf --one-file-system "$TREES/base.new"
-    must debootstrap --variant=minbase bookworm "$TREES/base.new" "$mirror"
+    must debootstrap --variant=minbase "$CODENAME" "$TREES/base.new" "$mirror"
     mv "$TREES/base.new" "$TREES/base"
 }
 
