@@ -18,7 +18,7 @@
 #define BACKUP_LABEL "redoubt key backup"
 #define BACKUP_VERSION 1
 
-/* As stored; see docs/format-crypto.md. */
+/* As stored; see docs/internals/format-crypto.md. */
 struct backup {
     char magic[sizeof BACKUP_MAGIC - 1];
     uint8_t version[4];

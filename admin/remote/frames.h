@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Messages over a two-way byte link, as docs/format-stream.md has them. A serial line has no end of
- * file and may hold the remains of an earlier session, so a reader finds each message by its magic
- * and checksum and passes over everything else. One thread reads; any may write.
+ * Messages over a two-way byte link, as docs/internals/format-stream.md has them. A serial line has
+ * no end of file and may hold the remains of an earlier session, so a reader finds each message by
+ * its magic and checksum and passes over everything else. One thread reads; any may write.
  *
  * Calls fail with -ECONNRESET if the link has closed, -ETIMEDOUT if it stalls, or -EINTR.
  */

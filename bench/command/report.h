@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A benchmark's result, held as the JSON that docs/bench.md describes. It says how to show itself,
- * so the other formats need to know no benchmark, and can be made from a saved file.
+ * A benchmark's result, held as the JSON that docs/reference/bench.md describes. It says how to
+ * show itself, so the other formats need to know no benchmark, and can be made from a saved file.
  */
 #ifndef REDOUBT_BENCH_COMMAND_REPORT_H
 #define REDOUBT_BENCH_COMMAND_REPORT_H

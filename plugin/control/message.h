@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The control protocol's frames and requests, as docs/control-protocol.md defines them. */
+/* The control protocol's frames and requests; see docs/reference/control-protocol.md. */
 #ifndef REDOUBT_CONTROL_MESSAGE_H
 #define REDOUBT_CONTROL_MESSAGE_H
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The bytes of a stream, as docs/format-stream.md has them: a header, then frames of sealed blocks
- * and of holes in ascending order, then an end frame. Its checksums find accidents early and name
- * them. What proves a stream whole is the digest in its snapshot's record.
+ * The bytes of a stream, as docs/internals/format-stream.md has them: a header, then frames of
+ * sealed blocks and of holes in ascending order, then an end frame. Its checksums find accidents
+ * early and name them. What proves a stream whole is the digest in its snapshot's record.
  */
 #ifndef REDOUBT_STREAM_STREAM_H
 #define REDOUBT_STREAM_STREAM_H

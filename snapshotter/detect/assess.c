@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* docs/detection.md explains these. Shares are of the data that the older snapshot holds. */
+/* docs/reference/detection.md explains these. Shares are of the older snapshot's data. */
 #define DAMAGED_PLACES_MIN 4
 #define UNKNOWN_FILES_MIN 6
 #define UNKNOWN_FILES_SHARE 0.01

@@ -59,7 +59,8 @@ def spellings(listed):
     """Those that the manual shows or once showed, tried on the options that are strictest."""
     for kind, row, command in (("size", "Sizes", ("send", "--limit")),
                                ("duration", "Durations", ("snapshot", "create", "--lock"))):
-        examples = re.search(rf"^\| {row} \| (.*?)\. ", read_source("docs/volumes.md"), re.M)[1]
+        page = read_source("docs/reference/volumes.md")
+        examples = re.search(rf"^\| {row} \| (.*?)\. ", page, re.M)[1]
         lines = {f"{kind} {text}" for text in re.findall(r"`(.+?)`", examples)}
         for line in lines | {line for line in listed if kind_of(line) == kind}:
             # Options are read in order, so the unknown one is reached only past a good value.

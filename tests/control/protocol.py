@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""The control socket, spoken to as docs/control-protocol.md describes."""
+"""The control socket, spoken to as docs/reference/control-protocol.md describes."""
 
 import fcntl
 import json

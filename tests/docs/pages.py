@@ -8,7 +8,7 @@ from pathlib import Path
 import tap
 
 SOURCE = Path(os.environ["REDOUBT_SOURCE"])
-PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")])
+PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/*/*.md")])
 CODE_BLOCK = re.compile(r"^ *```.*?^ *```|(?<=\n\n)(?: {4}[^\n]*\n)+", re.M | re.S)
 PRINTED_PAGE_LINES = 60
 
@@ -87,8 +87,8 @@ tap.equal(unknown_commands(code for text in HELP.values()
                                         *code_in(text)]), [], "--help: commands and options")
 
 listed = {link.partition("#")[0] for link in links_of(SOURCE / "README.md")}
-tap.equal([page.name for page in SOURCE.glob("docs/*.md") if f"docs/{page.name}" not in listed], [],
+tap.equal({str(page.relative_to(SOURCE)) for page in PAGES} - listed, {"README.md"},
           "the README lists every page")
-tap.ok(len((SOURCE / "docs/recovery.md").read_text().splitlines()) <= PRINTED_PAGE_LINES,
-       "the recovery page fits one sheet")
+tap.ok(len((SOURCE / "docs/guide/recovery.md").read_text().splitlines())
+       <= PRINTED_PAGE_LINES, "the recovery page fits one sheet")
 tap.done()

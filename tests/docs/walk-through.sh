@@ -13,7 +13,7 @@ defer redoubt detach "$ROOT/mnt/look"
 # The manual's command lines that have not been run yet.
 mapfile -t script < <(
     sed -n '/the whole job is/,/^```$/p' "$REDOUBT_SOURCE/README.md" | grep -E '^(redoubt|chgrp) '
-    sed -n 's/^    //p' "$REDOUBT_SOURCE/docs/recovery.md"
+    sed -n 's/^    //p' "$REDOUBT_SOURCE/docs/guide/recovery.md"
 )
 
 # next_line START: sets LINE to the manual's next, moved into the scratch directory and made small.

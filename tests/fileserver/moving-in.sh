@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
-# The recipes of docs/moving-in.md, each from an image of ext4 to files that read back.
+# The recipes of docs/reference/moving-in.md, each from an image of ext4 to files that read back.
 source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
 
 mkdir files volumes

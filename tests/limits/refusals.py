@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Each limit of docs/limits.md: what is at it works, and what is past it is refused cheaply."""
+"""Each limit of docs/reference/limits.md works at its edge, and is refused cheaply past it."""
 
 import json
 import os

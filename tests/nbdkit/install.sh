@@ -17,8 +17,11 @@ installed=$root$prefix/lib/nbdkit/plugins/nbdkit-redoubt-plugin.so
 is "nbdkit's directory gets a link to the plugin" \
     "$root$(readlink "$root/nbdkit/nbdkit-redoubt-plugin.so")" "$installed"
 
-is "the links of the installed manual lead somewhere" "$(cd "$root$prefix/share/doc/redoubt" &&
-    grep -ohP '\]\(\K[^#):]+(?=[#)])' ./*.md | sort -u | xargs ls 2>&1 >/dev/null)" ""
+manual=$root$prefix/share/doc/redoubt
+ok "the page to print is where redoubt(8) says" test -f "$manual/docs/guide/recovery.md"
+is "the links of the installed manual lead somewhere" "$(cd "$manual" &&
+    grep -roP --include='*.md' '\]\(\K[^#):]+(?=[#)])' . | sed 's,[^/]*:,,' | sort -u |
+    xargs ls 2>&1 >/dev/null)" ""
 
 mkdir links
 ln -s "$root$prefix/bin/redoubt" links/redoubt

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Streams and link messages, written from docs/format-stream.md alone."""
+"""Streams and link messages, written from docs/internals/format-stream.md alone."""
 
 import dataclasses
 import hashlib

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Finds the pages of a volume, and redoes its hashes after they have been edited. Offsets and
- * labels are repeated here from docs/format.md, as anyone who edits a volume would have to.
+ * labels are repeated here from docs/internals/format.md, as anyone who edits a volume would have
+ * to.
  */
 #ifndef REDOUBT_TESTS_SIM_ANATOMY_H
 #define REDOUBT_TESTS_SIM_ANATOMY_H

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Runs the crash simulator over consecutive seeds. docs/testing.md describes the options. */
+/* Runs the crash simulator over consecutive seeds. docs/internals/testing.md has the options. */
 #include "tests/lib/tap.h"
 #include "tests/sim/sim.h"
 

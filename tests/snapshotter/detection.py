@@ -2,7 +2,7 @@
 """Runs workloads on real filesystems in served volumes, and sees which raise the alarm.
 
 Without arguments it is a short test. With --set it runs a whole set under the default policy, and
-prints the results that are summed up in docs/detection.md.
+prints the results that are summed up in docs/reference/detection.md.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Keys and ciphers, as docs/format-crypto.md describes them."""
+"""Keys and ciphers, as docs/internals/format-crypto.md describes them."""
 
 import codecs
 import collections

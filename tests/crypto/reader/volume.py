@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Reads a volume as docs/format.md describes it, sharing no code with Redoubt.
+"""Reads a volume as docs/internals/format.md describes it, sharing no code with Redoubt.
 
 It checks every hash, MAC and tag on its way, and holds the whole file in memory.
 """
