@@ -6,7 +6,7 @@
 #include "admin/cli/session.h"
 #include "admin/remote/loss_report.h"
 #include "common/units.h"
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 #include "volume/backing.h"
 #include "volume/describe.h"
 #include "volume/location.h"

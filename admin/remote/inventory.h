@@ -4,7 +4,7 @@
 #define REDOUBT_ADMIN_REMOTE_INVENTORY_H
 
 #include "admin/remote/peer.h"
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 
 struct listed {
     char name[VERSION_NAME_MAX + 1];

@@ -5,7 +5,7 @@
 #include "common/bytes.h"
 #include "common/child.h"
 #include "common/units.h"
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 
 #include <errno.h>
 #include <fcntl.h>

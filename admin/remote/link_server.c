@@ -4,7 +4,7 @@
 #include "admin/remote/frames.h"
 #include "admin/remote/stream_pipe.h"
 #include "common/units.h"
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 #include "volume/describe.h"
 
 #include <errno.h>

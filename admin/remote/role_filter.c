@@ -3,7 +3,7 @@
 
 #include "admin/remote/new_replica.h"
 #include "common/hex.h"
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -29,9 +29,6 @@ struct passphrase {
 
 int passphrase_from_bytes(const void *bytes, size_t length, struct passphrase **passphrase);
 
-/* Reads to the end, and leaves `fd` open. */
-int passphrase_from_fd(int fd, struct passphrase **passphrase);
-
 /* "-" is standard input; if that is a terminal, it is asked for one line without echo. */
 int passphrase_from_file(const char *path, struct passphrase **passphrase);
 

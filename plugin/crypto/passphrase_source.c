@@ -64,7 +64,8 @@ static int read_to_end(int fd, struct input *input)
     }
 }
 
-int passphrase_from_fd(int fd, struct passphrase **passphrase)
+/* Reads to the end, and leaves `fd` open. */
+static int passphrase_from_fd(int fd, struct passphrase **passphrase)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)

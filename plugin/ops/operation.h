@@ -50,11 +50,18 @@ struct operation {
 };
 
 /* A table for each area, in the file ops_AREA.c. Each ends with an entry that has no name. */
-extern const struct operation volume_operations[];
+extern const struct operation alarm_operations[];
+extern const struct operation diff_operations[];
+extern const struct operation encoding_operations[];
+extern const struct operation failover_operations[];
 extern const struct operation history_operations[];
 extern const struct operation key_operations[];
-extern const struct operation walk_operations[];
+extern const struct operation repair_operations[];
 extern const struct operation replica_operations[];
+extern const struct operation retention_operations[];
+extern const struct operation scrub_operations[];
+extern const struct operation stream_operations[];
+extern const struct operation volume_operations[];
 extern const struct operation watch_operations[];
 
 const struct operation *operation_find(const char *name); /* NULL if unknown */

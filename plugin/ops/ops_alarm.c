@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Raising and ending an alarm, and the rest of what a file server may ask for. */
-#include "ops/ops_watch.h"
+#include "ops/operation.h"
 
 #include "common/bytes.h"
 #include "common/units.h"
@@ -52,7 +52,7 @@ static int reply_alarm(struct call *call, const struct alarm *alarm)
     return call_reply(call, "{s:o}", "alarm", alarm_describe(alarm));
 }
 
-int run_alarm_status(struct call *call)
+static int run_alarm_status(struct call *call)
 {
     struct volume_status status;
     struct alarm alarm;
@@ -183,7 +183,7 @@ static int raise_alarm(struct call *call, struct alarm_report report, uint64_t s
     return error ? error : reply_alarm(call, &alarm);
 }
 
-int run_alarm_raise(struct call *call)
+static int run_alarm_raise(struct call *call)
 {
     struct alarm_report report = {.source = call->role == ROLE_ADMIN ? ALARM_FROM_ADMIN
                                                                      : ALARM_FROM_FILESERVER};
@@ -212,7 +212,7 @@ int run_alarm_raise(struct call *call)
     return error;
 }
 
-int run_alarm_acknowledge(struct call *call)
+static int run_alarm_acknowledge(struct call *call)
 {
     struct volume_status status;
     struct alarm alarm;
@@ -246,7 +246,7 @@ int run_alarm_acknowledge(struct call *call)
     return error ? error : reply_alarm(call, &alarm);
 }
 
-int run_watch_remember(struct call *call)
+static int run_watch_remember(struct call *call)
 {
     struct alarm alarm;
 
@@ -282,7 +282,7 @@ static int check_quota(struct call *call, const struct alarm *alarm)
                        alarm->fileserver_quota);
 }
 
-int run_snapshot_request(struct call *call)
+static int run_snapshot_request(struct call *call)
 {
     struct version_notes notes = {.origin = ORIGIN_FILESERVER};
     struct version_info made;
@@ -300,3 +300,12 @@ int run_snapshot_request(struct call *call)
     open_volume_unlock_changes(call->opened);
     return error ? error : call_reply(call, "{s:s}", "name", made.record.name);
 }
+
+const struct operation alarm_operations[] = {
+    {"alarm.status", ROLE_FILESERVER, 0, run_alarm_status},
+    {"alarm.raise", ROLE_FILESERVER, NEEDS_WRITE, run_alarm_raise},
+    {"alarm.acknowledge", 0, NEEDS_WRITE, run_alarm_acknowledge},
+    {"snapshot.request", ROLE_FILESERVER, NEEDS_WRITE, run_snapshot_request},
+    {"watch.remember", 0, NEEDS_WRITE, run_watch_remember},
+    {0},
+};

@@ -2,7 +2,7 @@
 /* Changing how a volume's blocks are stored: its cipher and its compression. */
 #include "common/bytes.h"
 #include "common/units.h"
-#include "ops/ops_walk.h"
+#include "ops/tree_job.h"
 #include "volume/cipher_choice.h"
 #include "volume/describe.h"
 #include "volume/usage.h"
@@ -188,7 +188,7 @@ static int report(struct call *call, const struct cipher *cipher)
  * {cipher, allow_weak?, wait?, new_writes_only?} -> {cipher, resealing, complete}, and an item for
  * each snapshot and clone that has blocks under another cipher
  */
-int run_recipher(struct call *call)
+static int run_recipher(struct call *call)
 {
     struct recipher request = {0};
     int error = read_request(call, &request);
@@ -202,7 +202,7 @@ int run_recipher(struct call *call)
 }
 
 /* {compression} -> {compression} */
-int run_compress(struct call *call)
+static int run_compress(struct call *call)
 {
     const char *name;
     int error = call_unpack(call, "{s:s}", "compression", &name);
@@ -224,3 +224,9 @@ int run_compress(struct call *call)
     open_volume_unlock_changes(call->opened);
     return error ? error : call_reply(call, "{s:s}", "compression", lz4 ? "lz4" : "none");
 }
+
+const struct operation encoding_operations[] = {
+    {"recipher", ROLE_ADMIN, NEEDS_WRITE, run_recipher},
+    {"compress", ROLE_ADMIN, NEEDS_WRITE, run_compress},
+    {0},
+};

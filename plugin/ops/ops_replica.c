@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Replication: what each side tells the other, and the list of its operations. */
-#include "ops/ops_replica.h"
+/* Replication: what each side tells the other. */
+#include "ops/replication.h"
 
 #include "common/hex.h"
 #include "stream/changes.h"
@@ -103,30 +103,9 @@ static int run_unlocked(struct call *call)
     return call_unpack(call, "{}");
 }
 
-#define ROLES_PEER (ROLE_RECEIVER | ROLE_SENDER)
-
 const struct operation replica_operations[] = {
     {"replica.list", ROLES_PEER, 0, run_list},
-    {"replica.send", ROLES_PEER, NEEDS_STREAM, run_replica_send},
-    {"replica.send_part", ROLES_PEER, NEEDS_STREAM, run_replica_send_part},
-    {"replica.measure", ROLE_SENDER, 0, run_replica_measure},
-    {"replica.fetch", ROLES_PEER, 0, run_replica_fetch},
-    {"replica.hold", ROLE_SENDER, NEEDS_KEY_IF_GIVEN, run_replica_hold},
-    /* The same for a source that is itself a replica, and so can change without its key. */
-    {"replica.hold_keyless", ROLE_SENDER, NEEDS_WRITE, run_replica_hold},
-    {"replica.receive", ROLE_RECEIVER, NEEDS_WRITE | NEEDS_STREAM, run_replica_receive},
     {"replica.keyslots", ROLE_RECEIVER, NEEDS_WRITE, run_keyslots},
-    {"replica.lock", ROLE_RECEIVER, NEEDS_WRITE, run_replica_lock},
-    {"replica.release", 0, NEEDS_WRITE, run_replica_release},
-    {"replica.prune", 0, NEEDS_WRITE, run_replica_prune},
     {"replica.unlocked", 0, NEEDS_KEY, run_unlocked},
-    {"replica.verify", 0, NEEDS_KEY | NEEDS_STREAM, run_replica_verify},
-    {"replica.seal", 0, 0, run_replica_seal},
-    {"replica.mend", 0, NEEDS_WRITABLE_IO | NEEDS_KEY_IF_GIVEN, run_replica_mend},
-    {"replica.lost_part", 0, NEEDS_KEY_IF_GIVEN, run_replica_lost_part},
-    {"replica.mend_part", 0, NEEDS_WRITABLE_IO | NEEDS_KEY_IF_GIVEN | NEEDS_STREAM,
-     run_replica_mend_part},
-    {"promote", 0, NEEDS_WRITE | NEEDS_NO_VOLUME, run_promote},
-    {"demote", 0, NEEDS_WRITE, run_demote},
     {0},
 };

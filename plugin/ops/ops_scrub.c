@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A scrub, and its report as JSON. docs/scrub.md describes the members. */
 #include "common/bytes.h"
-#include "ops/ops_walk.h"
+#include "ops/tree_job.h"
 #include "volume/scrub.h"
 
 #include <errno.h>
@@ -82,7 +82,7 @@ static void tell_how_to_resume(struct call *call, const struct scrub_report *rep
 }
 
 /* {repair?, resume?} -> the report */
-int run_scrub(struct call *call)
+static int run_scrub(struct call *call)
 {
     int repair = true;
     const char *resume = NULL;
@@ -113,3 +113,8 @@ int run_scrub(struct call *call)
     free(report);
     return error;
 }
+
+const struct operation scrub_operations[] = {
+    {"scrub", ROLE_ADMIN, NEEDS_KEY_IF_GIVEN | NEEDS_WRITABLE_IO, run_scrub},
+    {0},
+};

@@ -3,7 +3,7 @@
  * What the snapshotter and the file server ask for. The server only hands out blocks: whatever
  * interprets a client's data runs in another process.
  */
-#include "ops/ops_watch.h"
+#include "ops/operation.h"
 
 #include "common/bytes.h"
 #include "store/api/blocks.h"
@@ -248,11 +248,6 @@ static int run_write(struct call *call)
 }
 
 const struct operation watch_operations[] = {
-    {"alarm.status", ROLE_FILESERVER, 0, run_alarm_status},
-    {"alarm.raise", ROLE_FILESERVER, NEEDS_WRITE, run_alarm_raise},
-    {"alarm.acknowledge", 0, NEEDS_WRITE, run_alarm_acknowledge},
-    {"snapshot.request", ROLE_FILESERVER, NEEDS_WRITE, run_snapshot_request},
-    {"watch.remember", 0, NEEDS_WRITE, run_watch_remember},
     {"watch.history", 0, 0, run_history},
     {"watch.note", 0, NEEDS_WRITE, run_note},
     {"watch.prune", 0, NEEDS_WRITE, run_prune},

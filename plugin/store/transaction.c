@@ -71,7 +71,8 @@ int record_fetch(struct volume *volume, struct version_id id, enum version_kind 
     return explain(problem, catalog_get(&volume->catalog, id.slot, NULL, record));
 }
 
-int record_add(struct volume *volume, struct record *record, struct version_id *id)
+/* Gives the record a serial, the open generation and a slot. A head is also made writable. */
+static int record_add(struct volume *volume, struct record *record, struct version_id *id)
 {
     assert(volume_is_locked(volume));
     uint32_t slot;

@@ -29,9 +29,6 @@ int transaction_wait(struct volume *volume, enum urgency urgency, uint64_t pages
 int record_fetch(struct volume *volume, struct version_id id, enum version_kind kind,
                  struct record *record, struct problem *problem);
 
-/* Gives the record a serial, the open generation and a slot. A head is also made writable. */
-int record_add(struct volume *volume, struct record *record, struct version_id *id);
-
 /* Checks that changes share. A name's check includes room in the catalog. */
 int transaction_check_slots(const struct volume *volume, uint32_t needed, struct problem *problem);
 int transaction_check_name(struct volume *volume, enum version_kind kind, const char *name,

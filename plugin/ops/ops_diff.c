@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Jobs over whole trees: their table, and diff. */
-#include "ops/ops_walk.h"
+/* The difference of two versions, and the checkpoint that brings a head up to date for it. */
+#include "ops/tree_job.h"
 
 #include "volume/describe.h"
 #include "volume/diff.h"
@@ -9,29 +9,6 @@
 #include <string.h>
 
 #define DIFF_PAGE_EXTENTS 4096
-
-static bool report_stage(void *context, uint64_t done, uint64_t total)
-{
-    const struct call_stage *stage = context;
-    return call_progress(stage->call, stage->name, done, total);
-}
-
-struct progress stage_progress(struct call_stage *stage)
-{
-    return (struct progress){stage, report_stage};
-}
-
-json_t *name_version(const struct call *call, const struct version_info *info)
-{
-    static const char *const kinds[] = {
-        [VERSION_HEAD] = "volume",       [VERSION_CLONE] = "clone",
-        [VERSION_SNAPSHOT] = "snapshot", [VERSION_INCOMING] = "incoming",
-        [VERSION_HIDDEN] = "deleted",
-    };
-    const char *name =
-        info->kind == VERSION_HEAD ? open_volume_name(call->opened) : info->record.name;
-    return json_pack("{s:s, s:o}", "kind", kinds[info->kind], "name", describe_text(name));
-}
 
 /* As in export names: NAME or @NAME is a snapshot, +NAME a clone, and @ alone the volume itself. */
 static int find_operand(struct call *call, const char *name, struct version_info *info)
@@ -116,11 +93,8 @@ static int run_checkpoint(struct call *call)
     return error ? error : volume_checkpoint(call->volume, call->problem);
 }
 
-const struct operation walk_operations[] = {
+const struct operation diff_operations[] = {
     {"diff", ROLE_ADMIN, 0, run_diff},
-    {"scrub", ROLE_ADMIN, NEEDS_KEY_IF_GIVEN | NEEDS_WRITABLE_IO, run_scrub},
     {"checkpoint", ROLE_ADMIN, NEEDS_WRITE, run_checkpoint},
-    {"recipher", ROLE_ADMIN, NEEDS_WRITE, run_recipher},
-    {"compress", ROLE_ADMIN, NEEDS_WRITE, run_compress},
     {0},
 };

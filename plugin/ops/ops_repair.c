@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The operations behind `scrub --repair-from`: naming what is lost, finding it, putting it back. */
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 
 #include "common/bytes.h"
 #include "common/hex.h"
@@ -28,7 +28,7 @@ int find_reported_version(struct call *call, const char *kind, const char *name,
     return version_find(call->volume, which, name, info, call->problem);
 }
 
-int run_replica_seal(struct call *call)
+static int run_replica_seal(struct call *call)
 {
     const char *kind, *name;
     json_int_t block;
@@ -53,7 +53,7 @@ static bool read_if_sealed_so(struct volume *volume, struct version_id version, 
 }
 
 /* Any snapshot with the same seal has the same ciphertext. `name` is merely the likeliest. */
-int run_replica_fetch(struct call *call)
+static int run_replica_fetch(struct call *call)
 {
     const char *text, *name;
     json_int_t block;
@@ -80,7 +80,7 @@ int run_replica_fetch(struct call *call)
     return found ? call_reply(call, "{s:o}", "data", hex_string(data, wanted.length)) : 0;
 }
 
-int run_replica_mend(struct call *call)
+static int run_replica_mend(struct call *call)
 {
     const char *kind, *name, *text;
     json_int_t block;
@@ -104,7 +104,7 @@ int run_replica_mend(struct call *call)
 
 /* {kind, name, block} -> {lost, level, block, digest} of the lost or empty part or the leaf there
  */
-int run_replica_lost_part(struct call *call)
+static int run_replica_lost_part(struct call *call)
 {
     const char *kind, *name;
     json_int_t block;
@@ -148,3 +148,11 @@ int find_part(struct call *call, const char *name, const struct map_part *part,
     *snapshot = info.id;
     return 0;
 }
+
+const struct operation repair_operations[] = {
+    {"replica.fetch", ROLES_PEER, 0, run_replica_fetch},
+    {"replica.seal", 0, 0, run_replica_seal},
+    {"replica.mend", 0, NEEDS_WRITABLE_IO | NEEDS_KEY_IF_GIVEN, run_replica_mend},
+    {"replica.lost_part", 0, NEEDS_KEY_IF_GIVEN, run_replica_lost_part},
+    {0},
+};

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The operations that write or read a stream. */
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 
 #include "common/bytes.h"
 #include "common/hex.h"
@@ -144,12 +144,12 @@ static int send_or_measure(struct call *call, bool dry_run)
     return error ? error : call_reply(call, "{s:I}", "bytes", (json_int_t)channel.bytes);
 }
 
-int run_replica_send(struct call *call)
+static int run_replica_send(struct call *call)
 {
     return send_or_measure(call, false);
 }
 
-int run_replica_measure(struct call *call)
+static int run_replica_measure(struct call *call)
 {
     return send_or_measure(call, true);
 }
@@ -164,7 +164,7 @@ static int place_part(struct call *call, json_int_t level, json_int_t block, str
 }
 
 /* {name, level, block, digest} -> a stream of that part alone */
-int run_replica_send_part(struct call *call)
+static int run_replica_send_part(struct call *call)
 {
     const char *name, *digest;
     json_int_t level, block;
@@ -190,7 +190,7 @@ int run_replica_send_part(struct call *call)
 }
 
 /* {kind, name, level, block}, and the stream of replica.send_part */
-int run_replica_mend_part(struct call *call)
+static int run_replica_mend_part(struct call *call)
 {
     const char *kind, *name;
     json_int_t level, block;
@@ -254,7 +254,7 @@ static int receive_streams(struct stream_end *channel, uint64_t lock_ms, json_t 
                        last.record.name, losses->bytes ? "" : " whole", cause.text);
 }
 
-int run_replica_receive(struct call *call)
+static int run_replica_receive(struct call *call)
 {
     json_int_t lock_ms = 0, keep_ms = 0;
     const char *early = NULL;
@@ -303,7 +303,7 @@ static bool has_fingerprint(const struct snapshot_record *record, const char *wa
 }
 
 /* `snapshot` and `base` are the fingerprints of what the replica was asked for. */
-int run_replica_verify(struct call *call)
+static int run_replica_verify(struct call *call)
 {
     const char *snapshot, *base = NULL;
     int error = call_unpack(call, "{s:s, s?s}", "snapshot", &snapshot, "base", &base);
@@ -324,3 +324,14 @@ int run_replica_verify(struct call *call)
     return call_reply(call, "{s:I, s:b}", "bytes", (json_int_t)verdict.bytes, "compared",
                       verdict.compared);
 }
+
+const struct operation stream_operations[] = {
+    {"replica.send", ROLES_PEER, NEEDS_STREAM, run_replica_send},
+    {"replica.send_part", ROLES_PEER, NEEDS_STREAM, run_replica_send_part},
+    {"replica.measure", ROLE_SENDER, 0, run_replica_measure},
+    {"replica.receive", ROLE_RECEIVER, NEEDS_WRITE | NEEDS_STREAM, run_replica_receive},
+    {"replica.verify", 0, NEEDS_KEY | NEEDS_STREAM, run_replica_verify},
+    {"replica.mend_part", 0, NEEDS_WRITABLE_IO | NEEDS_KEY_IF_GIVEN | NEEDS_STREAM,
+     run_replica_mend_part},
+    {0},
+};

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Making a replica the primary, and a primary a replica. */
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 
 #include "common/units.h"
 #include "store/api/check.h"
@@ -141,7 +141,7 @@ static int with_volume(int (*step)(struct volume *, struct promotion *),
 }
 
 /* It takes the passphrase even where a key is loaded, to learn which slots the admin can open. */
-int run_promote(struct call *call)
+static int run_promote(struct call *call)
 {
     struct promotion promotion = {.call = call};
     int error = call_unpack(call, "{s:s, s?b}", "name", &promotion.name, "accept_damage",
@@ -183,7 +183,7 @@ static int refuse_if_attached(struct call *call)
     return error;
 }
 
-int run_demote(struct call *call)
+static int run_demote(struct call *call)
 {
     char fallback[64];
     (void)snprintf(fallback, sizeof fallback, "demoted-%s", format_stamp(wall_clock_ms()).text);
@@ -206,3 +206,9 @@ int run_demote(struct call *call)
         error = release_holds(call->volume, 0, 0, &released, call->problem);
     return error ? error : call_reply(call, "{s:s}", "name", last.name);
 }
+
+const struct operation failover_operations[] = {
+    {"promote", 0, NEEDS_WRITE | NEEDS_NO_VOLUME, run_promote},
+    {"demote", 0, NEEDS_WRITE, run_demote},
+    {0},
+};

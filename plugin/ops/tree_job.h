@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What the operations over whole trees share. */
-#ifndef REDOUBT_OPS_OPS_WALK_H
-#define REDOUBT_OPS_OPS_WALK_H
+#ifndef REDOUBT_OPS_TREE_JOB_H
+#define REDOUBT_OPS_TREE_JOB_H
 
 #include "ops/operation.h"
 #include "volume/progress.h"
@@ -17,9 +17,5 @@ struct progress stage_progress(struct call_stage *stage);
 
 /* {kind, name}, where kind is "volume", "clone", "snapshot" or "incoming". */
 json_t *name_version(const struct call *call, const struct version_info *info);
-
-int run_scrub(struct call *call);
-int run_recipher(struct call *call);
-int run_compress(struct call *call);
 
 #endif

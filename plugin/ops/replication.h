@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The operations of replication, which ops_replica.c lists. Arguments that are a replica's own
- * business, such as its locks, are filled in by remote/gate.c and never by the far end of a link.
+ * What the operations of replication share. Arguments that are a replica's own
+ * business, such as its locks, are filled in by remote/role_filter.c and never by the far end of a
+ * link.
  */
-#ifndef REDOUBT_OPS_OPS_REPLICA_H
-#define REDOUBT_OPS_OPS_REPLICA_H
+#ifndef REDOUBT_OPS_REPLICATION_H
+#define REDOUBT_OPS_REPLICATION_H
 
 #include "ops/operation.h"
 #include "store/api/transfer.h"
 
 #include <string.h>
+
+#define ROLES_PEER (ROLE_RECEIVER | ROLE_SENDER)
 
 /* A replica holds the snapshot that arrived last under this number. */
 #define HOLDER_ARRIVAL ((uint64_t)1)
@@ -58,29 +61,5 @@ int find_reported_version(struct call *call, const char *kind, const char *name,
  */
 int find_part(struct call *call, const char *name, const struct map_part *part,
               struct version_id *snapshot);
-
-/* replica_repair.c */
-int run_replica_seal(struct call *call);
-int run_replica_fetch(struct call *call);
-int run_replica_mend(struct call *call);
-int run_replica_lost_part(struct call *call);
-
-/* replica_streams.c */
-int run_replica_send(struct call *call);
-int run_replica_send_part(struct call *call);
-int run_replica_mend_part(struct call *call);
-int run_replica_measure(struct call *call);
-int run_replica_receive(struct call *call);
-int run_replica_verify(struct call *call);
-
-/* replica_retention.c */
-int run_replica_hold(struct call *call);
-int run_replica_release(struct call *call);
-int run_replica_lock(struct call *call);
-int run_replica_prune(struct call *call);
-
-/* replica_failover.c */
-int run_promote(struct call *call);
-int run_demote(struct call *call);
 
 #endif

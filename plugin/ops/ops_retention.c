@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What stays on either side of a replication: holds, a replica's locks, and its pruning. */
-#include "ops/ops_replica.h"
+#include "ops/replication.h"
 
 #include "common/bytes.h"
 #include "common/units.h"
@@ -74,7 +74,7 @@ int release_holds(struct volume *volume, uint64_t holder, uint64_t mask, unsigne
     return 0;
 }
 
-int run_replica_hold(struct call *call)
+static int run_replica_hold(struct call *call)
 {
     json_int_t holder;
     const char *names[HOLDS_PER_HOLDER] = {0};
@@ -102,7 +102,7 @@ int run_replica_hold(struct call *call)
     return error ? error : call_reply(call, "{s:b}", "held", true);
 }
 
-int run_replica_release(struct call *call)
+static int run_replica_release(struct call *call)
 {
     json_int_t holder = 0;
     unsigned released = 0;
@@ -114,7 +114,7 @@ int run_replica_release(struct call *call)
 }
 
 /* The grant counts from arrival, so asking again and again cannot keep a snapshot for ever. */
-int run_replica_lock(struct call *call)
+static int run_replica_lock(struct call *call)
 {
     const char *name;
     json_int_t asked_ms, grant_ms;
@@ -181,7 +181,7 @@ int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t 
     return replica_free_deleted(volume, problem);
 }
 
-int run_replica_prune(struct call *call)
+static int run_replica_prune(struct call *call)
 {
     json_int_t keep_ms;
     int dry_run = false;
@@ -197,3 +197,13 @@ int run_replica_prune(struct call *call)
     json_object_set_new(call->result, "pruned", pruned);
     return error ? error : call_reply(call, "{s:b}", "dry_run", dry_run);
 }
+
+const struct operation retention_operations[] = {
+    {"replica.hold", ROLE_SENDER, NEEDS_KEY_IF_GIVEN, run_replica_hold},
+    /* The same for a source that is itself a replica, and so can change without its key. */
+    {"replica.hold_keyless", ROLE_SENDER, NEEDS_WRITE, run_replica_hold},
+    {"replica.lock", ROLE_RECEIVER, NEEDS_WRITE, run_replica_lock},
+    {"replica.release", 0, NEEDS_WRITE, run_replica_release},
+    {"replica.prune", 0, NEEDS_WRITE, run_replica_prune},
+    {0},
+};
