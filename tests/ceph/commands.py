@@ -88,7 +88,7 @@ def test_policy():
     server = Server(OFFICE, "--policy", "policy")
     before = snapshot_names(OFFICE)
     server.connect().pwrite(SECRET, 0)
-    tap.ok(tap.wait_for(lambda: snapshot_names(OFFICE) != before), "a policy takes snapshots")
+    tap.ok(tap.eventually(lambda: snapshot_names(OFFICE) != before), "a policy takes snapshots")
     refuses("a second snapshotter is refused", "has a snapshotter already",
             "snapshotter", OFFICE, "--policy", "policy", timeout=90)
     tap.equal(server.stop(), 0, "the server stops cleanly")

@@ -90,10 +90,12 @@ def test_cache(name, ceph_arguments):
     os.waitpid(cluster.daemons["osd"].pid, os.WUNTRACED)
     cookie = handle.aio_pwrite(nbd.Buffer.from_bytearray(bytearray(data)), 0,
                                flags=nbd.CMD_FLAG_FUA)
-    early = tap.wait_for(lambda: has_finished(handle, cookie), seconds=1.5)
+    until = time.monotonic() + 1.5
+    while not (early := has_finished(handle, cookie)) and time.monotonic() < until:
+        time.sleep(0.05)
     cluster.daemons["osd"].send_signal(signal.SIGCONT)
     tap.ok(not early, f"with Ceph's cache set {name}, a durable write waits for a paused OSD")
-    tap.ok(early or tap.wait_for(lambda: has_finished(handle, cookie)), "and then succeeds")
+    tap.ok(early or tap.eventually(lambda: has_finished(handle, cookie)), "and then succeeds")
 
     server.crash()
     server = Server(VOLUME)
@@ -192,7 +194,7 @@ def test_standby():
                         "--run", 'nbdcopy "$uri" copy.img')
     with open("copy.img", "rb") as copy:
         tap.ok(copy.read(len(data)) == data, "the standby serves the flushed data", result)
-    tap.ok(tap.wait_for(lambda: redoubt("status", VOLUME, check=False).returncode == 0),
+    tap.ok(tap.eventually(lambda: redoubt("status", VOLUME, check=False).returncode == 0),
            "after a clean stop, any host may have it")
 
 

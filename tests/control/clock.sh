@@ -47,5 +47,5 @@ check_lock served -20
 
 must redoubt snapshot create v.rdbt brief --lock 0.2s
 ok "the server stops cleanly" stop server
-ok "a lock does end when its time has passed" wait_for redoubt snapshot delete v.rdbt brief
+ok "a lock does end when its time has passed" eventually redoubt snapshot delete v.rdbt brief
 done_testing

@@ -24,12 +24,13 @@ start_server server office.rdbt
 connect_device disk "$(uri server)"
 must mkfs.ext4 -q "${DEVICE[disk]}"
 mount_device disk
-must cp -r "$REDOUBT_SOURCE/plugin" disk/
+make_documents documents 200
+must cp -r documents disk/
 must sync --file-system disk
 # Taken while mounted, so that mounting it later has to write: it replays ext4's journal.
 must redoubt snapshot create office.rdbt clean --lock 30d
-must unmount_device disk
-must disconnect_device disk
+unmount_device disk
+disconnect_device disk
 
 round=0
 for bytes in $((1 << 20)) 4096; do
@@ -50,8 +51,8 @@ start_server server office.rdbt
 connect_device disk "$(uri server)"
 like "ext4 has a journal to replay" "$(dumpe2fs -h "${DEVICE[disk]}" 2>&1)" needs_recovery
 mount_device disk
-ok "it mounts, and every file is intact" diff -r "$REDOUBT_SOURCE/plugin" disk/plugin
-must unmount_device disk
+ok "it mounts, and every file is intact" diff -r documents disk/documents
+unmount_device disk
 ok "the filesystem is clean" e2fsck -fn "${DEVICE[disk]}"
-must disconnect_device disk
+disconnect_device disk
 done_testing

@@ -79,9 +79,9 @@ def stick_one_of_many():
     open("stuck", "w").close()
     atexit.register(lambda: os.path.exists("stuck") and os.remove("stuck"))
     client.aio_pread(nbd.Buffer(BLOCK), 0)
-    tap.ok(tap.wait_for(lambda: os.path.getsize("stuck")), "a read gets stuck")
+    tap.ok(tap.eventually(lambda: os.path.getsize("stuck")), "a read gets stuck")
     job = start("key", "unload", "many/stuck.rdbt")
-    tap.ok(tap.wait_for(is_held_up), "and holds up its volume")
+    tap.ok(tap.eventually(is_held_up), "and holds up its volume")
     return client, job
 
 
@@ -135,6 +135,6 @@ tap.ok(long_job.poll() is None, "a job that the server has taken up waits on")
 os.remove("stuck")
 ends(long_job, 0, "", "and finishes once the disk does")
 os.kill(frozen, signal.SIGCONT)
-tap.ok(tap.wait_for(lambda: start("status", "--check", "frozen.rdbt").wait() == 0),
+tap.ok(tap.eventually(lambda: start("status", "--check", "frozen.rdbt").wait() == 0),
        "a server that thaws is in order again")
 tap.done()

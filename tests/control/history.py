@@ -95,7 +95,7 @@ def test_branches(volume, say):
 def test_attached_clients(volume):
     path, server = volume.path, volume.server
     client, reader = server.connect(), server.connect("served@old")
-    tap.ok(tap.wait_for(lambda: [
+    tap.ok(tap.eventually(lambda: [
         (item["export"], item["writable"], item["peer"])
         for item in report("status", path)["clients"]
     ] == [("served", True, f"local process {os.getpid()}"),

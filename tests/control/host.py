@@ -37,7 +37,7 @@ def host(kind):
 
 def soon(condition):
     """Btrfs frees space at its next commit, which the test does not wait half a minute for."""
-    return tap.wait_for(lambda: run("sync", "--file-system", "host") or condition(), 60)
+    return tap.eventually(lambda: run("sync", "--file-system", "host") or condition(), 60)
 
 
 def host_free():
@@ -105,7 +105,7 @@ def test_early_warning():
     check = redoubt("status", "--check", VOLUME, check=False)
     tap.ok(check.returncode == 1 and "filesystem that holds it" in check.stdout,
            "a host that runs short is a warning while writes still succeed", check)
-    tap.ok(tap.wait_for(lambda: "Free space on the host's filesystem" in server.log()),
+    tap.ok(tap.eventually(lambda: "Free space on the host's filesystem" in server.log()),
            "and the snapshotter tells of it")
     server.stop()
 

@@ -13,7 +13,7 @@ mkdir -m 777 run
 must nbdkit --user nobody --group nogroup --unix run/s.sock "$PLUGIN" v.rdbt key-file=key
 daemon=$(redoubt status v.rdbt --json | jq -e .pid) || bail "the daemon does not answer"
 end_daemon() {
-    [[ -z $daemon ]] || { kill "$daemon" && wait_for has_ended "$daemon" && daemon=; }
+    [[ -z $daemon ]] || { kill "$daemon" && eventually has_ended "$daemon" && daemon=; }
 }
 defer end_daemon
 ok "root controls a daemon of another user" redoubt snapshot create v.rdbt a

@@ -148,7 +148,7 @@ def test_limits(server):
            "past the limit of all connections a command is told so", result)
     for connection in crowd:
         connection.close()
-    tap.ok(tap.wait_for(lambda: redoubt("status", "v.rdbt", check=False).returncode == 0),
+    tap.ok(tap.eventually(lambda: redoubt("status", "v.rdbt", check=False).returncode == 0),
            "and works again when they have gone")
 
     stalled, deaf = Connection(), Connection()

@@ -40,7 +40,7 @@ def test_stopping():
     idle = server.connect()
     server.process.kill()
     server.process.wait()
-    tap.ok(tap.wait_for(lambda: is_stopped("v.rdbt")), "killing `serve` leaves no orphan")
+    tap.ok(tap.eventually(lambda: is_stopped("v.rdbt")), "killing `serve` leaves no orphan")
 
     server = Server("v.rdbt")
     write(server, MORE)

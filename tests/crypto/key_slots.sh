@@ -63,12 +63,20 @@ make_volume served.rdbt 1M
 start_server server served.rdbt
 edit_slots served
 
-new add served.rdbt second >/dev/null 2>&1 &
-first=$!
-new add served.rdbt third >/dev/null 2>&1
-added=$(($? == 0))
-wait $first && added=$((added + 1))
-is 'of two edits at once, none that succeeded is lost' "$(kinds served.rdbt | wc -w)" $((1 + added))
+for name in second third; do
+    spawn $name new add served.rdbt $name
+done
+added=0
+for name in second third; do
+    if reap $name; then
+        added=$((added + 1))
+        ok "of two edits at once, the $name key's succeeded and holds" opens served.rdbt $name
+    else
+        like "of two edits at once, the $name key's is told to try again" "$(<$name.log)" 'again'
+    fi
+done
+ok 'at least one succeeded' test $added -ge 1
+is 'and no other slot was filled' "$(kinds served.rdbt | wc -w)" $((1 + added))
 stop server
 
 volume=stopped.rdbt

@@ -68,7 +68,7 @@ run_short() {
     is "$1: before any write has had to wait" "$(times_waited)" 0
     ok "$1: what was accepted gets written" sync -f office
     "$2"
-    ok "$1: with room, saving works again by itself" wait_for save after
+    ok "$1: with room, saving works again by itself" eventually save after
 
     overwrite_until_stuck
     fails "$1: detach does not give up writes that wait" 1 'waiting for room' redoubt detach office
@@ -102,7 +102,8 @@ synced_or_waiting() {
 is_written_without_waiting() {
     WAITED=0
     spawn sync sync -f office
-    wait_for synced_or_waiting && ! writes_wait && reap sync
+    wait_for synced_or_waiting
+    ! writes_wait && reap sync
 }
 
 raise_capacity() {
@@ -132,7 +133,8 @@ fails "a full volume does not attach, and says why" 1 'volume is full' attach "$
 ok "it recovers" redoubt recover $VOLUME --to clean --yes
 open_office
 ok "with its files" cmp good office/ledger
-ok "and takes a small save" smb_on office "put $REDOUBT_SOURCE/LICENSE note"
+head -c 1500 letter >note
+ok "and takes a small save" smb_on office "put note note"
 
 overwrite_until_stuck
 fails "--force gives up writes that wait" 3 'volume was full' redoubt detach office --force
@@ -165,10 +167,10 @@ test_sudden_shortage() {
     must fill_to_the_brim "$(uri s "$1+trial")" 0
     ok "$1: when a clone has taken all that it can, deleting works" smb_on office 'del first'
     ok "$1: and the journal still has room" is_written_without_waiting || bail "it would hang"
-    ok "$1: the filesystem learns that it is full" wait_for has_no_free_space
+    ok "$1: the filesystem learns that it is full" eventually has_no_free_space
     fails "$1: even for root" 1 'No space left' cp letter office/refused
     must redoubt clone delete "$VOLUME" trial --wait
-    ok "$1: and that it is not any more" wait_for save second
+    ok "$1: and that it is not any more" eventually save second
     ok "$1: it detaches with nothing lost" redoubt detach office
     stop s
 }

@@ -13,9 +13,9 @@ must redoubt share office --name office --smb-conf "$SMB_CONF"
 spawn guard redoubt guard run office --smb-conf "$SMB_CONF" \
     --via "test ! -e away && exec redoubt remote fileserver office.rdbt" --snapshot-every 1s
 wait_for ended_or "${PID[guard]}" grep -q watching guard.log
-grep -q 'Function not implemented' guard.log && skip_all "the kernel offers no fanotify"
+grep -q 'Function not implemented' guard.log && skip_main_job "the kernel offers no fanotify"
 ok "the guard takes snapshots as it watches" \
-    wait_for sh -c 'redoubt snapshot list office.rdbt | grep -q fileserver-'
+    eventually sh -c 'redoubt snapshot list office.rdbt | grep -q fileserver-'
 decoy=$(find office -maxdepth 1 -type f -printf '%f\n' | tail -n 1)
 
 touch away
@@ -25,7 +25,7 @@ spawn client bash -c 'exec smbclient "$@" <commands' - -s "$SMB_CONF" -p "$SMB_P
 exec {client}>commands
 echo "rename \"$decoy\" taken" >&"$client"
 ok "a client is banned while the storage host is out of reach" \
-    wait_for grep -q 'is banned' guard.log
+    eventually grep -q 'is banned' guard.log
 exec {client}>&-
 fails "from the share that redoubt made" 1 ACCESS_DENIED smb_on office ls
 ok "the alarm has not got through" redoubt alarm show office.rdbt

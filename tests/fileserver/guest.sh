@@ -5,7 +5,7 @@
 source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 
 [[ $(uname -m) == x86_64 ]] || skip_all "the guest's kernel runs this machine's programs: x86-64 only"
-here=$REDOUBT_SOURCE/tests/attach
+here=$REDOUBT_SOURCE/tests/fileserver
 must "$here/fetch-guest"
 export WAIT_SECONDS=400
 

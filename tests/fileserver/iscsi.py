@@ -18,7 +18,7 @@ IQN = "iqn.2026-01.org.example:office"
 SECRET, TARGET_SECRET = "twelve,chars=16", "the-target-s-own"
 
 if os.geteuid() != 0 or not os.path.exists("/dev/fuse"):
-    tap.skip_all("tgt on a FUSE file needs root and /dev/fuse")
+    tap.skip_main_job("tgt on a FUSE file needs root and /dev/fuse")
 STATE = os.environ["REDOUBT_ATTACH_DIR"] = os.path.join(tap.SCRATCH, "run")
 
 
@@ -149,7 +149,7 @@ def test_full():
 
     filler = threading.Thread(target=fill, daemon=True)
     filler.start()
-    tap.ok(tap.wait_for(lambda: "is full" in full.log()) and filler.is_alive(),
+    tap.ok(tap.eventually(lambda: "is full" in full.log()) and filler.is_alive(),
            "on a full volume, a write waits")
     redoubt("resize", "full.rdbt", "--capacity", "200M")
     filler.join()

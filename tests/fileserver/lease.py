@@ -124,7 +124,7 @@ def test_neighbours():
     redoubt("key", "unload", it.volume)
     writer = threading.Thread(target=it.save, args=(b"3",))
     writer.start()
-    tap.ok(tap.wait_for(lambda: "lost the server" in it.relay.reason()),
+    tap.ok(tap.eventually(lambda: "lost the server" in it.relay.reason()),
            "writes wait while the key is unloaded")
     redoubt("key", "load", it.volume)
     writer.join()
@@ -179,8 +179,7 @@ def test_without_lease():
                                "--filter=cache", os.environ["PLUGIN"],
                                make_volume("cached.rdbt", SIZE), f"key-file={KEY_FILE}"])
     try:
-        if not tap.wait_for(lambda: os.path.exists("cached.pid")):
-            raise TimeoutError("nbdkit did not start")
+        tap.wait_for(lambda: os.path.exists("cached.pid"))
         Relay("behind-cache", "nbd+unix:///?socket=cached.sock")
         refusal = ""
     except RuntimeError as error:

@@ -14,6 +14,9 @@ open_office() {
     share_with_nobody office
 }
 
+# Whichever of Samba and sync is the first to meet the failed filesystem.
+REFUSED='NT_STATUS_|Input/output error|Read-only file system'
+
 save() {
     smb_on office "put letter $1" && sync -f office
 }
@@ -40,8 +43,8 @@ kill_part() {
 
 # everyone_hears CAUSE REGEX: of a loss under the attachment, which it then detaches.
 everyone_hears() {
-    ok "$1: the server knows before anyone detaches" wait_for loss_is "$1"
-    ok "$1: there is an event" wait_for was_announced "$1"
+    ok "$1: the server knows before anyone detaches" eventually loss_is "$1"
+    ok "$1: there is an event" eventually was_announced "$1"
     fails "$1: status --check warns" 1 "may have been lost.*$2" redoubt status office.rdbt --check
     must redoubt alarm acknowledge office.rdbt
     fails "$1: detach says so" 3 "may have been lost: .*$2" redoubt detach office
@@ -68,7 +71,7 @@ for part in relay fuse; do
     # So that the next round cannot pass on this one's record.
     kill_part monitor
     nbd_python -u "$(uri s)" -c 'h.pwrite(h.pread(512, 0), 0)'
-    not_ok "after another client's write, saving fails" save refused
+    fails "after another client's write, saving fails" 1 "$REFUSED" save refused
     fails "and detach names the cause, even without its monitor" 3 'another client' redoubt detach office
     ok "to the server too" loss_is other-writer
     must redoubt alarm acknowledge office.rdbt
@@ -79,8 +82,8 @@ done
 printf '[alarm]\nread-only = yes\n' >>policy
 stop s
 start_server s office.rdbt --policy policy
-must wait_for refuses_during_alarm
-ok "a write that the server refuses is a loss" wait_for loss_is request-failed
+wait_for refuses_during_alarm
+ok "a write that the server refuses is a loss" eventually loss_is request-failed
 must redoubt alarm acknowledge office.rdbt
 kill_part relay
 everyone_hears process-ended "a process of the attachment ended"
@@ -101,7 +104,7 @@ must save tuesday
 stop s
 mv older.rdbt office.rdbt
 start_server s office.rdbt --policy policy
-not_ok "with an older copy under it, saving fails" save wednesday
+fails "with an older copy under it, saving fails" 1 "$REFUSED" save wednesday
 everyone_hears older-copy "an older copy"
 is "the copy has nothing of the later days" "$(ls office/*day)" office/monday
 
@@ -124,7 +127,7 @@ ok "and indeed" cmp letter office/thursday
 must redoubt alarm acknowledge office.rdbt
 must redoubt snapshot create office.rdbt good
 must redoubt rollback office.rdbt good --force
-not_ok "after a forced rollback, saving fails" save friday
+fails "after a forced rollback, saving fails" 1 "$REFUSED" save friday
 fails "detach says why" 3 'rolled back' redoubt detach office
 open_office
 ok "and the server does not warn of what its admin chose" redoubt status office.rdbt --check

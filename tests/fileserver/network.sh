@@ -73,8 +73,9 @@ serve --tls-psk keys.psk --generate-psk
 tls=nbds://redoubt@127.0.0.1:$port/office
 ok "a copy of it connects, after a restart too" nbdinfo "$tls?tls-psk-file=copy.psk"
 printf 'redoubt:%064d\n' 1 >wrong.psk
-not_ok "a wrong key is refused" nbdinfo "$tls?tls-psk-file=wrong.psk"
-not_ok "so is a client without TLS" nbdinfo "nbd://127.0.0.1:$port/office"
+fails "a wrong key is refused" 1 gnutls_handshake nbdinfo "$tls?tls-psk-file=wrong.psk"
+fails "so is a client without TLS" 1 'opt_go.*(not supported|TLS)' \
+    nbdinfo "nbd://127.0.0.1:$port/office"
 
 # certify DIRECTORY ROLE AUTHORITY
 certify() {
@@ -94,9 +95,11 @@ cp pki/ca-cert.pem stranger
 cp pki/ca-cert.pem nameless
 serve --tls-certificates pki --allow office=127.0.0.1 --allow lab=127.0.0.1
 tls="nbds://127.0.0.1:$port/office?tls-certificates"
+# In TLS 1.3 the client has finished its handshake before the server judges its certificate.
+HUNG_UP='gnutls_(handshake|record)|disconnected'
 ok "a client with a certificate connects" nbdinfo "$tls=pki"
-not_ok "one from another authority is refused" nbdinfo "$tls=stranger"
-not_ok "so is one without" nbdinfo "$tls=nameless"
+fails "one from another authority is refused" 1 "$HUNG_UP" nbdinfo "$tls=stranger"
+fails "so is one without" 1 "$HUNG_UP" nbdinfo "$tls=nameless"
 
 must redoubt snapshot create volumes/office.rdbt one
 serve --allow 127.0.0.0/29 --allow office=127.0.0.2/31 --shared lab

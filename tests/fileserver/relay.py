@@ -77,7 +77,7 @@ def test_load(server):
 
     def progress():
         before = list(counts)
-        return tap.wait_for(lambda: all(now > then + 100 for now, then in zip(counts, before)))
+        return tap.eventually(lambda: all(now > then + 100 for now, then in zip(counts, before)))
 
     workers = [threading.Thread(target=work, args=(i,), daemon=True) for i in range(4)]
     for worker in workers:
@@ -115,7 +115,7 @@ def test_backlog_is_bounded(server):
     relay = Relay("quiet", server.uri())
     handle, before = relay.connect(), flushes()
     handle.pwrite(b"q" * 4096, 0)
-    tap.ok(tap.wait_for(lambda: flushes() != before), "and so is a short one, after a pause")
+    tap.ok(tap.eventually(lambda: flushes() != before), "and so is a short one, after a pause")
     relay.process.kill()
     return server
 

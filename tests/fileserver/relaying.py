@@ -20,7 +20,7 @@ class Relay:
                 ["nbdkit", "-f", "-U", self.socket, "-P", f"{name}.pid", MODULE, f"uri={uri}",
                  "connections=4", f"patience-ms={patience_ms}", f"board={name}.board"], stderr=log)
         atexit.register(self.process.kill)
-        if not tap.wait_for(lambda: os.path.exists(f"{name}.pid") or self.process.poll()) \
+        if not tap.eventually(lambda: os.path.exists(f"{name}.pid") or self.process.poll()) \
                 or self.process.poll():
             raise RuntimeError(f"the relay did not start: {self.reason()}")
 

@@ -64,20 +64,21 @@ is "the present file" "$(fetch report.txt)" 'second draft'
 is "its earlier version is listed in UTC" "$(listed)" "$one"
 is "and can be fetched" "$(fetch "$one/report.txt")" 'first draft'
 is "so can a deleted file" "$(fetch "$one/a/b/gone.txt")" 'do not lose me'
-not_ok "the past cannot be written" smb_on office "put key $one/report.txt"
+fails "the past cannot be written" 1 'WRITE_PROTECTED|ACCESS_DENIED' \
+    smb_on office "put key $one/report.txt"
 ok "the present can" smb_on office "put key uploaded"
 
 snapshot two
 two=$(token two)
-ok "a new snapshot appears" wait_for lists "$one" "$two"
+ok "a new snapshot appears" eventually lists "$one" "$two"
 snapshot three
 three=$(token three)
-ok "the set is bounded, and keeps the day's first" wait_for lists "$one" "$three"
+ok "the set is bounded, and keeps the day's first" eventually lists "$one" "$three"
 must redoubt snapshot delete office.rdbt three
-ok "a pruned one makes room for another" wait_for lists "$one" "$two"
+ok "a pruned one makes room for another" eventually lists "$one" "$two"
 crash s
 start_server s office.rdbt
-ok "versions outlast a crash of the server" wait_for smb_on office "get $two/report.txt fetched"
+ok "versions outlast a crash of the server" eventually smb_on office "get $two/report.txt fetched"
 is "intact" "$(<fetched)" 'second draft'
 
 mkdir signatures

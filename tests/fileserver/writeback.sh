@@ -6,7 +6,7 @@
 source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 
 [[ $(uname -m) == x86_64 ]] || skip_all "the guest's kernel runs this machine's programs: x86-64 only"
-here=$REDOUBT_SOURCE/tests/attach
+here=$REDOUBT_SOURCE/tests/fileserver
 must "$here/fetch-guest"
 load_mib=${LOAD_MIB:-64}
 export WAIT_SECONDS=$((300 + 3 * load_mib))
@@ -33,7 +33,7 @@ must mkfs.ext4 -q -d host host.img $((8 * load_mib + 512))M
     cat "$here/writeback-script"
 } >script
 spawn qemu "$here/boot-guest" "$REDOUBT" script none -m 288 -drive file=host.img,format=raw,if=virtio
-wait_for has_finished || stop qemu
+eventually has_finished || stop qemu
 
 for name in {root,unit}" "{"threads are flushers","server is shielded","snapshotter is ordinary"} \
     "key command has no capability" "capability is given up" attach driver load \

@@ -12,9 +12,19 @@ can_loop() {
 
 # Skips the whole test unless it can mount through FUSE and a loop device.
 need_mounts() {
-    ((EUID == 0)) || skip_all "mounting needs root"
-    [[ -c /dev/fuse ]] || skip_all "the kernel offers no /dev/fuse"
-    can_loop || skip_all "the kernel offers no loop device"
+    ((EUID == 0)) || skip_main_job "mounting needs root"
+    [[ -c /dev/fuse ]] || skip_main_job "the kernel offers no /dev/fuse"
+    can_loop || skip_main_job "the kernel offers no loop device"
+}
+
+# make_documents DIRECTORY COUNT: text files doc-1 and on, of 4 to 12 KiB, the same in every run.
+make_documents() {
+    local n
+    mkdir -p "$1"
+    for ((n = 1; n <= $2; n++)); do
+        seq -f "Line %g of document $n, in plain words." $((100 + n * 37 % 200)) >"$1/doc-$n" ||
+            bail "cannot write in $1"
+    done
 }
 
 # make_loop NAME FILE [LOSETUP-OPTION...]: sets DEVICE[NAME].
@@ -47,7 +57,7 @@ unmounted() {
 # disconnect_device NAME: also after the server has died.
 disconnect_device() {
     remove_loop "$1"
-    wait_for unmounted "$SCRATCH/$1.fuse" || return
+    wait_for unmounted "$SCRATCH/$1.fuse"
     reap "$1.fuse" || true
 }
 

@@ -65,7 +65,7 @@ class Server:
                 ["redoubt", "serve", volume, *self._listener(), *options],
                 stdout=log, stderr=log, start_new_session=True)
         atexit.register(self.stop)
-        if not tap.wait_for(self._answers):
+        if not tap.eventually(self._answers):
             raise RuntimeError(f"the server did not start: {self.log()}")
 
     def _listener(self):

@@ -32,7 +32,7 @@ spawn() {
 reap() {
     local pid=${PID[$1]}
     unset "PID[$1]"
-    wait_for has_ended "$pid" || kill -KILL "$pid"
+    eventually has_ended "$pid" || kill -KILL "$pid"
     wait "$pid" 2>/dev/null
 }
 
@@ -61,7 +61,7 @@ crash() {
     # The shell would announce the death.
     reap "$1" 2>/dev/null
     for pid in "${pids[@]}"; do
-        wait_for has_ended "$pid" || return
+        wait_for has_ended "$pid"
     done
 }
 
@@ -71,7 +71,7 @@ ended_or() {
 
 # await NAME COMMAND...: waits until the command succeeds; bails if the process ends first.
 await() {
-    if ! wait_for ended_or "${PID[$1]}" "${@:2}" || has_ended "${PID[$1]}"; then
+    if ! eventually ended_or "${PID[$1]}" "${@:2}" || has_ended "${PID[$1]}"; then
         bail "$1 did not start"
     fi
 }

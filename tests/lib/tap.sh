@@ -18,10 +18,21 @@ note() {
     printf '%s\n' "$*" | sed 's/^/# /'
 }
 
+# tap_fault TEXT: fails the test, even from a subshell or with the output redirected.
+tap_fault() {
+    echo "$*" >>"$TEST_REPORTS/fault.$BASHPID"
+}
+
 bail() {
     echo "Bail out! $*"
-    tap_failures=$((tap_failures + 1))
+    tap_fault "bailed out: $*"
     exit 1
+}
+
+# Bash calls this. A mistyped command must not pass for one that refuses, or prints nothing.
+command_not_found_handle() {
+    tap_fault "command not found: $1"
+    return 127
 }
 
 # tap_report STATUS DESCRIPTION [DIAGNOSIS]
@@ -52,10 +63,10 @@ ok() {
     tap_report $? "$1" "${*:2}"$'\n'"$OUTPUT"
 }
 
-# not_ok DESCRIPTION COMMAND...: the command exists and fails without crashing.
+# not_ok DESCRIPTION COMMAND...: the command answers "no" with status 1, as test and grep do. Other
+# statuses mean misuse, a missing file or a crash. For a program's refusal, use `fails`.
 not_ok() {
-    tap_capture "${@:2}"
-    tap_report $(($? == 0 || $? >= 99)) "$1" "${*:2}"$'\n'"$OUTPUT"
+    fails "$1" 1 '' "${@:2}"
 }
 
 # fails DESCRIPTION STATUS REGEX COMMAND...: the command exits with STATUS and says REGEX.
@@ -85,8 +96,15 @@ skip() {
 
 # skip_all REASON: likewise, before the first test point.
 skip_all() {
+    ((tap_points == 0)) || bail "too late to skip the whole test: $1"
     echo "1..0 # SKIP $1"
     exit 0
+}
+
+# skip_main_job REASON: skip_all for a test of the main job, which CI as root has to run.
+skip_main_job() {
+    [[ -z ${CI:-} ]] || ((EUID != 0)) || bail "CI may not skip the main job: $1"
+    skip_all "$1"
 }
 
 # must COMMAND...: set-up that the rest depends on.
@@ -96,16 +114,22 @@ must() {
     bail "failed: $*"
 }
 
-# wait_for COMMAND...: polls until the command succeeds, for $WAIT_SECONDS at most.
-wait_for() {
+# eventually COMMAND...: polls until the command succeeds, for $WAIT_SECONDS at most. It is meant
+# for `ok`, but giving up fails the test whatever becomes of the status.
+eventually() {
     local deadline=$((SECONDS + ${WAIT_SECONDS:-90}))
     until "$@" >/dev/null 2>&1; do
         if ((SECONDS > deadline)); then
-            note "gave up waiting for: $*"
+            tap_fault "gave up waiting for: $*"
             return 1
         fi
         sleep 0.05
     done
+}
+
+# wait_for COMMAND...: the same for what the rest depends on; giving up ends the test.
+wait_for() {
+    eventually "$@" || bail "waited in vain"
 }
 
 # defer COMMAND...: runs when the test ends, however it ends; the last deferred runs first.

@@ -14,6 +14,7 @@ import select
 import shlex
 import shutil
 import subprocess
+import time
 
 import tap
 from servers import Server, make_volume, redoubt
@@ -71,8 +72,8 @@ def report(*arguments):
     return json.loads(redoubt(*arguments, "--json").stdout)
 
 
-def shell(command):
-    return subprocess.run(command, shell=True, capture_output=True, text=True)
+def shell(command, check=True):
+    return subprocess.run(command, shell=True, capture_output=True, text=True, check=check)
 
 
 def is_whole(replica):
@@ -92,7 +93,8 @@ def scrub(way):
 def send_and_receive(way):
     stopped = interrupt(f"{way}, receive", "SLOW_WHILE= redoubt send original.rdbt monday --limit "
                         "100K 2>/dev/null | redoubt receive copy.rdbt", r"--resume (\d+)")
-    rest = shell(f"redoubt send v.rdbt monday --resume {stopped[1]} | redoubt receive copy.rdbt")
+    rest = shell(f"redoubt send v.rdbt monday --resume {stopped[1]} | redoubt receive copy.rdbt",
+                 check=False)
     tap.ok(rest.returncode == 0 and is_whole("copy.rdbt"), "send --resume completes it", rest)
     interrupt(f"{way}, send", "redoubt send v.rdbt monday >/dev/null", "prints the --resume")
 
@@ -142,9 +144,13 @@ def try_job(job, served, replica):
 
 def test_pipe():
     with slowly():
-        result = shell("timeout --preserve-status --signal=INT 3 redoubt scrub original.rdbt")
-    tap.ok("\r" not in result.stderr and "\x1b" not in result.stderr + result.stdout,
-           "in a pipe there is no progress", result)
+        job = subprocess.Popen(["redoubt", "scrub", "original.rdbt"], stdout=subprocess.PIPE,
+                               stderr=subprocess.STDOUT)
+        time.sleep(3)
+        lasted = job.poll() is None
+    said = job.communicate()[0]
+    tap.ok(lasted and job.returncode == 0, "in a pipe, scrub lasts long enough for progress", said)
+    tap.ok(b"\r" not in said and b"\x1b" not in said, "and shows none", repr(said))
 
 
 def make_originals():

@@ -136,7 +136,7 @@ def test_nbd(server):
     for connection in silent:
         connection.close()
     clients.pop().shutdown()
-    tap.ok(tap.wait_for(lambda: connects(server)), "a place that is given up can be taken")
+    tap.ok(tap.eventually(lambda: connects(server)), "a place that is given up can be taken")
     for client in clients:
         client.shutdown()
 

@@ -51,7 +51,7 @@ damaged = [offset for offset in contents if results[offset] != contents[offset]]
 tap.equal([results[offset] for offset in damaged], [errno.EIO],
           "one block gives EIO, and all its neighbours their data")
 offset = damaged[0]
-tap.ok(tap.wait_for(lambda: re.search(rf"\b{offset}\b", server.log())),
+tap.ok(tap.eventually(lambda: re.search(rf"\b{offset}\b", server.log())),
        "the log gives its offset", server.log())
 tap.equal(outcome(handle.pread, BLOCKS * BLOCK, START), errno.EIO, "a read across it fails")
 tap.equal(outcome(handle.pread, 1, offset), errno.EIO, "as does one of an undamaged byte in it")

@@ -42,7 +42,7 @@ def test_command():
     command = subprocess.Popen(
         ["./redoubt", "key", "add", "v.rdbt", "--key-file", "key", "--new-key-command",
          "echo >asked; read line; exit 1"], cwd="home", stdin=subprocess.PIPE, **AS_USER)
-    tap.ok(tap.wait_for(lambda: os.path.exists("home/asked")) and not is_dumpable(command.pid),
+    tap.ok(tap.eventually(lambda: os.path.exists("home/asked")) and not is_dumpable(command.pid),
            "nor is a command that holds a key")
     command.communicate()
 
@@ -58,7 +58,7 @@ def test_pre_shared_key():
         ["nbdkit", "--foreground", "--unix", "relay", "--pidfile", "relay.pid",
          ".libs/nbdkit-redoubt-relay-plugin.so", f"uri={uri}", "board=board"], cwd="home",
         **AS_USER)
-    tap.ok(tap.wait_for(lambda: os.path.exists("home/relay.pid")) and not is_dumpable(relay.pid),
+    tap.ok(tap.eventually(lambda: os.path.exists("home/relay.pid")) and not is_dumpable(relay.pid),
            "nor an attachment's relay, which still connects with it")
     for process in relay, serve:
         process.terminate()

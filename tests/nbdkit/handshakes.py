@@ -98,10 +98,10 @@ def test_stages():
 
     time.sleep(1)
     tap.ok(not any(map(is_closed, stalled.values())), "a slow client is given time")
-    tap.wait_for(all_closed, 35)  # GnuTLS itself gives up after 40 s
+    tap.eventually(all_closed, 35)  # GnuTLS itself gives up after 40 s
     for what, connection in stalled.items():
         tap.ok(is_closed(connection), f"a client that {what} is closed")
-    tap.ok(tap.wait_for(lambda: stranger.poll() == 0), "so is a silent one on a Unix socket")
+    tap.ok(tap.eventually(lambda: stranger.poll() == 0), "so is a silent one on a Unix socket")
     stranger.kill()
     tap.ok("did not finish the handshake, as from 127.0.0.1" in server.log(), "the log says so")
     tap.ok(is_served(lambda: idle), "an idle client with an export stays")
@@ -135,9 +135,9 @@ def test_crowd(server, idle):
     first.recv(1)
     crowd = Crowd(server)
     tap.ok(is_served(server.connect), f"a client with the key gets past {CROWD} silent ones")
-    tap.ok(tap.wait_for(lambda: is_closed(first)) and not is_closed(elsewhere),
+    tap.ok(tap.eventually(lambda: is_closed(first)) and not is_closed(elsewhere),
            "the oldest of them makes room, and not an older one from another host")
-    tap.ok(tap.wait_for(lambda: crowd.returns > CROWD // 2), "they keep coming back")
+    tap.ok(tap.eventually(lambda: crowd.returns > CROWD // 2), "they keep coming back")
     tap.ok(all(is_served(server.connect) for _ in range(10)), "and still keep no client out")
     tap.ok(is_served(lambda: idle), "nor displace one")
     crowd.wanted = False

@@ -72,7 +72,8 @@ def test(kind, server):
         tap.ok(is_served_after(server, how, bystander),
                f"{kind}: a client is still served after others {how.__name__.replace('_', ' ')}",
                server.log())
-    tap.ok(tap.wait_for(lambda: count_clients() == 1), f"{kind}: their connections are all closed")
+    tap.ok(tap.eventually(lambda: count_clients() == 1),
+           f"{kind}: their connections are all closed")
     del bystander
     tap.equal(server.stop(), 0, f"{kind}: the server stops cleanly")
 

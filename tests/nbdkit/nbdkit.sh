@@ -22,11 +22,11 @@ ok "and stops cleanly" stop server
 
 # A daemon forks and leaves its directory after the volume is open.
 must nbdkit --unix daemon.sock --pidfile daemon.pid "${plugin[@]}"
-wait_for test -s daemon.pid || bail "the daemon wrote no pid file"
+wait_for test -s daemon.pid
 PID[daemon]=$(<daemon.pid)
 defer stop daemon
 ok "a daemon given relative paths serves the same data" reads_as "$(uri daemon)" written
-not_ok "it still holds the volume's lock" nbdkit --unix - "${plugin[@]}" --run true
+fails "it still holds the volume's lock" 1 'in use' nbdkit --unix - "${plugin[@]}" --run true
 ok "it answers commands" redoubt snapshot create "$VOLUME" kept
 cp written kept.img
 ok "it takes writes" round_trip "$(uri daemon)"
@@ -87,7 +87,8 @@ must redoubt snapshot create volumes/aes-256-gcm.rdbt one
 is "it lists volumes and snapshots" \
     "$(nbdinfo --list --json "$URI" | jq -r '[.exports[]."export-name"] | sort | join(" ")')" \
     "aes-256-gcm aes-256-gcm@one aes-256-ocb chacha20-poly1305"
-not_ok "no name leads out of the directory" nbdinfo --size "$(uri server ..%2Fdisk)"
+fails "no name leads out of the directory" 1 'no export named' \
+    nbdinfo --size "$(uri server ..%2Fdisk)"
 ok "the server stops cleanly" stop server
 
 start_nbdkit server "$PLUGIN" dir=volumes key-file=key

@@ -4,8 +4,9 @@
 source "$REDOUBT_SOURCE/tests/lib/mounts.sh"
 need_mounts
 
-mkdir old
-must cp -R "$REDOUBT_SOURCE"/{admin,plugin} old
+for folder in letters letters/drafts accounts; do
+    make_documents old/$folder 100
+done
 must cp -R old new
 must find new -type f -exec sed -i 's/^/overwritten: /' {} +
 
@@ -26,7 +27,7 @@ mount_device disk
 mkdir disk/share
 start_smbd "$SCRATCH/disk/share"
 
-ok "smbclient puts a source tree" put_tree old
+ok "smbclient puts a tree of documents" put_tree old
 must sync -f disk
 ok "a snapshot is taken while it is mounted" redoubt snapshot create office.rdbt before
 ok "smbclient overwrites every file" put_tree new
@@ -38,8 +39,8 @@ wait_for test -s disk/unflushed
 crash server
 stop writer
 stop smbd
-must unmount_device disk
-must disconnect_device disk
+unmount_device disk
+disconnect_device disk
 
 start_server server office.rdbt
 connect_device disk "$(uri server office)"
@@ -50,8 +51,8 @@ mkdir fetched
 must smb "lcd fetched; recurse; prompt; mget *"
 ok "smbclient gets every flushed file back" diff -r new fetched
 stop smbd
-must unmount_device disk
-must disconnect_device disk
+unmount_device disk
+disconnect_device disk
 
 ok "the snapshot can be copied out" nbdcopy "$(uri server office@before)" before.img
 ok "its filesystem is clean" fsck_is_clean before.img
@@ -59,7 +60,8 @@ must debugfs -R 'rdump /share .' before.img
 ok "it has the old files" diff -r old share
 ok "the server stops cleanly" stop server
 
-plaintext=(grep -aqF -e SPDX-License-Identifier -e 'overwritten: ' -e lost+found -e keyslots.h)
-ok "the search for plaintext finds it in the copy" "${plaintext[@]}" before.img
-fails "and finds none in the backing file" 1 '' "${plaintext[@]}" office.rdbt
+for text in 'in plain words' 'overwritten: ' lost+found doc-100; do
+    not_ok "the backing file does not show '$text'" grep -aqF "$text" office.rdbt
+    ok "though the search finds it in plaintext" grep -raqF "$text" before.img new
+done
 done_testing

@@ -122,7 +122,7 @@ must booted sh -ec "
     echo 'SHARE_OPTIONS=--interval 1s' >/etc/redoubt/office.conf
     useradd clerk && printf 'a-password\na-password\n' | smbpasswd -s -a clerk"
 ok "the server starts" booted systemctl enable --now redoubt@office
-ok "and brings its snapshotter" wait_for all_active "${UNITS[@]:0:2}"
+ok "and brings its snapshotter" eventually all_active "${UNITS[@]:0:2}"
 must booted sh -ec "redoubt attach '$OFFICE' /srv/office --mkfs ext4
     chown clerk /srv/office && redoubt detach /srv/office"
 ok "the attachment, the share and the guard start" booted systemctl enable --now "${UNITS[@]:2}" ||
@@ -134,12 +134,12 @@ ok "a client saves a file" smb 'put /srv/first report.txt'
 ok "the guard takes a frozen snapshot" booted redoubt guard snapshot /srv/office $VOLUME
 must booted redoubt snapshot create $VOLUME good
 ok "the snapshotter takes its own" \
-    wait_for reports 'any(.[]; .name | startswith("auto-"))' snapshot list $VOLUME
+    eventually reports 'any(.[]; .name | startswith("auto-"))' snapshot list $VOLUME
 must smb 'put /srv/second report.txt'
-ok "the first draft is a Previous Version" wait_for a_version_shows 'first draft'
+ok "the first draft is a Previous Version" eventually a_version_shows 'first draft'
 
 must booted systemctl kill --signal KILL redoubt@office
-ok "a killed server comes back" wait_for reports .served status $VOLUME
+ok "a killed server comes back" eventually reports .served status $VOLUME
 ok "under a filesystem that goes on" booted sync -f /srv/office
 
 printf 'saved last' >"$TREE/srv/last"
@@ -148,19 +148,20 @@ ok "the machine shuts down" stop container
 keep_journal
 is "with no unit failing on the way" "$(grep 'Failed with result' journal.log | grep -v "'signal'")" ""
 boot
-ok "every unit starts at boot" wait_for all_active "${UNITS[@]}"
+ok "every unit starts at boot" eventually all_active "${UNITS[@]}"
 ok "with the last file saved" shows last.txt 'saved last'
 
 must booted sh -c 'rm "/srv/office/00 Archive"/*'
-ok "a decoy raises the alarm" wait_for reports .active alarm show $VOLUME
+ok "a decoy raises the alarm" eventually reports .active alarm show $VOLUME
 ok "and the confined snapshotter validates a snapshot" \
-    wait_for reports 'any(.[]; .validation == "passed")' snapshot list $VOLUME
+    eventually reports 'any(.[]; .validation == "passed")' snapshot list $VOLUME
 ok "the attachment stops" booted systemctl stop redoubt-attach@office
 ok "recover rolls back" booted redoubt recover $VOLUME --to good --yes
 must booted systemctl stop redoubt@office
-not_ok "without its server the attachment fails" booted systemctl start redoubt-attach@office
+fails "without its server the attachment fails" 1 '[Jj]ob for redoubt-attach@office.* failed' \
+    booted systemctl start redoubt-attach@office
 must booted systemctl start redoubt@office
-ok "it tries again, and brings the share and the guard" wait_for all_active "${UNITS[@]}"
+ok "it tries again, and brings the share and the guard" eventually all_active "${UNITS[@]}"
 ok "the first draft is back" shows report.txt 'first draft'
 
 # Debian's unit of clamd insists on the official signatures.
@@ -169,7 +170,7 @@ echo "Redoubt.Test:0:*:$(od -An -tx1 -v "$TREE/srv/marked" | tr -d ' \n')" \
     >"$TREE/var/lib/clamav/test.ndb"
 must booted sh -ec "install -d -o clamav /run/clamav && systemd-run clamd --foreground
     echo SHARE_OPTIONS=--antivirus >>/etc/redoubt/office.conf"
-must wait_for booted test -S /run/clamav/clamd.ctl
+wait_for booted test -S /run/clamav/clamd.ctl
 ok "the share restarts with antivirus" booted systemctl restart redoubt-share@office
 must smb 'put /srv/marked marked'
 ok "a clean file opens" shows report.txt 'first draft'

@@ -77,7 +77,7 @@ def mending():
     tap.equal(repair(volume, "whole.rdbt"), (1, 0), "a replica with the leaf mends it")
     tap.ok(scrubs_whole(volume), "the next scrub is clean")
     server = Server(volume)  # which removes the scrub's hidden snapshots
-    tap.ok(tap.wait_for(lambda: report("status", volume)["used_bytes"] == used),
+    tap.ok(tap.eventually(lambda: report("status", volume)["used_bytes"] == used),
            "the volume takes what it took before")
     server.stop()
     tap.equal(digests(volume, WANTED), WANTED, "every snapshot reads right")
@@ -240,12 +240,13 @@ def on_a_schedule():
             events = [json.loads(line) for line in history if line.endswith("\n")]
         return [event for event in events if event.get("job") == "replication"]
 
-    tap.ok(tap.wait_for(told) and "'tuesday'" in told()[0]["message"], "a policy tells of the loss")
+    tap.ok(tap.eventually(told) and "'tuesday'" in told()[0]["message"],
+           "a policy tells of the loss")
     tap.equal(keyless("status", volume, "--check", check=False).returncode, 2, "as does --check")
     for name in "thursday", "friday":
         redoubt("snapshot", "create", volume, name, "--lock", "1d")
-        tap.ok(tap.wait_for(lambda: name in keyless("snapshot", "list", "timed-copy.rdbt",
-                                                    check=False).stdout),
+        tap.ok(tap.eventually(lambda: name in keyless("snapshot", "list", "timed-copy.rdbt",
+                                                      check=False).stdout),
                "and keeps to its schedule")
     server.stop()
     tap.equal([event["event"] for event in told()], ["damage"], "without calling it fine again")

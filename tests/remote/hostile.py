@@ -12,9 +12,10 @@ import tap
 from formats import DATA, HASH_AT, KEYSLOTS_AT, REQUEST, SIZE_AT, Stream, message
 from rig import (BLOCK, MIB, Caller, Primary, dice, digests, fails, keyless, listing, names,
                  receive, report, scrubs_clean, send)
-from servers import CHEAP_KDF, redoubt
+from servers import CHEAP_KDF, Server, redoubt
 
 HOUR = 3600 * 1000
+KEEP_SECONDS = 8
 FOREVER = 1000 * 24 * HOUR
 
 office = Primary("office.rdbt", 4 * MIB)
@@ -23,18 +24,22 @@ for name in "good", "better", "best":
     office.scramble(0, 16 * BLOCK)
     office.snapshot(name)
 good = send("office.rdbt", "good")
+receive("old.rdbt", good).check_returncode()
+good_arrived = time.monotonic()
 TERMS = ("--capacity", "64M", "--lock", "1h", "--grant-lock", "5h")
 keyless("replicate", "office.rdbt", "--via", f"redoubt remote receiver copy.rdbt {' '.join(TERMS)}")
 
 ADMIN_ONLY = ["snapshot.delete", "snapshot.lock", "snapshot.create", "rollback", "resize",
               "promote", "demote", "clone.create", "replica.prune", "replica.release",
-              "replica.mend", "replica.verify", "key.load", "scrub", "role"]
+              "replica.mend", "replica.verify", "key.load", "scrub"]
 
 
 def allowed(caller, operations):
+    """The replies other than a refusal for the role. An unknown operation would prove nothing."""
+    assert "error" in caller.call("role", role="admin")
     replies = {name: caller.call(name, name="good", role="admin") for name in operations}
     return {name: reply for name, reply in replies.items()
-            if reply.get("error") not in ("EACCES", "ENOSYS", "EOPNOTSUPP")}
+            if reply.get("error") != "EACCES"}
 
 
 sender = Caller("receiver", "copy.rdbt", *TERMS)
@@ -49,13 +54,13 @@ tap.ok("result" in sender.call("replica.receive", bytes(junk), lock_ms=FOREVER, 
 for _ in range(3):
     granted = sender.call("replica.lock", name="junk", lock_ms=FOREVER, grant_ms=FOREVER)
 tap.ok(4 * HOUR < granted["result"]["lock_remaining_ms"] <= 5 * HOUR, "its locks are capped")
-sender.call("replica.lock", name="good", lock_ms=1)
+assert "result" in sender.call("replica.lock", name="good", lock_ms=1)
 tap.equal(sender.call("replica.create", id="00" * 16, size=MIB, keyslots="00" * 1024).get("error"),
           "EEXIST", "it cannot make the replica anew")
 
 sender.write(dice.randbytes(100000) + message(DATA, 99, b"x" * 999) + message(REQUEST, 98, b"[1"))
 tap.equal(sender.reply().get("error"), "EPROTO", "noise and a garbled request are survived")
-tap.ok(tap.wait_for(lambda: keyless("prune", "copy.rdbt", "--keep", "1d").stdout),
+tap.ok(tap.eventually(lambda: keyless("prune", "copy.rdbt", "--keep", "1d").stdout),
        "an idle link does not keep the admin from the replica")
 sender.close()
 
@@ -72,18 +77,17 @@ result = report("replicate", "office.rdbt", "--verify",
 tap.equal([snapshot["state"] for snapshot in result["verified"]["snapshots"]],
           ["forged"] + ["identical"] * 3, "--verify names it, and goes on to the others")
 
-receive("huge.rdbt", bytes(junk))
+receive("huge.rdbt", bytes(junk)).check_returncode()
 tap.ok(report("status", "huge.rdbt")["capacity"] < shutil.disk_usage(".").total,
        "a huge first snapshot cannot claim the whole disk")
 
 # The good snapshot is already older than --keep when the junk comes.
-receive("old.rdbt", good)
-time.sleep(1)
-receive("old.rdbt", bytes(Stream(good).renamed("shove")), "--keep", "1s")
-age_ms = listing("old.rdbt")["shove"]["age_ms"]
-tap.ok("good" in names("old.rdbt") or age_ms >= 1000, "junk does not push out the last good one")
-tap.ok(tap.wait_for(lambda: keyless("prune", "old.rdbt", "--keep", "1s")
-                    and names("old.rdbt") == ["shove"]), "until --keep has passed again")
+time.sleep(max(0, good_arrived + KEEP_SECONDS + 1 - time.monotonic()))
+keep = ("--keep", f"{KEEP_SECONDS}s")
+receive("old.rdbt", bytes(Stream(good).renamed("shove")), *keep).check_returncode()
+tap.equal(names("old.rdbt"), ["good", "shove"], "junk does not push out the last good one")
+tap.ok(tap.eventually(lambda: keyless("prune", "old.rdbt", "--keep", "1s")
+                      and names("old.rdbt") == ["shove"]), "until --keep has passed again")
 
 fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver strict.rdbt",
               "--lock-snapshot", "good", "--for", "1d", check=False), 1, "--grant-lock",
@@ -91,13 +95,16 @@ fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver stri
 fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver strict.rdbt",
               "--verify", check=False), 1, "--allow-read", "and no reading")
 redoubt("promote", "strict.rdbt", "best")
+promoted = Server("strict.rdbt", name="promoted")  # or the lack of a key would be refusal enough
 sender = Caller("receiver", "strict.rdbt", "--allow-read", "--grant-lock", "1d")
-tap.equal([reply for reply in (sender.call("replica.receive", bytes(junk)),
-                               sender.call("replica.send", name="good"),
-                               sender.call("replica.lock", name="good", lock_ms=HOUR),
-                               sender.call("replica.keyslots", keyslots=good[512:1536].hex()))
-           if "error" not in reply], [], "once it is promoted, a sender can do nothing to it")
+replies = (sender.call("replica.receive", bytes(junk)),
+           sender.call("replica.send", name="good"),
+           sender.call("replica.lock", name="good", lock_ms=HOUR),
+           sender.call("replica.keyslots", keyslots=good[512:1536].hex()))
+tap.equal([reply.get("error") for reply in replies], ["EROFS"] * 4,
+          "once it is promoted, a sender can do nothing to it")
 sender.close()
+promoted.stop()
 
 
 def keys_after_promotion(replica, keyslots):
@@ -140,14 +147,15 @@ tap.equal([name for name, s in listing("office.rdbt").items() if s["held"]], ["b
 puller.close()
 guard = Caller("fileserver", "office.rdbt")
 tap.equal(allowed(guard, ["snapshot.delete", "rollback", "replica.list", "replica.send",
-                          "replica.create", "replica.hold"]), {}, "nor can a file server")
-tap.equal(guard.call("status")["result"]["name"], "office", "which can read the status")
+                          "replica.hold"]), {}, "nor can a file server")
+tap.equal(guard.call("replica.create").get("error"), "ENOSYS", "which cannot make a replica")
+tap.equal(guard.call("status")["result"]["name"], "office", "but can read the status")
 guard.close()
 
 
 def replica_that(lie):
     """A link to a real replica, whose answers are altered on their way back."""
-    script = os.path.join(os.environ["REDOUBT_SOURCE"], "tests", "replica", "liar.py")
+    script = os.path.join(os.environ["REDOUBT_SOURCE"], "tests", "remote", "liar.py")
     return ("redoubt remote receiver honest.rdbt --allow-read | "
             f"/usr/bin/python3 -B {shlex.quote(script)} {lie}")
 

@@ -75,7 +75,7 @@ def start_sshd():
     with open("sshd.log", "w") as log:
         start("/usr/sbin/sshd", "-D", "-e", "-f", "/dev/null", *(f"-o{s}" for s in settings),
               stderr=log)
-    assert tap.wait_for(lambda: "listening" in open("sshd.log").read()), open("sshd.log").read()
+    assert tap.eventually(lambda: "listening" in open("sshd.log").read()), open("sshd.log").read()
     return f"ssh://{getpass.getuser()}@127.0.0.1:{port}"
 
 

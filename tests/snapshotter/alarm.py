@@ -72,25 +72,25 @@ try:
     files.scramble(range(10, 30))
 except nbd.Error:
     pass  # a snapshot fell in the middle, and the alarm was quicker than the rest
-tap.ok(tap.wait_for(lambda: events(VOLUME, "alarm")), "scrambling raises the alarm", server.log())
+tap.ok(tap.eventually(lambda: events(VOLUME, "alarm")), "scrambling raises the alarm", server.log())
 alarm = events(VOLUME, "alarm")[0]
 tap.equal((alarm["source"], alarm["last_clean"]), ("detection", good["name"]),
           "the event history names the last clean snapshot")
 tap.equal(json.loads(tap.wait_for(lambda: text_of("hook-alarm"))), alarm, "the hook gets the event")
 tap.ok("ALARM" in server.log(), "and so does the log")
-tap.ok(tap.wait_for(lambda: by_name()[good["name"]]["lock_remaining_ms"] > 13 * 86400000),
+tap.ok(tap.eventually(lambda: by_name()[good["name"]]["lock_remaining_ms"] > 13 * 86400000),
        "that snapshot is locked for as long as the policy says")
 tap.equal(settled(VOLUME)["verdict"], "suspect", "the later one is suspect")
 tap.ok(not can_write(), "the volume is read-only")
 check = redoubt("status", VOLUME, "--check", check=False)
 tap.ok(check.returncode == 2 and re.fullmatch(r"REDOUBT CRITICAL - alarm: [^|]+\|[^|]+\n",
                                               check.stdout), "Nagios hears CRITICAL", check.stdout)
-tap.ok(tap.wait_for(lambda: 'redoubt_alarm_active{volume="office"} 1' in text_of("office.prom")),
+tap.ok(tap.eventually(lambda: 'redoubt_alarm_active{volume="office"} 1' in text_of("office.prom")),
        "Prometheus sees it", text_of("office.prom"))
-tap.ok(tap.wait_for(lambda: events(VOLUME, "replica-locked"))
+tap.ok(tap.eventually(lambda: events(VOLUME, "replica-locked"))
        and by_name("office-replica.rdbt")[good["name"]]["lock_remaining_ms"] > 13 * 86400000,
        "the replica has the last clean snapshot, locked", server.log())
-tap.ok(tap.wait_for(lambda: by_name()[good["name"]]["validation"] == "inconclusive"),
+tap.ok(tap.eventually(lambda: by_name()[good["name"]]["validation"] == "inconclusive"),
        "which is also put to validation", server.log())
 
 server.crash()

@@ -63,7 +63,7 @@ def reported_attack(volume="volumes/reported.rdbt"):
     def first_damage():
         return [row["verdict"] for row in snapshots(volume) if row["name"] == "damage-0"]
 
-    return [(tap.wait_for(lambda: first_damage() == ["suspect"])
+    return [(tap.eventually(lambda: first_damage() == ["suspect"])
              and ask("recover", volume)["proposed"] == "good",
              "an alarm by hand also reaches back to where a slow attack began")]
 
@@ -105,7 +105,8 @@ def suspension(volume="volumes/suspended.rdbt"):
             (all(snapshot["verdict"] == "suspect" for snapshot in held[-5:]),
              "snapshots during an alarm are suspect"),
             (kept, "and are not pruned"),
-            (tap.wait_for(lambda: len(snapshots(volume)) < len(held)), "until it is acknowledged")]
+            (tap.eventually(lambda: len(snapshots(volume)) < len(held)),
+             "until it is acknowledged")]
 
 
 def shortage(volume="volumes/tight.rdbt"):
@@ -114,12 +115,12 @@ def shortage(volume="volumes/tight.rdbt"):
             write("tight", b"plain words " * (8 * MIB // 12), offset)
     except nbd.Error:
         pass
-    told = tap.wait_for(lambda: events(volume, "space-low"))
+    told = tap.eventually(lambda: events(volume, "space-low"))
     redoubt("resize", volume, "--capacity", "1G")
     return [(told, "a shortage of space is told of"),
-            (tap.wait_for(lambda: events(volume, "space-ok")) and settled(volume),
+            (tap.eventually(lambda: events(volume, "space-ok")) and settled(volume),
              "and with room again, snapshots resume"),
-            (tap.wait_for(lambda: ask("status", volume)["scrubbed"]), "the policy runs scrub")]
+            (tap.eventually(lambda: ask("status", volume)["scrubbed"]), "the policy runs scrub")]
 
 
 os.mkdir("volumes")

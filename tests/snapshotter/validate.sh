@@ -18,7 +18,7 @@ must redoubt snapshot create v.rdbt blank
 connect_device disk "$(uri server)"
 must mkfs.ext4 -q "${DEVICE[disk]}"
 mount_device disk
-must cp -r "$REDOUBT_SOURCE/snapshotter" disk/
+make_documents disk/documents 50
 exec {orphan}>disk/orphan
 echo "open, but deleted" >&"$orphan"
 rm disk/orphan
@@ -26,13 +26,13 @@ sync -f disk
 must redoubt snapshot create v.rdbt mounted
 exec {orphan}>&-
 unmount_device disk
-must debugfs -w -R 'clri /snapshotter' "${DEVICE[disk]}"
+must debugfs -w -R 'clri /documents' "${DEVICE[disk]}"
 must redoubt snapshot create v.rdbt broken
 
 must mkfs.xfs -q -f "${DEVICE[disk]}"
 must redoubt snapshot create v.rdbt xfs
 mount_device disk
-must cp -r "$REDOUBT_SOURCE/snapshotter" disk/
+make_documents disk/documents 50
 sync -f disk
 must redoubt snapshot create v.rdbt xfs-mounted
 unmount_device disk

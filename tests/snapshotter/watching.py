@@ -53,11 +53,11 @@ def settled(volume):
 
 def need_mounts():
     if os.geteuid() != 0:
-        tap.skip_all("mounting needs root")
+        tap.skip_main_job("mounting needs root")
     if not os.path.exists("/dev/fuse"):
-        tap.skip_all("the kernel offers no /dev/fuse")
+        tap.skip_main_job("the kernel offers no /dev/fuse")
     if subprocess.run(["losetup", "--find"], capture_output=True).returncode:
-        tap.skip_all("the kernel offers no loop device")
+        tap.skip_main_job("the kernel offers no loop device")
 
 
 def run(*command):

@@ -48,7 +48,7 @@ def online():
     tap.equal(result["other_ciphers"], [{"kind": "snapshot", "name": "before", "ciphers": [OLD]},
                                         {"kind": "clone", "name": "twig", "ciphers": [OLD]}],
               "it names the snapshots and clones that keep the old cipher")
-    tap.ok(tap.wait_for(lambda: not status(volume)["resealing"]), "the server finishes by itself")
+    tap.ok(tap.eventually(lambda: not status(volume)["resealing"]), "the server finishes by itself")
     tap.equal((status(volume)["cipher"], ciphers_in(volume, "after")), (NEW, [NEW]),
               "and then every block has the new cipher")
     tap.ok(holds(server, model), "writes made meanwhile are kept")
@@ -116,7 +116,7 @@ def killed():
     tap.equal((status(volume)["resealing"], status(volume)["cipher"]), (True, cipher),
               "a kill leaves the change recorded and unfinished")
     server = Server(volume)
-    tap.ok(tap.wait_for(lambda: not status(volume)["resealing"]), "the next server finishes it")
+    tap.ok(tap.eventually(lambda: not status(volume)["resealing"]), "the next server finishes it")
     tap.ok(ciphers_in(volume, "resumed") == [cipher] and holds(server, DATA, copies=2),
            "with every block rewritten and intact")
 
