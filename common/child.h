@@ -37,6 +37,27 @@ int child_wait(pid_t pid, uint64_t timeout_ms);
 /* SIGTERM, then SIGKILL after `grace_ms`. Returns as child_wait does. */
 int child_stop(pid_t pid, uint64_t grace_ms);
 
+struct child_server {
+    const char *log; /* gets its standard error, appended */
+    bool logs_output;
+    const char *const *environment; /* as above */
+};
+
+/* Out of the terminal's reach, and ended with the calling thread. `pid` is 0 after a failure. */
+int child_start_server(const char *const *argv, const struct child_server *server, pid_t *pid,
+                       struct problem *problem);
+
+struct child_goal {
+    int (*reached)(void *context); /* 1, 0 until then, or a negative errno that ends the wait */
+    void *context;
+    uint64_t poll_ms, limit_ms;
+    bool (*interrupted)(void); /* may be NULL */
+    const char *ended, *late;  /* what `problem` is to say */
+};
+
+/* Waits for something that a child brings about. -ECHILD if it ends first, and then `pid` is 0. */
+int child_await(pid_t *pid, const struct child_goal *goal, struct problem *problem);
+
 struct child_job {
     const char *input;              /* its whole standard input; may be NULL */
     const char *const *environment; /* as above */

@@ -5,18 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char DIGITS[] = "0123456789abcdef";
+static const char DIGITS[] = HEX_ALPHABET;
 
 json_t *hex_string(const void *bytes, size_t length)
 {
-    const uint8_t *in = bytes;
     char *text = malloc(2 * length + 1);
     if (!text)
         return NULL;
-    for (size_t i = 0; i < length; i++) {
-        text[2 * i] = DIGITS[in[i] >> 4];
-        text[2 * i + 1] = DIGITS[in[i] & 15];
-    }
+    hex_encode(bytes, length, text);
     json_t *string = json_stringn_nocheck(text, 2 * length);
     free(text);
     return string;

@@ -7,7 +7,10 @@ struct problem {
     char text[768];
 };
 
-/* Describes the failure unless `problem` is NULL, and returns `error`, a negative errno. */
+/*
+ * Describes the failure unless `problem` is NULL, and returns `error`, a negative errno. A text
+ * that does not fit loses its middle, so that the cause still follows an over-long name.
+ */
 int problem_set(struct problem *problem, int error, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

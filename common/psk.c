@@ -2,6 +2,7 @@
 #include "common/psk.h"
 
 #include "common/lines.h"
+#include "common/percent.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -178,19 +179,6 @@ static const char *find_path(const char *uri)
         if (!strncmp(at + 1, URI_PARAMETER, strlen(URI_PARAMETER)))
             return at + 1 + strlen(URI_PARAMETER);
     return NULL;
-}
-
-static void percent_decode(char *text)
-{
-    char *out = text;
-    for (; *text; text++, out++) {
-        *out = *text;
-        if (*text == '%' && strspn(text + 1, HEX_DIGITS) >= 2) {
-            *out = (char)strtoul((char[]){text[1], text[2], '\0'}, NULL, 16);
-            text += 2;
-        }
-    }
-    *out = '\0';
 }
 
 int psk_uri_open(const char *uri, struct psk_uri *tidy, struct problem *problem)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "common/units.h"
+#include "common/hex.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -325,8 +326,7 @@ struct phrase format_stamp(int64_t wall_ms)
 struct phrase format_id(const uint8_t id[16])
 {
     struct phrase phrase;
-    for (size_t i = 0; i < 16; i++)
-        (void)snprintf(phrase.text + 2 * i, 3, "%02x", id[i]);
+    hex_encode(id, 16, phrase.text);
     return phrase;
 }
 
@@ -347,8 +347,13 @@ int64_t wall_clock_ms(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+struct timespec timespec_of_ms(uint64_t ms)
+{
+    return (struct timespec){(time_t)(ms / 1000), (long)(ms % 1000) * 1000000};
+}
+
 void sleep_ms(uint64_t ms)
 {
-    const struct timespec pause = {(time_t)(ms / 1000), (long)(ms % 1000) * 1000000};
+    const struct timespec pause = timespec_of_ms(ms);
     nanosleep(&pause, NULL);
 }

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 /* Each parser returns NULL, or else what is wrong with the text. None guesses at what is meant. */
 
@@ -35,6 +36,7 @@ struct phrase format_id(const uint8_t id[16]); /* 32 hexadecimal digits */
 
 uint64_t monotonic_ms(void);
 int64_t wall_clock_ms(void);
+struct timespec timespec_of_ms(uint64_t ms);
 void sleep_ms(uint64_t ms); /* a signal may cut it short */
 
 #endif

@@ -1,20 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "common/words.h"
+#include "common/heap_text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 void words_add(struct words *words, const char *format, ...)
 {
-    char *word = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&word, format, arguments);
+    char *word = text_vformat(format, arguments);
     va_end(arguments);
     const char **list = reallocarray(words->list, words->count + 2, sizeof *list);
-    if (length < 0 || !list)
+    if (!list)
         abort();
     list[words->count++] = word;
     list[words->count] = NULL;

@@ -3,6 +3,7 @@
 
 #include "common/bytes.h"
 #include "common/child.h"
+#include "common/files.h"
 #include "common/members.h"
 
 #include <errno.h>
@@ -53,21 +54,6 @@ static void start(struct jobs *jobs, struct job *job, const char *const *argv, u
     job->not_before_ms = clock_ms + RETRY_MS;
 }
 
-static void read_last_line(int output, char *line, size_t size)
-{
-    off_t end = lseek(output, 0, SEEK_END);
-    ssize_t length = pread(output, line, size - 1, (off_t)excess(end, size - 1));
-
-    while (length > 0 && line[length - 1] == '\n')
-        length--;
-    line[length > 0 ? length : 0] = '\0';
-
-    const char *newline = strrchr(line, '\n');
-
-    if (newline)
-        memmove(line, newline + 1, strlen(newline));
-}
-
 static void read_report(int report, struct job_outcome *outcome)
 {
     json_t *members = lseek(report, 0, SEEK_SET) == 0 ? json_loadfd(report, 0, NULL) : NULL;
@@ -86,7 +72,7 @@ static bool reap(struct jobs *jobs, struct job *job, const char *name, uint64_t 
 {
     if (!job->pid || (outcome->status = child_wait(job->pid, 0)) == -ETIMEDOUT)
         return false;
-    read_last_line(job->output, outcome->last_line, sizeof(outcome->last_line));
+    file_last_line(job->output, outcome->last_line, sizeof(outcome->last_line));
     if (job == &jobs->replication)
         read_report(job->report, outcome);
     close_output(job);

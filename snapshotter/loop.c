@@ -198,7 +198,7 @@ static int attend(struct policy_loop *loop, const json_t *reply, uint64_t *pause
 static void pause_for(struct policy_loop *loop, uint64_t pause_ms)
 {
     uint64_t until = monotonic_ms() + pause_ms;
-    struct timespec deadline = {(time_t)(until / 1000), (long)(until % 1000) * 1000000};
+    struct timespec deadline = timespec_of_ms(until);
 
     sem_clockwait(&loop->stop, CLOCK_MONOTONIC, &deadline);
 }

@@ -2,6 +2,7 @@
 #include "snapshotter/metrics.h"
 
 #include "common/bytes.h"
+#include "common/files.h"
 #include "common/members.h"
 #include "snapshotter/snapshot_list.h"
 
@@ -116,31 +117,6 @@ void metrics_print(const struct metrics *metrics, FILE *out)
         print_metric(out, member_text(status, "name"), table[i]);
 }
 
-static int replace_file(const struct metrics *metrics, const char *path)
-{
-    char temporary[PATH_MAX + 8];
-
-    snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path);
-
-    int descriptor = mkstemp(temporary);
-
-    if (descriptor < 0)
-        return -errno;
-
-    FILE *out = fchmod(descriptor, 0644) == 0 ? fdopen(descriptor, "w") : NULL;
-    int error = out ? 0 : -errno;
-
-    if (out)
-        metrics_print(metrics, out);
-    else
-        close(descriptor);
-    if (out && (fclose(out) != 0 || rename(temporary, path) != 0))
-        error = -errno;
-    if (error)
-        unlink(temporary);
-    return error;
-}
-
 int metrics_write(struct control *control, const char *path, struct problem *problem)
 {
     struct metrics metrics;
@@ -148,7 +124,13 @@ int metrics_write(struct control *control, const char *path, struct problem *pro
 
     if (error)
         return error;
-    error = replace_file(&metrics, path);
+    struct draft draft;
+
+    error = draft_open(&draft, path, 0644);
+    if (!error) {
+        metrics_print(&metrics, draft.out);
+        error = draft_commit(&draft, DRAFT_UNSYNCED);
+    }
     metrics_free(&metrics);
     return error ? problem_set(problem, error, "cannot write %s: %s", path, error_text(error)) : 0;
 }

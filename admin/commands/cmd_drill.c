@@ -4,6 +4,7 @@
 #include "admin/cli/remove_tree.h"
 #include "admin/commands/drill_files.h"
 #include "common/child.h"
+#include "common/heap_text.h"
 #include "common/own_program.h"
 #include "common/units.h"
 #include "snapshotter/snapshot_list.h"
@@ -84,27 +85,24 @@ static int write_settings(struct drill *drill)
                  : 0;
 }
 
-/* `condition` is 1 once it holds, 0 until then, or a negative errno. */
-static int wait_for(struct drill *drill, int (*condition)(struct drill *), const char *what)
+static int wait_for(struct drill *drill, int (*condition)(void *drill), const char *what)
 {
-    uint64_t deadline_ms = monotonic_ms() + 2 * drill->every_ms + PATIENCE_MS;
-    int result;
+    AUTO_FREE char *ended = text_format("the server ended before %s", what);
+    AUTO_FREE char *late = text_format("gave up waiting for %s", what);
+    const struct child_goal goal = {.reached = condition,
+                                    .context = drill,
+                                    .poll_ms = POLL_MS,
+                                    .limit_ms = 2 * drill->every_ms + PATIENCE_MS,
+                                    .interrupted = interrupted,
+                                    .ended = ended,
+                                    .late = late};
 
-    while ((result = condition(drill)) == 0) {
-        if (interrupted())
-            return problem_set(&drill->problem, -EINTR, "interrupted");
-        if (child_wait(drill->server, POLL_MS) != -ETIMEDOUT) {
-            drill->server = 0;
-            return problem_set(&drill->problem, -EIO, "the server ended before %s", what);
-        }
-        if (monotonic_ms() > deadline_ms)
-            return problem_set(&drill->problem, -ETIMEDOUT, "gave up waiting for %s", what);
-    }
-    return result < 0 ? result : 0;
+    return child_await(&drill->server, &goal, &drill->problem);
 }
 
-static int is_saved(struct drill *drill)
+static int is_saved(void *context)
 {
+    struct drill *drill = context;
     struct snapshot_list history = {0};
     json_t *status = NULL;
 
@@ -124,8 +122,9 @@ static int is_saved(struct drill *drill)
     return error ? error : saved;
 }
 
-static int is_alarmed(struct drill *drill)
+static int is_alarmed(void *context)
 {
+    struct drill *drill = context;
     json_t *reply = NULL;
     int error = control_call(drill->control, "alarm.status", NULL, &reply, &drill->problem);
 
@@ -137,17 +136,11 @@ static int is_alarmed(struct drill *drill)
 
 static int start_server(struct drill *drill)
 {
-    int log = open(SERVER_LOG, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    struct child_options options = {.input = CHILD_NULL,
-                                    .output = log,
-                                    .errors = log,
-                                    .orphan_signal = SIGTERM,
-                                    .own_session = true};
-    int error = child_start(WORDS(own_program(), "serve", VOLUME, "--key-file", KEY, "--unix",
-                                  drill->office.socket, "--policy", POLICY),
-                            &options, &drill->server, &drill->problem);
+    const struct child_server server = {.log = SERVER_LOG, .logs_output = true};
+    int error = child_start_server(WORDS(own_program(), "serve", VOLUME, "--key-file", KEY,
+                                         "--unix", drill->office.socket, "--policy", POLICY),
+                                   &server, &drill->server, &drill->problem);
 
-    close(log);
     drill->control = control_new(VOLUME, &(struct control_options){.served_only = true});
     if (!error && !drill->control)
         return problem_set(&drill->problem, -ENOMEM, "out of memory");

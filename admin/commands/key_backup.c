@@ -4,6 +4,7 @@
 #include "admin/cli/session.h"
 #include "admin/commands/cmd_key.h"
 #include "common/bytes.h"
+#include "common/files.h"
 #include "common/hex.h"
 #include "common/units.h"
 #include "volume/backing.h"

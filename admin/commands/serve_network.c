@@ -2,6 +2,7 @@
 /* Where `redoubt serve` listens, and for whom: TLS, allowed addresses and shared volumes. */
 #include "admin/commands/cmd_serve.h"
 #include "common/address.h"
+#include "common/hex.h"
 #include "common/name.h"
 #include "common/psk.h"
 #include "common/systemd_notify.h"
@@ -42,8 +43,7 @@ static int generate_psk(const char *path)
     uint8_t key[PSK_BYTES] = {0};
     char line[sizeof PSK_USER + 2 * PSK_BYTES + 1] = PSK_USER ":";
     int error = random_bytes(key, sizeof key);
-    for (size_t i = 0; i < PSK_BYTES; i++)
-        (void)snprintf(line + sizeof PSK_USER + 2 * i, 3, "%02x", key[i]);
+    hex_encode(key, sizeof key, line + sizeof PSK_USER);
     line[sizeof line - 1] = '\n';
     errno = ENOSPC; /* for a short write */
     if (!error && (write(fd, line, sizeof line) != sizeof line || fsync(fd)))

@@ -2,53 +2,35 @@
 /* The Unix socket of `redoubt serve`, and the URIs of its exports. */
 #include "admin/commands/cmd_serve.h"
 
+#include "common/heap_text.h"
+#include "common/percent.h"
 #include "common/units.h"
+#include "common/unix_socket.h"
 #include "volume/location.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#define SOCKET_PATH_MAX (sizeof((struct sockaddr_un){0}.sun_path) - 1)
 #define PREDECESSOR_PATIENCE_MS 3000
-
-static void put_encoded(FILE *out, const char *text)
-{
-    for (; *text; text++) {
-        if (isalnum((unsigned char)*text) || strchr("-._~/@", *text))
-            (void)fputc(*text, out);
-        else
-            (void)fprintf(out, "%%%02X", (unsigned char)*text);
-    }
-}
 
 char *serve_uri(const struct serve_plan *plan, const char *export_name)
 {
-    char *uri = NULL;
-    size_t length;
-    FILE *out = open_memstream(&uri, &length);
-    if (!out)
-        abort();
-    (void)fprintf(out, "%s/", plan->network_uri ? plan->network_uri : "nbd+unix://");
-    put_encoded(out, export_name);
+    AUTO_FREE char *name = percent_encode(export_name);
     if (!plan->network_uri) {
-        (void)fputs("?socket=", out);
-        put_encoded(out, plan->unix_socket);
-    } else if (plan->psk_file) {
-        (void)fputs("?tls-psk-file=", out);
-        put_encoded(out, plan->psk_file);
-    } else if (plan->certificates) {
-        (void)fputs("?tls-certificates=CLIENT-DIR", out);
+        AUTO_FREE char *socket = percent_encode(plan->unix_socket);
+        return text_format("nbd+unix:///%s?socket=%s", name, socket);
     }
-    if (fclose(out) != 0)
-        abort();
-    return uri;
+    if (plan->psk_file) {
+        AUTO_FREE char *file = percent_encode(plan->psk_file);
+        return text_format("%s/%s?tls-psk-file=%s", plan->network_uri, name, file);
+    }
+    return text_format("%s/%s%s", plan->network_uri, name,
+                       plan->certificates ? "?tls-certificates=CLIENT-DIR" : "");
 }
 
 /* In /tmp anyone could have made it first. */
@@ -85,16 +67,11 @@ static int choose_default(struct serve_plan *plan)
 /* Only a refusal proves that it is dead. */
 static bool is_stale(const char *path)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    (void)snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     /* A datagram socket is turned away by a live listener without being accepted and logged. */
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return false;
-    bool stale = connect(fd, (struct sockaddr *)&address, sizeof address) != 0 &&
-                 (errno == ECONNREFUSED || errno == ENOENT);
-    close(fd);
-    return stale;
+    int fd = unix_connect(path, SOCK_DGRAM);
+    if (fd >= 0)
+        close(fd);
+    return fd == -ECONNREFUSED || fd == -ENOENT;
 }
 
 static int clear_stale(const char *path)
@@ -125,10 +102,10 @@ int serve_socket_prepare(struct serve_plan *plan)
         return fail("cannot work out the full path of %s", plan->unix_socket);
     free(plan->unix_socket);
     plan->unix_socket = absolute;
-    if (strlen(absolute) > SOCKET_PATH_MAX)
+    if (strlen(absolute) > UNIX_PATH_BYTES_MAX)
         return fail("the socket path %s is longer than the %zu bytes that the system allows; give "
                     "a shorter --unix",
-                    absolute, SOCKET_PATH_MAX);
+                    absolute, UNIX_PATH_BYTES_MAX);
     words_add_all(&plan->server_arguments, WORDS("--unix", absolute));
     return clear_stale(absolute);
 }

@@ -2,6 +2,7 @@
 #include "admin/remote/new_replica.h"
 
 #include "common/bytes.h"
+#include "common/files.h"
 #include "crypto/cipher.h"
 #include "volume/backing.h"
 
@@ -75,7 +76,10 @@ static int publish(const char *draft, const char *path)
     return error ? error : sync_directory_of(path);
 }
 
-/* Under another name first: half a replica would be neither a volume nor a vacant place. */
+/*
+ * Under another name first: half a replica would be neither a volume nor a vacant place. Unlike a
+ * struct draft, this one is locked, is reused after a crash, and must replace nothing.
+ */
 static int create_file(const char *path, const struct volume_spec *spec, struct problem *problem)
 {
     char draft[PATH_MAX];

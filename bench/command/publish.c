@@ -3,6 +3,7 @@
 
 #include "admin/cli/output.h"
 #include "bench/command/writers.h"
+#include "common/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,15 +45,6 @@ static writer *writer_for(const char *path)
     return NULL;
 }
 
-/* A new file beside `path`, so that an earlier report is replaced whole or not at all. */
-static FILE *open_draft(const char *path, char draft[PATH_MAX])
-{
-    if (snprintf(draft, PATH_MAX, "%s.%08x", path, arc4random()) < PATH_MAX)
-        return fopen(draft, "wxe");
-    errno = ENAMETOOLONG;
-    return NULL;
-}
-
 static int cannot_write(const char *path, int error)
 {
     return fail("cannot write %s: %s; give another --output", path, error_text(error));
@@ -60,18 +52,17 @@ static int cannot_write(const char *path, int error)
 
 static int check_output(const struct invocation *invocation, const char *path)
 {
-    char draft[PATH_MAX];
+    struct draft draft;
     struct stat status;
     if (!writer_for(path))
         return fail_usage(invocation, "--output %s: the name must end in .html, .json or .csv",
                           path);
     if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return fail("%s is not a regular file, so it was left alone; give another --output", path);
-    FILE *out = open_draft(path, draft);
-    if (!out)
-        return cannot_write(path, -errno);
-    fclose(out);
-    unlink(draft);
+    int error = draft_open(&draft, path, DRAFT_USUAL_MODE);
+    if (error)
+        return cannot_write(path, error);
+    draft_discard(&draft);
     return EXIT_DONE;
 }
 
@@ -88,20 +79,13 @@ int publish_check(const struct invocation *invocation)
 
 static int write_file(const char *path, const json_t *reports)
 {
-    char draft[PATH_MAX];
-    FILE *out = open_draft(path, draft);
-    if (!out)
-        return cannot_write(path, -errno);
-    writer_for(path)(out, reports);
-    int error = fflush(out) != 0 || fsync(fileno(out)) != 0 ? -errno : ferror(out) ? -EIO : 0;
-    if (fclose(out) != 0 && !error)
-        error = -errno;
-    if (!error && rename(draft, path) != 0)
-        error = -errno;
-    if (!error)
-        return EXIT_DONE;
-    unlink(draft);
-    return cannot_write(path, error);
+    struct draft draft;
+    int error = draft_open(&draft, path, DRAFT_USUAL_MODE);
+    if (!error) {
+        writer_for(path)(draft.out, reports);
+        error = draft_commit(&draft, DRAFT_DURABLE);
+    }
+    return error ? cannot_write(path, error) : EXIT_DONE;
 }
 
 /* One output that fails does not cost the others. */

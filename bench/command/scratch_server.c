@@ -3,6 +3,7 @@
 
 #include "admin/cli/command.h"
 #include "common/child.h"
+#include "common/files.h"
 #include "common/own_program.h"
 #include "common/units.h"
 #include "control/client.h"
@@ -73,9 +74,6 @@ static int create_volume(const char *path, const char *key, const struct server_
 static int launch(struct bench_server *server, const char *key, const struct server_spec *spec,
                   struct problem *problem)
 {
-    int log = open(server->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (log < 0)
-        return problem_set(problem, -errno, "cannot make %s: %s", server->log, error_text(-errno));
     struct words argv = {0};
     if (spec->cipher) {
         words_add_all(&argv, WORDS(own_program(), "serve", server->image, "--key-file", key,
@@ -85,15 +83,10 @@ static int launch(struct bench_server *server, const char *key, const struct ser
         words_add_all(&argv, WORDS("nbdkit", "--foreground", "--unix", server->socket, "file"));
         words_add(&argv, "file=%s", server->image);
     }
-    const struct child_options options = {.input = CHILD_NULL,
-                                          .output = CHILD_NULL,
-                                          .errors = log,
-                                          .environment = WORDS("NOTIFY_SOCKET="),
-                                          .orphan_signal = SIGTERM,
-                                          .own_session = true};
-    int error = child_start(argv.list, &options, &server->pid, problem);
+    const struct child_server options = {.log = server->log,
+                                         .environment = WORDS("NOTIFY_SOCKET=")};
+    int error = child_start_server(argv.list, &options, &server->pid, problem);
     words_free(&argv);
-    close(log);
     return error;
 }
 
@@ -113,22 +106,30 @@ static pid_t find_listener(const struct bench_server *server)
     return peer.pid;
 }
 
+static int answers(void *context)
+{
+    struct bench_server *server = context;
+    server->nbdkit_pid = find_listener(server);
+    return server->nbdkit_pid != 0;
+}
+
+static int answers_with_control(void *context)
+{
+    const struct bench_server *server = context;
+    return control_is_served(server->image) && answers(context);
+}
+
 static int await_answer(struct bench_server *server, bool has_control, struct problem *problem)
 {
-    for (uint64_t start = monotonic_ms(); monotonic_ms() - start < START_PATIENCE_MS;) {
-        if (interrupted())
-            return problem_set(problem, -EINTR, "interrupted");
-        if (child_wait(server->pid, POLL_MS) != -ETIMEDOUT) {
-            server->pid = 0;
-            problem_set(problem, 0, "it ended as it started");
-            return server_blame(server, -EIO, problem);
-        }
-        if ((!has_control || control_is_served(server->image)) &&
-            (server->nbdkit_pid = find_listener(server)))
-            return 0;
-    }
-    problem_set(problem, 0, "it does not answer");
-    return server_blame(server, -ETIMEDOUT, problem);
+    const struct child_goal goal = {.reached = has_control ? answers_with_control : answers,
+                                    .context = server,
+                                    .poll_ms = POLL_MS,
+                                    .limit_ms = START_PATIENCE_MS,
+                                    .interrupted = interrupted,
+                                    .ended = "it ended as it started",
+                                    .late = "it does not answer"};
+    const int error = child_await(&server->pid, &goal, problem);
+    return error && error != -EINTR ? server_blame(server, error, problem) : error;
 }
 
 int server_start(struct bench_server *server, const struct scratch *scratch,
@@ -177,12 +178,11 @@ double server_cpu_seconds(const struct bench_server *server)
 
 int server_blame(const struct bench_server *server, int error, struct problem *problem)
 {
-    char line[300] = "", last[sizeof line] = "";
-    FILE *log = fopen(server->log, "re");
-    while (log && fgets(line, sizeof line, log))
-        snprintf(last, sizeof last, "%.*s", (int)strcspn(line, "\n"), line);
-    if (log)
-        fclose(log);
+    char last[300];
+    const int log = open(server->log, O_RDONLY | O_CLOEXEC);
+    file_last_line(log, last, sizeof last);
+    if (log >= 0)
+        close(log);
     const struct problem cause = *problem;
     return problem_set(problem, error, "the scratch server for %s failed: %s%s%s", server->name,
                        cause.text, *last ? "; it said: " : "", last);

@@ -3,6 +3,7 @@
 
 #include "admin/cli/command.h"
 #include "common/child.h"
+#include "common/files.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -38,15 +39,7 @@ static int await_workload(pid_t pid)
     return end_group(pid);
 }
 
-static void read_end(int log, struct task_output *output)
-{
-    const off_t room = sizeof output->text - 1, size = lseek(log, 0, SEEK_END);
-    ssize_t length = pread(log, output->text, room, size > room ? size - room : 0);
-    while (length > 0 && strchr(" \r\n", output->text[length - 1]))
-        length--;
-    output->text[length > 0 ? length : 0] = '\0';
-}
-
+/* Not child_run, which polls, keeps the streams apart, and leaves other processes of the group. */
 static int run(const char *const *argv, bool workload, struct task_output *output,
                struct problem *problem)
 {
@@ -61,7 +54,7 @@ static int run(const char *const *argv, bool workload, struct task_output *outpu
     pid_t pid;
     int error = child_start(argv, &options, &pid, problem);
     int status = error ? 0 : workload ? await_workload(pid) : child_wait(pid, CHILD_FOREVER);
-    read_end(log, output);
+    file_tail(log, output->text, sizeof output->text);
     close(log);
     if (!status)
         return error;

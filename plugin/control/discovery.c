@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "control/discovery.h"
 
-#include "common/abstract_socket.h"
+#include "common/unix_socket.h"
 #include "volume/backing.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 /* Where passphrases come from. Nothing here uses stdio, whose buffers nobody wipes. */
 #include "crypto/passphrase.h"
 
+#include "common/child.h"
 #include "crypto/secret.h"
 
 #include <errno.h>
@@ -13,14 +14,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
 #define FIRST_CAPACITY ((size_t)2048)
 #define LINE_BYTES 4096 /* the longest line that a terminal hands over */
 #define VOLUME_VARIABLE "REDOUBT_VOLUME="
-#define SIGNAL_STATUS_BASE 128
 
 struct input {
     uint8_t *bytes; /* secret memory */
@@ -198,6 +197,10 @@ static char **environment_with(char *setting)
     return environment;
 }
 
+/*
+ * Not child_run: the output must go straight to secret memory, and the command keeps our terminal
+ * and descriptors, through which it may ask for or be given the key.
+ */
 static int start_shell(const char *command, const char *volume_path, int output, pid_t *child)
 {
     char *setting = NULL;
@@ -221,11 +224,10 @@ static int start_shell(const char *command, const char *volume_path, int output,
 
 static int wait_for(pid_t child, int *exit_status)
 {
-    int status;
-    while (waitpid(child, &status, 0) < 0)
-        if (errno != EINTR)
-            return -errno;
-    *exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS_BASE + WTERMSIG(status);
+    const int status = child_wait(child, CHILD_FOREVER);
+    if (status < 0)
+        return status;
+    *exit_status = status;
     return *exit_status == 0 ? 0 : -ECHILD;
 }
 

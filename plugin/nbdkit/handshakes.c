@@ -216,7 +216,7 @@ static void *watch(void *unused)
             continue;
         }
         const uint64_t due_ms = monotonic_ms() + ROUND_MS;
-        const struct timespec due = {(time_t)(due_ms / 1000), (long)(due_ms % 1000) * 1000000};
+        const struct timespec due = timespec_of_ms(due_ms);
         while (watching && pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &due) == 0)
             continue;
         close_late_and_surplus();

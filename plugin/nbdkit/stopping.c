@@ -27,7 +27,7 @@ static sem_t cleaning_up;
 static bool cleans_up_within(uint64_t ms)
 {
     const uint64_t due_ms = monotonic_ms() + ms;
-    const struct timespec due = {(time_t)(due_ms / 1000), (long)(due_ms % 1000) * 1000000};
+    const struct timespec due = timespec_of_ms(due_ms);
     return TEMP_FAILURE_RETRY(sem_clockwait(&cleaning_up, CLOCK_MONOTONIC, &due)) == 0;
 }
 

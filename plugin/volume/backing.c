@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "volume/backing.h"
 
-#include "common/abstract_socket.h"
 #include "common/units.h"
+#include "common/unix_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -174,17 +174,6 @@ int backing_check_capacity(const char *path, uint64_t capacity, struct problem *
                        "capacity would be %s. Format it as exFAT or ext4, or if 4 GiB will do for "
                        "all data and history, give --capacity 4095M",
                        format_size(capacity).text);
-}
-
-int sync_directory_of(const char *path)
-{
-    char copy[PATH_MAX];
-    int directory = open(directory_of(path, copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
-        return -errno;
-    int error = fsync(directory) == 0 || errno == EINVAL ? 0 : -errno;
-    close(directory);
-    return error;
 }
 
 int backing_abandon(const char *path, struct io *io, bool existed)

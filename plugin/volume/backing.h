@@ -26,9 +26,6 @@ bool backing_is_on_fat(const char *path);
 /* -EFBIG if a volume there could never reach that capacity, for that reason. */
 int backing_check_capacity(const char *path, uint64_t capacity, struct problem *problem);
 
-/* Makes the name of a new file durable. */
-int sync_directory_of(const char *path);
-
 /* Closes `io`, which was empty when opened, and clears away what was made in it. */
 int backing_abandon(const char *path, struct io *io, bool existed);
 

@@ -38,7 +38,7 @@ int call_storage(const struct peer_options *storage, const char *operation, json
 
 static bool wait_until(struct alarm_sender *sender, uint64_t deadline_ms)
 {
-    struct timespec deadline = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
+    struct timespec deadline = timespec_of_ms(deadline_ms);
 
     return pthread_cond_clockwait(&sender->changed, &sender->mutex, CLOCK_MONOTONIC, &deadline) ==
            0;

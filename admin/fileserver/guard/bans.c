@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/guard/bans.h"
 
+#include "common/files.h"
+#include "common/samba_tools.h"
 #include "common/units.h"
 #include "volume/describe.h"
 
@@ -16,25 +18,6 @@
 #define PER_CLIENT ".%I"
 #define TOOL_TIME_MS 30000
 #define BAN_PATH_BYTES (PATH_MAX + INET6_ADDRSTRLEN + 8)
-
-int samba_run(const char *configuration, const char *const *command, const struct child_job *job,
-              struct problem *problem)
-{
-    struct words argv = {0};
-
-    words_add(&argv, "%s", command[0]);
-    if (configuration && strcmp(command[0], "testparm") != 0)
-        words_add(&argv, "--configfile=%s", configuration);
-    words_add_all(&argv, command + 1);
-    if (configuration && strcmp(command[0], "testparm") == 0)
-        words_add(&argv, "%s", configuration);
-
-    struct problem unused;
-    int status = child_run(argv.list, job, problem ? problem : &unused);
-
-    words_free(&argv);
-    return status > 0 ? -EIO : status;
-}
 
 bool address_normalise(const char *text, char address[INET6_ADDRSTRLEN])
 {
@@ -107,29 +90,23 @@ int bans_find(struct bans *bans, const char *directory, struct problem *problem)
 }
 
 /* smbd must never read half of one. */
-static int replace_file(const char *path, const char *comment, const char *settings,
-                        struct problem *problem)
+static int write_settings(const char *path, const char *comment, const char *settings,
+                          struct problem *problem)
 {
-    char draft[BAN_PATH_BYTES + 8];
+    struct draft draft;
+    int error = draft_open(&draft, path, 0644);
 
-    snprintf(draft, sizeof(draft), "%s.new", path);
-
-    int file = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
-    bool done = file >= 0 && fchmod(file, 0644) == 0 &&
-                dprintf(file, "# %s\n%s\n", comment, settings) > 0 && fsync(file) == 0 &&
-                rename(draft, path) == 0;
-    int error = done ? 0 : -errno;
-
-    if (file >= 0)
-        close(file);
+    if (!error) {
+        fprintf(draft.out, "# %s\n%s\n", comment, settings);
+        error = draft_commit(&draft, DRAFT_DURABLE);
+    }
     return error ? problem_set(problem, error, "cannot write %s: %s", path, error_text(error)) : 0;
 }
 
 static int tell_smbd(const struct bans *bans, const char *message, const char *argument,
                      struct problem *problem)
 {
-    return samba_run(bans->configuration, WORDS("smbcontrol", "smbd", message, argument),
-                     &(struct child_job){.timeout_ms = TOOL_TIME_MS}, problem);
+    return samba_tell(bans->configuration, message, argument, TOOL_TIME_MS, problem);
 }
 
 int bans_prepare(const struct bans *bans, struct problem *problem)
@@ -138,7 +115,7 @@ int bans_prepare(const struct bans *bans, struct problem *problem)
 
     snprintf(include, sizeof(include), "include = %s%s", bans->file, PER_CLIENT);
 
-    int error = replace_file(bans->file, "Written by `redoubt guard`.", include, problem);
+    int error = write_settings(bans->file, "Written by `redoubt guard`.", include, problem);
 
     if (!error)
         tell_smbd(bans, "reload-config", NULL, NULL); /* one that is not running reads it later */
@@ -156,7 +133,7 @@ int bans_add(const struct bans *bans, const char *address, const char *reason,
     for (char *at = comment; (at = strpbrk(at, "\r\n\\")) != NULL;)
         *at = '/';
 
-    int error = replace_file(path, comment, "hosts allow =\nhosts deny = ALL", problem);
+    int error = write_settings(path, comment, "hosts allow =\nhosts deny = ALL", problem);
 
     if (!error)
         error = tell_smbd(bans, "reload-config", NULL, problem);

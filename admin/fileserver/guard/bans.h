@@ -18,10 +18,6 @@ struct bans {
     char file[PATH_MAX];
 };
 
-/* Runs one of Samba's tools on that configuration, as child_run does. */
-int samba_run(const char *configuration, const char *const *command, const struct child_job *job,
-              struct problem *problem);
-
 /* As Samba spells it. False, leaving `address` alone, if `text` is no IP address. */
 bool address_normalise(const char *text, char address[INET6_ADDRSTRLEN]);
 

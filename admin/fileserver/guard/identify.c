@@ -4,6 +4,7 @@
 #include "admin/cli/output.h"
 #include "admin/fileserver/guard/bans.h"
 #include "common/child.h"
+#include "common/samba_tools.h"
 
 #include <pwd.h>
 #include <stdlib.h>

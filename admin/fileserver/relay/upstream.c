@@ -267,7 +267,7 @@ static void beat(struct upstream *up)
 
 static void rest(struct upstream *up, uint64_t until_ms)
 {
-    const struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
+    const struct timespec until = timespec_of_ms(until_ms);
     (void)pthread_cond_clockwait(&up->upkeep_work, &up->lock, CLOCK_MONOTONIC, &until);
 }
 

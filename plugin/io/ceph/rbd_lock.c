@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "io/ceph/rbd_lock.h"
 
-#include "common/abstract_socket.h"
+#include "common/unix_socket.h"
 
 #include <ctype.h>
 #include <errno.h>
