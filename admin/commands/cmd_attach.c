@@ -3,6 +3,7 @@
 #include "admin/cli/output.h"
 #include "admin/fileserver/attach/attachment.h"
 #include "common/child.h"
+#include "common/heap_text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -51,7 +52,7 @@ static void print_attached(const json_t *result)
 static int run(struct invocation *invocation)
 {
     struct attach_plan plan = {.mount_options = option_text(invocation, "options")};
-    struct path uri;
+    AUTO_FREE char *uri = NULL;
     int status = choose_format(invocation, &plan);
     if (!status)
         status = choose_driver(invocation, &plan);
@@ -63,12 +64,15 @@ static int run(struct invocation *invocation)
     struct attachment attachment;
     struct problem problem;
     catch_interrupts();
-    if (attachment_create(&plan, invocation->operands[1], &attachment, &problem))
+    if (attachment_create(&plan, invocation->operands[1], &attachment, &problem)) {
+        attachment_close(&attachment);
         return fail("%s", problem.text);
-    json_t *result = json_pack(
-        "{s:s, s:s, s:b, s:s}", "device", device_path(&attachment.state).text, "filesystem",
-        attachment_filesystem(&attachment)->name, "read_only", attachment_is_read_only(&attachment),
-        "log", state_path(&attachment.state, "log").text);
+    }
+    AUTO_FREE char *device = device_path(&attachment.state);
+    AUTO_FREE char *log = state_path(&attachment.state, "log");
+    json_t *result = json_pack("{s:s, s:s, s:b, s:s}", "device", device, "filesystem",
+                               attachment_filesystem(&attachment)->name, "read_only",
+                               attachment_is_read_only(&attachment), "log", log);
     attachment_close(&attachment);
     return print_result(invocation, result, print_attached);
 }

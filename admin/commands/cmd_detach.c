@@ -4,6 +4,8 @@
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/attach/losses.h"
 #include "admin/fileserver/share/sharing.h"
+#include "common/child.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -44,7 +46,7 @@ static int check_room(struct detaching *detaching, struct problem *problem)
                        "%s stays attached, because the volume is full and saved files are waiting "
                        "for room. On the storage host, `redoubt status` shows what is short: make "
                        "room, then try again. With --force they are lost",
-                       detaching->attachment.mountpoint.text);
+                       detaching->attachment.mountpoint);
 }
 
 /* Samba's processes let go of the filesystem a moment after they are told to. */
@@ -65,21 +67,22 @@ static int await_unused(struct detaching *detaching, uint64_t patience_ms, struc
 static bool mounted_writable(const struct attachment *attachment)
 {
     struct statvfs mount;
-    return statvfs(attachment->mountpoint.text, &mount) == 0 && !(mount.f_flag & ST_RDONLY);
+    return statvfs(attachment->mountpoint, &mount) == 0 && !(mount.f_flag & ST_RDONLY);
 }
 
 static bool set_read_only(const struct attachment *attachment, bool read_only)
 {
     struct mount_attr change = {.attr_set = read_only ? MOUNT_ATTR_RDONLY : 0,
                                 .attr_clr = read_only ? 0 : MOUNT_ATTR_RDONLY};
-    return mount_setattr(AT_FDCWD, attachment->mountpoint.text, 0, &change, sizeof change) == 0;
+    return mount_setattr(AT_FDCWD, attachment->mountpoint, 0, &change, sizeof change) == 0;
 }
 
 /* The device too, since not every filesystem ends its sync with a flush. */
 static bool sync_all(const struct attachment *attachment)
 {
-    const int root = open(attachment->mountpoint.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const int device = open(device_path(&attachment->state).text, O_RDONLY | O_CLOEXEC);
+    const int root = open(attachment->mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *path = device_path(&attachment->state);
+    const int device = open(path, O_RDONLY | O_CLOEXEC);
     return syncfs(root) == 0 && fsync(device) == 0;
 }
 
@@ -161,8 +164,10 @@ static int run(struct invocation *invocation)
     struct detaching detaching = {.unhindered_ms = monotonic_ms()};
     struct attachment *attachment = &detaching.attachment;
     struct problem problem;
-    if (attachment_open(invocation->operands[0], attachment, &problem))
+    if (attachment_open(invocation->operands[0], attachment, &problem)) {
+        attachment_close(attachment);
         return fail("%s", problem.text);
+    }
 
     /* What fills a volume during an alarm is the attack, and recovery begins with a detach. */
     detaching.gives_up_waiting_writes =

@@ -3,12 +3,14 @@
 #include "admin/fileserver/attach/bridge.h"
 #include "admin/fileserver/attach/losses.h"
 #include "admin/fileserver/iscsi/tgt.h"
+#include "common/heap_text.h"
 #include "common/systemd_notify.h"
 #include "common/units.h"
 #include "crypto/secret.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define ISCSI_PORT 3260
@@ -148,6 +150,8 @@ static int serve(const struct bridge_plan *plan, struct target *target)
     struct run_state state;
     struct problem problem;
     int error = state_open("iscsi", portal.text, STATE_NO_WAIT, &state, &problem);
+    if (error)
+        state_close(&state);
     if (error == -EWOULDBLOCK)
         return fail("another `redoubt iscsi` uses %s: give each target its own port", portal.text);
     if (error)
@@ -161,6 +165,7 @@ static int serve(const struct bridge_plan *plan, struct target *target)
     const bool gave_up = bridge_status(&state).gave_up;
     const enum loss_cause loss = losses_conclude(&state, true);
     state_remove(&state);
+    state_close(&state);
     if (error)
         notice("%s", problem.text);
     if (loss)
@@ -176,7 +181,7 @@ static int run(struct invocation *invocation)
     struct target target = {0};
     struct bridge_plan plan;
     struct chap *chap = NULL;
-    struct path uri;
+    AUTO_FREE char *uri = NULL;
     struct problem problem;
     int status = read_target(invocation, &target);
     if (!status && chap_file && chap_read(chap_file, &chap, &problem))
@@ -191,6 +196,7 @@ static int run(struct invocation *invocation)
     secret_free(chap);
     words_free(&target.addresses);
     words_free(&target.names);
+    free(target.file);
     return status;
 }
 

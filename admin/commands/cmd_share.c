@@ -5,6 +5,7 @@
 #include "admin/fileserver/share/previous_versions.h"
 #include "admin/fileserver/share/sharing.h"
 #include "admin/fileserver/share/smb_conf.h"
+#include "common/heap_text.h"
 #include "common/systemd_notify.h"
 #include "common/units.h"
 
@@ -59,13 +60,13 @@ static int catch_up(struct follower *follower)
 static void withdraw(struct follower *follower)
 {
     samba_withdraw(&follower->share);
-    previous_versions_clear(follower->attachment.mountpoint.text);
+    previous_versions_clear(follower->attachment.mountpoint);
 }
 
 /* Works without the attachment's lock, so that detach can take that and then stop us. */
 static void follow(struct follower *follower)
 {
-    attachment_close(&follower->attachment);
+    attachment_unlock(&follower->attachment);
     uint64_t updated = monotonic_ms();
     while (!interrupted() && attachment_is_mounted(&follower->attachment)) {
         if (monotonic_ms() - updated >= follower->interval_ms) {
@@ -81,14 +82,14 @@ static void follow(struct follower *follower)
 static void start_scanner(const struct follower *follower)
 {
     struct problem problem;
-    if (follower->scanner.socket.text[0] && clamd_proxy_start(&follower->scanner, &problem))
+    if (follower->scanner.socket && clamd_proxy_start(&follower->scanner, &problem))
         notice("%s", problem.text);
 }
 
 static int await_scanner(const struct follower *follower, struct problem *problem)
 {
-    const char *socket = follower->scanner.socket.text;
-    for (uint64_t began = monotonic_ms(); socket[0] && access(socket, F_OK); sleep_ms(5))
+    const char *socket = follower->scanner.socket;
+    for (uint64_t began = monotonic_ms(); socket && access(socket, F_OK); sleep_ms(5))
         if (monotonic_ms() - began > SCANNER_START_MS)
             return problem_set(problem, -ETIMEDOUT, "nothing came to listen on %s", socket);
     return 0;
@@ -96,7 +97,7 @@ static int await_scanner(const struct follower *follower, struct problem *proble
 
 static void warn_of_obstacles(const struct follower *follower, bool foreground)
 {
-    const char *mountpoint = follower->attachment.mountpoint.text;
+    const char *mountpoint = follower->attachment.mountpoint;
     struct stat top;
     if (stat(mountpoint, &top) == 0 && top.st_uid == 0 && top.st_nlink <= FRESH_ROOT_LINKS &&
         !(top.st_mode & (S_IWGRP | S_IWOTH)))
@@ -114,7 +115,7 @@ static int start_following(struct follower *follower, bool foreground, int mount
     (void)fflush(NULL);
     pid_t pid = foreground ? getpid() : fork();
     if (pid == 0) {
-        attachment_close(&follower->attachment);
+        attachment_unlock(&follower->attachment);
         daemon_leave_terminal(&follower->attachment.state);
         start_scanner(follower);
         follow(follower);
@@ -134,9 +135,8 @@ static int start_following(struct follower *follower, bool foreground, int mount
         withdraw(follower);
         return fail("%s", problem.text);
     }
-    printf("Sharing %s as [%s], with %d previous version%s.\n",
-           follower->attachment.mountpoint.text, follower->share.name.text, mounted,
-           mounted == 1 ? "" : "s");
+    printf("Sharing %s as [%s], with %d previous version%s.\n", follower->attachment.mountpoint,
+           follower->share.name, mounted, mounted == 1 ? "" : "s");
     (void)fflush(stdout);
     warn_of_obstacles(follower, foreground);
     if (foreground) {
@@ -146,33 +146,32 @@ static int start_following(struct follower *follower, bool foreground, int mount
     return EXIT_DONE;
 }
 
-/* Returns the socket that Samba is to ask, or NULL for no antivirus. */
-static const char *plan_scanner(const struct invocation *invocation, struct follower *follower)
+static void plan_scanner(const struct invocation *invocation, struct follower *follower,
+                         const char *socket, const char *versions_directory)
 {
-    if (!option_given(invocation, "antivirus"))
-        return NULL;
-    const char *clamd = option_text(invocation, "clamd-socket");
-    struct clamd_proxy_plan *plan = &follower->scanner;
-    plan->socket = state_path(&follower->attachment.state, "scanner");
-    plan->clamd_socket = path_format("%s", clamd ? clamd : DEFAULT_CLAMD_SOCKET);
-    plan->mountpoint = follower->attachment.mountpoint;
-    plan->versions_directory = previous_versions_directory(plan->mountpoint.text);
-    if (access(plan->clamd_socket.text, F_OK))
-        notice("no file of the share will open until clamd listens on %s", plan->clamd_socket.text);
-    return plan->socket.text;
+    const char *clamd = option_text(invocation, "clamd-socket") ?: DEFAULT_CLAMD_SOCKET;
+    follower->scanner = (struct clamd_proxy_plan){.socket = socket,
+                                                  .clamd_socket = clamd,
+                                                  .mountpoint = follower->attachment.mountpoint,
+                                                  .versions_directory = versions_directory};
+    if (access(clamd, F_OK))
+        notice("no file of the share will open until clamd listens on %s", clamd);
 }
 
 static int start_sharing(struct invocation *invocation, struct follower *follower)
 {
     const struct attachment *attachment = &follower->attachment;
-    const char *mountpoint = attachment->mountpoint.text;
+    const char *mountpoint = attachment->mountpoint;
     if (!attachment_is_mounted(attachment))
         return fail("%s is no longer mounted: detach it and attach it again", mountpoint);
 
     size_t limit = option_value(invocation, "versions", DEFAULT_VERSIONS);
-    struct path versions_directory = previous_versions_directory(mountpoint);
-    const struct share_settings settings = {mountpoint, limit ? versions_directory.text : NULL,
-                                            plan_scanner(invocation, follower)};
+    AUTO_FREE char *versions_directory = previous_versions_directory(mountpoint);
+    AUTO_FREE char *scanner_socket = state_path(&attachment->state, "scanner");
+    if (option_given(invocation, "antivirus"))
+        plan_scanner(invocation, follower, scanner_socket, versions_directory);
+    const struct share_settings settings = {mountpoint, limit ? versions_directory : NULL,
+                                            follower->scanner.socket};
     struct problem problem;
     if (samba_define(&follower->share, &settings, &problem))
         return fail("%s", problem.text);
@@ -191,14 +190,15 @@ static int start_sharing(struct invocation *invocation, struct follower *followe
 static int remove_share(struct follower *follower, bool attached)
 {
     struct problem problem;
-    struct samba_share running;
+    struct samba_share running = {0};
     const struct samba_share *share = &follower->share;
     if (attached && sharing_recorded(&follower->attachment, &running) &&
-        !strcasecmp(running.name.text, share->name.text))
+        !strcasecmp(running.name, share->name))
         sharing_stop(&follower->attachment);
+    samba_share_free(&running);
     if (samba_is_offered(share))
-        return fail("[%s] is the share of another mount point: give that one", share->name.text);
-    if (smb_conf_remove_share(share->conf.text, share->name.text, &problem))
+        return fail("[%s] is the share of another mount point: give that one", share->name);
+    if (smb_conf_remove_share(share->conf, share->name, &problem))
         return fail("%s", problem.text);
     return EXIT_DONE;
 }
@@ -208,21 +208,24 @@ static int identify_share(struct invocation *invocation, struct follower *follow
 {
     struct samba_share *share = &follower->share;
     const char *name = option_text(invocation, "name"), *conf = option_text(invocation, "smb-conf");
-    struct samba_share last;
-    if (!attached || !sharing_recorded(&follower->attachment, &last)) {
-        last.name = path_format("%s", basename(follower->attachment.mountpoint.text));
-        last.conf = path_format(DEFAULT_CONF);
+    if (!attached || !sharing_recorded(&follower->attachment, share)) {
+        text_set(&share->name, "%s", basename(follower->attachment.mountpoint));
+        text_set(&share->conf, DEFAULT_CONF);
     }
-    share->name = name ? path_format("%s", name) : last.name;
-    const char *fault = smb_share_name_fault(share->name.text);
+
+    name = name ? name : share->name;
+    const char *fault = smb_share_name_fault(name);
     if (fault)
         return fail_usage(invocation, "cannot call a share \"%s\": %s. Give another with --name",
-                          share->name.text, fault);
-    conf = conf ? conf : last.conf.text;
-    if (!realpath(conf, share->conf.text))
+                          name, fault);
+    conf = conf ? conf : share->conf;
+    char *real_conf = realpath(conf, NULL);
+    if (!real_conf)
         return fail("cannot read %s: %s. Install Samba, or give --smb-conf", conf,
                     error_text(-errno));
-    share->name = smb_conf_share_spelling(share->conf.text, share->name.text);
+    const struct samba_share chosen = {real_conf, smb_conf_share_spelling(real_conf, name)};
+    samba_share_free(share);
+    *share = chosen;
     return EXIT_DONE;
 }
 
@@ -248,13 +251,13 @@ static int run(struct invocation *invocation)
     struct problem problem;
     bool removing = option_given(invocation, "remove");
     bool attached = !attachment_open(invocation->operands[0], &follower.attachment, &problem);
-    if (!attached && !removing)
-        return fail("%s", problem.text);
-    status = identify_share(invocation, &follower, attached);
+    status = attached || removing ? identify_share(invocation, &follower, attached)
+                                  : fail("%s", problem.text);
     if (!status)
         status =
             removing ? remove_share(&follower, attached) : start_sharing(invocation, &follower);
     attachment_close(&follower.attachment);
+    samba_share_free(&follower.share);
     return status;
 }
 

@@ -5,6 +5,7 @@
 #include "bench/command/mounted.h"
 #include "bench/command/statistics.h"
 #include "bench/command/task.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -103,14 +104,13 @@ static int take_turn(struct bench *bench, const struct clients_plan *plan,
     if (!error)
         error = mounted_start_snapshots(mounted, problem);
     if (!error)
-        error = dbench_run(mounted->mountpoint.text, plan->clients.values[load],
-                           run_seconds(plan, load), &result, problem);
+        error = dbench_run(mounted->mountpoint, plan->clients.values[load], run_seconds(plan, load),
+                           &result, problem);
     if (!error)
         error = mounted_stop_snapshots(mounted, problem);
+    AUTO_FREE char *files = text_format("%s/" DBENCH_SUBDIRECTORY, mounted->mountpoint);
     if (!error)
-        error = mounted_discard(
-            mounted, path_format("%s/" DBENCH_SUBDIRECTORY, mounted->mountpoint.text).text,
-            problem);
+        error = mounted_discard(mounted, files, problem);
     if (!error)
         error = mounted_detach(mounted, problem);
     samples->throughput[run] = result.throughput;
@@ -259,10 +259,10 @@ static int run(struct invocation *invocation)
     static const struct number_range clients = {parse_number, 1, CLIENTS_MOST, NULL};
     static const struct benchmark benchmark = {"clients", "Many clients at once", measure};
     struct clients_plan plan = {.runs = DEFAULT_RUNS};
+    AUTO_FREE char *usual_ciphers = text_format("none,%s", cipher_default()->name);
     int status = bench_numbers(invocation, "clients", DEFAULT_CLIENTS, &clients, &plan.clients);
     if (!status)
-        status = bench_ciphers(invocation, "cipher",
-                               path_format("none,%s", cipher_default()->name).text, &plan.ciphers);
+        status = bench_ciphers(invocation, "cipher", usual_ciphers, &plan.ciphers);
     if (!status)
         status = bench_bounded(invocation, "runs", 1, RUNS_MOST, &plan.runs);
     if (!status)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "bench/command/dbench.h"
 
-#include "admin/fileserver/attach/run_state.h"
 #include "bench/command/task.h"
 #include "common/child.h"
+#include "common/heap_text.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -53,10 +53,11 @@ int dbench_run(const char *directory, uint64_t clients, uint64_t seconds,
     /* A dbench that is stopped early leaves a semaphore, which then goes with this namespace. */
     (void)unshare(CLONE_NEWIPC);
     struct task_output output;
-    int error = task_workload(WORDS("dbench", "--skip-cleanup", "--directory", directory,
-                                    "--timelimit", path_format("%ju", (uintmax_t)seconds).text,
-                                    path_format("%ju", (uintmax_t)clients).text),
-                              &output, problem);
+    AUTO_FREE char *limit = text_format("%ju", (uintmax_t)seconds);
+    AUTO_FREE char *count = text_format("%ju", (uintmax_t)clients);
+    int error = task_workload(
+        WORDS("dbench", "--skip-cleanup", "--directory", directory, "--timelimit", limit, count),
+        &output, problem);
     if (error || dbench_parse(output.text, result))
         return error;
     return problem_set(problem, -EPROTO,

@@ -7,6 +7,7 @@
 #include "bench/command/files.h"
 #include "bench/command/smb.h"
 #include "bench/command/statistics.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -17,7 +18,8 @@
 
 struct files_subject {
     const char *name;
-    struct path home;       /* the mount point, or our new subdirectory of the user's */
+    char *home;             /* the mount point, or our new subdirectory of the user's */
+    char *stored;           /* where in it the files go */
     struct mounted mounted; /* unused for a directory */
     const char *clamd_socket;
 };
@@ -30,7 +32,7 @@ struct file_runs {
     struct files_subject *subjects;
     struct smb smb;
     struct fileset set;
-    struct path received; /* where reads put their files */
+    const char *received; /* where reads put their files */
     uint64_t turns_done;
 };
 
@@ -52,9 +54,10 @@ const char *files_subject_name(const struct files_plan *plan, size_t subject)
     return subject ? plan->ciphers.values[subject - 1]->name : UNENCRYPTED;
 }
 
-static struct path stored_files(const struct files_subject *subject)
+static void set_home(struct files_subject *subject, const char *home)
 {
-    return path_format("%s/" SUBDIRECTORY, subject->home.text);
+    subject->home = text_copy(home);
+    subject->stored = text_format("%s/" SUBDIRECTORY, home);
 }
 
 static int make_directory(const char *path, struct problem *problem)
@@ -75,7 +78,8 @@ static int export_open(struct file_runs *runs, size_t index)
     struct server_spec spec = export_spec(runs->plan, index);
     int error = mounted_open(&subject->mounted, &runs->bench->scratch, &runs->plan->mounted, &spec,
                              runs->problem);
-    subject->home = subject->mounted.mountpoint;
+    if (!error)
+        set_home(subject, subject->mounted.mountpoint);
     subject->clamd_socket = index ? runs->plan->clamd_socket : NULL;
     return error;
 }
@@ -84,15 +88,15 @@ static int export_begin(struct file_runs *runs, struct files_subject *subject)
 {
     int error = mounted_attach(&subject->mounted, runs->problem);
     return error ? error
-                 : smb_share(&runs->smb, subject->home.text, subject->name, subject->clamd_socket,
+                 : smb_share(&runs->smb, subject->home, subject->name, subject->clamd_socket,
                              runs->problem);
 }
 
 static int export_write(struct file_runs *runs, struct files_subject *subject)
 {
-    int error = smb_copy(&runs->smb, SMB_PUT, runs->set.directory.text, subject->name, SUBDIRECTORY,
+    int error = smb_copy(&runs->smb, SMB_PUT, runs->set.directory, subject->name, SUBDIRECTORY,
                          runs->problem);
-    return error ? error : sync_filesystem(subject->home.text, runs->problem);
+    return error ? error : sync_filesystem(subject->home, runs->problem);
 }
 
 static int export_forget(struct file_runs *runs, struct files_subject *subject)
@@ -103,13 +107,13 @@ static int export_forget(struct file_runs *runs, struct files_subject *subject)
 
 static int export_read(struct file_runs *runs, struct files_subject *subject)
 {
-    return smb_copy(&runs->smb, SMB_GET, runs->received.text, subject->name, SUBDIRECTORY,
+    return smb_copy(&runs->smb, SMB_GET, runs->received, subject->name, SUBDIRECTORY,
                     runs->problem);
 }
 
 static int export_finish(struct file_runs *runs, struct files_subject *subject)
 {
-    int error = mounted_discard(&subject->mounted, stored_files(subject).text, runs->problem);
+    int error = mounted_discard(&subject->mounted, subject->stored, runs->problem);
     return error ? error : mounted_detach(&subject->mounted, runs->problem);
 }
 
@@ -124,48 +128,47 @@ static const struct route through_samba = {export_open, export_begin,  export_wr
 static int directory_open(struct file_runs *runs, size_t index)
 {
     struct files_subject *subject = &runs->subjects[index];
-    struct path home = path_format("%s/redoubt-bench.XXXXXX", subject->name);
+    AUTO_FREE char *home = text_format("%s/redoubt-bench.XXXXXX", subject->name);
     errno = ENOENT; /* an empty name must not turn into the root directory */
-    if (!subject->name[0] || !mkdtemp(home.text))
+    if (!subject->name[0] || !mkdtemp(home))
         return problem_set(runs->problem, -errno,
                            "cannot make a directory in \"%s\": %s. Give one that you can write to",
                            subject->name, error_text(-errno));
-    subject->home = home;
-    return scratch_require_space(home.text, runs->plan->size, runs->problem);
+    set_home(subject, home);
+    return scratch_require_space(home, runs->plan->size, runs->problem);
 }
 
 static int directory_begin(struct file_runs *runs, struct files_subject *subject)
 {
-    return sync_filesystem(subject->home.text, runs->problem);
+    return sync_filesystem(subject->home, runs->problem);
 }
 
 static int directory_write(struct file_runs *runs, struct files_subject *subject)
 {
-    struct path stored = stored_files(subject);
-    int error = fileset_copy(&runs->set, runs->set.directory.text, stored.text, runs->problem);
-    return error ? error : fileset_sync(&runs->set, stored.text, runs->problem);
+    int error = fileset_copy(&runs->set, runs->set.directory, subject->stored, runs->problem);
+    return error ? error : fileset_sync(&runs->set, subject->stored, runs->problem);
 }
 
 static int directory_forget(struct file_runs *runs, struct files_subject *subject)
 {
-    return fileset_evict(&runs->set, stored_files(subject).text, runs->problem);
+    return fileset_evict(&runs->set, subject->stored, runs->problem);
 }
 
 static int directory_read(struct file_runs *runs, struct files_subject *subject)
 {
-    return fileset_copy(&runs->set, stored_files(subject).text, runs->received.text, runs->problem);
+    return fileset_copy(&runs->set, subject->stored, runs->received, runs->problem);
 }
 
 static int directory_finish(struct file_runs *runs, struct files_subject *subject)
 {
-    remove_tree(stored_files(subject).text);
-    return sync_filesystem(subject->home.text, runs->problem);
+    remove_tree(subject->stored);
+    return sync_filesystem(subject->home, runs->problem);
 }
 
 static void directory_close(struct files_subject *subject)
 {
-    if (subject->home.text[0])
-        remove_tree(subject->home.text);
+    if (subject->home)
+        remove_tree(subject->home);
 }
 
 static const struct route directly = {directory_open,   directory_begin, directory_write,
@@ -186,9 +189,9 @@ static int prepare_turn(struct file_runs *runs, struct files_subject *subject)
 {
     int error = runs->route->begin(runs, subject);
     if (!error)
-        error = make_directory(stored_files(subject).text, runs->problem);
+        error = make_directory(subject->stored, runs->problem);
     if (!error)
-        error = make_directory(runs->received.text, runs->problem);
+        error = make_directory(runs->received, runs->problem);
     return error ? error : sync_filesystem(runs->bench->scratch.data, runs->problem);
 }
 
@@ -208,10 +211,10 @@ static int take_turn(struct file_runs *runs, struct files_subject *subject, size
     if (!error)
         error = mounted_stop_snapshots(&subject->mounted, runs->problem);
     if (!error)
-        error = fileset_verify(&runs->set, runs->received.text, runs->problem);
+        error = fileset_verify(&runs->set, runs->received, runs->problem);
     if (error)
         return error;
-    remove_tree(runs->received.text);
+    remove_tree(runs->received);
     return route->finish(runs, subject);
 }
 
@@ -238,7 +241,8 @@ static int play_run(struct file_runs *runs, size_t shape, size_t run, struct fil
     for (size_t turn = 0; turn < count; turn++, runs->turns_done++) {
         size_t index = (run + turn) % count;
         struct files_subject *subject = &runs->subjects[index];
-        int error = show_step(runs, path_format("run %zu, %s", run + 1, subject->name).text);
+        AUTO_FREE char *doing = text_format("run %zu, %s", run + 1, subject->name);
+        int error = show_step(runs, doing);
         if (!error)
             error = take_turn(runs, subject, run, &results->times[index][shape]);
         if (error)
@@ -252,7 +256,7 @@ static int play_run(struct file_runs *runs, size_t shape, size_t run, struct fil
 static int play_shape(struct file_runs *runs, size_t shape, struct files_results *results)
 {
     const struct files_plan *plan = runs->plan;
-    struct path source = path_format("%s/source", runs->bench->scratch.data);
+    AUTO_FREE char *source = text_format("%s/source", runs->bench->scratch.data);
     runs->set.shape = plan->shapes[shape];
     int error = show_step(runs, "preparing");
     for (size_t i = 0; i < plan->subject_count && !error; i++) {
@@ -260,11 +264,13 @@ static int play_shape(struct file_runs *runs, size_t shape, struct files_results
         error = runs->route->open(runs, i);
     }
     if (!error)
-        error = fileset_create(&runs->set, plan->shapes[shape], source.text, runs->problem);
+        error = fileset_create(&runs->set, plan->shapes[shape], source, runs->problem);
     for (size_t run = 0; run < plan->runs && !error; run++)
         error = play_run(runs, shape, run, results);
     for (size_t i = 0; i < plan->subject_count; i++) {
         runs->route->close(&runs->subjects[i]);
+        free(runs->subjects[i].home);
+        free(runs->subjects[i].stored);
         runs->subjects[i] = (struct files_subject){0};
     }
     fileset_remove(&runs->set);
@@ -283,12 +289,13 @@ static uint64_t space_needed(const struct files_plan *plan)
 
 int files_measure(struct bench *bench, const struct files_plan *plan, struct files_results *results)
 {
+    AUTO_FREE char *received = text_format("%s/received", bench->scratch.data);
     struct file_runs runs = {.bench = bench,
                              .problem = &bench->problem,
                              .plan = plan,
                              .route = plan->directories ? &directly : &through_samba,
                              .subjects = calloc(plan->subject_count, sizeof *runs.subjects),
-                             .received = path_format("%s/received", bench->scratch.data)};
+                             .received = received};
     if (!runs.subjects)
         return problem_set(&bench->problem, -ENOMEM, "out of memory");
     int error = scratch_require_space(bench->scratch.data, space_needed(plan), &bench->problem);

@@ -4,6 +4,8 @@
 #include "bench/command/statistics.h"
 #include "common/units.h"
 
+#include <stdio.h>
+
 #define CELLS_MAX (FILES_OPERATIONS * FILE_SHAPES)
 
 static const char *const operation_names[FILES_OPERATIONS] = {"write", "read"};
@@ -50,7 +52,7 @@ static const struct table_spec summary_table = {
     summary_columns};
 
 struct cell_comparison {
-    struct path name;
+    char name[80]; /* two short words and two numbers */
     const struct file_shape *shape;
     enum files_operation operation;
     const double *seconds;
@@ -65,8 +67,8 @@ static struct cell_comparison compare(const struct files_plan *plan,
     size_t shape = cell % plan->shape_count;
     struct cell_comparison it = {.shape = &plan->shapes[shape],
                                  .operation = cell / plan->shape_count};
-    it.name = path_format("%s %ju x %s", operation_names[it.operation], (uintmax_t)it.shape->files,
-                          format_size(it.shape->file_bytes).text);
+    (void)snprintf(it.name, sizeof it.name, "%s %ju x %s", operation_names[it.operation],
+                   (uintmax_t)it.shape->files, format_size(it.shape->file_bytes).text);
     it.seconds = results->times[subject][shape].seconds[it.operation];
     it.later = summarize(it.seconds + 1, plan->runs - 1);
 
@@ -81,7 +83,7 @@ static struct cell_comparison compare(const struct files_plan *plan,
 static void put_cell(json_t *row, const struct cell_comparison *it, const char *subject,
                      size_t runs)
 {
-    put_text(row, "cell", it->name.text);
+    put_text(row, "cell", it->name);
     put_text(row, "operation", operation_names[it->operation]);
     put_text(row, "set", it->shape->name);
     put_count(row, "files", it->shape->files);
@@ -145,13 +147,13 @@ static void report_subject(json_t *report, json_t *row, const struct files_plan 
     put_real(row, "median_pr", geometric_mean(median_pr, cells));
     put_real(row, "first_pr", geometric_mean(first_pr, cells));
     put_real(row, "worst_pr", worst.pr);
-    put_text(row, "worst_cell", worst.name.text);
+    put_text(row, "worst_cell", worst.name);
     report_conclusion(
         report,
         "Copying took %.2f times as long with \"%s\" as with \"%s\", as the geometric mean "
         "of %zu cells. The worst is \"%s\", at %.2f.",
         geometric_mean(pr, cells), files_subject_name(plan, subject), files_subject_name(plan, 0),
-        cells, worst.name.text, worst.pr);
+        cells, worst.name, worst.pr);
 }
 
 static void describe_samba(json_t *report, const struct files_plan *plan, const char *driver)

@@ -5,6 +5,7 @@
 #include "admin/cli/remove_tree.h"
 #include "bench/command/mounted.h"
 #include "bench/command/scratch.h"
+#include "common/heap_text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,9 +34,9 @@ struct file_shape file_shape_at(size_t index, uint64_t total_bytes)
     return shapes[index];
 }
 
-static struct path file_in(const char *directory, uint64_t index)
+static char *file_in(const char *directory, uint64_t index)
 {
-    return path_format("%s/%06ju.bin", directory, (uintmax_t)index);
+    return text_format("%s/%06ju.bin", directory, (uintmax_t)index);
 }
 
 static int cannot(const char *verb, const char *path, struct problem *problem)
@@ -116,19 +117,21 @@ int fileset_create(struct fileset *set, struct file_shape shape, const char *dir
         return problem_set(problem, -ENOMEM, "out of memory");
     if (mkdir(directory, 0700))
         return cannot("create", directory, problem);
-    set->directory = path_format("%s", directory);
+    set->directory = text_copy(directory);
     int error = 0;
-    for (uint64_t i = 0; i < shape.files && !error; i++)
-        error = run_pass(&(struct pass){RANDOM_SOURCE, file_in(directory, i).text, shape.file_bytes,
-                                        set->hashes[i]},
+    for (uint64_t i = 0; i < shape.files && !error; i++) {
+        AUTO_FREE char *file = file_in(directory, i);
+        error = run_pass(&(struct pass){RANDOM_SOURCE, file, shape.file_bytes, set->hashes[i]},
                          problem);
+    }
     return error;
 }
 
 void fileset_remove(struct fileset *set)
 {
-    if (set->directory.text[0])
-        remove_tree(set->directory.text);
+    if (set->directory)
+        remove_tree(set->directory);
+    free(set->directory);
     free(set->hashes);
     *set = (struct fileset){0};
 }
@@ -138,16 +141,15 @@ int fileset_verify(const struct fileset *set, const char *directory, struct prob
 {
     for (uint64_t i = 0; i < set->shape.files; i++) {
         uint8_t hash[HASH_BYTES];
-        struct path file = file_in(directory, i);
-        int error =
-            run_pass(&(struct pass){file.text, NULL, set->shape.file_bytes + 1, hash}, problem);
+        AUTO_FREE char *file = file_in(directory, i);
+        int error = run_pass(&(struct pass){file, NULL, set->shape.file_bytes + 1, hash}, problem);
         if (error)
             return error;
         if (!hash_equal(hash, set->hashes[i]))
             return problem_set(problem, -EBADMSG,
                                "the file %s came back different from what was written. Trust no "
                                "data to that storage until you know why",
-                               basename(file.text));
+                               basename(file));
     }
     return 0;
 }
@@ -156,10 +158,11 @@ int fileset_copy(const struct fileset *set, const char *from, const char *to,
                  struct problem *problem)
 {
     int error = 0;
-    for (uint64_t i = 0; i < set->shape.files && !error; i++)
-        error = run_pass(&(struct pass){file_in(from, i).text, file_in(to, i).text,
-                                        set->shape.file_bytes + 1, NULL},
-                         problem);
+    for (uint64_t i = 0; i < set->shape.files && !error; i++) {
+        AUTO_FREE char *source = file_in(from, i);
+        AUTO_FREE char *copy = file_in(to, i);
+        error = run_pass(&(struct pass){source, copy, set->shape.file_bytes + 1, NULL}, problem);
+    }
     return error;
 }
 
@@ -170,10 +173,10 @@ static int on_each_file(const struct fileset *set, const char *directory, int (*
     for (uint64_t i = 0; i < set->shape.files && !error; i++) {
         if (interrupted())
             return problem_set(problem, -EINTR, "interrupted");
-        struct path file = file_in(directory, i);
-        int fd = open(file.text, O_RDWR | O_CLOEXEC);
+        AUTO_FREE char *file = file_in(directory, i);
+        int fd = open(file, O_RDWR | O_CLOEXEC);
         if (fd < 0 || action(fd))
-            error = cannot(verb, file.text, problem);
+            error = cannot(verb, file, problem);
         if (fd >= 0)
             close(fd);
     }

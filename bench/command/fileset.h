@@ -3,7 +3,7 @@
 #ifndef REDOUBT_BENCH_COMMAND_FILESET_H
 #define REDOUBT_BENCH_COMMAND_FILESET_H
 
-#include "admin/fileserver/attach/run_state.h"
+#include "common/problem.h"
 #include "crypto/hash.h"
 
 #define FILE_SHAPES 4
@@ -18,7 +18,7 @@ struct file_shape file_shape_at(size_t index, uint64_t total_bytes);
 
 struct fileset {
     struct file_shape shape;
-    struct path directory;
+    char *directory;
     uint8_t (*hashes)[HASH_BYTES];
 };
 

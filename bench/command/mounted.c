@@ -4,6 +4,9 @@
 #include "admin/cli/remove_tree.h"
 #include "bench/command/bench.h"
 #include "bench/command/task.h"
+#include "common/child.h"
+#include "common/files.h"
+#include "common/heap_text.h"
 #include "common/own_program.h"
 #include "common/units.h"
 
@@ -120,7 +123,7 @@ static int start_janitor(struct mounted *mounted, struct problem *problem)
 {
     pid_t parent = getpid(), pid = fork();
     if (pid == 0)
-        detach_when_orphaned(parent, mounted->mountpoint.text);
+        detach_when_orphaned(parent, mounted->mountpoint);
     if (pid < 0)
         return problem_set(problem, -errno, "cannot fork: %s", error_text(-errno));
     mounted->janitor = pid;
@@ -130,14 +133,14 @@ static int start_janitor(struct mounted *mounted, struct problem *problem)
 static int write_policy(struct mounted *mounted, uint64_t every_ms, struct problem *problem)
 {
     double every = (double)every_ms / 1000;
-    mounted->policy = path_format("%s.policy", mounted->mountpoint.text);
-    struct path text = path_format("[schedule bench]\nevery = %.3fs\nkeep = %.3fs\n"
-                                   "[snapshots]\nonly-if-changed = no\n"
-                                   "[detection]\nenabled = no\n"
-                                   "[validation]\nevery = never\n"
-                                   "[scrub]\nevery = never\n",
-                                   every, PERIODS_KEPT * every);
-    return write_short_file(mounted->policy.text, text.text, 0600, problem);
+    mounted->policy = text_format("%s.policy", mounted->mountpoint);
+    AUTO_FREE char *text = text_format("[schedule bench]\nevery = %.3fs\nkeep = %.3fs\n"
+                                       "[snapshots]\nonly-if-changed = no\n"
+                                       "[detection]\nenabled = no\n"
+                                       "[validation]\nevery = never\n"
+                                       "[scrub]\nevery = never\n",
+                                       every, PERIODS_KEPT * every);
+    return file_write(mounted->policy, text, 0600, problem);
 }
 
 int mounted_open(struct mounted *mounted, const struct scratch *scratch,
@@ -148,7 +151,7 @@ int mounted_open(struct mounted *mounted, const struct scratch *scratch,
     int error = server_start(&mounted->server, scratch, spec, problem);
     if (error)
         return error;
-    mounted->mountpoint = path_format("%s/%s", scratch->run, mounted->server.name);
+    mounted->mountpoint = text_format("%s/%s", scratch->run, mounted->server.name);
     if (spec->cipher && plan->snapshot_every_ms)
         error = write_policy(mounted, plan->snapshot_every_ms, problem);
     return error ? error : start_janitor(mounted, problem);
@@ -166,14 +169,16 @@ void mounted_close(struct mounted *mounted)
         (void)child_wait(mounted->janitor, CHILD_FOREVER);
     mounted->janitor = 0;
     server_stop(&mounted->server);
+    text_free(&mounted->mountpoint);
+    text_free(&mounted->policy);
 }
 
 /* As a program of its own, so that we do not inherit its standing with the memory manager. */
 int mounted_attach(struct mounted *mounted, struct problem *problem)
 {
     struct words argv = {0};
-    words_add_all(&argv, WORDS(own_program(), "attach", mounted->server.uri,
-                               mounted->mountpoint.text, "--reconnect", "1s"));
+    words_add_all(&argv, WORDS(own_program(), "attach", mounted->server.uri, mounted->mountpoint,
+                               "--reconnect", "1s"));
     if (mounted->to_make)
         words_add_all(&argv, WORDS("--mkfs", mounted->to_make->name));
     int error = task_chore(argv.list, problem);
@@ -182,7 +187,8 @@ int mounted_attach(struct mounted *mounted, struct problem *problem)
         return error;
     mounted->to_make = NULL;
     mounted->attached = true;
-    mounted->driver = strstr(mounted_at(mounted->mountpoint.text).text, "nbd") ? "nbd" : "fuse";
+    AUTO_FREE char *source = mounted_at(mounted->mountpoint);
+    mounted->driver = strstr(source, "nbd") ? "nbd" : "fuse";
     return 0;
 }
 
@@ -190,7 +196,7 @@ int mounted_detach(struct mounted *mounted, struct problem *problem)
 {
     if (!mounted->attached)
         return 0;
-    int error = task_chore(WORDS(own_program(), "detach", mounted->mountpoint.text), problem);
+    int error = task_chore(WORDS(own_program(), "detach", mounted->mountpoint), problem);
     mounted->attached = error != 0;
     return error;
 }
@@ -222,27 +228,16 @@ static int trim(int fd)
 int mounted_discard(const struct mounted *mounted, const char *directory, struct problem *problem)
 {
     remove_tree(directory);
-    return on_filesystem(mounted->mountpoint.text, trim, "trim", problem);
+    return on_filesystem(mounted->mountpoint, trim, "trim", problem);
 }
 
 int mounted_start_snapshots(struct mounted *mounted, struct problem *problem)
 {
-    if (!mounted->policy.text[0])
+    if (!mounted->policy)
         return 0;
-    int log = open(mounted->server.log, O_WRONLY | O_APPEND | O_CLOEXEC);
-    const struct child_options options = {.input = CHILD_NULL,
-                                          .output = CHILD_NULL,
-                                          .errors = log < 0 ? CHILD_NULL : log,
-                                          .orphan_signal = SIGTERM,
-                                          .own_session = true};
-    pid_t pid;
-    int error = child_start(WORDS(own_program(), "snapshotter", mounted->server.image, "--policy",
-                                  mounted->policy.text),
-                            &options, &pid, problem);
-    if (log >= 0)
-        close(log);
-    mounted->snapshotter = error ? 0 : pid;
-    return error;
+    return child_start_server(
+        WORDS(own_program(), "snapshotter", mounted->server.image, "--policy", mounted->policy),
+        &(struct child_server){.log = mounted->server.log}, &mounted->snapshotter, problem);
 }
 
 int mounted_stop_snapshots(struct mounted *mounted, struct problem *problem)

@@ -16,14 +16,14 @@ struct mounted_plan {
 
 struct mounted {
     struct bench_server server;
-    struct path mountpoint;
+    char *mountpoint;
     const struct filesystem *to_make; /* at the next attach; then NULL */
     bool attached;
     pid_t janitor;      /* which detaches it if we are killed; 0 unless it runs */
     const char *driver; /* "nbd" or "fuse", once it has been attached */
 
-    struct path policy; /* empty if it gets no snapshots */
-    pid_t snapshotter;  /* 0 unless it runs */
+    char *policy;      /* NULL if it gets no snapshots */
+    pid_t snapshotter; /* 0 unless it runs */
 };
 
 /* --filesystem and --snapshot-every. Reading them returns an exit status, and asks for root. */

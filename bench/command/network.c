@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "bench/command/network.h"
 
-#include "admin/fileserver/attach/run_state.h"
 #include "bench/command/task.h"
 #include "common/child.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -32,11 +32,11 @@ const char *parse_link_rate(const char *text, uint64_t *rate)
 static int shape_link(uint64_t rate, struct problem *problem)
 {
     struct problem cause;
+    AUTO_FREE char *bits = text_format("%jubit", (uintmax_t)rate);
     int error = task_chore(WORDS("ip", "link", "set", "dev", "lo", "mtu", "1500"), &cause);
     if (!error)
-        error = task_chore(WORDS("tc", "qdisc", "add", "dev", "lo", "root", "tbf", "rate",
-                                 path_format("%jubit", (uintmax_t)rate).text, "burst", "144k",
-                                 "limit", "32m"),
+        error = task_chore(WORDS("tc", "qdisc", "add", "dev", "lo", "root", "tbf", "rate", bits,
+                                 "burst", "144k", "limit", "32m"),
                            &cause);
     if (error)
         problem_set(problem, error,

@@ -3,12 +3,13 @@
 #ifndef REDOUBT_BENCH_COMMAND_SMB_H
 #define REDOUBT_BENCH_COMMAND_SMB_H
 
-#include "admin/fileserver/attach/run_state.h"
 #include "bench/command/network.h"
 #include "bench/command/scratch.h"
 
+#include <sys/types.h>
+
 struct smb {
-    struct path directory, conf;
+    char *directory, *conf;
     struct network network;
     pid_t pid; /* 0 unless it runs */
 };

@@ -3,6 +3,7 @@
 #include "bench/command/dbench.h"
 #include "bench/command/fileset.h"
 #include "bench/command/network.h"
+#include "common/heap_text.h"
 #include "crypto/cipher.h"
 #include "tests/lib/tap.h"
 
@@ -38,25 +39,25 @@ static void test_verifying(void)
 {
     const off_t size = (1 << 20) + 5;
     const char *copy = tap_scratch("copy");
-    struct path first = path_format("%s/000000.bin", copy),
-                last = path_format("%s/000002.bin", copy);
+    AUTO_FREE char *first = text_format("%s/000000.bin", copy);
+    AUTO_FREE char *last = text_format("%s/000002.bin", copy);
     struct fileset set;
     tap_require(fileset_create(&set, (struct file_shape){"test", 3, (uint64_t)size},
                                tap_scratch("source"), NULL) == 0);
-    tap_require(mkdir(copy, 0700) == 0 && fileset_copy(&set, set.directory.text, copy, NULL) == 0);
+    tap_require(mkdir(copy, 0700) == 0 && fileset_copy(&set, set.directory, copy, NULL) == 0);
     tap_is(fileset_verify(&set, copy, NULL), 0, "a true copy passes");
-    tap_is(fileset_copy(&set, set.directory.text, copy, NULL), -EEXIST, "no file is overwritten");
+    tap_is(fileset_copy(&set, set.directory, copy, NULL), -EEXIST, "no file is overwritten");
 
-    flip_byte(last.text, size - 1);
+    flip_byte(last, size - 1);
     tap_is(fileset_verify(&set, copy, NULL), -EBADMSG, "the very last bit is checked");
-    flip_byte(last.text, size - 1);
-    tap_require(truncate(last.text, size + 1) == 0);
+    flip_byte(last, size - 1);
+    tap_require(truncate(last, size + 1) == 0);
     tap_is(fileset_verify(&set, copy, NULL), -EBADMSG, "a file that grew fails");
-    tap_require(truncate(last.text, size - 1) == 0);
+    tap_require(truncate(last, size - 1) == 0);
     tap_is(fileset_verify(&set, copy, NULL), -EBADMSG, "so does one that shrank");
-    tap_require(unlink(last.text) == 0);
+    tap_require(unlink(last) == 0);
     tap_is(fileset_verify(&set, copy, NULL), -ENOENT, "or is missing");
-    tap_require(link(first.text, last.text) == 0);
+    tap_require(link(first, last) == 0);
     tap_is(fileset_verify(&set, copy, NULL), -EBADMSG, "or has another's contents");
     fileset_remove(&set);
 }

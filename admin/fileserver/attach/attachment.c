@@ -4,6 +4,7 @@
 #include "admin/fileserver/attach/blank.h"
 #include "admin/fileserver/attach/losses.h"
 #include "admin/fileserver/attach/monitor.h"
+#include "common/heap_text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -16,12 +17,13 @@
 #define STATE_KIND "mount"
 
 /* Without a final slash realpath asks nothing of the filesystem there, which may be dead. */
-static int resolve(const char *given, struct path *mountpoint, struct problem *problem)
+static int resolve(const char *given, struct attachment *attachment, struct problem *problem)
 {
-    struct path bare = path_format("%s", given);
-    for (size_t length = strlen(bare.text); length > 1 && bare.text[length - 1] == '/';)
-        bare.text[--length] = '\0';
-    if (realpath(bare.text, mountpoint->text))
+    AUTO_FREE char *bare = text_copy(given);
+    for (size_t length = strlen(bare); length > 1 && bare[length - 1] == '/';)
+        bare[--length] = '\0';
+    *attachment = (struct attachment){.mountpoint = realpath(bare, NULL), .state.fd = -1};
+    if (attachment->mountpoint)
         return 0;
     return problem_set(problem, -errno, "cannot use %s: %s", given, error_text(-errno));
 }
@@ -62,7 +64,8 @@ static int check_formattable(const struct run_state *state, const struct bridge 
 {
     if (bridge->read_only)
         return problem_set(problem, -EROFS, "the export is read-only: attach it without --mkfs");
-    int blank = found[0] ? 0 : export_is_blank(bridge_socket(state).text, problem);
+    AUTO_FREE char *socket = bridge_socket(state);
+    int blank = found[0] ? 0 : export_is_blank(socket, problem);
     if (blank)
         return blank < 0 ? blank : 0;
     return problem_set(problem, -EEXIST,
@@ -87,26 +90,27 @@ static int format_and_mount(const struct attach_plan *plan, const struct attachm
                             const struct bridge *bridge, bool *formatting, struct problem *problem)
 {
     const struct run_state *state = &attachment->state;
-    struct path device = device_path(state), found;
-    int error = filesystem_probe(device.text, &found, problem);
+    AUTO_FREE char *device = device_path(state);
+    AUTO_FREE char *found = NULL;
+    int error = filesystem_probe(device, &found, problem);
     if (!error && plan->format)
-        error = check_formattable(state, bridge, found.text, problem);
+        error = check_formattable(state, bridge, found, problem);
     if (error)
         return error;
     const struct filesystem *filesystem = plan->format;
-    if (!filesystem && !(filesystem = filesystem_named(found.text)))
-        return explain_unmountable(found.text, problem);
+    if (!filesystem && !(filesystem = filesystem_named(found)))
+        return explain_unmountable(found, problem);
 
     *formatting = plan->format != NULL;
     if (plan->format)
-        error = filesystem_make(filesystem, device.text, problem);
+        error = filesystem_make(filesystem, device, problem);
     if (!error && interrupted())
         error = problem_set(problem, -EINTR, "interrupted");
     if (!error)
         error = state_put(state, "filesystem", filesystem->name, problem);
     if (!error)
-        error = filesystem_mount(filesystem, device.text, attachment->mountpoint.text,
-                                 bridge->read_only, plan->mount_options, problem);
+        error = filesystem_mount(filesystem, device, attachment->mountpoint, bridge->read_only,
+                                 plan->mount_options, problem);
     return error;
 }
 
@@ -132,7 +136,7 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
                             "the storage host, where `redoubt status` shows what is short, or "
                             "attach a snapshot");
     if (!error && !bridge.read_only)
-        error = monitor_start(state, attachment_filesystem(attachment), attachment->mountpoint.text,
+        error = monitor_start(state, attachment_filesystem(attachment), attachment->mountpoint,
                               problem);
     if (error)
         (void)attachment_unmount(attachment, false, NULL);
@@ -140,8 +144,9 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
         /* Or the next attempt would refuse to format what this one left. */
         bridge_set_impatient(state, true);
         (void)fsync(device);
+        AUTO_FREE char *socket = bridge_socket(state);
         if (!attachment_is_mounted(attachment))
-            export_make_blank(bridge_socket(state).text);
+            export_make_blank(socket);
     }
     close(device);
     return error;
@@ -150,15 +155,15 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
 static int create_at(const struct attach_plan *plan, struct attachment *attachment,
                      struct problem *problem)
 {
-    const char *mountpoint = attachment->mountpoint.text;
+    const char *mountpoint = attachment->mountpoint;
     struct run_state *state = &attachment->state;
     int error = state_open(STATE_KIND, mountpoint, 0, state, problem);
     if (error)
         return error;
-    bool occupied = mounted_at(mountpoint).text[0];
-    bool remains = attachment_uri(attachment).text[0];
+    AUTO_FREE char *source = mounted_at(mountpoint);
+    AUTO_FREE char *uri = attachment_uri(attachment);
+    bool occupied = source[0], remains = uri[0];
     if (remains) {
-        state_close(state);
         return problem_set(problem, -EBUSY, "%s %s: `redoubt detach` it first", mountpoint,
                            occupied ? "is already attached" : "was unmounted but not detached");
     }
@@ -170,8 +175,8 @@ static int create_at(const struct attach_plan *plan, struct attachment *attachme
     state_clear(state);
     if (!error)
         error = set_up(plan, attachment, problem);
-    if (error && attachment_remove(attachment, false, NULL, NULL))
-        state_close(state);
+    if (error)
+        (void)attachment_remove(attachment, false, NULL, NULL);
     return error;
 }
 
@@ -179,7 +184,7 @@ int attachment_create(const struct attach_plan *plan, const char *mountpoint,
                       struct attachment *attachment, struct problem *problem)
 {
     bool created = mkdir(mountpoint, 0755) == 0;
-    int error = resolve(mountpoint, &attachment->mountpoint, problem);
+    int error = resolve(mountpoint, attachment, problem);
     if (!error)
         error = create_at(plan, attachment, problem);
     if (error && created)
@@ -190,10 +195,10 @@ int attachment_create(const struct attach_plan *plan, const char *mountpoint,
 int attachment_open(const char *mountpoint, struct attachment *attachment, struct problem *problem)
 {
     /* Its directory may have been removed since it was unmounted. */
-    if (resolve(mountpoint, &attachment->mountpoint, NULL))
-        attachment->mountpoint = path_format("%s", mountpoint);
-    int error = state_open(STATE_KIND, attachment->mountpoint.text, STATE_EXISTING,
-                           &attachment->state, problem);
+    if (resolve(mountpoint, attachment, NULL))
+        attachment->mountpoint = text_copy(mountpoint);
+    int error =
+        state_open(STATE_KIND, attachment->mountpoint, STATE_EXISTING, &attachment->state, problem);
     if (error == -ENOENT)
         problem_set(problem, error, "%s is not a mount point of `redoubt attach`", mountpoint);
     return error;
@@ -202,12 +207,19 @@ int attachment_open(const char *mountpoint, struct attachment *attachment, struc
 void attachment_close(struct attachment *attachment)
 {
     state_close(&attachment->state);
+    text_free(&attachment->mountpoint);
+}
+
+void attachment_unlock(struct attachment *attachment)
+{
+    state_unlock(&attachment->state);
 }
 
 bool attachment_is_mounted(const struct attachment *attachment)
 {
-    struct path device = device_path(&attachment->state);
-    return device.text[0] && !strcmp(device.text, mounted_at(attachment->mountpoint.text).text);
+    AUTO_FREE char *device = device_path(&attachment->state);
+    AUTO_FREE char *source = mounted_at(attachment->mountpoint);
+    return device[0] && !strcmp(device, source);
 }
 
 bool attachment_is_read_only(const struct attachment *attachment)
@@ -215,7 +227,7 @@ bool attachment_is_read_only(const struct attachment *attachment)
     return !bridge_is_writable(&attachment->state);
 }
 
-struct path attachment_uri(const struct attachment *attachment)
+char *attachment_uri(const struct attachment *attachment)
 {
     return bridge_uri(&attachment->state);
 }
@@ -227,7 +239,8 @@ struct export_identity attachment_identity(const struct attachment *attachment)
 
 const struct filesystem *attachment_filesystem(const struct attachment *attachment)
 {
-    return filesystem_named(state_get(&attachment->state, "filesystem").text);
+    AUTO_FREE char *name = state_get(&attachment->state, "filesystem");
+    return filesystem_named(name);
 }
 
 static int refuse_in_use(const char *mountpoint, struct problem *problem)
@@ -240,7 +253,7 @@ static int refuse_in_use(const char *mountpoint, struct problem *problem)
 /* MNT_EXPIRE only marks an unused mount, and the next access takes the mark off again. */
 int attachment_check_unused(const struct attachment *attachment, struct problem *problem)
 {
-    const char *mountpoint = attachment->mountpoint.text;
+    const char *mountpoint = attachment->mountpoint;
     const bool busy = umount2(mountpoint, UMOUNT_NOFOLLOW | MNT_EXPIRE) != 0 && errno == EBUSY;
     (void)access(mountpoint, F_OK);
     return busy ? refuse_in_use(mountpoint, problem) : 0;
@@ -248,7 +261,7 @@ int attachment_check_unused(const struct attachment *attachment, struct problem 
 
 int attachment_unmount(const struct attachment *attachment, bool force, struct problem *problem)
 {
-    const char *mountpoint = attachment->mountpoint.text;
+    const char *mountpoint = attachment->mountpoint;
     if (!attachment_is_mounted(attachment))
         return 0;
     bridge_set_impatient(&attachment->state, true);
@@ -266,12 +279,12 @@ int attachment_remove(struct attachment *attachment, bool force, enum loss_cause
 {
     struct problem cause;
     int error = take_down(&attachment->state, force, &cause);
+    AUTO_FREE char *device = device_path(&attachment->state);
     if (error)
         return problem_set(problem, error,
                            "cannot finish detaching %s: %s. Unmount %s wherever else it is "
                            "mounted, and try again",
-                           attachment->mountpoint.text, cause.text,
-                           device_path(&attachment->state).text);
+                           attachment->mountpoint, cause.text, device);
     const enum loss_cause concluded = losses_conclude(&attachment->state, loss != NULL);
     if (loss)
         *loss = concluded;

@@ -14,21 +14,24 @@ struct attach_plan {
 };
 
 struct attachment {
-    struct path mountpoint; /* absolute, without symbolic links */
+    char *mountpoint;       /* absolute, without symbolic links */
     struct run_state state; /* locked while open */
 };
 
-/* Creates the directory if need be. On failure, undoes every step. On success, leaves it open. */
+/* Creates the directory if need be. On failure, undoes every step. On success, leaves it locked. */
 int attachment_create(const struct attach_plan *plan, const char *mountpoint,
                       struct attachment *attachment, struct problem *problem);
 
 /* -ENOENT unless there is one, or the remains of one. */
 int attachment_open(const char *mountpoint, struct attachment *attachment, struct problem *problem);
+
+/* Due after each of those two, even if it failed. */
 void attachment_close(struct attachment *attachment);
+void attachment_unlock(struct attachment *attachment); /* it can still be looked at */
 
 bool attachment_is_mounted(const struct attachment *attachment);
 bool attachment_is_read_only(const struct attachment *attachment);
-struct path attachment_uri(const struct attachment *attachment);
+char *attachment_uri(const struct attachment *attachment);
 struct export_identity attachment_identity(const struct attachment *attachment);
 const struct filesystem *attachment_filesystem(const struct attachment *attachment);
 
@@ -41,7 +44,7 @@ int attachment_check_unused(const struct attachment *attachment, struct problem 
  * or for room.
  */
 int attachment_unmount(const struct attachment *attachment, bool force, struct problem *problem);
-/* Closes it on success. `loss` is NULL only where no save can have been lost. */
+/* Unlocks it on success. `loss` is NULL only where no save can have been lost. */
 int attachment_remove(struct attachment *attachment, bool force, enum loss_cause *loss,
                       struct problem *problem);
 

@@ -3,10 +3,11 @@
 
 #include "admin/cli/modules.h"
 #include "admin/fileserver/attach/daemon.h"
+#include "common/heap_text.h"
+#include "common/percent.h"
 #include "common/units.h"
 #include "common/writeback.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -22,6 +23,7 @@
 #define DEFAULT_PATIENCE_MS ((uint64_t)10 * 60 * 1000)
 #define LAST_FLUSH_LIMIT_MS 120000
 #define RELEASE_LIMIT_MS 5000
+#define OFFERS_BYTES_MAX sizeof(struct problem)
 
 const struct command_option bridge_options[] = {
     {"reconnect", OPTION_DURATION, "TIME", "how long to wait for a server that went away (10m)"},
@@ -40,29 +42,37 @@ static bool names_relative_path(const char *parameter)
     return false;
 }
 
+static void put_encoded(FILE *uri, const char *text)
+{
+    AUTO_FREE char *encoded = percent_encode(text);
+    (void)fputs(encoded, uri);
+}
+
 static void put_working_directory(FILE *uri)
 {
-    struct path here;
-    if (!getcwd(here.text, sizeof here.text))
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    if (!here)
         return;
-    for (const unsigned char *c = (unsigned char *)here.text; *c; c++)
-        (void)fprintf(uri, isalnum(*c) || strchr("/.-_", *c) ? "%c" : "%%%02X", *c);
+    put_encoded(uri, here);
     (void)fputc('/', uri);
 }
 
 /* The URI is used again at every reconnection, from another working directory. */
-static struct path with_absolute_paths(const char *uri)
+static char *with_absolute_paths(const char *uri)
 {
     char *text = NULL;
     size_t length;
     FILE *out = open_memstream(&text, &length);
     if (!out)
-        return (struct path){""};
+        abort();
     const char *query = strchr(uri, '?');
     bool relative = false;
     for (const char *c = uri; *c; c++) {
         /* People type names as they are, and no valid URI holds these. */
-        (void)fprintf(out, *c == ' ' || *c & 0x80 ? "%%%02X" : "%c", (unsigned char)*c);
+        if (*c == ' ' || *c & 0x80)
+            put_encoded(out, (char[]){*c, '\0'});
+        else
+            (void)fputc(*c, out);
         if (query && (c == query || (c > query && *c == '&'))) {
             relative = names_relative_path(c + 1);
         } else if (relative && *c == '=') {
@@ -70,16 +80,16 @@ static struct path with_absolute_paths(const char *uri)
             relative = false;
         }
     }
-    struct path absolute = path_format("%s", fclose(out) ? "" : text);
-    free(text);
-    return absolute;
+    if (fclose(out))
+        abort();
+    return text;
 }
 
-int bridge_plan_from(struct invocation *invocation, struct path *uri, struct bridge_plan *plan)
+int bridge_plan_from(struct invocation *invocation, char **uri, struct bridge_plan *plan)
 {
     const char *given = invocation->operands[0];
     *uri = with_absolute_paths(given);
-    if (strncmp(uri->text, "nbd", 3) != 0 || !strstr(uri->text, "://"))
+    if (strncmp(*uri, "nbd", 3) != 0 || !strstr(*uri, "://"))
         return fail_usage(invocation,
                           "\"%s\" is not an NBD URI, such as nbd://HOST/office or "
                           "nbd+unix:///office?socket=PATH. `redoubt serve` prints the right one",
@@ -87,51 +97,56 @@ int bridge_plan_from(struct invocation *invocation, struct path *uri, struct bri
     if (geteuid() != 0)
         return fail("%s needs root; run it with sudo", invocation->command->name);
     *plan = (struct bridge_plan){
-        .uri = uri->text,
+        .uri = *uri,
         .patience_ms = option_value(invocation, "reconnect", DEFAULT_PATIENCE_MS),
     };
     return EXIT_DONE;
 }
 
 struct offers {
-    struct problem volumes; /* their names, as many as fit */
+    char *volumes; /* their names, as many as fit in a message; NULL for none */
     bool snapshots;
 };
 
 static int note_offer(void *context, const char *name, const char *description)
 {
     struct offers *offers = context;
-    const struct problem so_far = offers->volumes;
     (void)description;
     if (strchr(name, '@'))
         offers->snapshots = true;
-    else
-        problem_set(&offers->volumes, 0, "%s%s%s", so_far.text, so_far.text[0] ? ", " : "", name);
+    else if (!offers->volumes)
+        offers->volumes = text_copy(name);
+    else if (strlen(offers->volumes) < OFFERS_BYTES_MAX)
+        text_set(&offers->volumes, "%s, %s", offers->volumes, name);
     return 0;
 }
 
-/* What to try next, to follow the cause. It may be empty. */
-static struct problem advice_on(const char *uri, int error, const char *cause)
+/* What the server offers instead of an export that it refused; NULL if it does not say. */
+static char *describe_offers(const char *uri)
 {
-    struct problem advice = {""};
     struct offers offers = {0};
+    const int error = export_list(uri, (nbd_list_callback){note_offer, &offers, NULL}, NULL);
+    AUTO_FREE char *volumes = offers.volumes;
+    if (error || (!volumes && !offers.snapshots))
+        return NULL;
+    if (!volumes)
+        return text_copy(
+            ". It offers only snapshots, as a replica does: attach VOLUME@SNAPSHOT, or "
+            "`redoubt promote` it");
+    return text_format(". It offers %s%s", volumes,
+                       offers.snapshots ? ", and the snapshots that `redoubt snapshot list` shows"
+                                        : "");
+}
+
+/* What to try next, to follow the cause. It may be empty. */
+static const char *advice_on(int error, const char *cause)
+{
     if (strstr(cause, "gnutls") || strstr(cause, "PSK") || strstr(cause, "getlogin"))
-        problem_set(&advice, 0,
-                    ". For a pre-shared key, write nbds://redoubt@HOST/NAME?tls-psk-file=FILE, "
-                    "where FILE is an exact copy of the server's");
-    else if (strstr(cause, "connect:") && (error == -ENOENT || error == -ECONNREFUSED))
-        problem_set(&advice, 0, ". Is `redoubt serve` running? It prints the URI to use");
-    if (error != -EACCES || export_list(uri, (nbd_list_callback){note_offer, &offers, NULL}, NULL))
-        return advice;
-    if (offers.volumes.text[0])
-        problem_set(&advice, 0, ". It offers %s%s", offers.volumes.text,
-                    offers.snapshots ? ", and the snapshots that `redoubt snapshot list` shows"
-                                     : "");
-    else if (offers.snapshots)
-        problem_set(&advice, 0,
-                    ". It offers only snapshots, as a replica does: attach VOLUME@SNAPSHOT, or "
-                    "`redoubt promote` it");
-    return advice;
+        return ". For a pre-shared key, write nbds://redoubt@HOST/NAME?tls-psk-file=FILE, "
+               "where FILE is an exact copy of the server's";
+    if (strstr(cause, "connect:") && (error == -ENOENT || error == -ECONNREFUSED))
+        return ". Is `redoubt serve` running? It prints the URI to use";
+    return "";
 }
 
 static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct problem *problem)
@@ -140,10 +155,14 @@ static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct p
     struct problem cause;
     int error = export_connect(
         &(struct export_address){.uri = plan->uri, .name = plan->export_name}, &nbd, &cause);
-    if (error)
-        return problem_set(problem, error, "cannot connect to %s: %s%s",
-                           plan->export_name ? plan->export_name : plan->uri, cause.text,
-                           plan->export_name ? "" : advice_on(plan->uri, error, cause.text).text);
+    if (error && plan->export_name)
+        return problem_set(problem, error, "cannot connect to %s: %s", plan->export_name,
+                           cause.text);
+    if (error) {
+        AUTO_FREE char *offers = error == -EACCES ? describe_offers(plan->uri) : NULL;
+        return problem_set(problem, error, "cannot connect to %s: %s%s", plan->uri, cause.text,
+                           offers ?: advice_on(error, cause.text));
+    }
     *bridge = (struct bridge){.identity = export_identity_of(nbd),
                               .size = (uint64_t)nbd_get_size(nbd),
                               .read_only = nbd_is_read_only(nbd) != 0};
@@ -156,11 +175,11 @@ static int claim_for_writing(const struct bridge_plan *plan, const struct bridge
                              struct problem *problem)
 {
     const struct export_identity *identity = &bridge->identity;
-    struct path key = path_format("%s %s", identity->volume, identity->id);
-    struct path lock = state_root_path("writer", identity->volume[0] ? key.text : plan->uri);
-    int fd = open(lock.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    AUTO_FREE char *key = text_format("%s %s", identity->volume, identity->id);
+    AUTO_FREE char *lock = state_root_path("writer", identity->volume[0] ? key : plan->uri);
+    int fd = open(lock, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
-        return problem_set(problem, -errno, "cannot create %s: %s", lock.text, error_text(-errno));
+        return problem_set(problem, -errno, "cannot create %s: %s", lock, error_text(-errno));
     if (flock(fd, LOCK_EX | LOCK_NB) == 0)
         return fd;
     close(fd);
@@ -173,8 +192,8 @@ static void relay_arguments(const struct run_state *state, const struct bridge_p
                             const char *module, bool overlay, struct words *argv)
 {
     words_add_all(argv, WORDS("nbdkit", "--foreground", "--log=stderr", "--tls=off"));
-    words_add(argv, "--unix=%s", bridge_socket(state).text);
-    words_add(argv, "--pidfile=%s", state_path(state, "relay.pid").text);
+    words_add(argv, "--unix=%s/" STATE_SOCKET, state->directory);
+    words_add(argv, "--pidfile=%s/relay.pid", state->directory);
     words_add(argv, "--threads=%d", plan->light ? 2 : 4);
     if (overlay)
         words_add(argv, "--filter=cow");
@@ -186,7 +205,7 @@ static void relay_arguments(const struct run_state *state, const struct bridge_p
     words_add(argv, "connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS + 1);
     words_add(argv, "outlive-parent=%d", !plan->supervised);
     words_add(argv, "patience-ms=%ju", (uintmax_t)plan->patience_ms);
-    words_add(argv, "board=%s", state_path(state, "board").text);
+    words_add(argv, "board=%s/board", state->directory);
 }
 
 static int start_relay(const struct run_state *state, const struct bridge_plan *plan, bool overlay,
@@ -198,15 +217,14 @@ static int start_relay(const struct run_state *state, const struct bridge_plan *
     struct words argv = {0}, environment = {0};
     relay_arguments(state, plan, module, overlay, &argv);
     /* The overlay holds decrypted blocks, which must not reach a disk. */
-    words_add(&environment, "TMPDIR=%s",
-              access("/dev/shm", W_OK) ? state->directory.text : "/dev/shm");
+    words_add(&environment, "TMPDIR=%s", access("/dev/shm", W_OK) ? state->directory : "/dev/shm");
 
-    struct path ready = state_path(state, "relay.pid");
+    AUTO_FREE char *ready = state_path(state, "relay.pid");
     int error = daemon_start(state,
                              &(struct daemon){.name = "relay",
                                               .argv = argv.list,
                                               .environment = environment.list,
-                                              .ready_file = ready.text,
+                                              .ready_file = ready,
                                               .extra = claim,
                                               .orphan_signal = plan->supervised ? SIGTERM : 0},
                              problem);
@@ -220,11 +238,11 @@ static int record(const struct run_state *state, const struct bridge_plan *plan,
                   const struct bridge *bridge, struct problem *problem)
 {
     const struct export_identity *identity = &bridge->identity;
-    struct path description = path_format("volume=%s kind=%s id=%s head=%s", identity->volume,
-                                          identity->kind, identity->id, identity->head);
+    AUTO_FREE char *description = text_format("volume=%s kind=%s id=%s head=%s", identity->volume,
+                                              identity->kind, identity->id, identity->head);
     int error = state_put(state, "uri", plan->uri, problem);
     if (!error)
-        error = state_put(state, "identity", description.text, problem);
+        error = state_put(state, "identity", description, problem);
     if (!error && bridge->read_only)
         error = state_put(state, "read-only", "yes", problem);
     return error;
@@ -255,27 +273,29 @@ int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
 int bridge_start_file(const struct run_state *state, const struct bridge_plan *plan,
                       struct problem *problem)
 {
-    struct path ready = state_path(state, "fuse.pid"), file = bridge_file(state);
-    struct path socket = bridge_socket(state);
-    if (mkdir(state_path(state, "fuse").text, 0700) && errno != EEXIST)
-        return problem_set(problem, -errno, "cannot create %s: %s", file.text, error_text(-errno));
-    struct path connections = path_format("--connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
+    AUTO_FREE char *ready = state_path(state, "fuse.pid");
+    AUTO_FREE char *file = bridge_file(state);
+    AUTO_FREE char *socket = bridge_socket(state);
+    AUTO_FREE char *directory = state_path(state, "fuse");
+    if (mkdir(directory, 0700) && errno != EEXIST)
+        return problem_set(problem, -errno, "cannot create %s: %s", file, error_text(-errno));
+    AUTO_FREE char *connections =
+        text_format("--connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
     const struct daemon nbdfuse = {
         .name = "fuse",
-        .argv = WORDS("nbdfuse", connections.text, "--pidfile", ready.text, file.text, "--unix",
-                      socket.text),
-        .ready_file = ready.text,
+        .argv = WORDS("nbdfuse", connections, "--pidfile", ready, file, "--unix", socket),
+        .ready_file = ready,
         .orphan_signal = plan->supervised ? SIGTERM : 0,
     };
     return daemon_start(state, &nbdfuse, problem);
 }
 
-struct path bridge_socket(const struct run_state *state)
+char *bridge_socket(const struct run_state *state)
 {
-    return state_path(state, "nbd");
+    return state_path(state, STATE_SOCKET);
 }
 
-struct path bridge_file(const struct run_state *state)
+char *bridge_file(const struct run_state *state)
 {
     return state_path(state, "fuse/disk");
 }
@@ -285,24 +305,26 @@ bool bridge_file_works(const struct run_state *state)
     return daemon_runs(state, "relay") && daemon_runs(state, "fuse");
 }
 
-struct path bridge_uri(const struct run_state *state)
+char *bridge_uri(const struct run_state *state)
 {
     return state_get(state, "uri");
 }
 
 struct export_identity bridge_identity(const struct run_state *state)
 {
-    return export_identity_parse(state_get(state, "identity").text);
+    AUTO_FREE char *description = state_get(state, "identity");
+    return export_identity_parse(description);
 }
 
 bool bridge_is_writable(const struct run_state *state)
 {
-    return bridge_uri(state).text[0] && !state_get(state, "read-only").text[0];
+    return state_has(state, "uri") && !state_has(state, "read-only");
 }
 
 struct board *bridge_board(const struct run_state *state, struct problem *problem)
 {
-    return board_open(state_path(state, "board").text, problem);
+    AUTO_FREE char *path = state_path(state, "board");
+    return board_open(path, problem);
 }
 
 void bridge_skip_outage(const struct run_state *state, bool skip)
@@ -348,11 +370,11 @@ struct bridge_status bridge_status(const struct run_state *state)
 /* A loop device lets go of the file a moment after its last user, which may be udev. */
 static int unmount_file(const struct run_state *state, bool force)
 {
-    struct path directory = state_path(state, "fuse");
+    AUTO_FREE char *directory = state_path(state, "fuse");
     uint64_t deadline = monotonic_ms() + (force ? RELEASE_LIMIT_MS / 10 : RELEASE_LIMIT_MS);
-    while (umount2(directory.text, UMOUNT_NOFOLLOW) && errno == EBUSY) {
+    while (umount2(directory, UMOUNT_NOFOLLOW) && errno == EBUSY) {
         if (monotonic_ms() > deadline)
-            return force ? umount2(directory.text, UMOUNT_NOFOLLOW | MNT_DETACH | MNT_FORCE) : -1;
+            return force ? umount2(directory, UMOUNT_NOFOLLOW | MNT_DETACH | MNT_FORCE) : -1;
         sleep_ms(10);
     }
     return 0;

@@ -29,8 +29,8 @@ struct bridge {
 
 extern const struct command_option bridge_options[];
 
-/* Checks the URI operand and bridge_options. `uri` gets the URI with its paths made absolute. */
-int bridge_plan_from(struct invocation *invocation, struct path *uri, struct bridge_plan *plan);
+/* Checks the URI operand and bridge_options. `uri` gets it with absolute paths, to be freed. */
+int bridge_plan_from(struct invocation *invocation, char **uri, struct bridge_plan *plan);
 
 /* Refuses a writable export that this host already uses. After a failure, call bridge_stop. */
 int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
@@ -38,11 +38,11 @@ int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
 int bridge_start_file(const struct run_state *state, const struct bridge_plan *plan,
                       struct problem *problem);
 
-struct path bridge_socket(const struct run_state *state);
-struct path bridge_file(const struct run_state *state);
+char *bridge_socket(const struct run_state *state);
+char *bridge_file(const struct run_state *state);
 
 /* What bridge_start was given and found. Empty or false if it did not get that far. */
-struct path bridge_uri(const struct run_state *state);
+char *bridge_uri(const struct run_state *state);
 struct export_identity bridge_identity(const struct run_state *state);
 bool bridge_is_writable(const struct run_state *state);
 

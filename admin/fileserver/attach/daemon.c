@@ -2,6 +2,8 @@
 #include "admin/fileserver/attach/daemon.h"
 
 #include "admin/cli/command.h"
+#include "common/child.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -20,36 +22,40 @@
 #define FIELDS_BEFORE_START_TIME 20 /* in /proc/PID/stat, counted from the command's name */
 
 /* "PID START-TIME", which no later process shares; empty once it has ended. */
-static struct path signature(pid_t pid)
+static char *signature(pid_t pid)
 {
-    struct path stat = read_short_file(path_format("/proc/%d/stat", pid).text);
-    const char *field = strrchr(stat.text, ')');
+    AUTO_FREE char *stat = read_fact("/proc/%d/stat", pid);
+    const char *field = strrchr(stat, ')');
     if (!field || !strncmp(field, ") Z", 3))
-        return (struct path){""};
+        return text_copy("");
     for (int i = 0; field && i < FIELDS_BEFORE_START_TIME; i++)
         field = strchr(field + 1, ' ');
-    return path_format("%d %llu", pid, field ? strtoull(field, NULL, 10) : 0);
+    return text_format("%d %llu", pid, field ? strtoull(field, NULL, 10) : 0);
 }
 
-static struct path record_name(const char *name)
+static char *record_name(const char *name)
 {
-    return path_format("%s.process", name);
+    return text_format("%s.process", name);
 }
 
 int daemon_record(const struct run_state *state, const char *name, pid_t pid,
                   struct problem *problem)
 {
-    return state_put(state, record_name(name).text, signature(pid).text, problem);
+    AUTO_FREE char *record = record_name(name);
+    AUTO_FREE char *running = signature(pid);
+    return state_put(state, record, running, problem);
 }
 
 /* 0 unless it still runs. */
 static pid_t find(const struct run_state *state, const char *name)
 {
-    struct path recorded = state_get(state, record_name(name).text);
-    pid_t pid = (pid_t)strtol(recorded.text, NULL, 10);
+    AUTO_FREE char *record = record_name(name);
+    AUTO_FREE char *recorded = state_get(state, record);
+    pid_t pid = (pid_t)strtol(recorded, NULL, 10);
     if (pid <= 0)
         return 0;
-    if (!strcmp(signature(pid).text, recorded.text))
+    AUTO_FREE char *running = signature(pid);
+    if (!strcmp(running, recorded))
         return pid;
     (void)waitpid(pid, NULL, WNOHANG); /* it may be our own child */
     return 0;
@@ -62,8 +68,9 @@ bool daemon_runs(const struct run_state *state, const char *name)
 
 bool daemon_has_ended(const struct run_state *state, const char *name)
 {
-    return access(state_path(state, record_name(name).text).text, F_OK) == 0 &&
-           !daemon_runs(state, name);
+    AUTO_FREE char *record = record_name(name);
+    AUTO_FREE char *path = state_path(state, record);
+    return access(path, F_OK) == 0 && !daemon_runs(state, name);
 }
 
 static bool stderr_is_journal(void)
@@ -72,8 +79,9 @@ static bool stderr_is_journal(void)
     struct stat status;
     if (!journal || fstat(STDERR_FILENO, &status))
         return false;
-    return !strcmp(journal,
-                   path_format("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino).text);
+    AUTO_FREE char *ours =
+        text_format("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return !strcmp(journal, ours);
 }
 
 /* A descriptor to close, or 0 if our stderr is the journal. */
@@ -81,7 +89,8 @@ static int open_log(const struct run_state *state)
 {
     if (stderr_is_journal())
         return 0;
-    int fd = open(state_path(state, "log").text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    AUTO_FREE char *path = state_path(state, "log");
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     return fd < 0 ? CHILD_NULL : fd;
 }
 
@@ -98,21 +107,28 @@ void daemon_leave_terminal(const struct run_state *state)
         notice("cannot leave the working directory");
 }
 
+static int exists(void *path)
+{
+    return access(path, F_OK) == 0;
+}
+
 static int await_ready(const struct run_state *state, const struct daemon *daemon, pid_t pid,
                        struct problem *problem)
 {
-    uint64_t deadline = monotonic_ms() + START_LIMIT_MS;
-    while (access(daemon->ready_file, F_OK)) {
-        if (child_wait(pid, POLL_MS) != -ETIMEDOUT) {
-            struct path log = state_get(state, "log");
-            size_t length = strlen(log.text);
-            return problem_set(problem, -ECHILD, "%s did not start%s%.*s", daemon->argv[0],
-                               length ? ": " : "", length ? (int)length - 1 : 0, log.text);
-        }
-        if (monotonic_ms() > deadline)
-            return problem_set(problem, -ETIMEDOUT, "%s took too long to start", daemon->argv[0]);
-    }
-    return 0;
+    AUTO_FREE char *late = text_format("%s took too long to start", daemon->argv[0]);
+    const struct child_goal goal = {.reached = exists,
+                                    .context = (void *)daemon->ready_file,
+                                    .poll_ms = POLL_MS,
+                                    .limit_ms = START_LIMIT_MS,
+                                    .ended = "",
+                                    .late = late};
+    const int error = child_await(&pid, &goal, problem);
+    if (error != -ECHILD)
+        return error;
+    AUTO_FREE char *log = state_get(state, "log");
+    const size_t length = strlen(log);
+    return problem_set(problem, error, "%s did not start%s%.*s", daemon->argv[0],
+                       length ? ": " : "", length ? (int)length - 1 : 0, log);
 }
 
 int daemon_start(const struct run_state *state, const struct daemon *daemon,
@@ -160,5 +176,6 @@ void daemon_stop(const struct run_state *state, const char *name, int signal, ui
 {
     if (!ends_after(state, name, signal, grace_ms))
         (void)ends_after(state, name, SIGKILL, KILL_LIMIT_MS);
-    state_forget(state, record_name(name).text);
+    AUTO_FREE char *record = record_name(name);
+    state_forget(state, record);
 }

@@ -2,6 +2,7 @@
 #include "admin/fileserver/attach/device.h"
 
 #include "common/child.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -44,40 +45,39 @@ static int open_device(const char *path, struct problem *problem)
 }
 
 /* The kernel shows who connected an nbd device, which tells ours from a later one. */
-static struct path nbd_owner(const char *device)
+static char *nbd_owner(const char *device)
 {
-    return read_short_file(path_format("/sys/block/%s/pid", basename(device)).text);
+    return read_fact("/sys/block/%s/pid", basename(device));
 }
 
 static int connect_nbd(const struct run_state *state, const struct bridge_plan *plan,
                        struct problem *problem)
 {
     static const char connected[] = "Connected /dev/nbd";
-    char *output = NULL;
-    struct path socket = bridge_socket(state);
-    struct path connections = path_format("%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
-    int status = child_run(WORDS("nbd-client", "-unix", socket.text, "-block-size",
-                                 SECTOR_SIZE_TEXT, "-name", "relay", "-connections",
-                                 connections.text, "-timeout", NBD_TIMEOUT_S_TEXT),
-                           &(struct child_job){.output = &output}, problem);
-    const char *report = status ? NULL : strstr(output, connected);
-    struct path device =
-        path_format("/dev/nbd%lu", report ? strtoul(report + sizeof connected - 1, NULL, 10) : 0);
-    bool named = report != NULL;
-    free(output);
+    AUTO_FREE char *output = NULL;
+    AUTO_FREE char *socket = bridge_socket(state);
+    AUTO_FREE char *connections = text_format("%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
+    int status =
+        child_run(WORDS("nbd-client", "-unix", socket, "-block-size", SECTOR_SIZE_TEXT, "-name",
+                        "relay", "-connections", connections, "-timeout", NBD_TIMEOUT_S_TEXT),
+                  &(struct child_job){.output = &output}, problem);
     if (status)
         return -EIO;
-    if (!named)
+    const char *report = strstr(output, connected);
+    if (!report)
         return problem_set(problem, -EIO, "nbd-client named no device: it needs netlink support");
 
-    int error = state_put(state, "nbd-owner", nbd_owner(device.text).text, problem);
+    AUTO_FREE char *device =
+        text_format("/dev/nbd%lu", strtoul(report + sizeof connected - 1, NULL, 10));
+    AUTO_FREE char *owner = nbd_owner(device);
+    int error = state_put(state, "nbd-owner", owner, problem);
     if (!error)
-        error = state_put(state, "device", device.text, problem);
-    return error ? error : open_device(device.text, problem);
+        error = state_put(state, "device", device, problem);
+    return error ? error : open_device(device, problem);
 }
 
 /* It frees itself when the last user leaves, even if that is us, killed. */
-static int configure_loop(int control, int file, struct path *device, struct problem *problem)
+static int configure_loop(int control, int file, char **device, struct problem *problem)
 {
     const struct loop_config config = {
         .fd = (uint32_t)file,
@@ -89,14 +89,14 @@ static int configure_loop(int control, int file, struct path *device, struct pro
         int number = ioctl(control, LOOP_CTL_GET_FREE);
         if (number < 0)
             return problem_set(problem, -errno, "no loop device is free: %s", error_text(-errno));
-        *device = path_format("/dev/loop%d", number);
-        int loop = open_device(device->text, problem);
+        text_set(device, "/dev/loop%d", number);
+        int loop = open_device(*device, problem);
         if (loop < 0 || ioctl(loop, LOOP_CONFIGURE, &config) == 0)
             return loop;
         error = -errno;
         close(loop);
     }
-    return problem_set(problem, error, "cannot set up %s: %s", device->text, error_text(error));
+    return problem_set(problem, error, "cannot set up %s: %s", *device, error_text(error));
 }
 
 static int connect_loop(const struct run_state *state, const struct bridge_plan *plan,
@@ -109,15 +109,15 @@ static int connect_loop(const struct run_state *state, const struct bridge_plan 
     if (control < 0)
         return problem_set(problem, -errno, "this kernel offers neither nbd nor loop devices: %s",
                            error_text(-errno));
-    struct path device = bridge_file(state);
-    int file = open(device.text, O_RDWR | O_DIRECT | O_CLOEXEC);
-    int loop = file >= 0 ? configure_loop(control, file, &device, problem)
-                         : problem_set(problem, -errno, "cannot open %s: %s", device.text,
-                                       error_text(-errno));
+    AUTO_FREE char *device = bridge_file(state);
+    int file = open(device, O_RDWR | O_DIRECT | O_CLOEXEC);
+    int loop = file >= 0
+                   ? configure_loop(control, file, &device, problem)
+                   : problem_set(problem, -errno, "cannot open %s: %s", device, error_text(-errno));
     close(control);
     if (file >= 0)
         close(file);
-    if (loop >= 0 && (error = state_put(state, "device", device.text, problem)))
+    if (loop >= 0 && (error = state_put(state, "device", device, problem)))
         close(loop);
     return error ? error : loop;
 }
@@ -133,7 +133,7 @@ int device_connect(const struct run_state *state, const struct bridge_plan *plan
     return connect_loop(state, plan, problem);
 }
 
-struct path device_path(const struct run_state *state)
+char *device_path(const struct run_state *state)
 {
     return state_get(state, "device");
 }
@@ -153,18 +153,22 @@ static bool stays_claimed(const char *device)
 
 bool device_was_disconnected(const struct run_state *state)
 {
-    struct path owner = state_get(state, "nbd-owner");
-    return owner.text[0] && strcmp(owner.text, nbd_owner(device_path(state).text).text) != 0;
+    AUTO_FREE char *owner = state_get(state, "nbd-owner");
+    if (!owner[0])
+        return false;
+    AUTO_FREE char *device = device_path(state);
+    AUTO_FREE char *present = nbd_owner(device);
+    return strcmp(owner, present) != 0;
 }
 
 int device_disconnect(const struct run_state *state, bool force, struct problem *problem)
 {
-    struct path device = device_path(state);
-    if (!state_get(state, "nbd-owner").text[0] || device_was_disconnected(state))
+    AUTO_FREE char *device = device_path(state);
+    if (!state_has(state, "nbd-owner") || device_was_disconnected(state))
         return 0;
-    if (!force && stays_claimed(device.text))
+    if (!force && stays_claimed(device))
         return problem_set(problem, -EBUSY, "its device is still in use");
-    if (child_run(WORDS("nbd-client", "-d", device.text), NULL, problem))
+    if (child_run(WORDS("nbd-client", "-d", device), NULL, problem))
         return -EIO;
     state_forget(state, "nbd-owner");
     return 0;

@@ -15,7 +15,7 @@ enum device_driver {
 int device_connect(const struct run_state *state, const struct bridge_plan *plan,
                    enum device_driver driver, struct problem *problem);
 
-struct path device_path(const struct run_state *state); /* empty if there is none */
+char *device_path(const struct run_state *state); /* empty if there is none */
 
 /* -EBUSY while it is mounted anywhere, unless `force`. */
 int device_disconnect(const struct run_state *state, bool force, struct problem *problem);

@@ -2,14 +2,17 @@
 #include "admin/fileserver/attach/filesystem.h"
 
 #include "common/child.h"
+#include "common/heap_text.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define BLKID_FOUND_NOTHING 2
+#define MOUNT_OPTIONS_MAX 4095 /* the kernel drops the rest without a word */
 
 /*
  * Blocks match the volume's. ext4 would zero its tables in the background for hours, although a
@@ -37,7 +40,7 @@ const struct filesystem *filesystem_named(const char *name)
     return NULL;
 }
 
-static int probe_tag(const char *device, const char *tag, const char *format, struct path *found,
+static int probe_tag(const char *device, const char *tag, const char *format, char **found,
                      struct problem *problem)
 {
     char *value = NULL;
@@ -45,17 +48,17 @@ static int probe_tag(const char *device, const char *tag, const char *format, st
                            &(struct child_job){.output = &value}, problem);
     if (!status && value[0]) {
         value[strcspn(value, "\n")] = '\0';
-        *found = path_format(format, value);
+        text_set(found, format, value);
     }
     free(value);
     return status && status != BLKID_FOUND_NOTHING ? -EIO : 0;
 }
 
-int filesystem_probe(const char *device, struct path *found, struct problem *problem)
+int filesystem_probe(const char *device, char **found, struct problem *problem)
 {
-    found->text[0] = '\0';
+    *found = text_copy("");
     int error = probe_tag(device, "TYPE", "%s", found, problem);
-    if (error || found->text[0])
+    if (error || (*found)[0])
         return error;
     return probe_tag(device, "PTTYPE", "a %s partition table", found, problem);
 }
@@ -76,20 +79,22 @@ int filesystem_mount(const struct filesystem *filesystem, const char *device,
                      struct problem *problem)
 {
     /* Later options win: the admin's override ours, but cannot make a snapshot look writable. */
-    struct path options = path_format("nosuid,nodev,%s,%s,%s", read_only ? "" : filesystem->options,
-                                      extra_options ? extra_options : "",
-                                      read_only ? filesystem->snapshot_options : "");
-    if (!options.text[0])
-        return problem_set(problem, -E2BIG, "the mount options are too long");
-    return child_run(WORDS("mount", "-t", filesystem->name, "-o", options.text, device, mountpoint),
+    AUTO_FREE char *options = text_format(
+        "nosuid,nodev,%s,%s,%s", read_only ? "" : filesystem->options,
+        extra_options ? extra_options : "", read_only ? filesystem->snapshot_options : "");
+    if (strlen(options) > MOUNT_OPTIONS_MAX)
+        return problem_set(problem, -E2BIG,
+                           "the mount options are too long: %s. Give fewer with --options",
+                           extra_options);
+    return child_run(WORDS("mount", "-t", filesystem->name, "-o", options, device, mountpoint),
                      NULL, problem)
                ? -EIO
                : 0;
 }
 
-struct path mounted_at(const char *mountpoint)
+char *mounted_at(const char *mountpoint)
 {
-    struct path source = {""};
+    char *source = text_copy("");
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)
         return source;
@@ -97,7 +102,7 @@ struct path mounted_at(const char *mountpoint)
     char line[8 * PATH_MAX];
     while (getmntent_r(table, &entry, line, sizeof line))
         if (!strcmp(entry.mnt_dir, mountpoint))
-            source = path_format("%s", entry.mnt_fsname);
+            text_set(&source, "%s", entry.mnt_fsname);
     endmntent(table);
     return source;
 }

@@ -23,7 +23,7 @@ struct filesystem {
 const struct filesystem *filesystem_named(const char *name); /* or NULL */
 
 /* What blkid finds on a device, such as "ext4" or "a gpt partition table"; empty for nothing. */
-int filesystem_probe(const char *device, struct path *found, struct problem *problem);
+int filesystem_probe(const char *device, char **found, struct problem *problem);
 
 int filesystem_make(const struct filesystem *filesystem, const char *device,
                     struct problem *problem);
@@ -34,6 +34,6 @@ int filesystem_mount(const struct filesystem *filesystem, const char *device,
                      struct problem *problem);
 
 /* The source of the topmost mount there, or empty. Never touches the filesystem itself. */
-struct path mounted_at(const char *mountpoint);
+char *mounted_at(const char *mountpoint);
 
 #endif

@@ -6,6 +6,8 @@
 #include "admin/fileserver/attach/free_space.h"
 
 #include "common/bytes.h"
+#include "common/files.h"
+#include "common/heap_text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,11 +31,10 @@ struct xfs_reserve {
 #define XFS_SET_RESERVE _IOWR('X', 114, struct xfs_reserve)
 #define XFS_GET_RESERVE _IOR('X', 115, struct xfs_reserve)
 
-/* The `index`th number after `label` in a file of the kernel's; 0 if it has none. */
-static uint64_t read_number(const char *path, const char *label, unsigned index)
+/* The `index`th number after `label` in the text of a file of the kernel's; 0 if it has none. */
+static uint64_t number_in(char *text, const char *label, unsigned index)
 {
-    struct path text = read_short_file(path);
-    char *at = strstr(text.text, label);
+    char *at = strstr(text, label);
     if (!at)
         return 0;
     at += strlen(label);
@@ -42,23 +43,39 @@ static uint64_t read_number(const char *path, const char *label, unsigned index)
     return strtoull(at, NULL, 10);
 }
 
-static struct path setting(const struct free_space *space, const char *directory, const char *name)
+static uint64_t read_setting(const struct free_space *space, const char *directory,
+                             const char *name, unsigned index)
 {
-    return path_format("/sys/%s/%s/%s", directory, basename(space->device.text), name);
+    AUTO_FREE char *text = read_fact("/sys/%s/%s/%s", directory, basename(space->device), name);
+    return number_in(text, "", index);
 }
 
-static struct path reserve_setting(const struct free_space *space)
+static char *reserve_setting(const struct free_space *space)
 {
     return space->filesystem->reserve == RESERVE_EXT4
-               ? setting(space, "fs/ext4", "reserved_clusters")
-               : setting(space, "fs/f2fs", "reserved_blocks");
+               ? text_format("/sys/fs/ext4/%s/reserved_clusters", basename(space->device))
+               : text_format("/sys/fs/f2fs/%s/reserved_blocks", basename(space->device));
+}
+
+static uint64_t read_reserve(const struct free_space *space)
+{
+    AUTO_FREE char *path = reserve_setting(space);
+    AUTO_FREE char *text = read_fact("%s", path);
+    return number_in(text, "", 0);
+}
+
+static int write_reserve(const struct free_space *space, uint64_t units)
+{
+    AUTO_FREE char *path = reserve_setting(space);
+    AUTO_FREE char *text = text_format("%" PRIu64, units);
+    return file_write(path, text, 0, NULL);
 }
 
 /* Held only for a moment, since it keeps the filesystem from being unmounted. */
 static int open_root(const struct free_space *space)
 {
     struct stat status;
-    int root = open(space->mountpoint.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int root = open(space->mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return -errno;
     if (fstat(root, &status) == 0 && status.st_dev == space->device_number)
@@ -74,8 +91,7 @@ static int hold(struct free_space *space, int root, uint64_t bytes)
     if (space->filesystem->reserve == RESERVE_XFS)
         error = ioctl(root, XFS_SET_RESERVE, &reserve) ? -errno : 0;
     else
-        error = write_short_file(reserve_setting(space).text,
-                                 path_format("%" PRIu64, reserve.blocks).text, 0, NULL);
+        error = write_reserve(space, reserve.blocks);
     if (!error)
         space->held_bytes = bytes - bytes % space->unit_bytes;
     return error;
@@ -94,7 +110,7 @@ static int measure_reserve(struct free_space *space, int root)
     const struct statvfs before = usage_of(root);
     struct xfs_reserve reserve = {0};
     if (space->filesystem->reserve != RESERVE_XFS)
-        reserve.blocks = read_number(reserve_setting(space).text, "", 0);
+        reserve.blocks = read_reserve(space);
     else if (ioctl(root, XFS_GET_RESERVE, &reserve))
         return -errno;
     space->own_units = reserve.blocks;
@@ -112,8 +128,8 @@ int free_space_start(struct free_space *space, const struct filesystem *filesyst
     struct stat status = {0};
     (void)stat(device, &status);
     *space = (struct free_space){.filesystem = filesystem,
-                                 .mountpoint = path_format("%s", mountpoint),
-                                 .device = path_format("%s", device),
+                                 .mountpoint = mountpoint,
+                                 .device = device,
                                  .device_number = status.st_rdev};
     const int root = open_root(space);
     const int error = root < 0 ? root : measure_reserve(space, root);
@@ -126,7 +142,8 @@ int free_space_start(struct free_space *space, const struct filesystem *filesyst
 
 static uint64_t memory_figure(const char *label)
 {
-    return read_number("/proc/meminfo", label, 0) * 1024;
+    AUTO_FREE char *text = read_fact("/proc/meminfo");
+    return number_in(text, label, 0) * 1024;
 }
 
 /*
@@ -140,13 +157,11 @@ static uint64_t unsent_bytes(const struct free_space *space, const struct statvf
                space->filesystem->reserve == RESERVE_EXT4 ? 0 : space->held_bytes);
     const uint64_t cached =
         strcmp(space->filesystem->name, "ext4") == 0
-            ? read_number(setting(space, "fs/ext4", "delayed_allocation_blocks").text, "", 0) *
-                  usage->f_frsize
+            ? read_setting(space, "fs/ext4", "delayed_allocation_blocks", 0) * usage->f_frsize
             : min_u64(memory_figure("\nDirty:"), used);
-    const uint64_t queue_bytes =
-        read_number(setting(space, "block", "queue/nr_requests").text, "", 0) *
-        read_number(setting(space, "block", "queue/max_sectors_kb").text, "", 0) * 1024;
-    const bool writing = read_number(setting(space, "block", "inflight").text, "", 1) > 0;
+    const uint64_t queue_bytes = read_setting(space, "block", "queue/nr_requests", 0) *
+                                 read_setting(space, "block", "queue/max_sectors_kb", 0) * 1024;
+    const bool writing = read_setting(space, "block", "inflight", 1) > 0;
     const uint64_t queued = writing ? min_u64(memory_figure("\nWriteback:"), queue_bytes) : 0;
     return min_u64(cached + queued, used);
 }

@@ -12,7 +12,7 @@
 
 struct free_space {
     const struct filesystem *filesystem;
-    struct path mountpoint, device;
+    const char *mountpoint, *device;
     dev_t device_number;
     uint64_t size;
     uint64_t unit_bytes; /* of the filesystem's reserve */
@@ -21,7 +21,7 @@ struct free_space {
     bool exhausted;      /* no save can take any more */
 };
 
-/* Just after mounting, before anything else writes. */
+/* Just after mounting, before anything else writes. Both paths must outlive `space`. */
 int free_space_start(struct free_space *space, const struct filesystem *filesystem,
                      const char *mountpoint, const char *device, struct problem *problem);
 

@@ -4,6 +4,7 @@
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/attach/device.h"
 #include "admin/fileserver/relay/lease_client.h"
+#include "common/heap_text.h"
 
 void losses_note(const struct run_state *state, enum loss_cause loss)
 {
@@ -29,7 +30,8 @@ static int tell(const struct run_state *state, enum loss_cause loss, bool ended)
                                     .writer = bridge_status(state).writer,
                                     .loss = loss,
                                     .ended = ended};
-    return news.writer ? lease_tell(bridge_uri(state).text, &news, NULL) : 0;
+    AUTO_FREE char *uri = bridge_uri(state);
+    return news.writer ? lease_tell(uri, &news, NULL) : 0;
 }
 
 enum loss_cause losses_report(const struct run_state *state, enum loss_cause *reported)

@@ -5,6 +5,7 @@
 #include "admin/fileserver/attach/device.h"
 #include "admin/fileserver/attach/free_space.h"
 #include "admin/fileserver/attach/losses.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <errno.h>
@@ -32,9 +33,9 @@ static void log_exhaustion(struct monitor *monitor)
     if (monitor->told_exhausted)
         notice("%s: the volume is nearly full, so saves fail as \"disk full\". See `redoubt "
                "status` on the storage host",
-               monitor->space.mountpoint.text);
+               monitor->space.mountpoint);
     else
-        notice("%s: the volume has room again", monitor->space.mountpoint.text);
+        notice("%s: the volume has room again", monitor->space.mountpoint);
 }
 
 static void watch_for_loss(struct monitor *monitor)
@@ -43,7 +44,7 @@ static void watch_for_loss(struct monitor *monitor)
     if (loss != monitor->logged)
         notice("%s: writes may have been lost: %s. Detach it, attach it again, and check the files "
                "that were saved last",
-               monitor->space.mountpoint.text, loss_cause_text(loss));
+               monitor->space.mountpoint, loss_cause_text(loss));
     monitor->logged = loss;
 }
 
@@ -64,11 +65,10 @@ static void run(struct monitor *monitor)
 }
 
 static void start_limiting(struct monitor *monitor, const struct filesystem *filesystem,
-                           const char *mountpoint)
+                           const char *mountpoint, const char *device)
 {
     struct problem problem;
-    if (free_space_start(&monitor->space, filesystem, mountpoint, device_path(monitor->state).text,
-                         &problem)) {
+    if (free_space_start(&monitor->space, filesystem, mountpoint, device, &problem)) {
         notice("%s. When the volume is full, saves will wait instead of failing", problem.text);
         return;
     }
@@ -84,7 +84,8 @@ int monitor_start(const struct run_state *state, const struct filesystem *filesy
     if (!board)
         return -EIO;
     struct monitor monitor = {.state = state, .board = board};
-    start_limiting(&monitor, filesystem, mountpoint);
+    AUTO_FREE char *device = device_path(state);
+    start_limiting(&monitor, filesystem, mountpoint, device);
     (void)fflush(NULL);
     const pid_t pid = fork();
     if (pid == 0) {

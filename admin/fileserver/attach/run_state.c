@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/attach/run_state.h"
 
+#include "admin/cli/command.h"
+#include "common/files.h"
+#include "common/heap_text.h"
 #include "common/units.h"
+#include "common/unix_socket.h"
 #include "crypto/hash.h"
 
 #include <dirent.h>
@@ -16,18 +20,6 @@
 #include <unistd.h>
 
 #define DEFAULT_ROOT "/run/redoubt-attach"
-
-struct path path_format(const char *format, ...)
-{
-    struct path path;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(path.text, sizeof path.text, format, arguments);
-    va_end(arguments);
-    if (length < 0 || (size_t)length >= sizeof path.text)
-        path.text[0] = '\0';
-    return path;
-}
 
 struct name_hash hash_names(const char *first, const char *second)
 {
@@ -44,10 +36,10 @@ static const char *root(void)
     return chosen && chosen[0] == '/' ? chosen : DEFAULT_ROOT;
 }
 
-struct path state_root_path(const char *kind, const char *key)
+char *state_root_path(const char *kind, const char *key)
 {
     /* Short, since sockets live below it. */
-    return path_format("%s/%s-%.16s", root(), kind, hash_names(kind, key).text);
+    return text_format("%s/%s-%.16s", root(), kind, hash_names(kind, key).text);
 }
 
 static int lock_directory(const char *directory, unsigned mode)
@@ -77,26 +69,37 @@ static int lock_directory(const char *directory, unsigned mode)
 int state_open(const char *kind, const char *key, unsigned mode, struct run_state *state,
                struct problem *problem)
 {
-    state->directory = state_root_path(kind, key);
+    *state = (struct run_state){.directory = state_root_path(kind, key), .fd = -1};
+    if (strlen(state->directory) + strlen("/" STATE_SOCKET) > UNIX_PATH_BYTES_MAX)
+        return problem_set(
+            problem, -ENAMETOOLONG,
+            "$REDOUBT_ATTACH_DIR is too long to have sockets below it: %s. Set a shorter one",
+            root());
     do
-        state->fd = lock_directory(state->directory.text, mode);
+        state->fd = lock_directory(state->directory, mode);
     while (state->fd == -ESTALE);
     if (state->fd < 0)
-        return problem_set(problem, state->fd, "cannot use %s: %s", state->directory.text,
+        return problem_set(problem, state->fd, "cannot use %s: %s", state->directory,
                            error_text(state->fd));
     return 0;
 }
 
-void state_close(struct run_state *state)
+void state_unlock(struct run_state *state)
 {
     if (state->fd >= 0)
         close(state->fd);
     state->fd = -1;
 }
 
+void state_close(struct run_state *state)
+{
+    state_unlock(state);
+    text_free(&state->directory);
+}
+
 void state_clear(const struct run_state *state)
 {
-    DIR *directory = opendir(state->directory.text);
+    DIR *directory = opendir(state->directory);
     if (!directory)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));)
@@ -107,48 +110,50 @@ void state_clear(const struct run_state *state)
 void state_remove(struct run_state *state)
 {
     state_clear(state);
-    (void)rmdir(state->directory.text);
-    state_close(state);
+    (void)rmdir(state->directory);
+    state_unlock(state);
 }
 
-struct path state_path(const struct run_state *state, const char *name)
+char *state_path(const struct run_state *state, const char *name)
 {
-    return path_format("%s/%s", state->directory.text, name);
+    return text_format("%s/%s", state->directory, name);
 }
 
 int state_put(const struct run_state *state, const char *name, const char *value,
               struct problem *problem)
 {
-    return write_short_file(state_path(state, name).text, value, 0600, problem);
+    AUTO_FREE char *path = state_path(state, name);
+    return file_write(path, value, 0600, problem);
 }
 
-struct path state_get(const struct run_state *state, const char *name)
+char *state_get(const struct run_state *state, const char *name)
 {
-    return read_short_file(state_path(state, name).text);
+    return read_fact("%s/%s", state->directory, name);
+}
+
+bool state_has(const struct run_state *state, const char *name)
+{
+    AUTO_FREE char *value = state_get(state, name);
+    return value[0];
 }
 
 void state_forget(const struct run_state *state, const char *name)
 {
-    (void)unlink(state_path(state, name).text);
+    AUTO_FREE char *path = state_path(state, name);
+    (void)unlink(path);
 }
 
-struct path read_short_file(const char *path)
+char *read_fact(const char *format, ...)
 {
-    struct path content = {""};
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        if (read(fd, content.text, sizeof content.text - 1) < 0)
-            content.text[0] = '\0';
-        close(fd);
-    }
-    return content;
-}
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *path = text_vformat(format, arguments);
+    va_end(arguments);
 
-int write_short_file(const char *path, const char *text, mode_t mode, struct problem *problem)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
-    int error = fd < 0 || dprintf(fd, "%s", text) < 0 ? -errno : 0;
-    if (fd >= 0)
-        close(fd);
-    return error ? problem_set(problem, error, "cannot write %s: %s", path, error_text(error)) : 0;
+    char *text;
+    struct problem problem;
+    const int error = file_read(path, &text, &problem);
+    if (error && error != -ENOENT && error != -ESRCH && error != -ENODEV)
+        notice("%s", problem.text);
+    return error ? text_copy("") : text;
 }

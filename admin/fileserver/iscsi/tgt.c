@@ -3,6 +3,8 @@
 
 #include "admin/cli/modules.h"
 #include "admin/fileserver/attach/daemon.h"
+#include "common/heap_text.h"
+#include "common/unix_socket.h"
 #include "crypto/secret.h"
 
 #include <errno.h>
@@ -11,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define PRELOAD_MODULE "redoubt-tgt-preload.so"
@@ -39,9 +40,9 @@ struct account_request {
     char text[sizeof "user=,password=" + (size_t)2 * CHAP_TEXT_MAX];
 };
 
-static struct path socket_setting(const struct run_state *state)
+static char *socket_setting(const struct run_state *state)
 {
-    return path_format("TGT_IPC_SOCKET=%s", state_path(state, SOCKET_NAME).text);
+    return text_format("TGT_IPC_SOCKET=%s/" SOCKET_NAME, state->directory);
 }
 
 static int tgtadm(const struct run_state *state, const char *mode, const char *operation,
@@ -50,28 +51,28 @@ static int tgtadm(const struct run_state *state, const char *mode, const char *o
     struct words argv = {0};
     words_add_all(&argv, WORDS("tgtadm", "--lld", "iscsi", "--mode", mode, "--op", operation));
     words_add_all(&argv, rest);
-    struct path setting = socket_setting(state);
+    AUTO_FREE char *setting = socket_setting(state);
     const struct child_job job = {
-        .environment = WORDS(setting.text), .timeout_ms = ADMIN_LIMIT_MS, .output = output};
+        .environment = WORDS(setting), .timeout_ms = ADMIN_LIMIT_MS, .output = output};
     int status = child_run(argv.list, &job, problem);
     words_free(&argv);
     return status ? -EIO : 0;
 }
 
-static int exchange(int fd, const struct run_state *state, const struct account_request *request)
+static int exchange(const struct run_state *state, const struct account_request *request)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct path path = state_path(state, SOCKET_NAME ".0");
-    if (strlen(path.text) >= sizeof address.sun_path)
-        return -ENAMETOOLONG;
-    memcpy(address.sun_path, path.text, strlen(path.text));
+    AUTO_FREE char *path = state_path(state, SOCKET_NAME ".0");
+    const int fd = unix_connect(path, SOCK_STREAM);
+    if (fd < 0)
+        return fd;
+
     uint32_t reply[2]; /* error, length */
     errno = EPROTO;
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) ||
-        write(fd, request, request->header.length) != request->header.length ||
-        recv(fd, reply, sizeof reply, MSG_WAITALL) != sizeof reply || reply[0])
-        return -errno;
-    return 0;
+    const bool done = write(fd, request, request->header.length) == request->header.length &&
+                      recv(fd, reply, sizeof reply, MSG_WAITALL) == sizeof reply && !reply[0];
+    const int error = done ? 0 : -errno;
+    close(fd);
+    return error;
 }
 
 /* tgtadm takes a secret only as an argument, for all to see, so this one request is made here. */
@@ -79,9 +80,8 @@ static int create_account(const struct run_state *state, const struct chap_accou
                           struct problem *problem)
 {
     struct account_request *request = secret_alloc(sizeof *request);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     int error = -ENOMEM;
-    if (request && fd >= 0) {
+    if (request) {
         int length = snprintf(request->text, sizeof request->text, "user=%s,password=%s",
                               account->user, account->secret);
         request->header = (struct management_header){
@@ -90,10 +90,8 @@ static int create_account(const struct run_state *state, const struct chap_accou
             .driver = "iscsi",
             .length = (uint32_t)(sizeof request->header + (size_t)length + 1),
         };
-        error = exchange(fd, state, request);
+        error = exchange(state, request);
     }
-    if (fd >= 0)
-        close(fd);
     secret_free(request);
     if (error)
         problem_set(problem, error, "tgtd took no CHAP account: %s", error_text(error));
@@ -130,15 +128,16 @@ static int launch(const struct run_state *state, const struct target *target,
     if (fd < 0)
         return -EIO;
 
-    struct path setting = socket_setting(state), ready = state_path(state, SOCKET_NAME ".0");
-    struct path portal = path_format("portal=%s", endpoint_format(&target->portal).text);
+    AUTO_FREE char *setting = socket_setting(state);
+    AUTO_FREE char *ready = state_path(state, SOCKET_NAME ".0");
+    AUTO_FREE char *portal = text_format("portal=%s", endpoint_format(&target->portal).text);
     /* By descriptor, since LD_PRELOAD cannot hold a path with a space. Readiness is ours to tell.
      */
     const struct daemon tgtd = {
         .name = "tgtd",
-        .argv = WORDS("tgtd", "--foreground", "--iscsi", portal.text),
-        .environment = WORDS(setting.text, "LD_PRELOAD=/proc/self/fd/3", "NOTIFY_SOCKET="),
-        .ready_file = ready.text,
+        .argv = WORDS("tgtd", "--foreground", "--iscsi", portal),
+        .environment = WORDS(setting, "LD_PRELOAD=/proc/self/fd/3", "NOTIFY_SOCKET="),
+        .ready_file = ready,
         .extra = fd,
         .orphan_signal = SIGKILL,
     };
@@ -159,9 +158,10 @@ static int check_portal(const struct run_state *state, const struct target *targ
         error = tgtadm(state, "portal", "show", NULL, &portals, problem);
     }
     struct address_text wanted = endpoint_format(&target->portal);
+    AUTO_FREE char *listing = text_format("Portal: %s,1\n", wanted.text);
     if (!tgt_runs(state))
         error = problem_set(problem, -ECHILD, "tgtd did not start");
-    else if (!error && strcmp(portals, path_format("Portal: %s,1\n", wanted.text).text) != 0)
+    else if (!error && strcmp(portals, listing) != 0)
         error = problem_set(problem, -EADDRINUSE, "tgtd cannot listen on %s", wanted.text);
     free(portals);
     return error;
@@ -173,16 +173,15 @@ static int create_lun(const struct run_state *state, const char *tid, const stru
     /* The store is the one that preload.c prepares. Through the page cache, reads go stale. */
     int error = tgtadm(state, "logicalunit", "new",
                        WORDS("--tid", tid, "--lun", "1", "--bstype", "smc", "--bsoflags", "direct",
-                             "--blocksize", "512", "--backing-store", target->file.text),
+                             "--blocksize", "512", "--backing-store", target->file),
                        NULL, problem);
-    struct path parameters = path_format(
+    AUTO_FREE char *parameters = text_format(
         "vendor_id=Redoubt,product_id=Volume,scsi_id=%s,scsi_sn=%s,lbppbe=3,optimal_xfer_gran=8,"
         "thin_provisioning=0,readonly=%d",
         target->serial_number.text, target->serial_number.text, target->read_only);
     if (!error)
-        error =
-            tgtadm(state, "logicalunit", "update",
-                   WORDS("--tid", tid, "--lun", "1", "--params", parameters.text), NULL, problem);
+        error = tgtadm(state, "logicalunit", "update",
+                       WORDS("--tid", tid, "--lun", "1", "--params", parameters), NULL, problem);
     return error;
 }
 
@@ -197,10 +196,10 @@ static int admit(const struct run_state *state, const char *tid, const char *opt
 }
 
 /* tgt makes one of the disk's identifiers from the target's number, so that is not simply 1. */
-static struct path target_number(const struct target *target)
+static char *target_number(const struct target *target)
 {
-    struct path digits = path_format("%.7s", target->serial_number.text);
-    return path_format("%lu", 1 + strtoul(digits.text, NULL, 16));
+    AUTO_FREE char *digits = text_format("%.7s", target->serial_number.text);
+    return text_format("%lu", 1 + strtoul(digits, NULL, 16));
 }
 
 int tgt_start(const struct run_state *state, const struct target *target, struct problem *problem)
@@ -209,8 +208,8 @@ int tgt_start(const struct run_state *state, const struct target *target, struct
     if (error)
         return problem_set(problem, error, "cannot listen on %s: %s",
                            endpoint_format(&target->portal).text, error_text(error));
-    struct path number = target_number(target);
-    const char *tid = number.text;
+    AUTO_FREE char *number = target_number(target);
+    const char *tid = number;
     bool open_to_all = !target->addresses.count && !target->names.count;
     error = launch(state, target, problem);
     if (!error)

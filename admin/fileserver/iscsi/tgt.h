@@ -14,7 +14,7 @@ struct target {
     const struct chap *chap;        /* may be NULL */
     struct words addresses, names;  /* of the initiators to admit; with neither, all */
     struct name_hash serial_number; /* 32 hexadecimal digits */
-    struct path file;
+    char *file;
     bool read_only;
 };
 

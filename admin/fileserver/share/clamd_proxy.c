@@ -1,18 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/share/clamd_proxy.h"
 
+#include "common/heap_text.h"
 #include "common/units.h"
+#include "common/unix_socket.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define WORKERS 8
@@ -27,16 +30,6 @@ struct verdict {
 
 static struct clamd_proxy_plan scanner;
 static int listener;
-
-static int unix_socket(const char *path, struct sockaddr_un *address)
-{
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof address->sun_path)
-        return -ENAMETOOLONG;
-    memcpy(address->sun_path, path, strlen(path));
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    return fd < 0 ? -errno : fd;
-}
 
 /* Up to and including a NUL. */
 static bool receive_message(int fd, char *message, size_t room)
@@ -76,13 +69,11 @@ static bool send_file(int clamd, int file)
 static struct verdict ask_clamd(int file)
 {
     struct verdict verdict = {"clamd does not answer ERROR"};
-    struct sockaddr_un address;
     char answer[sizeof verdict.text];
-    int clamd = unix_socket(scanner.clamd_socket.text, &address);
+    int clamd = unix_connect(scanner.clamd_socket, SOCK_STREAM);
     if (clamd < 0)
         return verdict;
-    if (connect(clamd, (struct sockaddr *)&address, sizeof address) == 0 &&
-        send_file(clamd, file) && receive_message(clamd, answer, sizeof answer)) {
+    if (send_file(clamd, file) && receive_message(clamd, answer, sizeof answer)) {
         const char *colon = strstr(answer, ": ");
         if (colon)
             (void)snprintf(verdict.text, sizeof verdict.text, "%s", colon + 2);
@@ -112,8 +103,8 @@ static const char *below(const char *directory, const char *path)
 
 static bool is_any_version_of(const char *present, const char *path)
 {
-    const char *name = below(scanner.mountpoint.text, present);
-    const char *version = below(scanner.versions_directory.text, path);
+    const char *name = below(scanner.mountpoint, present);
+    const char *version = below(scanner.versions_directory, path);
     const char *old_name = version ? strchr(version + 1, '/') : NULL;
     return !strcmp(path, present) || (name && old_name && !strcmp(name, old_name));
 }
@@ -121,22 +112,22 @@ static bool is_any_version_of(const char *present, const char *path)
 /* If smbd has several versions open we cannot tell which it means, so all must be clean. */
 static struct verdict scan_open_versions(pid_t smbd, const char *present)
 {
-    struct path table = path_format("/proc/%d/fd", smbd);
-    DIR *descriptors = opendir(table.text);
+    AUTO_FREE char *table = text_format("/proc/%d/fd", smbd);
+    DIR *descriptors = opendir(table);
     if (!descriptors)
         return (struct verdict){"cannot see the open files of smbd ERROR"};
     struct verdict verdict = {CLEAN};
     bool found = false;
     for (const struct dirent *entry;
          !strcmp(verdict.text, CLEAN) && (entry = readdir(descriptors));) {
-        struct path target = {""};
-        if (readlinkat(dirfd(descriptors), entry->d_name, target.text, sizeof target.text - 1) <
-                0 &&
+        char target[PATH_MAX] = ""; /* the kernel shows no longer one */
+        if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) < 0 &&
             errno == EACCES) {
             verdict = (struct verdict){"cannot see the open files of smbd ERROR"};
             found = true;
-        } else if (is_any_version_of(present, target.text)) {
-            verdict = scan(path_format("%s/%s", table.text, entry->d_name).text);
+        } else if (is_any_version_of(present, target)) {
+            AUTO_FREE char *link = text_format("%s/%s", table, entry->d_name);
+            verdict = scan(link);
             found = true;
         }
     }
@@ -190,17 +181,14 @@ static int start_workers(void)
 
 int clamd_proxy_start(const struct clamd_proxy_plan *plan, struct problem *problem)
 {
-    struct sockaddr_un address;
-    scanner = *plan;
-    listener = unix_socket(scanner.socket.text, &address);
-    int error = listener < 0 ? listener : 0;
-    if (!error && (bind(listener, (struct sockaddr *)&address, sizeof address) ||
-                   listen(listener, SOMAXCONN)))
-        error = -errno;
-    if (!error)
-        error = start_workers();
+    /* Copies, since the workers outlive the caller. */
+    scanner = (struct clamd_proxy_plan){.clamd_socket = text_copy(plan->clamd_socket),
+                                        .mountpoint = text_copy(plan->mountpoint),
+                                        .versions_directory = text_copy(plan->versions_directory)};
+    listener = unix_listen(plan->socket);
+    const int error = listener < 0 ? listener : start_workers();
     if (error)
-        problem_set(problem, error, "cannot listen on %s, so no file will open: %s",
-                    scanner.socket.text, error_text(error));
+        problem_set(problem, error, "cannot listen on %s, so no file will open: %s", plan->socket,
+                    error_text(error));
     return error;
 }

@@ -10,14 +10,14 @@
 #ifndef REDOUBT_ADMIN_FILESERVER_SHARE_CLAMD_PROXY_H
 #define REDOUBT_ADMIN_FILESERVER_SHARE_CLAMD_PROXY_H
 
-#include "admin/fileserver/attach/run_state.h"
+#include "common/problem.h"
 
 #define DEFAULT_CLAMD_SOCKET "/run/clamav/clamd.ctl"
 
 struct clamd_proxy_plan {
-    struct path socket; /* ours, for Samba */
-    struct path clamd_socket;
-    struct path mountpoint, versions_directory;
+    const char *socket; /* ours, for Samba */
+    const char *clamd_socket;
+    const char *mountpoint, *versions_directory;
 };
 
 /* Serves from threads of its own until the process ends. There can be only one. */

@@ -2,6 +2,7 @@
 #include "admin/fileserver/share/previous_versions.h"
 
 #include "admin/fileserver/share/version_choice.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <dirent.h>
@@ -36,7 +37,7 @@ struct failure {
 };
 
 struct previous_versions {
-    struct path uri, directory;
+    char *uri, *directory;
     struct export_identity volume;
     size_t limit;
 
@@ -52,7 +53,7 @@ struct previous_versions {
     size_t listed_count;
 };
 
-struct path previous_versions_directory(const char *mountpoint)
+char *previous_versions_directory(const char *mountpoint)
 {
     return state_root_path("versions", mountpoint);
 }
@@ -63,28 +64,32 @@ struct previous_versions *previous_versions_new(const struct attachment *attachm
     if (!versions)
         return NULL;
     versions->uri = attachment_uri(attachment);
-    versions->directory = previous_versions_directory(attachment->mountpoint.text);
+    versions->directory = previous_versions_directory(attachment->mountpoint);
     versions->volume = attachment_identity(attachment);
     versions->limit = limit;
     /* Samba looks in here as each user. */
-    (void)mkdir(versions->directory.text, 0755);
-    (void)chmod(versions->directory.text, 0755);
+    (void)mkdir(versions->directory, 0755);
+    (void)chmod(versions->directory, 0755);
     return versions;
 }
 
 void previous_versions_free(struct previous_versions *versions)
 {
+    if (!versions)
+        return;
+    free(versions->uri);
+    free(versions->directory);
     free(versions);
 }
 
-static struct path mountpoint_of(const struct previous_versions *versions, int64_t seconds)
+static char *mountpoint_of(const struct previous_versions *versions, int64_t seconds)
 {
     char name[64] = "";
     struct tm utc;
     time_t time = seconds;
     if (gmtime_r(&time, &utc))
         (void)strftime(name, sizeof name, PREVIOUS_VERSION_FORMAT, &utc);
-    return path_format("%s/%s", versions->directory.text, name);
+    return text_format("%s/%s", versions->directory, name);
 }
 
 static const struct failure *failure_of(const struct previous_versions *versions, const char *id)
@@ -128,17 +133,16 @@ static void unmount_version(const char *mountpoint)
     if (attachment_open(mountpoint, &attachment, NULL) == 0) {
         (void)attachment_unmount(&attachment, true, NULL);
         (void)attachment_remove(&attachment, true, NULL, NULL);
-        attachment_close(&attachment);
     }
+    attachment_close(&attachment);
     (void)rmdir(mountpoint);
 }
 
 static bool still_works(const char *mountpoint)
 {
     struct attachment attachment;
-    if (attachment_open(mountpoint, &attachment, NULL))
-        return false;
-    bool works = attachment_is_mounted(&attachment) && !bridge_status(&attachment.state).gave_up;
+    bool works = attachment_open(mountpoint, &attachment, NULL) == 0 &&
+                 attachment_is_mounted(&attachment) && !bridge_status(&attachment.state).gave_up;
     attachment_close(&attachment);
     return works;
 }
@@ -148,14 +152,14 @@ static void unmount_unwanted(struct previous_versions *versions)
 {
     for (size_t m = versions->mounted_count; m--;) {
         struct mounted_version *mounted = &versions->mounted[m];
-        struct path mountpoint = mountpoint_of(versions, mounted->time);
+        AUTO_FREE char *mountpoint = mountpoint_of(versions, mounted->time);
         size_t i = 0;
         while (i < versions->listed_count && strcmp(versions->listed[i].id, mounted->id) != 0)
             i++;
-        if (i < versions->listed_count && versions->chosen[i] && still_works(mountpoint.text)) {
+        if (i < versions->listed_count && versions->chosen[i] && still_works(mountpoint)) {
             versions->chosen[i] = false;
         } else {
-            unmount_version(mountpoint.text);
+            unmount_version(mountpoint);
             *mounted = versions->mounted[--versions->mounted_count];
         }
     }
@@ -163,16 +167,16 @@ static void unmount_unwanted(struct previous_versions *versions)
 
 static void mount_version(struct previous_versions *versions, const struct snapshot *snapshot)
 {
-    const struct attach_plan plan = {.bridge = {.uri = versions->uri.text,
+    const struct attach_plan plan = {.bridge = {.uri = versions->uri,
                                                 .export_name = snapshot->export_name,
                                                 .patience_ms = PATIENCE_MS,
                                                 .light = true}};
     struct attachment attachment;
     struct problem problem;
-    int error = attachment_create(&plan, mountpoint_of(versions, snapshot->time).text, &attachment,
-                                  &problem);
+    AUTO_FREE char *mountpoint = mountpoint_of(versions, snapshot->time);
+    int error = attachment_create(&plan, mountpoint, &attachment, &problem);
+    attachment_close(&attachment);
     if (!error) {
-        attachment_close(&attachment);
         struct mounted_version *mounted = &versions->mounted[versions->mounted_count++];
         mounted->time = snapshot->time;
         memcpy(mounted->id, snapshot->id, sizeof mounted->id);
@@ -190,7 +194,7 @@ int previous_versions_update(struct previous_versions *versions, struct problem 
 {
     versions->listed_count = 0;
     int error =
-        export_list(versions->uri.text, (nbd_list_callback){note_export, versions, NULL}, problem);
+        export_list(versions->uri, (nbd_list_callback){note_export, versions, NULL}, problem);
     size_t count = versions->listed_count;
     if (!error) {
         qsort(versions->listed, count, sizeof *versions->listed, by_time);
@@ -209,13 +213,15 @@ int previous_versions_update(struct previous_versions *versions, struct problem 
 
 void previous_versions_clear(const char *mountpoint)
 {
-    struct path parent = previous_versions_directory(mountpoint);
-    DIR *directory = opendir(parent.text);
+    AUTO_FREE char *parent = previous_versions_directory(mountpoint);
+    DIR *directory = opendir(parent);
     if (!directory)
         return;
-    for (const struct dirent *entry; (entry = readdir(directory));)
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        AUTO_FREE char *version = text_format("%s/%s", parent, entry->d_name);
         if (entry->d_name[0] == '@')
-            unmount_version(path_format("%s/%s", parent.text, entry->d_name).text);
+            unmount_version(version);
+    }
     closedir(directory);
-    (void)rmdir(parent.text);
+    (void)rmdir(parent);
 }

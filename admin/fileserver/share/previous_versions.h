@@ -10,7 +10,7 @@
 
 struct previous_versions;
 
-struct path previous_versions_directory(const char *mountpoint);
+char *previous_versions_directory(const char *mountpoint);
 
 struct previous_versions *previous_versions_new(const struct attachment *attachment, size_t limit);
 void previous_versions_free(struct previous_versions *versions); /* leaves them mounted */

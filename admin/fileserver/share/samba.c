@@ -4,6 +4,9 @@
 #include "admin/fileserver/share/previous_versions.h"
 #include "admin/fileserver/share/smb_conf.h"
 #include "common/child.h"
+#include "common/files.h"
+#include "common/heap_text.h"
+#include "common/samba_tools.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -16,32 +19,38 @@
 
 #define CONTROL_LIMIT_MS 60000
 
-/* Samba ignores the case of names. */
-static struct path folded(const char *name)
+void samba_share_free(struct samba_share *share)
 {
-    struct path lower = path_format("%s", name);
-    for (char *c = lower.text; *c; c++)
+    text_free(&share->conf);
+    text_free(&share->name);
+}
+
+/* Samba ignores the case of names. */
+static char *folded(const char *name)
+{
+    char *lower = text_copy(name);
+    for (char *c = lower; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     return lower;
 }
 
-static struct path switch_file(const struct samba_share *share)
+static char *switch_file(const struct samba_share *share)
 {
-    return state_root_path(
-        "share", path_format("%s\n%s", share->conf.text, folded(share->name.text).text).text);
+    AUTO_FREE char *name = folded(share->name);
+    AUTO_FREE char *key = text_format("%s\n%s", share->conf, name);
+    return state_root_path("share", key);
 }
 
 /* Where `redoubt guard` lists the clients that it has banned. */
-static int make_bans_file(const struct samba_share *share, struct path *file,
-                          struct problem *problem)
+static int make_bans_file(const struct samba_share *share, char **file, struct problem *problem)
 {
-    struct path directory = path_format("%s.redoubt", share->conf.text);
-    *file = path_format("%s/%.16s.bans", directory.text,
-                        hash_names("bans", folded(share->name.text).text).text);
-    (void)mkdir(directory.text, 0755);
-    int fd = open(file->text, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    AUTO_FREE char *directory = text_format("%s.redoubt", share->conf);
+    AUTO_FREE char *name = folded(share->name);
+    *file = text_format("%s/%.16s.bans", directory, hash_names("bans", name).text);
+    (void)mkdir(directory, 0755);
+    int fd = open(*file, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
     if (fd < 0)
-        return problem_set(problem, -errno, "cannot create %s: %s", file->text, error_text(-errno));
+        return problem_set(problem, -errno, "cannot create %s: %s", *file, error_text(-errno));
     close(fd);
     return 0;
 }
@@ -56,8 +65,9 @@ static int check_module(const char *module, struct problem *problem)
     const char *line = status ? NULL : strstr(build, label);
     if (line) {
         line += sizeof label - 1;
-        if (access(path_format("%.*s/vfs/%s.so", (int)strcspn(line, "\n"), line, module).text,
-                   F_OK))
+        AUTO_FREE char *path =
+            text_format("%.*s/vfs/%s.so", (int)strcspn(line, "\n"), line, module);
+        if (access(path, F_OK))
             status = problem_set(problem, -ENOENT,
                                  "Samba lacks the module %s: install samba-vfs-modules", module);
     }
@@ -115,8 +125,8 @@ static char *render(const struct samba_share *share, const struct share_settings
         put_previous_versions(out, settings);
     if (settings->scanner_socket)
         put_antivirus(out, settings);
-    (void)fprintf(out, "\tavailable = no\n\tinclude = %s\n\tinclude = %s\n",
-                  switch_file(share).text, bans);
+    AUTO_FREE char *included = switch_file(share);
+    (void)fprintf(out, "\tavailable = no\n\tinclude = %s\n\tinclude = %s\n", included, bans);
     if (fclose(out) == 0)
         return text;
     free(text);
@@ -126,43 +136,42 @@ static char *render(const struct samba_share *share, const struct share_settings
 static int check_paths(const struct samba_share *share, const struct share_settings *settings,
                        struct problem *problem)
 {
-    struct path included = switch_file(share);
-    const char *paths[] = {settings->path, settings->scanner_socket, share->conf.text,
-                           included.text};
+    AUTO_FREE char *included = switch_file(share);
+    const char *paths[] = {settings->path, settings->scanner_socket, share->conf, included};
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
         const char *fault = paths[i] ? smb_path_fault(paths[i]) : NULL;
         if (fault)
             return problem_set(problem, -EINVAL, "cannot use the path \"%s\": %s. Choose another",
                                paths[i], fault);
     }
-    struct path shared;
-    if (samba_is_offered(share) &&
-        !smb_conf_get(share->conf.text, share->name.text, "path", &shared, NULL) &&
-        strcmp(shared.text, settings->path) != 0)
+    AUTO_FREE char *shared = NULL;
+    if (samba_is_offered(share) && !smb_conf_get(share->conf, share->name, "path", &shared, NULL) &&
+        strcmp(shared, settings->path) != 0)
         return problem_set(problem, -EEXIST, "[%s] is the share of %s. Choose another --name",
-                           share->name.text, shared.text);
+                           share->name, shared);
     return 0;
 }
 
 int samba_define(const struct samba_share *share, const struct share_settings *settings,
                  struct problem *problem)
 {
-    struct path global_modules, bans;
+    AUTO_FREE char *global_modules = NULL;
+    AUTO_FREE char *bans = NULL;
     int error = check_paths(share, settings, problem);
     if (!error && settings->versions_directory)
         error = check_module("shadow_copy2", problem);
     if (!error && settings->scanner_socket)
         error = check_module("virusfilter", problem);
     if (!error)
-        error = smb_conf_get(share->conf.text, "global", "vfs objects", &global_modules, problem);
+        error = smb_conf_get(share->conf, "global", "vfs objects", &global_modules, problem);
     if (!error)
         error = make_bans_file(share, &bans, problem);
     if (error)
         return error;
-    char *text = render(share, settings, global_modules.text, bans.text);
+    char *text = render(share, settings, global_modules, bans);
     if (!text)
         return problem_set(problem, -ENOMEM, "out of memory");
-    error = smb_conf_put_share(share->conf.text, share->name.text, text, settings->path, problem);
+    error = smb_conf_put_share(share->conf, share->name, text, settings->path, problem);
     free(text);
     return error;
 }
@@ -170,9 +179,7 @@ int samba_define(const struct samba_share *share, const struct share_settings *s
 /* False if smbd is not running, which is no failure. `argument` may be NULL. */
 static bool tell_smbd(const struct samba_share *share, const char *message, const char *argument)
 {
-    return child_run(WORDS("smbcontrol", "--configfile", share->conf.text, "--", "smbd", message,
-                           argument),
-                     &(struct child_job){.timeout_ms = CONTROL_LIMIT_MS}, NULL) == 0;
+    return samba_tell(share->conf, message, argument, CONTROL_LIMIT_MS, NULL) == 0;
 }
 
 bool samba_is_running(const struct samba_share *share)
@@ -182,7 +189,8 @@ bool samba_is_running(const struct samba_share *share)
 
 int samba_offer(const struct samba_share *share, struct problem *problem)
 {
-    int error = write_short_file(switch_file(share).text, "available = yes\n", 0644, problem);
+    AUTO_FREE char *file = switch_file(share);
+    int error = file_write(file, "available = yes\n", 0644, problem);
     if (!error)
         tell_smbd(share, "reload-config", NULL);
     return error;
@@ -190,13 +198,15 @@ int samba_offer(const struct samba_share *share, struct problem *problem)
 
 void samba_withdraw(const struct samba_share *share)
 {
-    if (unlink(switch_file(share).text))
+    AUTO_FREE char *file = switch_file(share);
+    if (unlink(file))
         return;
     tell_smbd(share, "reload-config", NULL);
-    tell_smbd(share, "close-share", share->name.text);
+    tell_smbd(share, "close-share", share->name);
 }
 
 bool samba_is_offered(const struct samba_share *share)
 {
-    return access(switch_file(share).text, F_OK) == 0;
+    AUTO_FREE char *file = switch_file(share);
+    return access(file, F_OK) == 0;
 }

@@ -10,9 +10,11 @@
 #include "admin/fileserver/attach/run_state.h"
 
 struct samba_share {
-    struct path conf; /* absolute, without symbolic links */
-    struct path name;
+    char *conf; /* absolute, without symbolic links */
+    char *name;
 };
+
+void samba_share_free(struct samba_share *share);
 
 struct share_settings {
     const char *path;

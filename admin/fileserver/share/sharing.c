@@ -13,9 +13,9 @@ int sharing_record(const struct attachment *attachment, const struct samba_share
 {
     int error = daemon_record(&attachment->state, "follower", follower, problem);
     if (!error)
-        error = state_put(&attachment->state, "smb-conf", share->conf.text, problem);
+        error = state_put(&attachment->state, "smb-conf", share->conf, problem);
     if (!error)
-        error = state_put(&attachment->state, "share", share->name.text, problem);
+        error = state_put(&attachment->state, "share", share->name, problem);
     return error;
 }
 
@@ -23,16 +23,17 @@ bool sharing_recorded(const struct attachment *attachment, struct samba_share *s
 {
     share->conf = state_get(&attachment->state, "smb-conf");
     share->name = state_get(&attachment->state, "share");
-    return share->name.text[0];
+    return share->name[0];
 }
 
 bool sharing_pause(const struct attachment *attachment)
 {
     struct samba_share share;
-    if (!sharing_recorded(attachment, &share) || !samba_is_offered(&share))
-        return false;
-    samba_withdraw(&share);
-    return true;
+    const bool offered = sharing_recorded(attachment, &share) && samba_is_offered(&share);
+    if (offered)
+        samba_withdraw(&share);
+    samba_share_free(&share);
+    return offered;
 }
 
 void sharing_resume(const struct attachment *attachment)
@@ -40,12 +41,13 @@ void sharing_resume(const struct attachment *attachment)
     struct samba_share share;
     if (sharing_recorded(attachment, &share))
         (void)samba_offer(&share, NULL);
+    samba_share_free(&share);
 }
 
 void sharing_stop(const struct attachment *attachment)
 {
     (void)sharing_pause(attachment);
     daemon_stop(&attachment->state, "follower", SIGTERM, FOLLOWER_GRACE_MS);
-    previous_versions_clear(attachment->mountpoint.text);
+    previous_versions_clear(attachment->mountpoint);
     state_forget(&attachment->state, "share");
 }

@@ -9,6 +9,8 @@
 /* Notes the share and its follower in the attachment's state. */
 int sharing_record(const struct attachment *attachment, const struct samba_share *share,
                    pid_t follower, struct problem *problem);
+
+/* Free `share` whatever the answer. */
 bool sharing_recorded(const struct attachment *attachment, struct samba_share *share);
 
 /* Withdraws the share, and says whether there was one to resume. */

@@ -2,7 +2,10 @@
 #include "admin/fileserver/share/smb_conf.h"
 
 #include "common/child.h"
+#include "common/files.h"
+#include "common/heap_text.h"
 #include "common/name.h"
+#include "common/samba_tools.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +19,6 @@
 #include <utf8proc.h>
 
 #define SHARE_NAME_MAX 80 /* characters, as in Windows */
-#define FILE_BYTES_MAX ((off_t)16 << 20)
 #define BEGIN_LINE "\t# BEGIN redoubt share [%s]: rewritten; put your own settings after END\n"
 #define END_LINE "\t# END redoubt share [%s]\n"
 
@@ -72,81 +74,64 @@ const char *smb_path_fault(const char *path)
     return text_fault(path, &characters);
 }
 
-static int ask_testparm(const char *const *argv, struct path *answer, struct problem *problem)
-{
-    char *output = NULL;
-    int status = child_run(argv, &(struct child_job){.output = &output}, problem);
-    if (!status)
-        *answer = path_format("%.*s", (int)strcspn(output, "\n"), output);
-    free(output);
-    return status ? -EINVAL : 0;
-}
-
-int smb_conf_get(const char *file, const char *section, const char *parameter, struct path *value,
+int smb_conf_get(const char *file, const char *section, const char *parameter, char **value,
                  struct problem *problem)
 {
     struct problem cause;
-    int error = ask_testparm(WORDS("testparm", "--suppress-prompt", "--skip-logic-checks",
-                                   path_format("--section-name=%s", section).text,
-                                   path_format("--parameter-name=%s", parameter).text, file),
-                             value, &cause);
-    if (error && strstr(cause.text, "Unknown section"))
-        error = -ENOENT;
-    return error ? problem_set(problem, error, "%s", cause.text) : 0;
+    AUTO_FREE char *output = NULL;
+    AUTO_FREE char *in_section = text_format("--section-name=%s", section);
+    AUTO_FREE char *named = text_format("--parameter-name=%s", parameter);
+    if (samba_run(file,
+                  WORDS("testparm", "--suppress-prompt", "--skip-logic-checks", in_section, named),
+                  &(struct child_job){.output = &output}, &cause))
+        return problem_set(problem, strstr(cause.text, "Unknown section") ? -ENOENT : -EINVAL, "%s",
+                           cause.text);
+    *value = text_format("%.*s", (int)strcspn(output, "\n"), output);
+    return 0;
 }
 
-struct path smb_conf_share_spelling(const char *file, const char *name)
+char *smb_conf_share_spelling(const char *file, const char *name)
 {
     const struct name_spelling composed = name_compose(name), decomposed = name_decompose(name);
     if (!strcmp(composed.text, decomposed.text) || smb_share_name_fault(composed.text))
-        return path_format("%s", name);
-    struct path ignored;
+        return text_copy(name);
+    AUTO_FREE char *ignored = NULL;
     for (const char *const *each = WORDS(name, composed.text, decomposed.text); *each; each++)
         if (smb_conf_get(file, *each, "path", &ignored, NULL) == 0)
-            return path_format("%s", *each);
-    return path_format("%s", composed.text);
+            return text_copy(*each);
+    return text_copy(composed.text);
 }
 
 static int read_text(struct conf *conf)
 {
-    int fd = open(conf->file, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    if (stat(conf->file, &conf->status))
         return -errno;
-    int error = fstat(fd, &conf->status) ? -errno : 0;
-    off_t size = conf->status.st_size;
-    if (!error && (!S_ISREG(conf->status.st_mode) || size > FILE_BYTES_MAX))
-        error = -EINVAL;
-    if (!error && !(conf->text = calloc(1, (size_t)size + 1)))
-        error = -ENOMEM;
-    if (!error &&
-        (read(fd, conf->text, (size_t)size) != size || strlen(conf->text) != (size_t)size))
-        error = -EILSEQ;
-    close(fd);
-    return error;
+    return S_ISREG(conf->status.st_mode) ? file_read(conf->file, &conf->text, NULL) : -EINVAL;
 }
 
 /* Leaves it for conf_close, whatever happens. */
 static int conf_open(const char *file, const char *name, struct conf *conf, struct problem *problem)
 {
-    struct path parent = path_format("%s", file);
+    AUTO_FREE char *parent = text_copy(file);
     *conf = (struct conf){.file = file};
-    conf->directory = open(dirname(parent.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    conf->directory = open(dirname(parent), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int error = conf->directory < 0 || flock(conf->directory, LOCK_EX) ? -errno : read_text(conf);
     if (error || !conf->text) {
         problem_set(problem, 0, "cannot read %s: %s", file, error_text(error));
         return -EIO;
     }
 
-    struct path end_line = path_format(END_LINE, name);
-    conf->begin = strcasestr(conf->text, path_format(BEGIN_LINE, name).text);
-    conf->end = strcasestr(conf->begin ? conf->begin : conf->text, end_line.text);
+    AUTO_FREE char *end_line = text_format(END_LINE, name);
+    AUTO_FREE char *begin_line = text_format(BEGIN_LINE, name);
+    conf->begin = strcasestr(conf->text, begin_line);
+    conf->end = strcasestr(conf->begin ? conf->begin : conf->text, end_line);
     if (!conf->begin != !conf->end)
         return problem_set(problem, -EINVAL,
                            "in %s, the BEGIN or END line of share [%s] was changed. Remove the "
                            "section by hand",
                            file, name);
     if (conf->end)
-        conf->end += strlen(end_line.text);
+        conf->end += strlen(end_line);
     return 0;
 }
 
@@ -157,35 +142,29 @@ static void conf_close(struct conf *conf)
     free(conf->text);
 }
 
-static int write_draft(const struct conf *conf, char *draft, const char *from, const char *to,
+static int write_draft(const struct conf *conf, FILE *out, const char *from, const char *to,
                        const char *replacement)
 {
-    int fd = mkostemp(draft, O_CLOEXEC);
-    if (fd < 0)
+    if (fprintf(out, "%.*s%s%s", (int)(from - conf->text), conf->text, replacement, to) < 0 ||
+        fflush(out) || fchown(fileno(out), conf->status.st_uid, conf->status.st_gid))
         return -errno;
-    int error = 0;
-    if (dprintf(fd, "%.*s%s%s", (int)(from - conf->text), conf->text, replacement, to) < 0 ||
-        fchown(fd, conf->status.st_uid, conf->status.st_gid) ||
-        fchmod(fd, conf->status.st_mode & ALLPERMS) || fsync(fd))
-        error = -errno;
-    close(fd);
-    return error;
+    return 0;
 }
 
 static int check_draft(const char *draft, const char *name, const char *path,
                        struct problem *problem)
 {
     struct problem cause;
-    struct path understood;
-    if (child_run(WORDS("testparm", "--suppress-prompt", draft), NULL, &cause) ||
+    AUTO_FREE char *understood = NULL;
+    if (samba_run(draft, WORDS("testparm", "--suppress-prompt"), NULL, &cause) ||
         (path && smb_conf_get(draft, name, "path", &understood, &cause)))
         return problem_set(problem, -EINVAL, "Samba's settings stay as they were, because %s",
                            cause.text);
-    if (path && strcmp(understood.text, path) != 0)
+    if (path && strcmp(understood, path) != 0)
         return problem_set(problem, -EINVAL,
                            "Samba's settings stay as they were: it would share \"%s\" instead of "
                            "\"%s\". Look for another path in section [%s]",
-                           understood.text, path, name);
+                           understood, path, name);
     return 0;
 }
 
@@ -194,12 +173,16 @@ static int conf_replace(const struct conf *conf, const char *from, const char *t
                         const char *replacement, const char *name, const char *path,
                         struct problem *problem)
 {
-    struct path draft = path_format("%s.XXXXXX", conf->file);
-    int error = write_draft(conf, draft.text, from, to, replacement);
-    int verdict = error ? 0 : check_draft(draft.text, name, path, problem);
-    if (!error && !verdict && (rename(draft.text, conf->file) || fsync(conf->directory)))
-        error = -errno;
-    (void)unlink(draft.text);
+    struct draft draft;
+    int verdict = 0, error = draft_open(&draft, conf->file, conf->status.st_mode & ALLPERMS);
+    if (!error) {
+        error = write_draft(conf, draft.out, from, to, replacement);
+        verdict = error ? 0 : check_draft(draft.path, name, path, problem);
+        if (error || verdict)
+            draft_discard(&draft);
+        else
+            error = draft_commit(&draft, DRAFT_DURABLE);
+    }
     if (error)
         return problem_set(problem, error, "cannot replace %s: %s", conf->file, error_text(error));
     return verdict;
@@ -207,7 +190,7 @@ static int conf_replace(const struct conf *conf, const char *from, const char *t
 
 static int check_name_is_free(const struct conf *conf, const char *name, struct problem *problem)
 {
-    struct path path;
+    AUTO_FREE char *path = NULL;
     int error = smb_conf_get(conf->file, name, "path", &path, problem);
     if (error)
         return error == -ENOENT ? 0 : error;
@@ -220,16 +203,14 @@ static int put_block(const struct conf *conf, const char *name, const char *sett
                      const char *path, struct problem *problem)
 {
     const char *last = conf->text + strlen(conf->text);
-    struct words block = {0};
-    if (conf->begin)
-        words_add(&block, BEGIN_LINE "%s" END_LINE, name, settings, name);
-    else
-        words_add(&block, "%s\n[%s]\n" BEGIN_LINE "%s" END_LINE,
-                  last > conf->text && last[-1] != '\n' ? "\n" : "", name, name, settings, name);
-    int error = conf_replace(conf, conf->begin ? conf->begin : last, conf->end ? conf->end : last,
-                             block.list[0], name, path, problem);
-    words_free(&block);
-    return error;
+    if (conf->begin) {
+        AUTO_FREE char *block = text_format(BEGIN_LINE "%s" END_LINE, name, settings, name);
+        return conf_replace(conf, conf->begin, conf->end, block, name, path, problem);
+    }
+    AUTO_FREE char *section =
+        text_format("%s\n[%s]\n" BEGIN_LINE "%s" END_LINE,
+                    last > conf->text && last[-1] != '\n' ? "\n" : "", name, name, settings, name);
+    return conf_replace(conf, last, last, section, name, path, problem);
 }
 
 int smb_conf_put_share(const char *file, const char *name, const char *settings, const char *path,
@@ -257,10 +238,10 @@ static bool section_ends(const char *text)
 
 static int remove_block(const struct conf *conf, const char *name, struct problem *problem)
 {
-    struct path heading = path_format("\n[%s]\n", name);
-    size_t length = strlen(heading.text);
+    AUTO_FREE char *heading = text_format("\n[%s]\n", name);
+    size_t length = strlen(heading);
     if ((size_t)(conf->begin - conf->text) < length || !section_ends(conf->end) ||
-        strncasecmp(conf->begin - length, heading.text, length) != 0)
+        strncasecmp(conf->begin - length, heading, length) != 0)
         return put_block(conf, name, "\tavailable = no\n", NULL, problem);
 
     const char *from = conf->begin - length;

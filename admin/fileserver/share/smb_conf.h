@@ -9,15 +9,15 @@
 const char *smb_share_name_fault(const char *name);
 const char *smb_path_fault(const char *path);
 
-/* A setting as Samba understands it; -ENOENT if there is no such section. */
-int smb_conf_get(const char *file, const char *section, const char *parameter, struct path *value,
+/* A setting as Samba understands it, to be freed; -ENOENT if there is no such section. */
+int smb_conf_get(const char *file, const char *section, const char *parameter, char **value,
                  struct problem *problem);
 
 /*
  * Samba tells composed accents from others. This is the name as the file has it, or for a new share
  * as Windows would type it.
  */
-struct path smb_conf_share_spelling(const char *file, const char *name);
+char *smb_conf_share_spelling(const char *file, const char *name);
 
 /*
  * Makes `settings` the block of that share, adding a section if need be; a section of that name
