@@ -3,9 +3,9 @@
 #include "ops/replication.h"
 
 #include "common/hex.h"
-#include "stream/changes.h"
 #include "stream/receive.h"
 #include "volume/describe.h"
+#include "volume/lineage.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -30,7 +30,7 @@ static int emit_snapshots(struct call *call, uint64_t clock_ms)
         struct version_info info, ancestor;
         if (version_describe(call->volume, ids[i], &info) != 0 || info.kind != VERSION_SNAPSHOT)
             continue;
-        json_int_t parent = visible_ancestor(call->volume, &info, &ancestor)
+        json_int_t parent = visible_ancestor(call->volume, &info, &ancestor) == 0
                                 ? place_of_slot[ancestor.id.slot % VERSIONS_MAX]
                                 : 0;
         place_of_slot[info.id.slot % VERSIONS_MAX] = ++emitted;
@@ -55,7 +55,7 @@ static json_t *describe_incoming(struct volume *volume)
     if (version_find(volume, VERSION_INCOMING, NULL, &incoming, NULL) != 0 ||
         incoming_cursor(volume, incoming.id, &cursor) != 0)
         return NULL;
-    bool has_base = visible_ancestor(volume, &incoming, &base);
+    bool has_base = visible_ancestor(volume, &incoming, &base) == 0;
     return json_pack("{s:o, s:o*, s:I}", "snapshot", fingerprint_of(&incoming.record), "base",
                      has_base ? fingerprint_of(&base.record) : NULL, "cursor", (json_int_t)cursor);
 }

@@ -5,19 +5,6 @@
 
 #include <errno.h>
 
-bool visible_ancestor(struct volume *volume, const struct version_info *version,
-                      struct version_info *ancestor)
-{
-    *ancestor = *version;
-    for (uint32_t steps = 0; steps < VERSIONS_MAX && ancestor->parent.serial; steps++) {
-        if (version_describe(volume, ancestor->parent, ancestor) != 0)
-            return false;
-        if (ancestor->kind == VERSION_SNAPSHOT)
-            return true;
-    }
-    return false;
-}
-
 void changes_begin(struct changes *changes, struct volume *volume, struct version_id base,
                    struct version_id snapshot, uint64_t start_block)
 {

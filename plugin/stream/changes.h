@@ -28,10 +28,6 @@ struct change_run {
     const struct pointer *pointers; /* valid until the next run; NULL if they have no leaf */
 };
 
-/* Its nearest ancestor that still shows, past deleted ones and those of a check; or false. */
-bool visible_ancestor(struct volume *volume, const struct version_info *version,
-                      struct version_info *ancestor);
-
 /* `base` may be none. */
 void changes_begin(struct changes *changes, struct volume *volume, struct version_id base,
                    struct version_id snapshot, uint64_t start_block);

@@ -3,7 +3,7 @@
 
 #include "common/bytes.h"
 #include "common/units.h"
-#include "stream/changes.h"
+#include "volume/lineage.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -90,7 +90,7 @@ static int resume_incoming(struct volume *volume, const struct stream_header *he
     if (!error)
         error = incoming_cursor(volume, info.id, &cursor);
     if (error || !record_equal(&info.record, &header->snapshot) ||
-        (visible_ancestor(volume, &info, &ancestor) ? ancestor.id.serial : 0) != base.serial ||
+        (visible_ancestor(volume, &info, &ancestor) ? 0 : ancestor.id.serial) != base.serial ||
         cursor != header->start_block)
         return problem_set(problem, -ENOENT,
                            "the stream resumes '%s' at a point that the replica has not reached: "

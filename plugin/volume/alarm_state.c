@@ -4,6 +4,7 @@
 #include "common/bytes.h"
 #include "common/units.h"
 #include "volume/describe.h"
+#include "volume/lineage.h"
 #include "volume/write_loss.h"
 
 #include <errno.h>
@@ -141,17 +142,9 @@ json_t *alarm_describe(const struct alarm *alarm)
 int snapshot_before(struct volume *volume, const struct version_info *version,
                     struct version_info *before)
 {
-    *before = *version;
-    /* Bounded, because a replica's catalog is not authenticated. */
-    for (unsigned steps = 0; steps < VERSIONS_MAX && before->parent.serial; steps++) {
-        int error = version_describe(volume, before->parent, before);
+    const int error = visible_ancestor(volume, version, before);
 
-        if (error)
-            return error;
-        if (before->kind == VERSION_SNAPSHOT)
-            return before->generation <= version->generation ? 0 : -EBADMSG;
-    }
-    return -ENOENT;
+    return !error && before->generation > version->generation ? -EBADMSG : error;
 }
 
 bool alarm_follows_another(const struct alarm *alarm, uint64_t clock_ms)

@@ -180,3 +180,16 @@ uint32_t lineage_find(const struct lineage *lineage, struct version_id id)
     const uint32_t position = lineage->position_of_slot[id.slot];
     return lineage->versions[position].id.serial == id.serial ? position : LINEAGE_NONE;
 }
+
+int visible_ancestor(struct volume *volume, const struct version_info *version,
+                     struct version_info *ancestor)
+{
+    *ancestor = *version;
+    /* Bounded, because a replica's catalog is not authenticated. */
+    for (uint32_t steps = 0; steps < VERSIONS_MAX && ancestor->parent.serial; steps++) {
+        const int error = version_describe(volume, ancestor->parent, ancestor);
+        if (error || ancestor->kind == VERSION_SNAPSHOT)
+            return error;
+    }
+    return -ENOENT;
+}

@@ -30,4 +30,11 @@ void lineage_free(struct lineage *lineage);
 /* The position of a version, or LINEAGE_NONE. */
 uint32_t lineage_find(const struct lineage *lineage, struct version_id id);
 
+/*
+ * The nearest ancestor that still shows, past deleted ones and those of a check; -ENOENT if there
+ * is none. Asks the volume, and needs no copy of the tree.
+ */
+int visible_ancestor(struct volume *volume, const struct version_info *version,
+                     struct version_info *ancestor);
+
 #endif
