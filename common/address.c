@@ -37,7 +37,7 @@ bool address_equal(const struct address *a, const struct address *b)
     return IN6_ARE_ADDR_EQUAL(&a->ip, &b->ip);
 }
 
-bool address_is_ipv4(const struct address *address)
+static bool address_is_ipv4(const struct address *address)
 {
     return IN6_IS_ADDR_V4MAPPED(&address->ip);
 }

@@ -30,7 +30,6 @@ struct endpoint {
 /* False for a socket that is not IP. */
 bool address_from_socket(const struct sockaddr_storage *socket_address, struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
-bool address_is_ipv4(const struct address *address);
 bool address_is_loopback(const struct address *address);
 struct address_text address_format(const struct address *address);
 

@@ -79,7 +79,7 @@ static int fetch_part(struct repair *repair, const json_t *version, const json_t
         .arguments = json_pack("{s:s, s:s, s:I, s:I}", "kind", member_text(version, "kind"), "name",
                                name, "level", level, "block", block),
     };
-    const int error = transfer(&from, &to, &repair->problem);
+    const int error = stream_pipe_run(&from, &to, &repair->problem);
     if (error)
         return pass_over_refusal(repair, error, (uint64_t)block);
     json_decref(from.result);

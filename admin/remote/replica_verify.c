@@ -36,7 +36,7 @@ static int check_one(struct replica_check *audit, const struct listed *snapshot,
         .arguments = json_pack("{s:s, s:s*}", "snapshot", snapshot->fingerprint, "base",
                                base ? base->fingerprint : NULL),
     };
-    int error = transfer(&from, &to, audit->problem);
+    int error = stream_pipe_run(&from, &to, audit->problem);
     if (error) {
         *state = to.error == -EKEYREJECTED ? "forged" : error == -EBADMSG ? "damaged" : NULL;
         return to.error == -EKEYREJECTED ? 0 : error;

@@ -205,7 +205,7 @@ static int send_one(struct run *run, struct listed *snapshot, const struct liste
                       "start_block", start_block, "rate", (json_int_t)run->job->rate),
     };
     struct transfer_end to = {.peer = run->job->replica, .operation = "replica.receive"};
-    int error = transfer(&from, &to, run->problem);
+    int error = stream_pipe_run(&from, &to, run->problem);
     if (error) /* -ESTALE stands for anything that the source no longer has */
         return from.error == -ENOENT ? -ESTALE : error;
 

@@ -35,7 +35,7 @@ static void *run_end(void *context)
     return NULL;
 }
 
-int transfer(struct transfer_end *from, struct transfer_end *to, struct problem *problem)
+int stream_pipe_run(struct transfer_end *from, struct transfer_end *to, struct problem *problem)
 {
     int ends[2] = {-1, -1};
     int error = open_stream_pipe(ends, problem);

@@ -15,7 +15,7 @@ struct transfer_end {
 };
 
 /* Each end runs in a thread of its own. Fails with the error that caused the other end's. */
-int transfer(struct transfer_end *from, struct transfer_end *to, struct problem *problem);
+int stream_pipe_run(struct transfer_end *from, struct transfer_end *to, struct problem *problem);
 
 int open_stream_pipe(int ends[2], struct problem *problem);
 

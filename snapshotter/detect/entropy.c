@@ -74,7 +74,7 @@ static bool is_encoded_noise(const uint32_t counts[256], size_t length, double *
     return is_uniform(*skew);
 }
 
-struct entropy entropy_of_bytes(const uint8_t *bytes, size_t length)
+static struct entropy entropy_of_bytes(const uint8_t *bytes, size_t length)
 {
     struct entropy entropy = {.kind = length ? ENTROPY_SHORT : ENTROPY_EMPTY, .length = length};
     uint32_t counts[256] = {0};

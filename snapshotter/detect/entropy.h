@@ -26,7 +26,6 @@ struct entropy {
 /* The length of a block without its padding. Less than a whole block suggests a file's end. */
 size_t entropy_length(const uint8_t *block);
 
-struct entropy entropy_of_bytes(const uint8_t *bytes, size_t length);
 struct entropy entropy_of_block(const uint8_t *block);
 
 static inline bool entropy_is_noise(struct entropy entropy)
