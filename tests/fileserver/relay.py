@@ -120,6 +120,24 @@ def test_backlog_is_bounded(server):
     return server
 
 
+def test_hangups(server):
+    relay = Relay("hangups", server.uri())
+    bystander = relay.connect()
+    for size in (4 * MIB, 4096, MIB // 8) * 8:
+        client = relay.connect()
+        for _ in range(15):
+            client.aio_pread(nbd.Buffer(size), 0)
+        while client.aio_get_direction() & nbd.AIO_DIRECTION_WRITE:
+            client.poll(100)
+        client.poll(100)
+        del client
+    tap.ok(not fails(bystander.pread, 512, 0), "clients that hang up do not end the relay",
+           relay.reason())
+    bystander.shutdown()
+    tap.equal(relay.stop(), 0, "which still stops cleanly")
+    return server
+
+
 def test_rollback(server):
     redoubt("snapshot", "create", VOLUME, "good")
     good = contents(server)
@@ -155,6 +173,7 @@ def test_patience(server):
 
 VOLUME = make_volume("office.rdbt", SIZE)
 current = Server(VOLUME)
-for test in test_replay, test_load, test_backlog_is_bounded, test_rollback, test_patience:
+for test in (test_replay, test_load, test_backlog_is_bounded, test_hangups, test_rollback,
+             test_patience):
     current = test(current)
 tap.done()
