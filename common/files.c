@@ -71,7 +71,7 @@ void file_last_line(int fd, char *line, size_t size)
     file_tail(fd, line, size);
     const char *newline = strrchr(line, '\n');
     if (newline)
-        memmove(line, newline + 1, strlen(newline));
+        memmove(line, newline + 1, strlen(newline + 1) + 1);
 }
 
 int sync_directory_of(const char *path)

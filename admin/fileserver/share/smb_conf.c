@@ -83,9 +83,11 @@ int smb_conf_get(const char *file, const char *section, const char *parameter, c
     AUTO_FREE char *named = text_format("--parameter-name=%s", parameter);
     if (samba_run(file,
                   WORDS("testparm", "--suppress-prompt", "--skip-logic-checks", in_section, named),
-                  &(struct child_job){.output = &output}, &cause))
-        return problem_set(problem, strstr(cause.text, "Unknown section") ? -ENOENT : -EINVAL, "%s",
-                           cause.text);
+                  &(struct child_job){.output = &output}, &cause)) {
+        const int error = strstr(cause.text, "Unknown section") ? -ENOENT : -EINVAL;
+        problem_set(problem, error, "%s", cause.text);
+        return error;
+    }
     *value = text_format("%.*s", (int)strcspn(output, "\n"), output);
     return 0;
 }
