@@ -71,7 +71,7 @@ static bool parse_between(const char *digits, unsigned least, unsigned most, uns
 static struct address masked(struct address address, unsigned bits)
 {
     for (unsigned bit = bits; bit < ALL_BITS; bit++)
-        address.ip.s6_addr[bit / 8] &= (uint8_t) ~(0x80U >> bit % 8);
+        address.ip.s6_addr[bit / 8] &= ~(0x80U >> bit % 8);
     return address;
 }
 

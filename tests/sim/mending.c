@@ -201,7 +201,7 @@ static void replicate(struct rig *from, struct rig *to)
     reopen(to, true);
 }
 
-static void delete (struct rig *rig, const struct shown *version)
+static void delete_shown(struct rig *rig, const struct shown *version)
 {
     const struct version_id id = find(rig, version);
     if (id.serial && version->kind != VERSION_HEAD)
@@ -215,7 +215,7 @@ static void lose_nodes(struct rig *rig)
     struct ref refs[4] = {0};
     const uint64_t leaf = DICE_PICK(&dice, leaves);
     for (unsigned i = 0; i < 3; i++)
-        delete (rig, &shown[dice_below(&dice, shown_count)]);
+        delete_shown(rig, &shown[dice_below(&dice, shown_count)]);
     expect(volume_finish_deletions(rig->volume, NULL) == 0);
     for (uint64_t i = dice_between(&dice, 1, COUNT_OF(refs)); i-- > 0;)
         refs[i] = map_ref(rig->volume, find(rig, &shown[dice_below(&dice, shown_count)]),
@@ -226,7 +226,7 @@ static void lose_nodes(struct rig *rig)
             disk_poke(rig->disk, refs[i / 2].page[i % 2], zeros);
     expect(rig_open(rig) == 0);
     if (dice_one_in(&dice, 2))
-        delete (rig, &shown[dice_below(&dice, shown_count)]);
+        delete_shown(rig, &shown[dice_below(&dice, shown_count)]);
 }
 
 static int mend_from(struct rig *rig, struct version_id id, const struct map_part *part,
@@ -302,7 +302,7 @@ static void check_accounts(struct rig *rig)
         reclaimed = audit.complete;
         if (i % 4 == 0)
             expect(reads_whole(rig));
-        delete (rig, &shown[(first + i) % shown_count]);
+        delete_shown(rig, &shown[(first + i) % shown_count]);
         expect(volume_finish_deletions(rig->volume, NULL) == 0);
     }
     expect(reclaimed);
