@@ -31,13 +31,13 @@ is "the built-in policy is the one that is shipped" \
 
 fails "attach before serve" 1 'redoubt serve. running' redoubt attach "$(uri s office)" office
 start_server s office.rdbt
-ok "serve without a policy says what is missing" wait_for grep 'nothing takes snapshots' s.log
+ok "serve without a policy says what is missing" eventually grep 'nothing takes snapshots' s.log
 fails "attach by the file's name" 1 'It offers office, and the snapshots' \
     redoubt attach "$(uri s office.rdbt)" office
 
 must redoubt replicate office.rdbt copy.rdbt
 start_server r copy.rdbt
-ok "serving a replica shows a URI that can work" wait_for grep 'attach .*/copy@SNAPSHOT' r.log
+ok "serving a replica shows a URI that can work" eventually grep 'attach .*/copy@SNAPSHOT' r.log
 fails "attach a replica itself" 1 'only snapshots.*promote' redoubt attach "$(uri r copy)" office
 
 fails "a port alone" 2 'needs an address' redoubt serve tiny.rdbt --listen 10809
