@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The manual against the program: its commands and options exist, and its links lead somewhere."""
+"""The manual against the program: its commands, options and paths exist, and its links hold."""
 import os
 import re
 import subprocess
@@ -10,6 +10,8 @@ import tap
 SOURCE = Path(os.environ["REDOUBT_SOURCE"])
 PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/*/*.md")])
 CODE_BLOCK = re.compile(r"^ *```.*?^ *```|(?<=\n\n)(?: {4}[^\n]*\n)+", re.M | re.S)
+TREE_PATH = re.compile(r"(?:(?<![\w./-])|(?<=\.\./))(?:admin|bench|build-aux|common|debian|docs"
+                       r"|plugin|snapshotter|tests)/[\w./*@-]*")
 PRINTED_PAGE_LINES = 60
 
 
@@ -70,6 +72,28 @@ def leads_somewhere(page, link):
     return target.exists() and (not anchor or anchor in anchors_of(target))
 
 
+def is_in_tree(path):
+    """A program goes by its source. Capitals stand for any name, and a log is made by its test."""
+    pattern = re.sub(r"[A-Z]{3,}.*", "*", path).removesuffix(".log").rstrip("/")
+    return any(any(SOURCE.glob(pattern + ending)) for ending in ("", ".c", ".sh"))
+
+
+def missing_paths(text):
+    return [path for code in code_in(text) for path in TREE_PATH.findall(code)
+            if not is_in_tree(path)]
+
+
+def pages_named_in(man_page):
+    """Each as a path from the top of the manual. Bare names are in the folder named last."""
+    text = (Path(os.environ["REDOUBT_BUILD"]) / "docs/man" / man_page).read_text()
+    text = text.replace("\\:", "").replace("\\-", "-")
+    folder = re.findall(r"/(docs/\w+/)$", text, re.M)[-1]
+    return [folder + name for name in re.findall(r"[\w./-]+\.md", text)]
+
+
+tap.equal(missing_paths("`plugin/walk/`, `tests/sim/crashes`, `admin/NAME.c`, `/srv/tests/x`, "
+                        "`../tests/none.sh`"), ["plugin/walk/", "tests/none.sh"],
+          "wrong paths are noticed")
 tap.equal(unknown_commands(code_in(
     "Run `redoubt restore v` or `redoubt key\nrotate v`.\n\n    redoubt send v a | redoubt receive "
     "w --now\n\n```\nredoubt serve v \\\n  --tls --unix s  # --no\n```\n")),
@@ -81,6 +105,12 @@ for page in PAGES:
         tap.equal(unknown_commands(code_in(page.read_text())), [], f"{title}: commands and options")
     tap.equal([link for link in links_of(page) if not leads_somewhere(page, link)], [],
               f"{title}: links")
+    tap.equal(missing_paths(page.read_text()), [], f"{title}: paths in the tree")
+
+for man_page in "redoubt-policy.5", "nbdkit-redoubt-plugin.1":
+    named = pages_named_in(man_page)
+    tap.ok(named and all((SOURCE / path).is_file() for path in named),
+           f"{man_page}: the pages that it names are where it says")
 
 tap.equal(unknown_commands(code for text in HELP.values()
                            for code in [*text.partition("Example:")[2].splitlines(),

@@ -27,7 +27,8 @@ fails "a policy that is not there" 1 '--policy default' \
     redoubt serve office.rdbt --policy snapshotter/policy/default.policy
 is "the built-in policy is the one that is shipped" \
     "$(redoubt snapshotter --check --json --policy default)" \
-    "$(redoubt snapshotter --check --json --policy "$REDOUBT_SOURCE/snapshotter/policy/default.policy")"
+    "$(redoubt snapshotter --check --json \
+        --policy "$REDOUBT_SOURCE/snapshotter/policy/default.policy")"
 
 fails "attach before serve" 1 'redoubt serve. running' redoubt attach "$(uri s office)" office
 start_server s office.rdbt
