@@ -22,23 +22,35 @@
 #define GRID_STEPS 5
 #define AXIS_LABELS_MAX 8
 #define SMALLEST_RANGE 1e-9
+#define VALUE_WIDTH 80
+#define FILE_WIDTH 720
+#define FILE_MARGIN 16
+#define FILE_TITLE_HEIGHT 28
 
-const char chart_style[] =
-    "figure{margin:1rem 0 1.5rem}figcaption{color:var(--soft);font-size:.85rem;margin:0 0 .8rem}"
-    "svg{display:block;width:100%;overflow:visible;font-size:12px}"
-    "text{fill:var(--ink);dominant-baseline:central}text.end{text-anchor:end}"
+static const char *const colours[COLOURS] = {"#4e95d0", "#e69f00", "#1fa87f", "#cc79a7",
+                                             "#d55e00", "#8f7fdc", "#9da4ad", "#9bab2e"};
+
+/* Without CSS variables, which many viewers of SVG files lack. */
+static const char marks_style[] =
+    "text{fill:currentColor;font-size:12px}text.end{text-anchor:end}"
     "text.middle{text-anchor:middle}text.group{font-weight:600}"
-    "rect,circle{fill:var(--c)}line{stroke:var(--c);stroke-width:2}"
-    ".dashed line{stroke-dasharray:5 4}"
-    "line.grid{stroke:var(--rule);stroke-width:1}line.axis{stroke:var(--soft);stroke-width:1}"
-    "line.one{stroke:var(--ink);stroke-width:1;stroke-dasharray:3 3}"
-    "line.whisker{stroke:var(--ink);stroke-width:1.2}line.range{opacity:.3;stroke-width:5}"
-    ".c0{--c:#4e95d0}.c1{--c:#e69f00}.c2{--c:#1fa87f}.c3{--c:#cc79a7}"
-    ".c4{--c:#d55e00}.c5{--c:#8f7fdc}.c6{--c:#9da4ad}.c7{--c:#9bab2e}"
+    "rect,circle{stroke-width:0}line{stroke-width:2}.dashed line{stroke-dasharray:5 4}"
+    "line.grid,line.axis,line.one,line.whisker{stroke:currentColor;stroke-width:1}"
+    "line.grid{opacity:.15}line.axis{opacity:.7}line.one{stroke-dasharray:3 3}"
+    "line.range{opacity:.3;stroke-width:5}";
+
+static const char figure_style[] =
+    "figure{margin:1rem 0 1.5rem}figcaption{color:var(--soft);font-size:.85rem;margin:0 0 .8rem}"
+    "svg{display:block;width:100%;overflow:visible}"
     ".legend{display:flex;flex-wrap:wrap;gap:.2rem 1rem;font-size:.8rem;margin-top:.5rem}"
     ".legend i{display:inline-block;width:1.2rem;margin-right:.4rem;vertical-align:middle;"
-    "border-top:3px solid var(--c)}.legend .dashed i{border-top-style:dotted}"
+    "border-top:3px solid;border-color:inherit}.legend .dashed i{border-top-style:dotted}"
     "@media(max-width:40rem){text.minor{display:none}}";
+
+/* A file has its own background, since the page around it may not follow the same scheme. */
+static const char file_style[] =
+    "svg{color:#1c2128;font-family:sans-serif}.paper{fill:#fff}text.title{font-size:14px}"
+    "@media(prefers-color-scheme:dark){svg{color:#e3e8ee}.paper{fill:#101419}}";
 
 struct plot {
     FILE *out;
@@ -100,8 +112,9 @@ static void draw_line(FILE *out, const char *kind, double x1, double y1, double 
 static void draw_text(FILE *out, const char *kind, double x, int shift, double y, const char *text)
 {
     char opening[128];
-    snprintf(opening, sizeof opening, "text class=\"%s\" x=\"%.2f%%\" dx=\"%d\" y=\"%.1f\"", kind,
-             100 * x, shift, y);
+    snprintf(opening, sizeof opening,
+             "text class=\"%s\" x=\"%.2f%%\" dx=\"%d\" y=\"%.1f\" dy=\"4\"", kind, 100 * x, shift,
+             y);
     markup_element(out, opening, text);
 }
 
@@ -161,22 +174,32 @@ static void draw_bar(struct plot *plot, const struct point *point, double y)
         draw_line(out, "whisker", low, y - 3, low, y + 3);
         draw_line(out, "whisker", high, y - 3, high, y + 3);
     }
-    draw_text(out, "end", 1, 78, y, format_value(point->value, plot->unit).text);
+    draw_text(out, "end", 1, VALUE_WIDTH - 2, y, format_value(point->value, plot->unit).text);
     fputc('\n', out);
+}
+
+static int bar_labels_width(const struct plot *plot)
+{
+    const struct words *beside = plot->series_column ? &plot->series : &plot->labels;
+    size_t letters = 0;
+    for (size_t i = 0; i < beside->count; i++)
+        letters = (size_t)fmax((double)letters, (double)strlen(shortened(beside->list[i]).text));
+    return (int)letters * LETTER_WIDTH + 12;
+}
+
+static size_t bars_height(const struct plot *plot)
+{
+    size_t lines = plot->series_column ? plot->labels.count : 0;
+    struct point point;
+    for (size_t i = 0; i < json_array_size(plot->rows); i++)
+        lines += read_point(plot, i, &point);
+    return lines * BAR_PITCH;
 }
 
 static void draw_bars(struct plot *plot)
 {
-    const struct words *beside = plot->series_column ? &plot->series : &plot->labels;
-    size_t letters = 0, lines = plot->series_column ? plot->labels.count : 0;
     struct point point;
-    for (size_t i = 0; i < beside->count; i++)
-        letters = (size_t)fmax((double)letters, (double)strlen(shortened(beside->list[i]).text));
-    for (size_t i = 0; i < json_array_size(plot->rows); i++)
-        lines += read_point(plot, i, &point);
-    int left = (int)letters * LETTER_WIDTH + 12;
-    open_svg(plot, left, 80, lines * BAR_PITCH);
-
+    int left = bar_labels_width(plot);
     double y = -BAR_PITCH / 2.0;
     for (size_t group = 0; group < plot->labels.count; group++) {
         if (plot->series_column)
@@ -187,7 +210,6 @@ static void draw_bars(struct plot *plot)
                 draw_bar(plot, &point, y += BAR_PITCH);
         }
     }
-    fputs("</svg></div>", plot->out);
 }
 
 /* 1, 2 or 5 times a power of ten, in the unit that is shown. */
@@ -267,7 +289,7 @@ static void draw_series(struct plot *plot, size_t index)
 
 static void draw_lines(struct plot *plot)
 {
-    open_svg(plot, 80, 4, PLOT_HEIGHT + 52);
+    open_svg(plot, VALUE_WIDTH, 4, PLOT_HEIGHT + 52);
     draw_axes(plot);
     for (size_t i = 0; i < plot->series.count; i++)
         draw_series(plot, i);
@@ -281,7 +303,7 @@ static void draw_lines(struct plot *plot)
     fputs("</div>", plot->out);
 }
 
-void write_chart(FILE *out, const json_t *table, const json_t *chart)
+static struct plot plot_new(FILE *out, const json_t *table, const json_t *chart)
 {
     struct plot plot = {.out = out,
                         .chart = chart,
@@ -290,15 +312,80 @@ void write_chart(FILE *out, const json_t *table, const json_t *chart)
                         .series_column = table_column(table, member_text(chart, "series")),
                         .unit = column_unit(table_column(table, member_text(chart, "value")))};
     survey(&plot);
+    return plot;
+}
+
+static void plot_free(struct plot *plot)
+{
+    words_free(&plot->labels);
+    words_free(&plot->series);
+}
+
+static bool has_lines(const json_t *chart)
+{
+    return strcmp(member_text(chart, "kind"), "lines") == 0;
+}
+
+static void write_style(FILE *out, const char *surroundings)
+{
+    fprintf(out, "%s%s", surroundings, marks_style);
+    for (size_t i = 0; i < COLOURS; i++)
+        fprintf(out, ".c%zu{fill:%s;stroke:%s;border-color:%s}", i, colours[i], colours[i],
+                colours[i]);
+}
+
+void write_chart_style(FILE *out)
+{
+    write_style(out, figure_style);
+}
+
+void write_chart(FILE *out, const json_t *table, const json_t *chart)
+{
+    struct plot plot = plot_new(out, table, chart);
     if (plot.labels.count) {
         fputs("<figure>", out);
         markup_element(out, "figcaption", member_text(chart, "title"));
-        if (strcmp(member_text(chart, "kind"), "lines") == 0)
+        if (has_lines(chart)) {
             draw_lines(&plot);
-        else
+        } else {
+            open_svg(&plot, bar_labels_width(&plot), VALUE_WIDTH, bars_height(&plot));
             draw_bars(&plot);
+            fputs("</svg></div>", out);
+        }
         fputs("</figure>\n", out);
     }
-    words_free(&plot.labels);
-    words_free(&plot.series);
+    plot_free(&plot);
+}
+
+/* An inner SVG stands in for the padding of a page. */
+static void draw_file(struct plot *plot)
+{
+    FILE *out = plot->out;
+    const char *title = member_text(plot->chart, "title");
+    int left = FILE_MARGIN + bar_labels_width(plot), top = FILE_MARGIN + FILE_TITLE_HEIGHT;
+    size_t height = (size_t)top + bars_height(plot) + FILE_MARGIN;
+    fprintf(out,
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%zu\" "
+            "viewBox=\"0 0 %d %zu\" role=\"img\">\n",
+            FILE_WIDTH, height, FILE_WIDTH, height);
+    markup_element(out, "title", title);
+    fputs("\n<style>", out);
+    write_style(out, file_style);
+    fputs("</style>\n<rect class=\"paper\" width=\"100%\" height=\"100%\" rx=\"8\"/>\n", out);
+    draw_text(out, "group title", 0, FILE_MARGIN, FILE_MARGIN + 8, title);
+    fprintf(out,
+            "\n<svg x=\"%d\" y=\"%d\" width=\"%d\" height=\"%zu\" style=\"overflow:visible\">\n",
+            left, top, FILE_WIDTH - left - VALUE_WIDTH - FILE_MARGIN, bars_height(plot));
+    draw_bars(plot);
+    fputs("</svg></svg>\n", out);
+}
+
+bool write_chart_file(FILE *out, const json_t *table, const json_t *chart)
+{
+    struct plot plot = plot_new(out, table, chart);
+    bool drawable = plot.labels.count && !has_lines(chart);
+    if (drawable)
+        draw_file(&plot);
+    plot_free(&plot);
+    return drawable;
 }

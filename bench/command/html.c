@@ -202,8 +202,9 @@ static void write_contents(FILE *out, const json_t *reports)
 
 void write_html(FILE *out, const json_t *reports)
 {
-    fprintf(out, "%s<style>%s%s</style></head>\n<body><h1>Redoubt benchmark</h1>\n", head,
-            page_style, chart_style);
+    fprintf(out, "%s<style>%s", head, page_style);
+    write_chart_style(out);
+    fputs("</style></head>\n<body><h1>Redoubt benchmark</h1>\n", out);
     if (json_array_size(reports) > 1)
         write_contents(out, reports);
     for (size_t i = 0; i < json_array_size(reports); i++)
