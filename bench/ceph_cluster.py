@@ -6,11 +6,12 @@ import ctypes
 import os
 import pathlib
 import signal
-import socket
 import subprocess
 import sys
 import uuid
 from collections.abc import Iterator
+
+import harness
 
 POOL = "volumes"
 USER = "redoubt"
@@ -50,12 +51,6 @@ log file = {home}/mon.log
 [osd]
 log file = {home}/osd.log
 """
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 def _end_with_parent() -> None:
@@ -105,7 +100,7 @@ class Cluster:
             self.run("ceph-authtool", keyring, "--gen-key", "-n", name, *caps)
 
     def start(self, capacity: int) -> None:
-        fsid, port = uuid.uuid4(), _free_port()
+        fsid, port = uuid.uuid4(), harness.free_port()
         (self.home / "osd").mkdir(parents=True)
         self.configuration.write_text(
             CONFIGURATION.format(fsid=fsid, port=port, home=self.home, capacity=capacity))

@@ -1,215 +1,111 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Measures Redoubt beside other NBD servers with fio, and prints ratios and peak memory."""
+"""Redoubt beside other NBD servers"""
 
-import argparse
-import collections
-import contextlib
-import dataclasses
+import functools
 import json
-import statistics
-import sys
-from collections.abc import Callable
 
+import fio
 import harness
-from harness import MIB, Path, Server, Word
+from harness import Bench, Path, Serving
+from results import Json, Target, ratio_table
 
-Running = contextlib.AbstractContextManager[Server]
-Samples = dict[str, dict[str, list[float]]]
-
-OURS = "redoubt"
+OURS = "Redoubt"
 UNENCRYPTED = "nbdkit-file"
+OF_UNENCRYPTED = ratio_table(
+    "unencrypted", "Speed as a share of an unencrypted NBD server's; longer is faster")
+OF_ENCRYPTING = ratio_table("encrypting", "Speed as a multiple of the fastest LUKS server's")
 
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    title: str
-    fio: dict[str, Word]
-    timed: bool
-    # The least ratios wanted to the best encrypting peer and to the unencrypted one.
-    of_encrypting: float
-    of_unencrypted: float | None = None
-
-    @property
-    def counts_requests(self) -> bool:
-        return self.fio["bs"] == "4k"
-
-    @property
-    def unit(self) -> str:
-        return "kIOPS" if self.counts_requests else "MiB/s"
-
-
-# The fill comes first, and always runs: the other jobs need its data.
+# Each with the least ratios wanted to the best encrypting peer and to the unencrypted one.
 JOBS = {
-    "fill": Job("1 MiB fill + flush", dict(rw="write", bs="1M", iodepth=8, end_fsync=1),
-                False, 2.0),
-    "read": Job("1 MiB read", dict(rw="read", bs="1M", iodepth=8), True, 3.0, 0.65),
-    "randread": Job("4 KiB read", dict(rw="randread", bs="4k", iodepth=16), True, 1.5, 0.9),
-    "randwrite": Job("4 KiB write", dict(rw="randwrite", bs="4k", iodepth=16), True, 1.1, 0.9),
-    "flush": Job("4 KiB write + flush", dict(rw="randwrite", bs="4k", iodepth=1, fsync=1),
-                 True, 0.7),
+    "fill": (fio.FILL, 2.0, None),
+    "read": (fio.READ, 3.0, 0.65),
+    "randread": (fio.RANDOM_READ, 1.5, 0.9),
+    "randwrite": (fio.RANDOM_WRITE, 1.1, 0.9),
+    "flush": (fio.RANDOM_WRITE.but("4 KiB write + flush", in_flight=1, fsync=1), 0.7, None),
 }
 
 
-def start_redoubt(image: Path, options: argparse.Namespace) -> Running:
-    cipher = ["--cipher", options.cipher] if options.cipher else []
-    harness.create_volume(image, options.size * MIB, *cipher)
-    return harness.serve(image, "--cache", options.cache)
+def start_redoubt(bench: Bench, image: Path) -> Serving:
+    cipher = ["--cipher", bench.options.cipher] if bench.options.cipher else []
+    harness.create_volume(image, bench.size, *cipher)
+    return harness.serve(image, "--cache", bench.options.cache)
 
 
-def start_nbdkit_file(image: Path, options: argparse.Namespace) -> Running:
-    harness.run("truncate", "--size", options.size * MIB, image)
+def start_nbdkit_file(bench: Bench, image: Path) -> Serving:
+    harness.run("truncate", "--size", bench.size, image)
     return harness.serving(lambda socket: ["nbdkit", "-f", "-U", socket, "file", image])
 
 
-def qemu_secret(image: Path) -> str:
-    return json.dumps({"qom-type": "secret", "id": "key", "file": str(image.parent / "key")})
+def qemu_secret(bench: Bench) -> list[str]:
+    return ["--object", json.dumps({"qom-type": "secret", "id": "key", "file": str(bench.key)})]
 
 
-def create_luks(image: Path, options: argparse.Namespace, qcow2: bool = False) -> None:
-    settings = ("encrypt.format=luks,encrypt.key-secret=key,encrypt.iter-time=10" if qcow2
-                else "key-secret=key,iter-time=10")
-    harness.run("qemu-img", "create", "--object", qemu_secret(image),
-                "-f", "qcow2" if qcow2 else "luks", "-o", settings, image, options.size * MIB)
+def create_luks(bench: Bench, image: Path, driver: str) -> None:
+    settings = ("key-secret=key,iter-time=10" if driver == "luks"
+                else "encrypt.format=luks,encrypt.key-secret=key,encrypt.iter-time=10")
+    harness.run("qemu-img", "create", *qemu_secret(bench), "-f", driver, "-o", settings, image,
+                bench.size)
 
 
-def start_nbdkit_luks(image: Path, options: argparse.Namespace) -> Running:
-    create_luks(image, options)
+def start_nbdkit_luks(bench: Bench, image: Path) -> Serving:
+    create_luks(bench, image, "luks")
     return harness.serving(lambda socket: ["nbdkit", "-f", "-U", socket, "--filter=luks", "file",
-                                           image, f"passphrase=+{image.parent / 'key'}"])
+                                           image, f"passphrase=+{bench.key}"])
 
 
-def start_qemu(image: Path, options: argparse.Namespace, layer: dict[str, object]) -> Running:
-    file: dict[str, object] = {"driver": "file", "filename": str(image)}
-    if options.cache == "direct":
+def start_qemu(layer: Json, bench: Bench, image: Path) -> Serving:
+    create_luks(bench, image, layer["driver"])
+    file: Json = {"driver": "file", "filename": str(image)}
+    if bench.options.cache == "direct":
         file.update(cache={"direct": True}, aio="native")
-    return harness.serving(lambda socket: [
-        "qemu-storage-daemon", "--object", qemu_secret(image),
-        "--blockdev", json.dumps({**layer, "node-name": "disk", "file": file}),
-        "--nbd-server", f"addr.type=unix,addr.path={socket}",
-        "--export", "type=nbd,id=disk,node-name=disk,name=,writable=on"])
+    return harness.serve_with_qemu(layer | {"file": file}, *qemu_secret(bench))
 
 
-def start_qemu_luks(image: Path, options: argparse.Namespace) -> Running:
-    create_luks(image, options)
-    return start_qemu(image, options, {"driver": "luks", "key-secret": "key"})
-
-
-def start_qemu_qcow2(image: Path, options: argparse.Namespace) -> Running:
-    create_luks(image, options, qcow2=True)
-    return start_qemu(image, options,
-                      {"driver": "qcow2", "encrypt": {"format": "luks", "key-secret": "key"}})
-
-
-SERVERS: dict[str, Callable[[Path, argparse.Namespace], Running]] = {
-    OURS: start_redoubt,
+PEERS: dict[str, harness.Starter] = {
     UNENCRYPTED: start_nbdkit_file,
     "nbdkit-luks": start_nbdkit_luks,
-    "qemu-luks": start_qemu_luks,
-    "qemu-qcow2-luks": start_qemu_qcow2,
+    "qemu-luks": functools.partial(start_qemu, {"driver": "luks", "key-secret": "key"}),
+    "qemu-qcow2-luks": functools.partial(
+        start_qemu, {"driver": "qcow2", "encrypt": {"format": "luks", "key-secret": "key"}}),
 }
-PEERS = [name for name in SERVERS if name != OURS]
 
 
-def measure(job: Job, server: Server, options: argparse.Namespace) -> float:
-    limit: dict[str, Word] = {"time_based": 1, "runtime": options.seconds} if job.timed else {}
-    harness.settle(options.directory)
-    rate = harness.fio(server.uri(), size=options.size * MIB, **job.fio, **limit)
-    return rate.iops / 1000 if job.counts_requests else rate.mib_per_second
+def compare(bench: Bench, key: str, peers: list[str]) -> None:
+    job, of_encrypting, of_unencrypted = JOBS[key]
+    best = max((name for name in peers if name != UNENCRYPTED),
+               key=lambda name: bench.median(job.title, name), default=None)
+    if best:
+        # The targets are set for the page cache only.
+        target = Target(of_encrypting if bench.options.cache == "page" else None)
+        bench.compare(job.title, OURS, best, target, OF_ENCRYPTING)
+    if UNENCRYPTED in peers:
+        bench.compare(job.title, OURS, UNENCRYPTED, Target(of_unencrypted), OF_UNENCRYPTED)
+        if best:
+            bench.compare(job.title, best, UNENCRYPTED, table=OF_UNENCRYPTED,
+                          shown_as="Fastest LUKS server")
 
 
-def warm_up(server: Server, options: argparse.Namespace) -> None:
-    """Some hosts drop idle pages within a minute, while the other servers have their turn."""
-    harness.fio(server.uri(), size=options.size * MIB, **JOBS["read"].fio)
-
-
-def run_round(turn: int, samples: Samples, options: argparse.Namespace) -> None:
-    """Every server starts on a new image, and all do one job before any does the next."""
-    with harness.scratch(options.directory) as directory, contextlib.ExitStack() as running:
-        servers = {name: running.enter_context(SERVERS[name](directory / f"{name}.img", options))
-                   for name in harness.rotated([OURS, *options.peer], turn)}
-        for key, job in JOBS.items():
-            if key != "fill" and key not in options.job:
-                continue
-            print(f"round {turn + 1} of {options.rounds}: {job.title}", file=sys.stderr)
-            for name, server in servers.items():
-                if job.timed and options.cache == "page":
-                    warm_up(server, options)
-                samples[key][name].append(measure(job, server, options))
-        for name, server in servers.items():
-            samples["memory"][name].append(server.peak_memory() / MIB)
-
-
-def figure(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:.1f}"
-
-
-def print_rates(samples: Samples, names: list[str]) -> None:
-    rows = [[f"{job.title}, {job.unit}",
-             *(figure(statistics.median(samples[key][name])) for name in names)]
-            for key, job in JOBS.items() if key in samples]
-    rows.append(["Peak memory, MiB", *(figure(max(samples["memory"][name])) for name in names)])
-    harness.print_table(["Job", *names], rows)
-
-
-def print_ratios(samples: Samples, options: argparse.Namespace) -> bool:
-    """Returns whether every target was met. Those are set for the page cache only."""
-    rows = []
-    for key, job in JOBS.items():
-        if key not in samples:
-            continue
-        medians = {name: statistics.median(values) for name, values in samples[key].items()}
-        encrypting = [name for name in options.peer if name != UNENCRYPTED]
-        best = max(encrypting, key=medians.__getitem__, default="")
-        for peer, target in (best, job.of_encrypting), (UNENCRYPTED, job.of_unencrypted):
-            if peer not in medians:
-                continue
-            ratio = medians[OURS] / medians[peer]
-            rounds = [ours / theirs for ours, theirs in zip(samples[key][OURS], samples[key][peer])]
-            judged = (["", ""] if target is None or options.cache == "direct"
-                      else [f"{target}", harness.verdict(ratio >= target)])
-            rows.append([job.title, peer, f"{ratio:.2f}", f"{min(rounds):.2f}-{max(rounds):.2f}",
-                         *judged])
-    if rows:
-        harness.print_table(["Job", "Against", "Ratio", "By round", "Target", "Verdict"], rows)
-    return all(row[-1] != harness.verdict(False) for row in rows)
-
-
-def parse_options() -> argparse.Namespace:
-    parser = harness.argument_parser(__doc__)
-    parser.add_argument("--job", action="append", choices=JOBS,
-                        help="run only this job, after the fill; may be repeated")
-    parser.add_argument("--peer", action="append", choices=[*PEERS, "none"],
-                        help="compare only with this server; may be repeated")
-    parser.add_argument("--size", type=harness.positive, default=1024, metavar="MIB",
-                        help="of each image (default: %(default)s)")
-    parser.add_argument("--seconds", type=harness.positive, default=4,
-                        help="for each job but the fill (default: %(default)s)")
-    parser.add_argument("--cache", choices=["page", "direct"], default="page",
-                        help="direct compares with qemu alone, since nbdkit has no O_DIRECT")
-    parser.add_argument("--cipher", help="for Redoubt, instead of its default")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also save every sample")
-    options = parser.parse_args()
-    options.job = options.job or list(JOBS)
-    options.peer = [name for name in PEERS if name in (options.peer or PEERS)
-                    and (options.cache == "page" or name.startswith("qemu"))]
-    return options
-
-
-def main() -> int:
-    options = parse_options()
-    samples: Samples = collections.defaultdict(lambda: collections.defaultdict(list))
-    for turn in range(options.rounds):
-        run_round(turn, samples, options)
-
-    machine = harness.describe_machine(options.directory)
-    print(f"{machine}; {options.size} MiB, {options.cache} cache, median of {options.rounds}\n")
-    print_rates(samples, [OURS, *options.peer])
-    met = print_ratios(samples, options)
-    if options.json:
-        options.json.write_text(json.dumps({"machine": machine, "samples": samples}, indent=2))
-    return 0 if met else 1
+def measure(bench: Bench) -> None:
+    cached = bench.options.cache == "page"
+    peers = {name: start for name, start in PEERS.items()
+             if name in (bench.options.peer or PEERS) and (cached or name.startswith("qemu"))}
+    # The fill always runs: the other jobs need its data.
+    jobs = ["fill", *(key for key in bench.chosen(JOBS) if key != "fill")]
+    for key, name, server in bench.side_by_side({OURS: start_redoubt, **peers}, jobs):
+        if key != "fill" and cached:
+            # Some hosts drop idle pages within a minute, while the other servers have their turn.
+            fio.run(bench, server.uri(), fio.READ)
+        fio.measure(bench, name, server.uri(), JOBS[key][0], timed=key != "fill")
+    for key in jobs:
+        compare(bench, key, list(peers))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = harness.argument_parser(__doc__, size=1024, seconds=4, parts=JOBS)
+    parser.add_argument("--peer", action="append", choices=[*PEERS, "none"],
+                        help="compare only with this server; may be repeated")
+    parser.add_argument("--cache", choices=["page", "direct"], default="page",
+                        help="direct compares with qemu alone, since nbdkit has no O_DIRECT")
+    parser.add_argument("--cipher", help="for Redoubt, instead of its default")
+    harness.main(parser, measure)

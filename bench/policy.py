@@ -1,85 +1,54 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Measures what the default policy costs: the same server and load, with and without it."""
+"""What the default policy costs: the same server and load, with and without it"""
 
-import argparse
-import dataclasses
-import functools
 import json
 import os
-import sys
-from pathlib import Path
 
+import fio
 import harness
-from harness import GIB, MIB, Word
+from harness import MIB, Bench, Path, Server, Word
+from results import COUNT, SIZE, THROUGHPUT, TIME, Target
 
 POLICY = harness.SOURCE / "snapshotter" / "policy" / "default.policy"
-RATIO_TARGET = 0.95
-MEMORY_TARGET = 64 * MIB
+SERVERS: dict[str, list[Word]] = {"no policy": [], "default policy": ["--policy", POLICY]}
 
 # Data that compresses by half. Random data would raise the alarm, which ends all assessing.
-ORDINARY: dict[str, Word] = dict(size=GIB, buffer_compress_percentage=50, refill_buffers=1)
-LOADS: dict[str, dict[str, Word]] = {
-    "mixed": dict(rw="randrw", rwmixread=70, bs="4k", iodepth=16),
-    "overwrite": dict(rw="write", bs="1M", iodepth=8),
+ORDINARY: dict[str, Word] = dict(buffer_compress_percentage=50, refill_buffers=1, end_fsync=1)
+OVERWRITE = fio.Job("1 MiB overwrites", "write", MIB, 8, ORDINARY)
+LOADS = {
+    "mixed": fio.Job("4 KiB random, 70% reads", "randrw", 4096, 16, ORDINARY).but(rwmixread=70),
+    "overwrite": OVERWRITE,
 }
 
 
-@dataclasses.dataclass
-class Cost:
-    """Of the snapshotter's own process, at its worst."""
-
-    memory: int = 0
-    cpu_share: float = 0
-
-    def observe(self, server: harness.Server, seconds: int) -> None:
-        pid = int(harness.run("pgrep", "-P", server.process.pid, "-f", " snapshotter "))
-        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        self.memory = max(self.memory, harness.peak_memory(pid))
-        self.cpu_share = max(self.cpu_share,
-                             (int(user) + int(system)) / os.sysconf("SC_CLK_TCK") / seconds)
-
-
-def throughput(load: str, options: argparse.Namespace, cost: Cost | None) -> float:
-    """With the policy if there is a `cost` to fill in."""
-    with harness.scratch(options.directory) as directory:
-        volume = harness.create_volume(directory / "volume.rdbt", GIB, "--capacity", "1T")
-        with harness.serve(volume) as server:
-            harness.fio(server.uri(), rw="write", bs="1M", iodepth=8, end_fsync=1, **ORDINARY)
-        with harness.serve(volume, *(["--policy", str(POLICY)] if cost else [])) as server:
-            rate = harness.fio(server.uri(), time_based=1, runtime=options.seconds, end_fsync=1,
-                               **ORDINARY, **LOADS[load])
-            if cost:
-                cost.observe(server, options.seconds)
-                harness.redoubt("alarm", "show", volume)  # which fails if there is one
-                if len(json.loads(harness.redoubt("snapshot", "list", volume, "--json"))) < 2:
-                    sys.exit("the policy took no snapshot under load; raise --seconds")
-            return rate.mib_per_second
+def observe_snapshotter(bench: Bench, title: str, server: Server, volume: Path) -> None:
+    pid = int(harness.run("pgrep", "-P", server.process.pid, "-f", " snapshotter "))
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    bench.record(title, "snapshotter's processor time in each second", TIME,
+                 (int(user) + int(system)) / os.sysconf("SC_CLK_TCK") / bench.options.seconds)
+    bench.record(title, "snapshotter's peak memory", SIZE, harness.peak_memory(pid),
+                 Target(at_most=64 * MIB))
+    harness.redoubt("alarm", "show", volume)  # which fails if there is one
+    # The first is taken at the start, so a run with fewer has not paid for one under load.
+    snapshots = json.loads(harness.redoubt("snapshot", "list", volume, "--json"))
+    bench.record(title, "snapshots (for more, raise --seconds)", COUNT, len(snapshots),
+                 Target(at_least=2))
 
 
-def main() -> int:
-    parser = harness.argument_parser(__doc__)
-    parser.add_argument("--load", action="append", choices=LOADS, help="run only this load")
-    parser.add_argument("--seconds", type=harness.positive, default=20,
-                        help="for each run; over 10, to span a snapshot (default: %(default)s)")
-    options = parser.parse_args()
-
-    rows, met = [], True
-    for load in options.load or LOADS:
-        cost = Cost()
-        rates = harness.interleaved(options.rounds, {
-            "without": functools.partial(throughput, load, options, None),
-            "with": functools.partial(throughput, load, options, cost)})
-        ratio = rates["with"] / rates["without"]
-        within = ratio >= RATIO_TARGET and cost.memory <= MEMORY_TARGET
-        met &= within
-        rows.append([load, f"{rates['without']:.0f}", f"{rates['with']:.0f}", f"{ratio:.2f}",
-                     f"{cost.memory / MIB:.0f}", f"{cost.cpu_share:.1%}", harness.verdict(within)])
-    print(harness.describe_machine(options.directory), end="\n\n")
-    harness.print_table(["Load", "Without, MiB/s", "With, MiB/s", "Ratio", "Memory, MiB",
-                         "Of one core", "0.95 and 64 MiB"], rows)
-    return 0 if met else 1
+def measure(bench: Bench) -> None:
+    for job in map(LOADS.__getitem__, bench.chosen(LOADS)):
+        for name in bench.interleaved(job.title, SERVERS):
+            with bench.volume(bench.size, "--capacity", 1024 * bench.size) as volume:
+                with harness.serve(volume) as server:
+                    fio.run(bench, server.uri(), OVERWRITE)
+                with harness.serve(volume, *SERVERS[name]) as server:
+                    bench.record(job.title, name, THROUGHPUT,
+                                 fio.run(bench, server.uri(), job, timed=True))
+                    if SERVERS[name]:
+                        observe_snapshotter(bench, job.title, server, volume)
+        bench.compare(job.title, "default policy", "no policy", Target(at_least=0.95))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    harness.main(harness.argument_parser(__doc__, size=1024, seconds=20, parts=LOADS), measure)

@@ -1,17 +1,12 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Measures what one thread to a connection, as with nbdkit before 1.34, costs uncached reads."""
+"""Uncached reads, one at a time on each connection as with nbdkit before 1.34, and in parallel"""
 
-import argparse
-import functools
-import sys
+import itertools
 
+import fio
 import harness
-import peers
-from harness import MIB, Path, Word
-
-CONNECTIONS = [1, 8]
-JOBS = ["read", "randread"]
+from harness import Bench, Path, Word
 
 
 def pose_as_newer_nbdkit(directory: Path) -> list[Word]:
@@ -22,48 +17,21 @@ def pose_as_newer_nbdkit(directory: Path) -> list[Word]:
     return ["env", f"LD_PRELOAD={library}"]
 
 
-def rate(command: list[Word], job: peers.Job, connections: int,
-         options: argparse.Namespace) -> float:
-    share = options.size // connections * MIB
-    with harness.serving(lambda path: [*command, "--unix", path]) as server:
-        result = harness.fio(server.uri(), numjobs=connections, size=share, offset_increment=share,
-                             time_based=1, runtime=options.seconds, **job.fio)
-    return result.iops / 1000 if job.counts_requests else result.mib_per_second
-
-
-def compare(commands: dict[str, list[Word]], job: peers.Job, connections: int,
-            options: argparse.Namespace) -> list[str]:
-    print(f"{job.title} on {connections}", file=sys.stderr)
-    rates = harness.interleaved(options.rounds, {
-        name: functools.partial(rate, command, job, connections, options)
-        for name, command in commands.items()})
-    return [f"{job.title}, {job.unit}", str(connections), peers.figure(rates["serialised"]),
-            peers.figure(rates["parallel"]), f"{rates['serialised'] / rates['parallel']:.2f}"]
-
-
-def main() -> int:
-    parser = harness.argument_parser(__doc__)
-    parser.add_argument("--size", type=harness.positive, default=2048, metavar="MIB",
-                        help="of the data (default: %(default)s)")
-    parser.add_argument("--seconds", type=harness.positive, default=4,
-                        help="for each run (default: %(default)s)")
-    options = parser.parse_args()
-    if options.size < max(CONNECTIONS):
-        parser.error(f"--size must be at least {max(CONNECTIONS)}")
-
-    with harness.scratch(options.directory) as directory:
-        volume = harness.create_volume(directory / "volume.rdbt", options.size * MIB)
+def measure(bench: Bench) -> None:
+    with bench.volume(bench.size) as volume:
         with harness.serve(volume) as server:
-            peers.measure(peers.JOBS["fill"], server, options)
+            fio.run(bench, server.uri(), fio.FILL)
         serve: list[Word] = [harness.find_redoubt(), "serve", volume, "--cache", "direct"]
         commands = {"serialised": [*serve, "--threads", 1],
-                    "parallel": [*pose_as_newer_nbdkit(directory), *serve]}
-        rows = [compare(commands, peers.JOBS[job], connections, options)
-                for job in JOBS for connections in CONNECTIONS]
-    print(harness.describe_machine(options.directory), end="\n\n")
-    harness.print_table(["Uncached job", "Connections", "Serialised", "Parallel", "Ratio"], rows)
-    return 0
+                    "parallel": [*pose_as_newer_nbdkit(bench.directory), *serve]}
+        for job, connections in itertools.product([fio.READ, fio.RANDOM_READ],
+                                                  sorted({1, bench.options.connections})):
+            job = job.but(f"{job.title}, {job.in_flight} in flight on {connections}")
+            for name in bench.interleaved(job.title, commands):
+                with harness.serving(lambda path: [*commands[name], "--unix", path]) as server:
+                    fio.measure(bench, name, server.uri(), job, connections=connections, timed=True)
+            bench.compare(job.title, "serialised", "parallel")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    harness.main(harness.argument_parser(__doc__, size=2048, seconds=4), measure)

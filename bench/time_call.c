@@ -4,29 +4,22 @@
  * Prints how many seconds a server takes over one operation. Timing the command instead would add
  * the start of a process to both sides of a ratio, and flatter it.
  */
+#include "bench/command/statistics.h"
 #include "control/client.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
-
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static int time_call(struct control *control, const char *operation, const char *arguments,
                      struct problem *problem)
 {
     /* The first call also connects. */
     int error = control_call(control, "status", NULL, NULL, problem);
-    const double start = seconds_now();
+    const double start = monotonic_seconds();
     if (!error)
         error = control_call(control, operation, json_loads(arguments, 0, NULL), NULL, problem);
     if (!error)
-        printf("%.6f\n", seconds_now() - start);
+        printf("%.6f\n", monotonic_seconds() - start);
     return error;
 }
 

@@ -1,54 +1,31 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Measures a volume whose map is ten times the cache, beside the same with room for all of it."""
+"""A volume whose map is ten times the cache, beside the same with room for all of it"""
 
-import argparse
-import functools
-import sys
-
+import fio
 import harness
-import peers
-from harness import MIB, Path
+from harness import MIB, Bench
 
 DATA_PER_MAP = 64  # a pointer of 64 bytes for each block of 4096
-OVERSIZE = 10
-JOBS = ["read", "randread", "randwrite"]
+LEAST_CACHE = MIB  # that the server takes
 
 
-def rate(volume: Path, job: str, cache_bytes: int, options: argparse.Namespace) -> float:
-    with harness.serve(volume, "--cache-size", cache_bytes) as server:
-        # Reading everything once loads as much of the map as the cache will hold.
-        peers.warm_up(server, options)
-        return peers.measure(peers.JOBS[job], server, options)
-
-
-def compare(volume: Path, job: str, options: argparse.Namespace) -> list[str]:
-    print(peers.JOBS[job].title, file=sys.stderr)
-    map_bytes = options.size * MIB // DATA_PER_MAP
-    rates = harness.interleaved(options.rounds, {
-        "small": functools.partial(rate, volume, job, map_bytes // OVERSIZE, options),
-        "large": functools.partial(rate, volume, job, max(3 * map_bytes, 256 * MIB), options)})
-    return [f"{peers.JOBS[job].title}, {peers.JOBS[job].unit}", peers.figure(rates["small"]),
-            peers.figure(rates["large"]), f"{rates['small'] / rates['large']:.2f}"]
-
-
-def main() -> int:
-    parser = harness.argument_parser(__doc__)
-    parser.add_argument("--size", type=harness.positive, default=5120, metavar="MIB",
-                        help="of the data (default: %(default)s)")
-    parser.add_argument("--seconds", type=harness.positive, default=4,
-                        help="for each run (default: %(default)s)")
-    options = parser.parse_args()
-
-    with harness.scratch(options.directory) as directory:
-        volume = harness.create_volume(directory / "volume.rdbt", options.size * MIB)
+def measure(bench: Bench) -> None:
+    map_bytes = bench.size // DATA_PER_MAP
+    caches = {f"{cache / MIB:.4g} MiB of cache for {map_bytes / MIB:.4g} of map": cache
+              for cache in (max(map_bytes // 10, LEAST_CACHE), max(3 * map_bytes, 256 * MIB))}
+    small, large = caches
+    with bench.volume(bench.size) as volume:
         with harness.serve(volume) as server:
-            peers.measure(peers.JOBS["fill"], server, options)
-        rows = [compare(volume, job, options) for job in JOBS]
-    print(harness.describe_machine(options.directory), end="\n\n")
-    harness.print_table(["Job", "Cache a tenth of the map", "Cache holds the map", "Ratio"], rows)
-    return 0
+            fio.run(bench, server.uri(), fio.FILL)
+        for job in fio.READ, fio.RANDOM_READ, fio.RANDOM_WRITE:
+            for name in bench.interleaved(job.title, caches):
+                with harness.serve(volume, "--cache-size", caches[name]) as server:
+                    # Reading everything once loads as much of the map as the cache will hold.
+                    fio.run(bench, server.uri(), fio.READ)
+                    fio.measure(bench, name, server.uri(), job, timed=True)
+            bench.compare(job.title, small, large)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    harness.main(harness.argument_parser(__doc__, size=5120, seconds=4), measure)
