@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The manual against the program: its commands, options and paths exist, and its links hold."""
+import functools
 import os
 import re
 import subprocess
@@ -83,6 +84,19 @@ def missing_paths(text):
             if not is_in_tree(path)]
 
 
+@functools.cache
+def help_of_script(script):
+    return subprocess.run([SOURCE / script, "--help"], check=True, text=True,
+                          stdout=subprocess.PIPE).stdout
+
+
+def unknown_script_options(text):
+    return [f"{script} {option}" for code in code_in(text)
+            for script, rest in re.findall(r"\b(bench/\w+\.py)( .*)", code)
+            for option in re.findall(r"--[a-z-]+", rest)
+            if not re.search(rf"^  {option}\s", help_of_script(script), re.M)]
+
+
 def pages_named_in(man_page):
     """Each as a path from the top of the manual. Bare names are in the folder named last."""
     text = (Path(os.environ["REDOUBT_BUILD"]) / "docs/man" / man_page).read_text()
@@ -106,6 +120,11 @@ for page in PAGES:
     tap.equal([link for link in links_of(page) if not leads_somewhere(page, link)], [],
               f"{title}: links")
     tap.equal(missing_paths(page.read_text()), [], f"{title}: paths in the tree")
+
+tap.equal(unknown_script_options("`bench/peers.py --rounds 1 --round 2`"),
+          ["bench/peers.py --round"], "a benchmark's wrong option is noticed")
+tap.equal([fault for page in PAGES for fault in unknown_script_options(page.read_text())], [],
+          "the benchmark scripts have the options that pages give them")
 
 for man_page in "redoubt-policy.5", "nbdkit-redoubt-plugin.1":
     named = pages_named_in(man_page)
