@@ -88,7 +88,7 @@ is "it lists volumes and snapshots" \
     "$(nbdinfo --list --json "$URI" | jq -r '[.exports[]."export-name"] | sort | join(" ")')" \
     "aes-256-gcm aes-256-gcm@one aes-256-ocb chacha20-poly1305"
 fails "no name leads out of the directory" 1 'no export named' \
-    nbdinfo --size "$(uri server ..%2Fdisk)"
+    nbd_python -u "$(uri server ..%2Fdisk)" -c pass
 ok "the server stops cleanly" stop server
 
 start_nbdkit server "$PLUGIN" dir=volumes key-file=key
