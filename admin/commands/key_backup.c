@@ -119,12 +119,13 @@ static int check_backup(const char *path, const struct backup *backup, bool whol
 
 static int load_backup(const char *path, struct backup *backup)
 {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    const bool named = strcmp(path, "-") != 0;
+    FILE *file = named ? fopen(path, "re") : stdin;
     if (!file)
         return fail("cannot read %s: %s", path, error_text(-errno));
     bool whole = fread(backup, sizeof *backup, 1, file) == 1;
     int error = ferror(file) ? -errno : 0;
-    if (file != stdin)
+    if (named)
         fclose(file);
     return error ? fail("cannot read %s: %s", path, error_text(error))
                  : check_backup(path, backup, whole);

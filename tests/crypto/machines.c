@@ -111,7 +111,11 @@ static bool limit_address_space(uint64_t spare_bytes)
 {
     char pages[32];
     FILE *statm = fopen("/proc/self/statm", "r");
-    if (!statm || !fgets(pages, sizeof pages, statm))
+    if (!statm)
+        return false;
+    const bool known = fgets(pages, sizeof pages, statm) != NULL;
+    fclose(statm);
+    if (!known)
         return false;
     rlim_t limit = strtoull(pages, NULL, 10) * (uint64_t)getpagesize() + spare_bytes;
     return setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}) == 0;

@@ -13,8 +13,9 @@ static int link_write(void *context, const void *data, size_t length)
         link->pause(link->pause_context);
     if (link->length + length >= link->room) {
         link->room = 2 * (link->length + length) + 1;
-        link->bytes = realloc(link->bytes, link->room);
-        tap_require(link->bytes);
+        void *grown = realloc(link->bytes, link->room);
+        tap_require(grown);
+        link->bytes = grown;
     }
     memcpy(link->bytes + link->length, data, length);
     link->length += length;
