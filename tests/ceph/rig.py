@@ -16,7 +16,10 @@ MIB = 1 << 20
 
 _running = contextlib.ExitStack()
 atexit.register(_running.close)
-cluster = _running.enter_context(ceph_cluster.running(pathlib.Path("ceph"), 2048 * MIB))
+_home = pathlib.Path("ceph").resolve()
+# Debian 13's OSD looks for its classes by a relative path, which holds only from the root.
+with contextlib.chdir("/"):
+    cluster = _running.enter_context(ceph_cluster.running(_home, 2048 * MIB))
 
 
 def image(name):
