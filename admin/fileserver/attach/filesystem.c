@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
+#include <unistd.h>
 
 #define BLKID_FOUND_NOTHING 2
 #define MOUNT_OPTIONS_MAX 4095 /* the kernel drops the rest without a word */
@@ -74,6 +76,21 @@ int filesystem_make(const struct filesystem *filesystem, const char *device,
     return status ? -EIO : 0;
 }
 
+/*
+ * Mounted read-only, the F2FS of Linux 6.12 gives up replaying its log and shows a snapshot without
+ * the files synced since its last checkpoint. So it is first opened for writing, which only reaches
+ * the overlay, at no mount point. What cannot be opened is left for `mount` to explain.
+ */
+static void replay_f2fs_log(const char *device)
+{
+    const int context = fsopen("f2fs", FSOPEN_CLOEXEC);
+    if (context < 0)
+        return;
+    if (fsconfig(context, FSCONFIG_SET_STRING, "source", device, 0) == 0)
+        (void)fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
+    close(context);
+}
+
 int filesystem_mount(const struct filesystem *filesystem, const char *device,
                      const char *mountpoint, bool read_only, const char *extra_options,
                      struct problem *problem)
@@ -86,6 +103,8 @@ int filesystem_mount(const struct filesystem *filesystem, const char *device,
         return problem_set(problem, -E2BIG,
                            "the mount options are too long: %s. Give fewer with --options",
                            extra_options);
+    if (read_only && !strcmp(filesystem->name, "f2fs"))
+        replay_f2fs_log(device);
     return child_run(WORDS("mount", "-t", filesystem->name, "-o", options, device, mountpoint),
                      NULL, problem)
                ? -EIO
