@@ -31,7 +31,7 @@ struct draft {
     mode_t mode;
 };
 
-#define DRAFT_USUAL_MODE ((mode_t)-1) /* what the umask leaves, as for any new file */
+#define DRAFT_USUAL_MODE (~(mode_t)0) /* what the umask leaves, as for any new file */
 
 enum draft_syncing {
     DRAFT_DURABLE,
