@@ -6,7 +6,8 @@ ACLOCAL_AMFLAGS = -I build-aux/autotools
 # No target has compiler flags of its own, so every source is compiled exactly once.
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/plugin -I$(top_srcdir) \
 	$(NBDKIT_CFLAGS) $(GCRYPT_CFLAGS) $(URING_CFLAGS) $(LZ4_CFLAGS) $(JANSSON_CFLAGS) \
-	$(LIBNBD_CFLAGS) $(INIH_CFLAGS) $(UTF8PROC_CFLAGS) $(FUSE_CFLAGS)
+	$(LIBNBD_CFLAGS) $(INIH_CFLAGS) $(UTF8PROC_CFLAGS) $(FUSE_CFLAGS) $(GLIB_CFLAGS) \
+	$(SECCOMP_CFLAGS) $(PARSER_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fstack-protector-strong \
 	-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes \
 	$(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
@@ -18,7 +19,15 @@ libredoubt_la_SOURCES =
 libredoubt_la_LIBADD = $(GCRYPT_LIBS) $(URING_LIBS) $(LZ4_LIBS) $(JANSSON_LIBS) $(UTF8PROC_LIBS) \
 	$(INIH_LIBS)
 libadmin_la_SOURCES =
-libadmin_la_LIBADD = $(LIBNBD_LIBS) $(FUSE_LIBS)
+libadmin_la_LIBADD = libtrees.la $(LIBNBD_LIBS) $(FUSE_LIBS) $(SECCOMP_LIBS)
+
+# libparsers reads clients' bytes and links to GPL code, so only the helper may use it.
+noinst_LTLIBRARIES += libtrees.la libparsers.la
+libtrees_la_SOURCES =
+libtrees_la_LIBADD = $(GLIB_LIBS)
+libparsers_la_SOURCES =
+libparsers_la_LIBADD = $(PARSER_LIBS)
+PARSER_LDADD = libparsers.la $(LDADD)
 
 # -rpath only asks for a shared object. Threads keep destructors that point into it, hence nodelete.
 nbdkit_redoubt_plugin_la_SOURCES =
@@ -73,6 +82,9 @@ include plugin/control/local.am
 include plugin/nbdkit/local.am
 include snapshotter/policy/local.am
 include snapshotter/detect/local.am
+include snapshotter/files/trees/local.am
+include snapshotter/files/readers/local.am
+include snapshotter/files/formats/local.am
 include snapshotter/files/local.am
 include snapshotter/notify/local.am
 include snapshotter/local.am
@@ -100,6 +112,10 @@ include tests/volume/local.am
 include tests/control/local.am
 include tests/nbdkit/local.am
 include tests/snapshotter/local.am
+include tests/readers/local.am
+include tests/formats/local.am
+include tests/files/local.am
+include tests/restore/local.am
 include tests/remote/local.am
 include tests/fileserver/local.am
 include tests/bench/local.am

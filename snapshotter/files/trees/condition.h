@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a file's contents say of its health, and which changes of that are damage. */
+#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_CONDITION_H
+#define REDOUBT_SNAPSHOTTER_FILES_TREES_CONDITION_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum condition_kind {
+    CONDITION_VALID,      /* passes the checks of its own format, which may be text */
+    CONDITION_PLAIN,      /* of no known format, but not random */
+    CONDITION_LOCKED,     /* of a known format that a password keeps from being checked */
+    CONDITION_NOISE,      /* of no known format, and random, or base64 or hex of that */
+    CONDITION_BROKEN,     /* begins as a known format and fails its checks */
+    CONDITION_UNFINISHED, /* the same, but only by ending early or in zeros, as amid a save */
+    CONDITION_EMPTY,
+    CONDITION_ZEROED,
+    CONDITION_UNREADABLE,
+};
+
+/* Plain numbers, since it also comes from the helper through a socket. */
+struct condition {
+    uint8_t kind;          /* an enum condition_kind */
+    uint8_t format;        /* 0 if unknown; otherwise only to be compared */
+    uint8_t noise_percent; /* of the bytes that were looked at */
+    uint8_t is_text;
+};
+
+enum harm {
+    HARM_NONE,
+    HARM_SCRAMBLED,
+    /* These three are also what a snapshot shows of a save that is under way. */
+    HARM_TRUNCATED,
+    HARM_EMPTIED,
+    HARM_ZEROED,
+};
+
+/* What was done to a file that was as `before` and is now as `after`. */
+enum harm harm_between(struct condition before, struct condition after);
+
+#endif
