@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "snapshotter/files/trees/changes.h"
+
+#include "common/bytes.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+struct comparing {
+    struct tree *old, *new;
+    GHashTable *scope, *entered;
+    struct file_changes *changes;
+};
+
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+bool status_differs(const struct file_status *old, const struct file_status *new)
+{
+    return old->generation != new->generation || old->mode != new->mode || old->size != new->size ||
+           nanoseconds(old->modified) != nanoseconds(new->modified) ||
+           nanoseconds(old->changed) != nanoseconds(new->changed);
+}
+
+static guint hash_identity(const void *file)
+{
+    return g_int64_hash(&((const struct seen_file *)file)->id);
+}
+
+static gboolean is_same_file(const void *left, const void *right)
+{
+    const struct seen_file *a = left, *b = right;
+    return a->id == b->id && a->generation == b->generation &&
+           (a->mode & S_IFMT) == (b->mode & S_IFMT);
+}
+
+bool change_is_rename(struct file_change change)
+{
+    return change.old && change.new && strcmp(change.old->path, change.new->path) != 0;
+}
+
+bool change_is_in_place(struct file_change change)
+{
+    return change.old && change.new && is_same_file(change.old, change.new);
+}
+
+bool change_may_rewrite(struct file_change change)
+{
+    return !change_is_in_place(change) || change.old->size != change.new->size ||
+           change.old->modified_ns != change.new->modified_ns ||
+           change.old->changed_ns != change.new->changed_ns;
+}
+
+static int tolerate(struct file_changes *changes, int error)
+{
+    /* A mounted directory can change while it is read. */
+    changes->unreadable += tree_error_is_local(error) && error != -ENOENT;
+    return tree_error_is_local(error) ? 0 : error;
+}
+
+/* One side's files that have no like on the other, under the same path. */
+struct gathering {
+    struct tree *tree;
+    GPtrArray *files;
+    struct file_changes *changes;
+    size_t standing;
+};
+
+static void keep_file(struct gathering *side, const char *path, const struct file_status *status)
+{
+    struct seen_file *file = g_malloc(sizeof *file + strlen(path) + 1);
+    *file = (struct seen_file){.id = status->id,
+                               .size = status->size,
+                               .modified_ns = nanoseconds(status->modified),
+                               .changed_ns = nanoseconds(status->changed),
+                               .generation = status->generation,
+                               .mode = status->mode,
+                               .standing = (uint16_t)side->standing};
+    memcpy(file->path, path, strlen(path) + 1);
+    g_ptr_array_add(side->files, file);
+}
+
+static int gather_one(void *context, uint64_t folder, const char *path,
+                      const struct tree_entry *entry)
+{
+    struct gathering *side = context;
+    struct file_status status;
+    (void)folder;
+    const int error =
+        side->tree->calls->stat(side->tree, (struct file_ref){.id = entry->id, .path = path}, &status);
+    if (!error)
+        keep_file(side, path, &status);
+    return tolerate(side->changes, error);
+}
+
+static int gather(struct gathering *side, const char *path, const struct tree_entry *entry)
+{
+    struct tree_walk walk = {.visit = gather_one, .context = side};
+    int error = entry ? gather_one(side, 0, path, entry) : 0;
+    if (!error && entry && entry->is_folder)
+        error = tree_walk(side->tree, (struct file_ref){.id = entry->id, .path = path}, &walk);
+    side->changes->unreadable += walk.unreadable;
+    return error;
+}
+
+static int compare_folder(struct comparing *comparing, struct file_ref folder);
+
+/* Either entry may be NULL. */
+static int compare_entry(struct comparing *comparing, const char *folder,
+                         const struct tree_entry *old, const struct tree_entry *new)
+{
+    const bool same_id = old && new && old->id == new->id && old->is_folder == new->is_folder;
+    if (same_id && comparing->scope && !id_set_has(comparing->scope, new->id))
+        return 0;
+
+    struct file_changes *changes = comparing->changes;
+    struct gathering gone = {comparing->old, changes->gone, changes, strlen(folder)};
+    struct gathering come = {comparing->new, changes->come, changes, strlen(folder)};
+    g_autofree char *path = path_join(folder, old ? old->name : new->name);
+    if (strcmp(path, SET_ASIDE_FOLDER) == 0)
+        return 0;
+    if (!same_id) {
+        const int error = gather(&gone, path, old);
+        return error ? error : gather(&come, path, new);
+    }
+
+    const struct file_ref file = {.id = new->id, .path = path};
+    if (new->is_folder)
+        return compare_folder(comparing, file);
+
+    struct file_status before, after;
+    int error = comparing->old->calls->stat(comparing->old, file, &before);
+    if (!error)
+        error = comparing->new->calls->stat(comparing->new, file, &after);
+    if (!error && status_differs(&before, &after)) {
+        keep_file(&gone, path, &before);
+        keep_file(&come, path, &after);
+    }
+    return tolerate(changes, error);
+}
+
+static const struct tree_entry *entry_at(const GArray *entries, size_t index)
+{
+    return index < entries->len ? &g_array_index(entries, struct tree_entry, index) : NULL;
+}
+
+/* TREE_PATH_MAX bounds the recursion. */
+static int compare_folder(struct comparing *comparing, struct file_ref folder)
+{
+    const char *path = folder.path;
+    g_autoptr(GArray) olds = NULL;
+    g_autoptr(GArray) news = NULL;
+    int error = id_set_add(comparing->entered, folder.id) && strlen(path) < TREE_PATH_MAX ? 0 : -EUCLEAN;
+    if (!error)
+        error = tree_entries(comparing->old, *path ? folder : tree_root(comparing->old), &olds);
+    if (!error)
+        error = tree_entries(comparing->new, folder, &news);
+    if (error)
+        return tolerate(comparing->changes, error);
+    for (size_t i = 0, j = 0; !error;) {
+        const struct tree_entry *old = entry_at(olds, i), *new = entry_at(news, j);
+        if (!old && !new)
+            break;
+        const int order = !old ? 1 : !new ? -1 : strcmp(old->name, new->name);
+        error = compare_entry(comparing, path, order <= 0 ? old : NULL, order >= 0 ? new : NULL);
+        i += order <= 0;
+        j += order >= 0;
+    }
+    return error;
+}
+
+static void add_change(struct file_changes *changes, struct seen_file *old, struct seen_file *new)
+{
+    const struct file_change change = {old, new};
+    if (old)
+        old->matched = true;
+    if (new)
+        new->matched = true;
+    /* A folder changes with all that happens in it, which says nothing more. */
+    if (!old || !new || change_is_rename(change) || (!S_ISDIR(new->mode) && change_may_rewrite(change)))
+        g_array_append_val(changes->list, change);
+}
+
+struct matching {
+    GHashTable *gone_by_path, *come_by_identity;
+};
+
+/*
+ * A file that took the place of another is a new version of that one, as programs save. But if that
+ * one lives on under another name, as a rotated log does, they are two files.
+ */
+static struct seen_file *predecessor_by_path(const struct matching *matching,
+                                             const struct seen_file *new)
+{
+    struct seen_file *old = g_hash_table_lookup(matching->gone_by_path, new->path);
+    if (!old || old->matched || (old->mode & S_IFMT) != (new->mode & S_IFMT))
+        return NULL;
+    return is_same_file(old, new) || !g_hash_table_contains(matching->come_by_identity, old) ? old
+                                                                                             : NULL;
+}
+
+static void match(struct file_changes *changes)
+{
+    g_autoptr(GHashTable) gone_by_path = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) gone_by_identity = g_hash_table_new(hash_identity, is_same_file);
+    g_autoptr(GHashTable) come_by_identity = g_hash_table_new(hash_identity, is_same_file);
+    const struct matching matching = {gone_by_path, come_by_identity};
+    struct seen_file **gone = (void *)changes->gone->pdata, **come = (void *)changes->come->pdata;
+
+    for (size_t i = 0; i < changes->gone->len; i++)
+        g_hash_table_insert(gone_by_path, gone[i]->path, gone[i]);
+    for (size_t i = 0; changes->gone->len && i < changes->come->len; i++)
+        g_hash_table_add(come_by_identity, come[i]);
+    for (size_t i = 0; i < changes->come->len; i++) {
+        struct seen_file *old = predecessor_by_path(&matching, come[i]);
+        if (old)
+            add_change(changes, old, come[i]);
+    }
+    for (size_t i = 0; i < changes->gone->len; i++)
+        if (!gone[i]->matched)
+            g_hash_table_add(gone_by_identity, gone[i]);
+    for (size_t i = 0; i < changes->come->len; i++) {
+        if (come[i]->matched)
+            continue;
+        struct seen_file *old = g_hash_table_lookup(gone_by_identity, come[i]);
+        add_change(changes, old && !old->matched ? old : NULL, come[i]);
+    }
+    for (size_t i = 0; i < changes->gone->len; i++)
+        if (!gone[i]->matched)
+            add_change(changes, gone[i], NULL);
+}
+
+static int by_path(const void *left, const void *right)
+{
+    const struct file_change *a = left, *b = right;
+    return strcmp((a->old ? a->old : a->new)->path, (b->old ? b->old : b->new)->path);
+}
+
+int changes_find(struct tree *old, struct tree *new, const struct scope *scope,
+                 struct file_changes *changes)
+{
+    g_autoptr(GHashTable) entered = id_set_new();
+    struct comparing comparing = {old, new, scope ? scope->ids : NULL, entered, changes};
+    *changes = (struct file_changes){.list = g_array_new(false, false, sizeof(struct file_change)),
+                                     .gone = g_ptr_array_new_with_free_func(g_free),
+                                     .come = g_ptr_array_new_with_free_func(g_free)};
+    const int error = compare_folder(&comparing, tree_root(new));
+    if (error)
+        return error;
+    match(changes);
+    g_array_sort(changes->list, by_path);
+    return 0;
+}
+
+void changes_clear(struct file_changes *changes)
+{
+    g_clear_pointer(&changes->list, g_array_unref);
+    g_clear_pointer(&changes->gone, g_ptr_array_unref);
+    g_clear_pointer(&changes->come, g_ptr_array_unref);
+}

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "snapshotter/files/trees/walk.h"
+
+#include "common/name.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+bool tree_error_is_local(int error)
+{
+    return error == -ENOENT || error == -EUCLEAN || error == -ENOTSUP || error == -EIO ||
+           error == -EBADMSG || error == -ENOTDIR || error == -ENAMETOOLONG;
+}
+
+static int add_entry(void *entries, const char *name, uint64_t id, bool is_folder)
+{
+    if (!*name || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return 0;
+    const struct tree_entry entry = {g_strdup(name), id, is_folder};
+    g_array_append_val(entries, entry);
+    return 0;
+}
+
+static void clear_entry(void *entry)
+{
+    g_free(((struct tree_entry *)entry)->name);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
+}
+
+int tree_entries(struct tree *tree, struct file_ref folder, GArray **entries)
+{
+    *entries = g_array_new(false, false, sizeof(struct tree_entry));
+    g_array_set_clear_func(*entries, clear_entry);
+    const int error = tree->calls->list(tree, folder, add_entry, *entries);
+    g_array_sort(*entries, by_name);
+    return error;
+}
+
+char *path_join(const char *folder, const char *name)
+{
+    return *folder ? g_strconcat(folder, "/", name, NULL) : g_strdup(name);
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_folder(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return g_strndup(path, slash ? (size_t)(slash - path) : 0);
+}
+
+static bool differs_only_in_case(const char *a, const char *b)
+{
+    if (!g_utf8_validate(a, -1, NULL) || !g_utf8_validate(b, -1, NULL))
+        return false;
+    g_autofree char *folded_a = g_utf8_casefold(a, -1);
+    g_autofree char *folded_b = g_utf8_casefold(b, -1);
+    return strcmp(folded_a, folded_b) == 0;
+}
+
+static const struct tree_entry *choose_entry(const struct tree *tree, const GArray *entries,
+                                             const char *name)
+{
+    const struct tree_entry *all = (const struct tree_entry *)entries->data, *best = NULL;
+    struct name_search search = {.wanted = name};
+    for (size_t i = 0; i < entries->len; i++)
+        if (strcmp(all[i].name, name) == 0)
+            return &all[i];
+    for (size_t i = 0; i < entries->len; i++)
+        if (name_offer(&search, all[i].name))
+            best = &all[i];
+    if (name_search_result(&search) == 0)
+        return best;
+    for (size_t i = 0; strcmp(tree->kind, "NTFS") == 0 && i < entries->len; i++)
+        if (differs_only_in_case(all[i].name, name))
+            return &all[i];
+    return NULL;
+}
+
+static int step_down(struct tree *tree, const char *name, char **path, struct file_status *status)
+{
+    g_autoptr(GArray) entries = NULL;
+    if (!S_ISDIR(status->mode))
+        return -ENOENT;
+    const int error = tree_entries(tree, (struct file_ref){.id = status->id, .path = *path}, &entries);
+    const struct tree_entry *entry = choose_entry(tree, entries, name);
+    if (!entry)
+        return error ? error : -ENOENT;
+    g_autofree char *folder = *path;
+    *path = path_join(folder, entry->name);
+    return tree->calls->stat(tree, (struct file_ref){.id = entry->id, .path = *path}, status);
+}
+
+int tree_find(struct tree *tree, const char *path, char **found, struct file_status *status)
+{
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    *found = g_strdup("");
+    int error = tree->calls->stat(tree, tree_root(tree), status);
+    for (char **name = names; !error && *name; name++)
+        if (**name && strcmp(*name, ".") != 0)
+            error = step_down(tree, *name, found, status);
+    return error;
+}
+
+struct walker {
+    struct tree *tree;
+    struct tree_walk *walk;
+    GHashTable *entered;
+};
+
+/* TREE_PATH_MAX bounds the recursion. */
+static int walk_folder(struct walker *walker, struct file_ref folder)
+{
+    g_autoptr(GArray) entries = NULL;
+    int error = id_set_add(walker->entered, folder.id) && strlen(folder.path) < TREE_PATH_MAX
+                    ? tree_entries(walker->tree, folder, &entries)
+                    : -EUCLEAN;
+    if (tree_error_is_local(error)) {
+        walker->walk->unreadable++;
+        error = 0;
+    }
+    for (size_t i = 0; !error && entries && i < entries->len; i++) {
+        const struct tree_entry *entry = &g_array_index(entries, struct tree_entry, i);
+        g_autofree char *path = path_join(folder.path, entry->name);
+        error = walker->walk->visit(walker->walk->context, folder.id, path, entry);
+        if (!error && entry->is_folder)
+            error = walk_folder(walker, (struct file_ref){.id = entry->id, .path = path});
+    }
+    return error;
+}
+
+int tree_walk(struct tree *tree, struct file_ref folder, struct tree_walk *walk)
+{
+    g_autoptr(GHashTable) entered = id_set_new();
+    return walk_folder(&(struct walker){tree, walk, entered}, folder);
+}
