@@ -11,8 +11,9 @@
 #include <stdint.h>
 
 /*
- * Shuts the calling process in for good. It keeps its descriptors, may receive more, and may
- * allocate `memory_bytes`. Call it before any thread starts.
+ * Shuts the calling process in for good. It keeps its descriptors and may receive more, but starts
+ * no thread: call it before there is one. All that it maps, code and files included, must fit in
+ * `memory_bytes`. It is killed when the thread that started it ends.
  */
 int confine_self(uint64_t memory_bytes, struct problem *problem);
 
