@@ -8,9 +8,9 @@
 
 enum condition_kind {
     CONDITION_VALID,      /* passes the checks of its own format, which may be text */
-    CONDITION_PLAIN,      /* of no known format, but not random */
+    CONDITION_PLAIN,      /* of no format that can be checked, but not random */
     CONDITION_LOCKED,     /* of a known format that a password keeps from being checked */
-    CONDITION_NOISE,      /* of no known format, and random, or base64 or hex of that */
+    CONDITION_NOISE,      /* of no known format, and starts as random, or base64 or hex of that */
     CONDITION_BROKEN,     /* begins as a known format and fails its checks */
     CONDITION_UNFINISHED, /* the same, but only by ending early or in zeros, as amid a save */
     CONDITION_EMPTY,
@@ -18,12 +18,23 @@ enum condition_kind {
     CONDITION_UNREADABLE,
 };
 
+enum text_kind {
+    TEXT_NONE,
+    TEXT_PROSE,
+    TEXT_STRUCTURED, /* markup, mail or a table, which programs save under a document's name */
+};
+
+#define CONDITION_DEPTH_WHOLE UINT8_MAX
+
 /* Plain numbers, since it also comes from the helper through a socket. */
 struct condition {
     uint8_t kind;          /* an enum condition_kind */
     uint8_t format;        /* 0 if unknown; otherwise only to be compared */
     uint8_t noise_percent; /* of the bytes that were looked at */
-    uint8_t is_text;
+    uint8_t is_text;       /* an enum text_kind */
+    uint8_t starts_blank;
+    /* A rank of effort: the least that shows the flaw, or else the most that found none. */
+    uint8_t depth;
 };
 
 enum harm {
@@ -35,7 +46,10 @@ enum harm {
     HARM_ZEROED,
 };
 
-/* What was done to a file that was as `before` and is now as `after`. */
+/*
+ * What was done to a file that was as `before` and is now as `after`. A flaw that lies deeper than
+ * `before` was examined may have been there all along, and is no harm. Nor is being unreadable.
+ */
 enum harm harm_between(struct condition before, struct condition after);
 
 #endif

@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A file is first sampled in a way that does not depend on the effort. That settles all that goes
+ * by statistics. Then its format is checked, with one of a few fixed allowances, each eight times
+ * the one before. A flaw counts at the least depth that shows it, and a file is sound at a depth
+ * only if it is at all lesser ones. So two results for the same bytes can always be compared.
+ */
+#include "snapshotter/files/formats/examine.h"
+
+#include "snapshotter/detect/signatures.h"
+#include "snapshotter/files/formats/formats.h"
+#include "snapshotter/files/formats/sample.h"
+
+#define FIRST_RUNS 8
+#define DEPTH_MAX 8
+#define NOISE_SIZE_MIN 64
+
+struct examination {
+    struct probe probe;
+    uint8_t head[SAMPLE_RUN_BYTES];
+    struct span opening; /* `head` without its padding */
+    enum encoding encoding;
+    struct sample sample;
+    uint8_t depth;
+    uint64_t spent;
+};
+
+static uint64_t effort_at(unsigned depth)
+{
+    return EXAMINE_EFFORT_MIN << 3 * depth;
+}
+
+static uint8_t depth_for(uint64_t effort)
+{
+    uint8_t depth = 0;
+
+    while (depth < DEPTH_MAX && effort_at(depth + 1) <= effort)
+        depth++;
+    return depth;
+}
+
+static bool is_blank_at(struct probe *probe, uint64_t offset)
+{
+    struct span span = probe_view(probe, offset, SAMPLE_CELL_BYTES);
+
+    return all_zero(span.bytes, span.length);
+}
+
+/* Whether the check ran into zeros that go on to the end. Some formats end in zeros anyway. */
+static bool ran_into_zeros(struct examination *exam)
+{
+    uint64_t flaw = exam->probe.last_offset;
+
+    return exam->sample.last == CELL_BLANK &&
+           is_blank_at(&exam->probe, flaw + excess(exam->probe.size, flaw) / 2) &&
+           is_blank_at(&exam->probe, flaw + SAMPLE_CELL_BYTES);
+}
+
+static enum finding check_at(struct examination *exam, format_check *check, unsigned depth)
+{
+    /* The rest of the effort is for the first sample and the lesser depths. */
+    probe_restart(&exam->probe, depth == 0 ? effort_at(0) / 2 : effort_at(depth) / 8 * 7);
+
+    enum finding finding = check(&exam->probe);
+
+    if (finding == FINDING_BROKEN && ran_into_zeros(exam))
+        finding = FINDING_SHORT;
+    exam->spent += exam->probe.spent;
+    return finding;
+}
+
+static bool is_flaw(enum finding finding)
+{
+    return finding == FINDING_SHORT || finding == FINDING_BROKEN;
+}
+
+/* Most files pass whole at the first try, and need no other. */
+static enum finding check_format(struct examination *exam, format_check *check, uint8_t *depth)
+{
+    enum finding deepest = check_at(exam, check, exam->depth);
+
+    *depth = CONDITION_DEPTH_WHOLE;
+    if (deepest == FINDING_FOREIGN || (!is_flaw(deepest) && !exam->probe.partial))
+        return deepest;
+    for (*depth = 0; *depth < exam->depth; ++*depth) {
+        enum finding finding = check_at(exam, check, *depth);
+
+        if (is_flaw(finding))
+            return finding;
+    }
+    return deepest;
+}
+
+static enum condition_kind kind_of(enum finding finding)
+{
+    static const enum condition_kind kinds[] = {
+        [FINDING_SOUND] = CONDITION_VALID,      [FINDING_LOCKED] = CONDITION_LOCKED,
+        [FINDING_SHORT] = CONDITION_UNFINISHED, [FINDING_BROKEN] = CONDITION_BROKEN,
+        [FINDING_FOREIGN] = CONDITION_PLAIN,
+    };
+
+    return kinds[finding];
+}
+
+/* RTF is the one kind of text that must not be cut short. */
+static bool is_unclosed_rtf(struct probe *probe)
+{
+    return probe_has(probe, 0, "{\\rtf") &&
+           !span_find(probe_view(probe, excess(probe->size, 16), 16), "}");
+}
+
+/* Text is slow to judge and grows in small steps, so it gets a part of the allowance. */
+static enum finding check_text(struct probe *probe)
+{
+    enum encoding encoding = text_encoding(probe_view(probe, 0, SAMPLE_CELL_BYTES));
+    uint64_t runs = probe->allowance / 16 / SAMPLE_RUN_BYTES;
+
+    if (is_unclosed_rtf(probe))
+        return FINDING_SHORT;
+    if (probe->size <= (uint64_t)FIRST_RUNS * SAMPLE_RUN_BYTES)
+        return FINDING_SOUND;
+
+    struct sample sample = sample_range(probe, 0, probe->size, runs, encoding);
+
+    return sample.cells[CELL_NOISE] + sample.cells[CELL_LACED] ? FINDING_BROKEN : FINDING_SOUND;
+}
+
+static unsigned noisy_cells(const struct sample *sample)
+{
+    return sample->cells[CELL_NOISE] + sample->cells[CELL_LACED] + sample->cells[CELL_ENCODED];
+}
+
+static bool is_noise(const struct examination *exam, enum signature signature)
+{
+    const struct sample *sample = &exam->sample;
+
+    if (exam->probe.size < NOISE_SIZE_MIN)
+        return false;
+    if (sample->cells[CELL_LACED] * 4 >= sample->total * 3)
+        return true;
+    if (signature != FORMAT_NONE)
+        return false;
+    if (sample->first == CELL_ENCODED)
+        return noisy_cells(sample) * 2 >= sample->total &&
+               memcmp(exam->head, "-----BEGIN ", 11) != 0;
+    return sample->first == CELL_NOISE;
+}
+
+/* Whether all is text, but for zeros where some of it has yet to be written. */
+static bool is_text(const struct sample *sample)
+{
+    return sample->first != CELL_BLANK &&
+           sample->cells[CELL_NOISE] + sample->cells[CELL_LACED] == 0 &&
+           sample->cells[CELL_BINARY] <= (sample->last == CELL_BLANK) &&
+           sample->first != CELL_BINARY;
+}
+
+static void judge_text(struct examination *exam, struct condition *condition)
+{
+    condition->format = ID_TEXT;
+    condition->is_text = text_kind_of(exam->opening, exam->encoding);
+    if (exam->sample.last == CELL_BLANK) {
+        condition->kind = CONDITION_UNFINISHED;
+        condition->depth = 0;
+    } else {
+        condition->kind = kind_of(check_format(exam, check_text, &condition->depth));
+    }
+}
+
+static void judge_by_sample(struct examination *exam, struct condition *condition)
+{
+    enum signature signature = signature_of(exam->head);
+
+    if (exam->sample.cells[CELL_BLANK] == exam->sample.total) {
+        condition->kind = CONDITION_ZEROED;
+    } else if (is_noise(exam, signature)) {
+        condition->kind = CONDITION_NOISE;
+    } else if (is_text(&exam->sample)) {
+        judge_text(exam, condition);
+    } else {
+        condition->kind = CONDITION_PLAIN;
+        condition->format = signature == FORMAT_NONE ? ID_UNKNOWN : ID_UNCHECKED;
+        if (sample_is_patternless(exam->opening))
+            condition->noise_percent = 100;
+    }
+}
+
+static struct condition judge(struct examination *exam)
+{
+    struct probe *probe = &exam->probe;
+
+    probe_read(probe, 0, exam->head, sizeof exam->head);
+    exam->opening = (struct span){exam->head, min_u64(probe->size, sizeof exam->head)};
+    exam->encoding = text_encoding(exam->opening);
+    exam->sample = sample_range(probe, 0, probe->size, FIRST_RUNS, exam->encoding);
+    exam->spent = probe->spent;
+    if (probe->failed)
+        return (struct condition){.kind = CONDITION_UNREADABLE};
+
+    struct format format = format_of(exam->head);
+    struct condition condition = {
+        .noise_percent = divide_up(noisy_cells(&exam->sample) * 100, exam->sample.total),
+        .starts_blank = exam->sample.first == CELL_BLANK,
+        .depth = CONDITION_DEPTH_WHOLE,
+    };
+    enum finding finding =
+        format.check ? check_format(exam, format.check, &condition.depth) : FINDING_FOREIGN;
+
+    if (finding == FINDING_FOREIGN) {
+        judge_by_sample(exam, &condition);
+    } else {
+        condition.kind = kind_of(finding);
+        condition.format = format.id;
+    }
+    return probe->failed ? (struct condition){.kind = CONDITION_UNREADABLE} : condition;
+}
+
+struct condition examine(const struct specimen *specimen, uint64_t effort, uint64_t *spent)
+{
+    struct examination exam = {.depth = depth_for(effort)};
+
+    *spent = 0;
+    if (specimen->size == 0)
+        return (struct condition){.kind = CONDITION_EMPTY};
+    if (specimen->size > INT64_MAX || probe_open(&exam.probe, specimen) < 0)
+        return (struct condition){.kind = CONDITION_UNREADABLE};
+
+    struct condition condition = judge(&exam);
+
+    probe_close(&exam.probe);
+    *spent = exam.spent;
+    return condition;
+}

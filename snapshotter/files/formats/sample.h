@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Byte statistics of runs taken from all over a file. Each run is judged in small cells. */
+#ifndef REDOUBT_SNAPSHOTTER_FILES_FORMATS_SAMPLE_H
+#define REDOUBT_SNAPSHOTTER_FILES_FORMATS_SAMPLE_H
+
+#include "snapshotter/files/formats/text.h"
+
+#define SAMPLE_RUN_BYTES 4096
+#define SAMPLE_CELL_BYTES 512
+
+enum cell {
+    CELL_BLANK,
+    CELL_TEXT,
+    CELL_ENCODED, /* noise as base64, hex or the like */
+    CELL_BINARY,
+    CELL_LACED, /* every other 16 bytes are noise, and the rest are not */
+    CELL_NOISE,
+    CELL_KINDS,
+};
+
+struct sample {
+    unsigned cells[CELL_KINDS];
+    unsigned total;
+    enum cell first;
+    enum cell last;
+};
+
+/* Takes the first and last run of a range, and others between them up to `runs` in all. */
+struct sample sample_range(struct probe *probe, uint64_t start, uint64_t end, uint64_t runs,
+                           enum encoding encoding);
+
+/* For a range that its format stores uncompressed: broken if a whole run of it is noise. */
+enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t end);
+
+/* Too short for statistics, but with nothing to tell it from noise. */
+bool sample_is_patternless(struct span span);
+
+#endif
