@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Checks a file against its own format, whatever it is named. Only the confined helper runs this. */
+/* Checks a file against its own format, whatever it is named. Only the confined helper runs this.
+ */
 #ifndef REDOUBT_SNAPSHOTTER_FILES_FORMATS_EXAMINE_H
 #define REDOUBT_SNAPSHOTTER_FILES_FORMATS_EXAMINE_H
 

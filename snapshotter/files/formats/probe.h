@@ -58,7 +58,11 @@ bool probe_affords(struct probe *probe, uint64_t offset, uint64_t cost);
 
 uint32_t probe_crc32(struct probe *probe, uint64_t offset, uint64_t length);
 
-enum wrapping { WRAPPING_NONE, WRAPPING_ZLIB, WRAPPING_GZIP };
+enum wrapping {
+    WRAPPING_NONE,
+    WRAPPING_ZLIB,
+    WRAPPING_GZIP
+};
 
 struct inflated {
     bool whole; /* the rest is set only then */

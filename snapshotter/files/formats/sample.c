@@ -138,6 +138,14 @@ enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t e
     return FINDING_SOUND;
 }
 
+bool sample_holds_noise(struct span run)
+{
+    struct sample sample = {0};
+
+    add_run(&sample, run, ENCODING_BYTES);
+    return sample.cells[CELL_NOISE] + sample.cells[CELL_LACED] > 0;
+}
+
 bool sample_is_patternless(struct span span)
 {
     uint8_t seen[256] = {0};

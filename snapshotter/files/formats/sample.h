@@ -32,6 +32,9 @@ struct sample sample_range(struct probe *probe, uint64_t start, uint64_t end, ui
 /* For a range that its format stores uncompressed: broken if a whole run of it is noise. */
 enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t end);
 
+/* Whether any cell of a run is noise. */
+bool sample_holds_noise(struct span run);
+
 /* Too short for statistics, but with nothing to tell it from noise. */
 bool sample_is_patternless(struct span span);
 

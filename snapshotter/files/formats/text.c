@@ -41,8 +41,8 @@ static size_t strays_in_utf16(struct span span, enum encoding encoding)
         unsigned unit = unit_at(span.bytes + i, encoding);
         bool low = unit >> 10 == 0xdc00 >> 10;
 
-        strays += is_control(unit) || (unit >= 0xe000 && unit < 0xf900) ||
-                  (i > 0 && low != after_high);
+        strays +=
+            is_control(unit) || (unit >= 0xe000 && unit < 0xf900) || (i > 0 && low != after_high);
         after_high = unit >> 10 == 0xd800 >> 10;
     }
     return strays;
