@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* redoubt assess and redoubt validate: two ways to ask whether a snapshot is any good. */
+/* redoubt assess: whether the change between two snapshots looks like ransomware. */
 #include "admin/cli/output.h"
 #include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
 #include "snapshotter/files/contents.h"
-#include "snapshotter/files/disk_file.h"
-#include "snapshotter/files/validate.h"
 
 static json_t *describe_evidence(const struct evidence *evidence)
 {
@@ -52,44 +50,6 @@ static int run_assess(struct invocation *invocation)
     return assessment.suspect ? EXIT_DAMAGE : EXIT_DONE;
 }
 
-static void print_validation(const json_t *result)
-{
-    printf("Validation of %s: %s: %s\n", member_text(result, "name"),
-           member_text(result, "validation"), member_text(result, "detail"));
-}
-
-static int run_validate(struct invocation *invocation)
-{
-    const char *name = invocation->operands[1];
-    struct validation validation;
-    struct problem problem;
-
-    disk_file_prepare();
-
-    /* An interruption stops the checker, but not the calls that clear up after it. */
-    struct control_options options = session_options(invocation);
-
-    options.cancelled = NULL;
-
-    struct control *control = control_new(invocation->operands[0], &options);
-
-    if (!control)
-        return fail("out of memory");
-    catch_interrupts();
-
-    int error = validate_snapshot(control, name, interrupted, &validation, &problem);
-    int closing_error = control_close(control, error ? NULL : &problem);
-
-    error = error ? error : closing_error;
-    if (error)
-        return fail_with(error, &problem);
-    print_result(invocation,
-                 json_pack("{s:s, s:s, s:s}", "name", name, "validation",
-                           validation_name(validation.result), "detail", validation.detail),
-                 print_validation);
-    return validation.result == VALIDATION_FAILED ? EXIT_DAMAGE : EXIT_DONE;
-}
-
 static const struct command assess_command = {
     .name = "assess",
     .operands = "VOL OLD NEW",
@@ -103,17 +63,3 @@ static const struct command assess_command = {
     .run = run_assess,
 };
 COMMAND(assess_command)
-
-static const struct command validate_command = {
-    .name = "validate",
-    .operands = "VOL SNAPSHOT",
-    .group = GROUP_RANSOMWARE,
-    .summary = "Check the filesystem in a snapshot",
-    .details = "It replays the journal on a throwaway clone, runs the filesystem's checker without "
-               "privileges, and notes the result on the snapshot. The exit status is 3 if the "
-               "filesystem has errors.",
-    .example = "redoubt validate office.rdbt monday",
-    .takes = TAKES_KEY | TAKES_JSON,
-    .run = run_validate,
-};
-COMMAND(validate_command)

@@ -184,67 +184,33 @@ static int run_sample(struct call *call)
                               describe_side(&new));
 }
 
-struct transfer {
-    struct version_info version;
-    json_int_t offset, length;
-    uint8_t *buffer;
-};
-
-static int begin_transfer(struct call *call, struct transfer *transfer)
-{
-    const char *name;
-    int clone = false;
-    int error = call_unpack(call, "{s:s, s?b, s:I, s:I}", "name", &name, "clone", &clone, "offset",
-                            &transfer->offset, "length", &transfer->length);
-
-    if (!error)
-        error = clone ? version_find(call->volume, VERSION_CLONE, name, &transfer->version,
-                                     call->problem)
-                      : find_authentic(call, name, &transfer->version);
-    if (error)
-        return error;
-    if (transfer->length == 0 || transfer->length > TRANSFER_BYTES_MAX)
-        return problem_set(call->problem, -EINVAL, "the length must be from 1 byte to 1 MiB");
-    transfer->buffer = malloc(transfer->length);
-    return transfer->buffer ? 0 : problem_set(call->problem, -ENOMEM, "out of memory");
-}
-
-static int transfer_failed(struct call *call, const struct transfer *transfer, int error)
-{
-    return problem_set(call->problem, error, "%s, at offset %lld: %s. Try `redoubt scrub`",
-                       transfer->version.record.name, transfer->offset, error_text(error));
-}
-
 static int run_read(struct call *call)
 {
-    struct transfer transfer = {0};
-    int error = begin_transfer(call, &transfer);
+    const char *name;
+    json_int_t offset, length;
+    struct version_info info;
+    int error =
+        call_unpack(call, "{s:s, s:I, s:I}", "name", &name, "offset", &offset, "length", &length);
 
+    if (!error)
+        error = find_authentic(call, name, &info);
     if (error)
         return error;
-    error = volume_read(call->volume, transfer.version.id, transfer.buffer, transfer.length,
-                        transfer.offset);
-    error = error ? transfer_failed(call, &transfer, error)
-                  : call_write(call, transfer.buffer, transfer.length);
-    free(transfer.buffer);
-    return error;
-}
+    if (length == 0 || length > TRANSFER_BYTES_MAX)
+        return problem_set(call->problem, -EINVAL, "the length must be from 1 byte to 1 MiB");
 
-/* To a clone, since a snapshot refuses. */
-static int run_write(struct call *call)
-{
-    struct transfer transfer = {0};
-    int error = begin_transfer(call, &transfer);
+    uint8_t *buffer = malloc(length);
 
+    if (!buffer)
+        return problem_set(call->problem, -ENOMEM, "out of memory");
+    error = volume_read(call->volume, info.id, buffer, length, offset);
     if (error)
-        return error;
-    if (call_read(call, transfer.buffer, transfer.length) != transfer.length)
-        error = -EPIPE;
+        problem_set(call->problem, error, "%s, at offset %lld: %s. Try `redoubt scrub`",
+                    info.record.name, offset, error_text(error));
     else
-        error = volume_write(call->volume, transfer.version.id, transfer.buffer, transfer.length,
-                             transfer.offset);
-    free(transfer.buffer);
-    return error ? transfer_failed(call, &transfer, error) : 0;
+        error = call_write(call, buffer, length);
+    free(buffer);
+    return error;
 }
 
 const struct operation watch_operations[] = {
@@ -253,6 +219,5 @@ const struct operation watch_operations[] = {
     {"watch.prune", 0, NEEDS_WRITE, run_prune},
     {"watch.sample", 0, NEEDS_KEY, run_sample},
     {"watch.read", 0, NEEDS_KEY | NEEDS_STREAM, run_read},
-    {"watch.write", 0, NEEDS_KEY | NEEDS_WRITE | NEEDS_STREAM, run_write},
     {0},
 };

@@ -1,75 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * An ordinary user probably owns the volume and its server, so nothing here relies on file modes
- * or on the change of user: the filter alone keeps the process in. What it does not list fails
- * with an errno, since libraries try to open files that they can do without.
+ * or on the change of user. The filter of system calls keeps a process in. Another's program must
+ * open its libraries, so Landlock says which files those may be.
  */
 #include "snapshotter/files/confine.h"
+
+#include "common/words.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <seccomp.h>
+#include <linux/landlock.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define UNUSED_ID 65533 /* reserved; not nobody, whose other processes could look inside */
-
-/* A system call's fate, if (argument number `argument` & mask) == value. A mask of 0 always fits.
- */
-struct rule {
-    const char *call;
-    uint32_t action;
-    unsigned argument;
-    uint64_t mask, value;
-};
-
-#define ALLOW(name)                                                                                \
-    {                                                                                              \
-        .call = #name, .action = SCMP_ACT_ALLOW                                                    \
-    }
-#define ALLOW_IF(name, argument, mask, value)                                                      \
-    {                                                                                              \
-#name, SCMP_ACT_ALLOW, argument, mask, value                                               \
-    }
-#define ALLOW_WITH(name, argument, value) ALLOW_IF(name, argument, UINT32_MAX, value)
-
-/* clang-format off */
-static const struct rule common_rules[] = {
-    /* Descriptors. Not all of fcntl, since F_SETOWN aims signals at other processes. */
-    ALLOW(close), ALLOW(lseek), ALLOW(_llseek), ALLOW(fstat), ALLOW(fstat64), ALLOW(fsync),
-    ALLOW(fdatasync), ALLOW(dup), ALLOW(sendmsg), ALLOW(recvmsg), ALLOW(poll), ALLOW(ppoll),
-    ALLOW_WITH(fcntl, 1, F_GETFD), ALLOW_WITH(fcntl, 1, F_SETFD), ALLOW_WITH(fcntl, 1, F_GETFL),
-    ALLOW_WITH(fcntl, 1, F_DUPFD_CLOEXEC),
-    /* Memory */
-    ALLOW(brk), ALLOW(munmap), ALLOW(mremap), ALLOW(mprotect), ALLOW(madvise), ALLOW(futex),
-    /* Clocks */
-    ALLOW(clock_gettime), ALLOW(clock_gettime64), ALLOW(clock_getres), ALLOW(gettimeofday),
-    ALLOW(time), ALLOW(nanosleep), ALLOW(clock_nanosleep), ALLOW(getrusage), ALLOW(sched_yield),
-    /* Itself */
-    ALLOW(getpid), ALLOW(gettid), ALLOW(getuid), ALLOW(geteuid), ALLOW(getgid), ALLOW(getegid),
-    ALLOW(getrandom), ALLOW(sysinfo), ALLOW(uname), ALLOW(rt_sigaction), ALLOW(rt_sigprocmask),
-    ALLOW(rt_sigreturn), ALLOW(sigreturn), ALLOW(sigaltstack), ALLOW(restart_syscall),
-    ALLOW(exit), ALLOW(exit_group), ALLOW_WITH(prlimit64, 0, 0),
-    {0},
-};
-
-static const struct rule self_rules[] = {
-    ALLOW(read), ALLOW(readv), ALLOW(pread64), ALLOW(preadv), ALLOW(recvfrom),
-    ALLOW(write), ALLOW(writev), ALLOW(pwrite64), ALLOW(pwritev), ALLOW(sendto),
-    ALLOW(ftruncate), ALLOW(mmap), ALLOW(mmap2),
-    /* The C library's fstat. A filter cannot see that the path is empty, so stat gets through. */
-    ALLOW_IF(newfstatat, 3, AT_EMPTY_PATH, AT_EMPTY_PATH),
-    ALLOW_IF(statx, 2, AT_EMPTY_PATH, AT_EMPTY_PATH),
-    {0},
-};
-/* clang-format on */
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -96,21 +47,6 @@ static void suit_sanitizer(const uint64_t *memory_bytes)
     (void)memory_bytes;
 }
 #endif
-
-static int add_rules(scmp_filter_ctx filter, const struct rule *rules)
-{
-    int error = 0;
-
-    for (const struct rule *rule = rules; !error && rule->call; rule++) {
-        struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value};
-        int number = seccomp_syscall_resolve_name(rule->call);
-
-        /* Negative for a call that only other architectures have. */
-        if (number >= 0)
-            error = seccomp_rule_add_array(filter, rule->action, number, rule->mask != 0, &test);
-    }
-    return error;
-}
 
 static bool lower_limit(int resource, uint64_t most)
 {
@@ -144,20 +80,51 @@ static int drop_privileges(pid_t parent, uint64_t memory_bytes)
     return getppid() == parent ? 0 : -ESRCH;
 }
 
-static int filter_self(void)
-{
-    const struct rule for_abort[] = {ALLOW_WITH(tgkill, 0, getpid()), {0}};
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-    int error = filter ? add_rules(filter, common_rules) : -ENOMEM;
+/* Every right of Landlock's first version, which Linux 5.13 has. */
+#define ALL_RIGHTS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
+#define READ_AND_RUN (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_EXECUTE)
 
-    if (!error)
-        error = add_rules(filter, self_rules);
-    if (!error)
-        error = add_rules(filter, for_abort);
-    if (!error)
-        error = seccomp_load(filter);
-    seccomp_release(filter);
-    return error;
+/* The descriptor stays open: a file in /proc that is forgotten comes back as another. */
+static void permit(int rules, const char *path, uint64_t rights)
+{
+    struct landlock_path_beneath_attr rule = {rights, open(path, O_PATH)};
+
+    if (rule.parent_fd >= 0)
+        syscall(SYS_landlock_add_rule, rules, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+}
+
+static int list_files(const char *program)
+{
+    struct landlock_ruleset_attr handled = {.handled_access_fs = ALL_RIGHTS};
+    int rules = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
+
+    if (rules < 0)
+        return -errno;
+    for (const char *const *path =
+             WORDS(program, "/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib");
+         *path; path++)
+        permit(rules, *path, READ_AND_RUN);
+    permit(rules, "/etc/ld.so.cache", LANDLOCK_ACCESS_FS_READ_FILE);
+    /* ntfsresize will not start unless it sees that its disk is not mounted. */
+    permit(rules, "/proc/self/mounts", LANDLOCK_ACCESS_FS_READ_FILE);
+    permit(rules, "/dev/null", LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE);
+    return rules;
+}
+
+int confine_explain(enum confine_step step, int error, struct problem *problem)
+{
+    static const char *const texts[][2] = {
+        [CONFINE_PRIVILEGES] = {"give up privileges",
+                                "Run this as an ordinary user, or let root become user 65533"},
+        [CONFINE_FILES] = {"restrict access to files",
+                           "Use Linux 5.14 or later, with landlock in any lsm= of its command "
+                           "line, and let the service or container call Landlock"},
+        [CONFINE_CALLS] = {"filter system calls",
+                           "Let the service or container call seccomp, and intercept no calls"},
+    };
+
+    return problem_set(problem, error, "cannot %s: %s. %s", texts[step][0], error_text(error),
+                       texts[step][1]);
 }
 
 int confine_self(uint64_t memory_bytes, struct problem *problem)
@@ -167,14 +134,26 @@ int confine_self(uint64_t memory_bytes, struct problem *problem)
     int error = drop_privileges(getppid(), memory_bytes);
 
     if (error)
-        return problem_set(problem, error,
-                           "cannot give up privileges: %s. Run this as an ordinary user, or let "
-                           "root become user %d",
-                           error_text(error), UNUSED_ID);
-    error = filter_self();
+        return confine_explain(CONFINE_PRIVILEGES, error, problem);
+    error = call_filter_self();
+    return error ? confine_explain(CONFINE_CALLS, error, problem) : 0;
+}
+
+int confine_program(struct confinement *confinement, enum confine_step *step)
+{
+    int rules = list_files(confinement->program);
+
+    *step = CONFINE_PRIVILEGES;
+
+    int error = drop_privileges(confinement->parent, confinement->memory_bytes);
+
     if (error)
-        return problem_set(problem, error,
-                           "cannot filter system calls: %s. Use a kernel that has seccomp",
-                           error_text(error));
-    return 0;
+        return error;
+    *step = CONFINE_FILES;
+    if (rules < 0)
+        return rules;
+    if (syscall(SYS_landlock_restrict_self, rules, 0) != 0)
+        return -errno;
+    *step = CONFINE_CALLS;
+    return call_filter_load(&confinement->filter);
 }

@@ -8,17 +8,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static int transfer(struct contents *contents, const char *operation, size_t length,
-                    uint64_t offset, struct problem *problem)
+static int fetch(struct contents *contents, size_t length, uint64_t offset, struct problem *problem)
 {
     if (contents->cancelled && contents->cancelled())
         return problem_set(problem, -EINTR, "interrupted");
 
     struct control_request request = {
-        .operation = operation,
-        .arguments =
-            json_pack("{s:s, s:b, s:I, s:I}", "name", contents->name, "clone", contents->clone,
-                      "offset", (json_int_t)offset, "length", (json_int_t)length),
+        .operation = "watch.read",
+        .arguments = json_pack("{s:s, s:I, s:I}", "name", contents->name, "offset",
+                               (json_int_t)offset, "length", (json_int_t)length),
         .stream = contents->exchange};
 
     lseek(contents->exchange, 0, SEEK_SET);
@@ -30,7 +28,7 @@ static int read_contents(void *context, uint8_t *buffer, size_t length, uint64_t
 {
     struct contents *contents = context;
     size_t within = min_u64(length, excess(contents->reader.size, offset));
-    int error = within ? transfer(contents, "watch.read", within, offset, problem) : 0;
+    int error = within ? fetch(contents, within, offset, problem) : 0;
 
     if (!error && pread(contents->exchange, buffer, within, 0) != (ssize_t)within)
         return problem_set(problem, -EIO, "the server sent too little of %s", contents->name);
@@ -38,21 +36,12 @@ static int read_contents(void *context, uint8_t *buffer, size_t length, uint64_t
     return error;
 }
 
-int contents_write(struct contents *contents, const void *buffer, size_t length, uint64_t offset,
-                   struct problem *problem)
-{
-    if (pwrite(contents->exchange, buffer, length, 0) != (ssize_t)length)
-        return problem_set(problem, -ENOMEM, "out of memory");
-    return transfer(contents, "watch.write", length, offset, problem);
-}
-
-int contents_open(struct contents *contents, struct control *control, const char *name, bool clone,
+int contents_open(struct contents *contents, struct control *control, const char *name,
                   uint64_t size, struct problem *problem)
 {
     *contents =
         (struct contents){.reader = {.context = contents, .read = read_contents, .size = size},
                           .control = control,
-                          .clone = clone,
                           .exchange = memfd_create("redoubt-blocks", MFD_CLOEXEC)};
     if (contents->exchange < 0)
         return problem_set(problem, -errno, "cannot make a buffer: %s", error_text(-errno));
@@ -84,7 +73,7 @@ static int open_side(struct contents *contents, struct control *control, json_t 
                     &data_bytes) != 0)
         return bad_reply(problem);
 
-    int error = contents_open(contents, control, name, false, size, problem);
+    int error = contents_open(contents, control, name, size, problem);
 
     contents->reader.data_bytes = data_bytes;
     return error;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reads a snapshot or a clone through the control client, so the volume may be served or not. */
+/* Reads a snapshot through the control client, so the volume may be served or not. */
 #ifndef REDOUBT_SNAPSHOTTER_FILES_CONTENTS_H
 #define REDOUBT_SNAPSHOTTER_FILES_CONTENTS_H
 
@@ -10,19 +10,14 @@ struct contents {
     struct reader reader;
     struct control *control;
     char name[VERSION_NAME_MAX + 1];
-    bool clone;
     int exchange;            /* a file in memory, through which the bytes travel */
-    bool (*cancelled)(void); /* may be set after opening: transfers then fail with -EINTR */
+    bool (*cancelled)(void); /* may be set after opening: reads then fail with -EINTR */
 };
 
 /* The struct must stay where it is until it is closed, which is safe after a failure too. */
-int contents_open(struct contents *contents, struct control *control, const char *name, bool clone,
+int contents_open(struct contents *contents, struct control *control, const char *name,
                   uint64_t size, struct problem *problem);
 void contents_close(struct contents *contents);
-
-/* To a clone, within its size, READER_BYTES_MAX at most. */
-int contents_write(struct contents *contents, const void *buffer, size_t length, uint64_t offset,
-                   struct problem *problem);
 
 /* With `old` NULL, compares `new` with the snapshot that it grew from. */
 int assess_snapshots(struct control *control, const char *old, const char *new,

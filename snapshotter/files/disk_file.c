@@ -3,192 +3,177 @@
 
 #include "common/bytes.h"
 
-#define FUSE_USE_VERSION 35
 #include <errno.h>
 #include <fcntl.h>
-#include <fuse_lowlevel.h>
-#include <poll.h>
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
-#include <stdlib.h>
+#include <glib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#define STOP_CHECK_MS 50
+#define READ_AHEAD_BLOCKS 16
+#define FETCH_BLOCKS_MAX (READER_BYTES_MAX / BLOCK_BYTES - 1) /* one more if it is unaligned */
+
+struct span {
+    uint64_t first, end; /* blocks of the file */
+};
 
 struct disk_file {
-    struct contents *clone;
+    const struct reader *reader;
     struct partition part;
-    uid_t owner;
-    char path[32];
-    struct fuse_session *session;
-    bool mounted, serving;
-    pthread_t thread;
-    atomic_bool stopping;
-    int error;
-    struct problem problem;
+    uint64_t memory_bytes;
+    int descriptor;
+    struct stat identity;
+    GHashTable *cached, *written; /* sets of blocks; one in neither is a hole */
+    GHashTable *in_use;           /* a span for each thread whose call may still be under way */
     uint8_t buffer[READER_BYTES_MAX];
 };
 
-static void write_setting(const char *path, const char *format, unsigned id)
-{
-    FILE *file = fopen(path, "we");
-
-    if (!file)
-        return;
-    fprintf(file, format, id, id);
-    fclose(file);
-}
-
-void disk_file_prepare(void)
-{
-    uid_t user = geteuid();
-    gid_t group = getegid();
-
-    /* Root needs none, and a namespace can keep an attached volume mounted after its detach. */
-    if (user == 0 || unshare(CLONE_NEWNS | CLONE_NEWUSER) != 0)
-        return;
-    write_setting("/proc/self/setgroups", "deny", 0);
-    write_setting("/proc/self/uid_map", "%u %u 1", user);
-    write_setting("/proc/self/gid_map", "%u %u 1", group);
-}
-
-static void get_attributes(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
-{
-    const struct disk_file *file = fuse_req_userdata(request);
-    struct stat status = {.st_ino = inode,
-                          .st_mode = S_IFREG | 0600,
-                          .st_nlink = 1,
-                          .st_uid = file->owner,
-                          .st_gid = getegid(),
-                          .st_size = (off_t)file->part.length};
-
-    (void)info;
-    fuse_reply_attr(request, &status, 3600);
-}
-
-static size_t clamp(const struct disk_file *file, size_t length, off_t offset)
-{
-    return min_u64(min_u64(length, READER_BYTES_MAX), excess(file->part.length, offset));
-}
-
-static void read_file(fuse_req_t request, fuse_ino_t inode, size_t length, off_t offset,
-                      struct fuse_file_info *info)
-{
-    struct disk_file *file = fuse_req_userdata(request);
-
-    (void)inode, (void)info;
-    length = clamp(file, length, offset);
-    if (!file->error)
-        file->error = file->clone->reader.read(file->clone, file->buffer, length,
-                                               file->part.offset + offset, &file->problem);
-    if (file->error)
-        fuse_reply_err(request, EIO);
-    else
-        fuse_reply_buf(request, (const char *)file->buffer, length);
-}
-
-static void write_file(fuse_req_t request, fuse_ino_t inode, const char *data, size_t length,
-                       off_t offset, struct fuse_file_info *info)
-{
-    struct disk_file *file = fuse_req_userdata(request);
-
-    (void)inode, (void)info;
-    length = clamp(file, length, offset);
-    if (!file->error && length > 0)
-        file->error =
-            contents_write(file->clone, data, length, file->part.offset + offset, &file->problem);
-    if (file->error || length == 0)
-        fuse_reply_err(request, EIO);
-    else
-        fuse_reply_write(request, length);
-}
-
-static void limit_requests(void *context, struct fuse_conn_info *connection)
-{
-    (void)context;
-    connection->max_read = READER_BYTES_MAX;
-    connection->max_write = READER_BYTES_MAX;
-}
-
-static void *serve(void *context)
-{
-    struct disk_file *file = context;
-    struct pollfd device = {.fd = fuse_session_fd(file->session), .events = POLLIN};
-    struct fuse_buf message = {0};
-
-    fcntl(device.fd, F_SETFL, O_NONBLOCK);
-    while (!atomic_load(&file->stopping) && !fuse_session_exited(file->session))
-        if (poll(&device, 1, STOP_CHECK_MS) > 0 &&
-            fuse_session_receive_buf(file->session, &message) > 0)
-            fuse_session_process_buf(file->session, &message);
-    free(message.mem);
-    return NULL;
-}
-
-static void start_session(struct disk_file *file)
-{
-    static const struct fuse_lowlevel_ops operations = {
-        .init = limit_requests, .getattr = get_attributes, .read = read_file, .write = write_file};
-    char options[80];
-    char *words[] = {"redoubt", options, NULL};
-    struct fuse_args arguments = FUSE_ARGS_INIT(2, words);
-
-    snprintf(options, sizeof(options), "-odefault_permissions,max_read=%zu%s", READER_BYTES_MAX,
-             file->owner == geteuid() ? "" : ",allow_other");
-    file->session = fuse_session_new(&arguments, &operations, sizeof(operations), file);
-    fuse_opt_free_args(&arguments);
-    file->mounted = file->session && fuse_session_mount(file->session, file->path) == 0;
-    file->serving = file->mounted && pthread_create(&file->thread, NULL, serve, file) == 0;
-}
-
-int disk_file_open(struct contents *clone, struct partition part, uid_t owner,
+int disk_file_open(const struct reader *reader, struct partition part, uint64_t memory_bytes,
                    struct disk_file **opened, struct problem *problem)
 {
-    struct disk_file *file = calloc(1, sizeof(*file));
+    struct disk_file *file = g_new0(struct disk_file, 1);
 
-    if (!file)
-        return problem_set(problem, -ENOMEM, "out of memory");
-    file->clone = clone;
+    file->reader = reader;
     file->part = part;
-    file->owner = owner;
-    /* Not $TMPDIR, which `owner` may be unable to reach. It is only a mount point. */
-    snprintf(file->path, sizeof(file->path), "/tmp/redoubt-disk.XXXXXX");
+    file->memory_bytes = memory_bytes;
+    file->cached = g_hash_table_new(NULL, NULL);
+    file->written = g_hash_table_new(NULL, NULL);
+    file->in_use = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    file->descriptor = memfd_create("redoubt-disk", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file->descriptor < 0 || ftruncate(file->descriptor, (off_t)part.length) != 0 ||
+        fcntl(file->descriptor, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK) != 0 ||
+        fstat(file->descriptor, &file->identity) != 0) {
+        int error = -errno;
 
-    int mount_point = mkstemp(file->path);
-
-    if (mount_point >= 0) {
-        close(mount_point);
-        start_session(file);
+        disk_file_close(file);
+        return problem_set(problem, error, "cannot make a file in memory: %s", error_text(error));
     }
-    if (file->serving) {
-        *opened = file;
+    *opened = file;
+    return 0;
+}
+
+void disk_file_close(struct disk_file *file)
+{
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    g_hash_table_destroy(file->cached);
+    g_hash_table_destroy(file->written);
+    g_hash_table_destroy(file->in_use);
+    g_free(file);
+}
+
+int disk_file_descriptor(const struct disk_file *file)
+{
+    return file->descriptor;
+}
+
+bool disk_file_is(const struct disk_file *file, const struct stat *status)
+{
+    return status->st_dev == file->identity.st_dev && status->st_ino == file->identity.st_ino;
+}
+
+static void *key(uint64_t number)
+{
+    return GSIZE_TO_POINTER(number); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static bool is_present(const struct disk_file *file, uint64_t block)
+{
+    return g_hash_table_contains(file->cached, key(block)) ||
+           g_hash_table_contains(file->written, key(block));
+}
+
+static gboolean covers(void *thread, void *value, void *block)
+{
+    const struct span *span = value;
+
+    (void)thread;
+    return span->first <= GPOINTER_TO_SIZE(block) && GPOINTER_TO_SIZE(block) < span->end;
+}
+
+/* Where pages are larger than blocks, this frees less, and the limit is reached sooner. */
+static gboolean drop_if_idle(void *block, void *value, void *context)
+{
+    struct disk_file *file = context;
+
+    (void)value;
+    return !g_hash_table_find(file->in_use, covers, block) &&
+           fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                     (off_t)(GPOINTER_TO_SIZE(block) * BLOCK_BYTES), BLOCK_BYTES) == 0;
+}
+
+static int out_of_memory(struct problem *problem)
+{
+    return problem_set(problem, -ENOMEM,
+                       "the journal is too large to replay in this host's memory");
+}
+
+/* Asks the kernel, since a checker that was taken over can write where it did not say. */
+int disk_file_check_size(const struct disk_file *file, struct problem *problem)
+{
+    struct stat status;
+    bool fits = fstat(file->descriptor, &status) == 0 &&
+                (uint64_t)status.st_blocks * 512 <= file->memory_bytes;
+
+    return fits ? 0 : out_of_memory(problem);
+}
+
+static int fetch(struct disk_file *file, struct span span, struct problem *problem)
+{
+    uint64_t offset = span.first * BLOCK_BYTES;
+    size_t length = min_u64(span.end * BLOCK_BYTES, file->part.length) - offset;
+    size_t skew = file->part.offset % BLOCK_BYTES;
+    int error = file->reader->read(file->reader->context, file->buffer,
+                                   divide_up(skew + length, BLOCK_BYTES) * BLOCK_BYTES,
+                                   file->part.offset + offset - skew, problem);
+
+    if (error)
+        return error;
+    if (pwrite(file->descriptor, file->buffer + skew, length, (off_t)offset) != (ssize_t)length)
+        return out_of_memory(problem);
+    for (uint64_t block = span.first; block < span.end; block++)
+        g_hash_table_add(file->cached, key(block));
+    return disk_file_check_size(file, problem);
+}
+
+/* The hole that starts at `block`, as far as it is worth filling for a call that ends at `end`. */
+static struct span hole_at(const struct disk_file *file, uint64_t block, uint64_t end)
+{
+    struct span hole = {block, block + 1};
+
+    end = min_u64(max_u64(end, block + READ_AHEAD_BLOCKS), block + FETCH_BLOCKS_MAX);
+    end = min_u64(end, divide_up(file->part.length, BLOCK_BYTES));
+    while (hole.end < end && !is_present(file, hole.end))
+        hole.end++;
+    return hole;
+}
+
+int disk_file_prepare(struct disk_file *file, struct disk_access access, struct problem *problem)
+{
+    uint64_t length = min_u64(access.length, excess(file->part.length, access.offset));
+
+    if (length == 0)
         return 0;
+
+    struct span span = {access.offset / BLOCK_BYTES,
+                        divide_up(access.offset + length, BLOCK_BYTES)};
+
+    g_hash_table_insert(file->in_use, key(access.thread), g_memdup2(&span, sizeof(span)));
+    if (g_hash_table_size(file->cached) > DISK_FILE_CACHE_BYTES / BLOCK_BYTES)
+        g_hash_table_foreach_remove(file->cached, drop_if_idle, file);
+    /* Also before a write, which may cover part of a block, or fail. */
+    for (uint64_t block = span.first; block < span.end; block++) {
+        int error =
+            is_present(file, block) ? 0 : fetch(file, hole_at(file, block, span.end), problem);
+
+        if (error)
+            return error;
+        if (access.writes && g_hash_table_remove(file->cached, key(block)))
+            g_hash_table_add(file->written, key(block));
     }
-    disk_file_close(file, NULL);
-    return problem_set(
-        problem, -EPERM,
-        "cannot mount a file in /tmp with FUSE; validation needs access to /dev/fuse");
+    return 0;
 }
 
-const char *disk_file_path(const struct disk_file *file)
+void disk_file_release(struct disk_file *file, pid_t thread)
 {
-    return file->path;
-}
-
-int disk_file_close(struct disk_file *file, struct problem *problem)
-{
-    atomic_store(&file->stopping, true);
-    if (file->serving)
-        pthread_join(file->thread, NULL);
-    if (file->mounted)
-        fuse_session_unmount(file->session);
-    if (file->session)
-        fuse_session_destroy(file->session);
-    unlink(file->path);
-
-    int error = file->error ? problem_set(problem, file->error, "%s", file->problem.text) : 0;
-
-    free(file);
-    return error;
+    g_hash_table_remove(file->in_use, key(thread));
 }

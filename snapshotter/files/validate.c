@@ -1,90 +1,42 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/files/validate.h"
 
-#include "common/child.h"
 #include "common/members.h"
-#include "snapshotter/files/disk_file.h"
+#include "common/words.h"
+#include "snapshotter/files/checker.h"
+#include "snapshotter/files/contents.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define CLONE_PREFIX "redoubt-validation-"
-#define UNUSED_ID 65533 /* reserved; not nobody, whose other processes could read the disk */
 #define CHECK_TIME_MS ((uint64_t)12 * 3600 * 1000)
-#define SANDBOX_DISK "/disk"
 #define E2FSCK_UNCORRECTED 4
+#define NTFS_PROBE_HIBERNATED 14
+#define NTFS_PROBE_UNCLEAN 15
 
-/* One run of a checker. */
-struct filesystem_check {
-    const struct disk_file *disk;
-    struct problem *problem;
-    char *output; /* both its streams */
-};
-
-/*
- * Root has another user to become. Anyone else probably owns the volume too, so the checker is
- * shut in with the system's programs and the disk, out of reach of the volume and its socket.
- */
-static void add_confinement(struct words *argv, const char *disk)
-{
-    if (geteuid() == 0) {
-        words_add_all(argv, WORDS("setpriv", "--reuid=65533", "--regid=65533", "--clear-groups",
-                                  "--no-new-privs", "--inh-caps=-all", "--pdeathsig=KILL"));
-        return;
-    }
-    words_add_all(argv, WORDS("bwrap", "--unshare-all", "--die-with-parent", "--new-session",
-                              "--dev", "/dev", "--bind", disk, SANDBOX_DISK));
-    for (const char *const *path = WORDS("/usr", "/bin", "/sbin", "/lib", "/lib64"); *path; path++)
-        words_add_all(argv, WORDS("--ro-bind-try", *path, *path));
-}
-
-/*
- * Returns the checker's exit status. The shell only joins the two streams, and prints a mark that
- * tells the checker's failures from the confinement's.
- */
-static int run_checker(struct filesystem_check *check, const char *const *command)
-{
-    const char *disk = disk_file_path(check->disk);
-    struct child_job job = {.timeout_ms = CHECK_TIME_MS, .output = &check->output};
-    struct words argv = {0};
-
-    if (!child_installed(command[0]))
-        return problem_set(check->problem, -ENOENT, "%s is not installed", command[0]);
-    free(check->output);
-    add_confinement(&argv, disk);
-    words_add_all(&argv, WORDS("env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "sh", "-c",
-                               "printf +; exec \"$@\" 2>&1", "sh"));
-    words_add_all(&argv, command);
-    words_add(&argv, "%s", geteuid() == 0 ? disk : SANDBOX_DISK);
-
-    int status = child_run(argv.list, &job, check->problem);
-
-    words_free(&argv);
-    if (status >= 0 && check->output[0] != '+')
-        return -EPERM;
-    return status < 126 ? status : -ECANCELED;
-}
+typedef int check_function(struct checker *checker, struct validation *validation,
+                           struct problem *problem);
 
 static void conclude(struct validation *validation, enum snapshot_validation result,
                      const char *detail)
 {
     validation->result = result;
-    snprintf(validation->detail, sizeof(validation->detail), "%s", detail);
+    snprintf(validation->detail, sizeof(validation->detail), "%.*s",
+             (int)sizeof(validation->detail) - 1, detail);
 }
 
-static int check_ext(struct filesystem_check *check, struct validation *validation)
+static int check_ext(struct checker *checker, struct validation *validation,
+                     struct problem *problem)
 {
-    int status = run_checker(check, WORDS("e2fsck", "-p", "-E", "journal_only"));
+    int status = checker_run(checker, WORDS("e2fsck", "-p", "-E", "journal_only"), problem);
 
     if (status >= E2FSCK_UNCORRECTED) {
         conclude(validation, VALIDATION_FAILED, "e2fsck cannot open it or replay its journal");
         return 0;
     }
     if (status >= 0)
-        status = run_checker(check, WORDS("e2fsck", "-f", "-n"));
+        status = checker_run(checker, WORDS("e2fsck", "-f", "-n"), problem);
     if (status < 0)
         return status;
     if (status == 0)
@@ -94,15 +46,16 @@ static int check_ext(struct filesystem_check *check, struct validation *validati
     return 0;
 }
 
-static int check_xfs(struct filesystem_check *check, struct validation *validation)
+static int check_xfs(struct checker *checker, struct validation *validation,
+                     struct problem *problem)
 {
-    int status = run_checker(check, WORDS("xfs_repair", "-n", "-f"));
+    int status = checker_run(checker, WORDS("xfs_repair", "-n", "-f"), problem);
 
     if (status < 0)
         return status;
     if (status == 0)
         conclude(validation, VALIDATION_PASSED, "xfs_repair finds no error");
-    else if (strstr(check->output, "metadata changes in a log"))
+    else if (strstr(checker->output, "metadata changes in a log"))
         conclude(validation, VALIDATION_INCONCLUSIVE,
                  "this XFS was mounted, and only the kernel can replay its log");
     else
@@ -110,106 +63,126 @@ static int check_xfs(struct filesystem_check *check, struct validation *validati
     return 0;
 }
 
-static int check_part(struct contents *clone, struct partition part, struct validation *validation,
+/* Until its log is replayed, an NTFS in use may look damaged and not be. */
+static int judge_ntfs_errors(struct checker *checker, struct validation *validation,
+                             struct problem *problem)
+{
+    int status = checker_run(checker, WORDS("ntfs-3g.probe", "--readwrite"), problem);
+
+    if (status < 0)
+        return status;
+    if (status == NTFS_PROBE_HIBERNATED || status == NTFS_PROBE_UNCLEAN)
+        conclude(validation, VALIDATION_INCONCLUSIVE,
+                 "this NTFS was in use, and only Windows can replay its log");
+    else if (strstr(checker->output, "$MFTMirr does not match $MFT"))
+        conclude(validation, VALIDATION_INCONCLUSIVE,
+                 "this NTFS's file table differs from its mirror, as it may while in use");
+    else
+        conclude(validation, VALIDATION_FAILED, "ntfsresize finds errors");
+    return 0;
+}
+
+/* The options get it past a pending chkdsk and past bad sectors that were noted on another disk. */
+static int check_ntfs(struct checker *checker, struct validation *validation,
                       struct problem *problem)
 {
-    struct disk_file *disk;
-    int error = disk_file_open(clone, part, geteuid() == 0 ? UNUSED_ID : geteuid(), &disk, problem);
+    int status = checker_run(
+        checker, WORDS("ntfsresize", "--info", "--force", "--bad-sectors", "--no-progress-bar"),
+        problem);
+
+    if (status < 0)
+        return status;
+    /* It says this after its check, and may then fail because it could not shrink the volume. */
+    if (status != 0 && !strstr(checker->output, "\nSpace in use"))
+        return judge_ntfs_errors(checker, validation, problem);
+    conclude(validation, VALIDATION_PASSED,
+             "ntfsresize reads every file record and accounts for every cluster");
+    return 0;
+}
+
+static check_function *check_for(enum content content)
+{
+    switch (content) {
+    case CONTENT_EXT:
+        return check_ext;
+    case CONTENT_XFS:
+        return check_xfs;
+    case CONTENT_NTFS:
+        return check_ntfs;
+    default:
+        return NULL;
+    }
+}
+
+static int check_part(const struct contents *contents, struct partition part,
+                      struct validation *validation, struct problem *problem)
+{
+    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+    struct checker checker = {.memory_bytes = host_bytes / 2,
+                              .limit_ms = CHECK_TIME_MS,
+                              .cancelled = contents->cancelled};
+    int error = disk_file_open(&contents->reader, part, host_bytes / 4, &checker.disk, problem);
 
     if (error)
         return error;
-
-    struct filesystem_check check = {.disk = disk, .problem = problem};
-
-    error = (part.content == CONTENT_EXT ? check_ext : check_xfs)(&check, validation);
-    free(check.output);
-
-    int disk_error = disk_file_close(disk, problem);
-
-    return disk_error ? disk_error : error;
+    error = check_for(part.content)(&checker, validation, problem);
+    disk_file_close(checker.disk);
+    /* Another try would end the same way. */
+    if (error == -ENOMEM)
+        conclude(validation, VALIDATION_INCONCLUSIVE, problem->text);
+    return error == -ENOMEM ? 0 : error;
 }
 
 /* The largest part speaks for the snapshot, unless another fails. */
-static int check_parts(struct contents *clone, struct validation *validation,
+static int check_parts(const struct contents *contents, struct validation *validation,
                        struct problem *problem)
 {
     struct partitions partitions;
-    int error = partitions_probe(&clone->reader, &partitions, problem);
+    int error = partitions_probe(&contents->reader, &partitions, problem);
 
     conclude(validation, VALIDATION_INCONCLUSIVE,
-             "it holds neither ext2, ext3, ext4 nor XFS, which are what can be checked");
+             "it holds none of ext2, ext3, ext4, XFS and NTFS, which are what can be checked");
     for (unsigned i = 0; !error && i < partitions.count; i++) {
         struct validation found = {0};
 
-        if (partitions.parts[i].content != CONTENT_EXT &&
-            partitions.parts[i].content != CONTENT_XFS)
+        if (!check_for(partitions.parts[i].content))
             continue;
-        error = check_part(clone, partitions.parts[i], &found, problem);
+        error = check_part(contents, partitions.parts[i], &found, problem);
         if (i == 0 || found.result == VALIDATION_FAILED)
             *validation = found;
     }
     return error;
 }
 
-static int delete_clone(struct control *control, const char *name, struct problem *problem)
+/* Comparing a snapshot with itself costs nothing, and gives its size. */
+static int open_snapshot(struct contents *contents, struct control *control, const char *name,
+                         struct problem *problem)
 {
-    return control_call(control, "clone.delete", json_pack("{s:s}", "name", name), NULL, problem);
-}
-
-/* A validation that was killed leaves its clone, which would hold space for ever. */
-static void delete_abandoned_clones(struct control *control)
-{
-    struct problem ignored;
     json_t *reply = NULL;
-    json_t *clone;
-    size_t index;
+    json_t *arguments = json_pack("{s:s, s:s}", "old", name, "new", name);
+    int error = arguments ? control_call(control, "watch.sample", arguments, &reply, problem)
+                          : problem_set(problem, -EINVAL, "a snapshot's name must be UTF-8");
 
-    control_call(control, "clone.list", NULL, &reply, &ignored);
-    json_array_foreach(json_object_get(reply, "items"), index, clone)
-    {
-        const char *name = member_text(clone, "name");
-        char *end;
-
-        if (strncmp(name, CLONE_PREFIX, strlen(CLONE_PREFIX)) != 0)
-            continue;
-
-        pid_t owner = (pid_t)strtol(name + strlen(CLONE_PREFIX), &end, 10);
-
-        if (!*end && owner > 0 && (owner == getpid() || (kill(owner, 0) != 0 && errno == ESRCH)))
-            delete_clone(control, name, &ignored);
-    }
+    if (!error)
+        error = contents_open(contents, control, name,
+                              member_number(json_object_get(reply, "new"), "size"), problem);
     json_decref(reply);
+    return error;
 }
 
 int validate_snapshot(struct control *control, const char *name, bool (*cancelled)(void),
                       struct validation *validation, struct problem *problem)
 {
-    char clone_name[48];
-    struct contents clone;
-    struct problem ignored;
-    json_t *made = NULL;
+    struct contents contents = {0};
+    int error = open_snapshot(&contents, control, name, problem);
 
-    snprintf(clone_name, sizeof(clone_name), CLONE_PREFIX "%d", (int)getpid());
-    delete_abandoned_clones(control);
-
-    int error =
-        control_call(control, "clone.create",
-                     json_pack("{s:s, s:s}", "snapshot", name, "name", clone_name), &made, problem);
-
+    contents.cancelled = cancelled;
+    if (!error)
+        error = check_parts(&contents, validation, problem);
+    contents_close(&contents);
     if (error)
         return error;
-    error = contents_open(&clone, control, clone_name, true, member_number(made, "size"), problem);
-    json_decref(made);
-    clone.cancelled = cancelled;
-    if (!error)
-        error = check_parts(&clone, validation, problem);
-    contents_close(&clone);
-    if (!error)
-        error = control_call(
-            control, "watch.note",
-            json_pack("{s:s, s:i}", "name", name, "validation", validation->result), NULL, problem);
-
-    int deletion_error = delete_clone(control, clone_name, error ? &ignored : problem);
-
-    return error ? error : deletion_error;
+    return control_call(control, "watch.note",
+                        json_pack("{s:s, s:i}", "name", name, "validation", validation->result),
+                        NULL, problem);
 }

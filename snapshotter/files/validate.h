@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Checks the filesystems in a snapshot, on a clone that is then thrown away. They are hostile
- * input, so the kernel never mounts them and their checkers run without privileges.
+ * Checks the filesystems in a snapshot. They are hostile input, so the kernel never mounts them and
+ * their checkers are confined. Journals are replayed in memory, which takes no space in the volume.
  */
 #ifndef REDOUBT_SNAPSHOTTER_FILES_VALIDATE_H
 #define REDOUBT_SNAPSHOTTER_FILES_VALIDATE_H

@@ -12,6 +12,35 @@ digest() {
     nbdcopy "$(uri server "v@$1")" - | cksum
 }
 
+# catches_term PID
+catches_term() {
+    [[ $(<"/proc/$1/comm") == redoubt ]] && ((0x$(sed -n 's/^SigCgt:\s*//p' "/proc/$1/status") & 1 << 14))
+}
+
+# ntfs_put INODE FILE: replaces the contents of one of NTFS's own files.
+ntfs_put() {
+    must ntfscp --force --inode ntfs.img "$2" "$1"
+}
+
+# ntfs_snapshot NAME: of a volume that holds ntfs.img.
+ntfs_snapshot() {
+    must nbdcopy ntfs.img "$(uri server)"
+    must redoubt snapshot create v.rdbt "$1"
+}
+
+# The log as Windows has it while mounted: two restart pages, with a client and no mark of "clean".
+open_ntfs_log() {
+    "$PYTHON" -c 'import struct, sys
+size = int(sys.argv[1])
+page = bytearray(4096)
+struct.pack_into("<4sHHQIIHhhH", page, 0, b"RSTR", 30, 9, 0, 4096, 4096, 48, 1, 1, 1)
+struct.pack_into("<QHHHHIHHQIHH", page, 48, 1, 1, 0xFFFF, 0, 0, 67 - size.bit_length(), 224, 64,
+                 size, 0, 48, 64)
+struct.pack_into("<QQHH8xI8s", page, 112, 1, 1, 0xFFFF, 0xFFFF, 8, "NTFS".encode("utf-16le"))
+page[510::512] = bytes([1] * 8)
+sys.stdout.buffer.write(bytes(page * 2).ljust(size, b"\xff"))' "$(ntfscat -f -i 2 ntfs.img | wc -c)"
+}
+
 make_volume v.rdbt 320M
 start_server server v.rdbt
 must redoubt snapshot create v.rdbt blank
@@ -45,36 +74,79 @@ must mkfs.ext4 -q -F -E offset=1048576 "${DEVICE[disk]}" 32M
 must redoubt snapshot create v.rdbt partitioned
 disconnect_device disk
 
+truncate -s 16M ntfs.img
+must mkntfs --quiet --fast --force ntfs.img
+ntfs_snapshot ntfs
+open_ntfs_log >open-log
+cp ntfs.img whole.img
+ntfs_put 2 open-log
+ntfs_snapshot ntfs-mounted
+cp whole.img ntfs.img
+for size in 4M 1M 256K 64K 16K 4K; do
+    truncate -s $size piece
+    for n in 1 2 3 4; do
+        ntfscp ntfs.img piece "$size-$n" &>/dev/null
+    done
+done
+ntfs_snapshot ntfs-full
+cp whole.img ntfs.img
+ntfscat -i 6 ntfs.img | tr '\377' '\376' >bitmap
+ntfs_put 6 bitmap
+ntfs_snapshot ntfs-broken
+ntfs_put 2 open-log
+ntfs_snapshot ntfs-midway
+
 before=$(digest mounted)
 fails "a snapshot of a mounted ext4 passes" 0 'passed' redoubt validate v.rdbt mounted
 is "which is noted" "$(noted mounted)" passed
-is "and the journal was replayed on a clone, not on it" "$(digest mounted)" "$before"
+is "and the journal was not replayed on the snapshot itself" "$(digest mounted)" "$before"
 fails "a damaged ext4 fails" 3 'failed' redoubt validate v.rdbt broken
 is "which is noted" "$(noted broken)" failed
 fails "an ext4 in a partition is found" 0 'passed' redoubt validate v.rdbt partitioned
 fails "a clean XFS passes" 0 'passed' redoubt validate v.rdbt xfs
 fails "a damaged XFS fails" 3 'failed' redoubt validate v.rdbt xfs-broken
 fails "a mounted XFS cannot be judged" 0 'inconclusive.*log' redoubt validate v.rdbt xfs-mounted
-fails "nor can a blank volume" 0 'inconclusive' redoubt validate v.rdbt blank
+fails "a clean NTFS passes" 0 'passed' redoubt validate v.rdbt ntfs
+fails "so does a full one" 0 'passed' redoubt validate v.rdbt ntfs-full
+fails "and a whole one that Windows has mounted" 0 'passed' redoubt validate v.rdbt ntfs-mounted
+fails "a damaged NTFS fails" 3 'failed' redoubt validate v.rdbt ntfs-broken
+fails "unless its log may explain that" 0 'inconclusive.*log' redoubt validate v.rdbt ntfs-midway
+fails "a blank volume cannot be judged" 0 'inconclusive' redoubt validate v.rdbt blank
 fails "a missing snapshot is named" 1 'nope' redoubt validate v.rdbt nope
 
-mkdir -m 755 spy
-printf '#!/bin/sh\necho "$@" >>%q/spy/calls\nexec %q "$@"\n' "$SCRATCH" "$(command -v setpriv)" \
-    >spy/setpriv
-chmod +x spy/setpriv
-PATH=$SCRATCH/spy:$PATH must redoubt validate v.rdbt mounted
-is "both runs of the checker drop root" "$(grep -c 'reuid=65533.*no-new-privs.*e2fsck' spy/calls)" 2
+# With its server stopped, it is still at work when the signal comes.
+must redoubt snapshot create v.rdbt unjudged
+kill -STOP "$(family "${PID[server]}" | tail -n 1)"
+spawn validation redoubt validate v.rdbt unjudged
+wait_for catches_term "${PID[validation]}"
+kill -TERM "${PID[validation]}"
+kill -CONT "$(family "${PID[server]}" | tail -n 1)"
+reap validation
+is "a validation can be interrupted" "$? $(grep -c interrupted validation.log)" "1 1"
+is "which leaves no false result" "$(noted unjudged)" none
 
-# The spy's parent is the validation.
-sed -i "2i kill -TERM \$PPID" spy/setpriv
-PATH=$SCRATCH/spy:$PATH fails "a validation can be interrupted" 1 interrupted \
-    redoubt validate v.rdbt mounted
-is "which leaves no clone and no false result" \
-    "$(redoubt clone list v.rdbt --json) $(noted mounted)" "[] passed"
-
-# No process has this number.
-must redoubt clone create v.rdbt mounted redoubt-validation-99999999
 stop server
 fails "it works on a stopped volume" 0 'passed' redoubt validate v.rdbt mounted
-is "no clone is left, even of a validation that was killed" "$(redoubt clone list v.rdbt --json)" "[]"
+must redoubt replicate v.rdbt replica.rdbt
+fails "and on a replica" 0 'passed' redoubt validate replica.rdbt mounted
+
+# The ordinary user may not be able to reach the build tree, so it gets a copy.
+mkdir home
+cp -p "$REDOUBT" key replica.rdbt home
+chown -R nobody home
+chmod 755 "$SCRATCH" "$SCRATCH/.."
+ordinary() {
+    setpriv --reuid nobody --regid nogroup --clear-groups --no-new-privs --bounding-set -all \
+        home/redoubt validate --key-file home/key home/replica.rdbt "$1"
+}
+fails "and for an ordinary user" 0 'passed' ordinary mounted
+fails "who also finds damage" 3 'failed' ordinary broken
+
+make_volume full.rdbt 320M --capacity 64M
+start_server full full.rdbt
+start_server server v.rdbt
+must nbdcopy "$(uri server v@mounted)" "$(uri full)"
+must redoubt snapshot create full.rdbt mounted
+fails "a volume is filled" 1 'No space' nbdcopy <(head -c 300M /dev/urandom) "$(uri full)"
+fails "and its journal is replayed all the same" 0 'passed' redoubt validate full.rdbt mounted
 done_testing
