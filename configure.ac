@@ -29,7 +29,6 @@ REDOUBT_LIBRARY([JANSSON], [jansson >= 2.14], [libjansson-dev])
 REDOUBT_LIBRARY([LIBNBD], [libnbd >= 1.14], [libnbd-dev])
 REDOUBT_LIBRARY([INIH], [inih], [libinih-dev])
 REDOUBT_LIBRARY([UTF8PROC], [libutf8proc], [libutf8proc-dev])
-REDOUBT_LIBRARY([FUSE], [fuse3], [libfuse3-dev])
 REDOUBT_LIBRARY([GLIB], [glib-2.0 >= 2.74], [libglib2.0-dev])
 REDOUBT_LIBRARY([SECCOMP], [libseccomp >= 2.5], [libseccomp-dev])
 REDOUBT_LIBRARY([PARSER], [ext2fs com_err libntfs-3g libarchive zlib],

@@ -101,7 +101,7 @@ ok "nbdkit knows the plugin by its name, and it serves" inside sh -ec '
     redoubt create plain.rdbt --size 1M --key-file key
     nbdkit -U - redoubt plain.rdbt key-file=key --run "test -S \$unixsocket"'
 
-must apt_install bubblewrap fuse3 libnbd-bin libiscsi-bin man-db bash-completion \
+must apt_install fuse3 libnbd-bin libiscsi-bin man-db bash-completion \
     samba samba-vfs-modules smbclient tgt clamav-daemon
 must inside systemctl disable tgt nmbd clamav-daemon{,.socket} clamav-freshclam
 provide_devices
