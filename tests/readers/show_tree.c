@@ -62,6 +62,8 @@ static struct image load_image(const char *path)
 static int open_image(struct image *image, const struct earlier_tree *earlier, struct tree **tree,
                       struct problem *problem)
 {
+    if (image->disk.size > 8 && memcmp(image->bytes + 3, "NTFS", 4) == 0)
+        return ntfs_tree_open(&image->disk, tree, problem);
     return ext_tree_open(&image->disk, earlier, tree, problem);
 }
 

@@ -30,7 +30,6 @@ struct ext_tree {
     struct struct_io_channel channel;
     int disk_error; /* behind the library's last failure to read */
     struct ext_node nodes[EXT_MAX_DEPTH];
-    size_t listed_bytes; /* held by all listings under way */
 
     /* Only while it is being opened. */
     const struct ext_tree *earlier;

@@ -1,19 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The entries of folders. They are stored in the order of a hash and given in that of their inodes,
- * so that a caller who asks for the status of each reads the table of inodes once, front to back.
- */
+/* The entries of folders. */
 #include <errno.h>
 #include <sys/stat.h>
 
 #include "common/bytes.h"
 #include "snapshotter/files/readers/ext.h"
+#include "snapshotter/files/readers/listing.h"
 
 enum {
     ENTRY_HEADER_BYTES = 8,
     PARENT_BYTES = 4, /* with which a folder within its inode begins */
-    /* For all listings under way. Beyond it, entries are sorted and given in parts. */
-    MAX_LISTED_BYTES = 48 << 20,
     FOUND = 1,
 };
 
@@ -28,12 +24,11 @@ struct entry {
 
 typedef int entry_taker(void *context, const struct entry *entry);
 
-struct listing {
+struct folder_visit {
     struct ext_tree *ext;
+    struct listing listing;
     entry_visitor *visit;
     void *context;
-    GArray *keys;   /* uint64_t: the inode in the upper half, the place in `names` in the lower */
-    GString *names; /* for each entry its type, its name and a NUL */
 };
 
 static size_t record_length(const struct ext_tree *ext, const uint8_t *record)
@@ -66,8 +61,7 @@ static int parse_entries(const struct ext_tree *ext, const uint8_t *bytes, size_
             return -EUCLEAN;
         if (!entry.inode)
             continue;
-        if (entry.inode > ext->fs->super->s_inodes_count || !entry.name_length ||
-            memchr(entry.name, 0, entry.name_length))
+        if (entry.inode > ext->fs->super->s_inodes_count)
             return -EUCLEAN;
         if ((result = take(context, &entry)))
             return result;
@@ -133,101 +127,46 @@ static bool is_named(const struct entry *entry, const char *name)
     return entry->name_length == strlen(name) && memcmp(entry->name, name, strlen(name)) == 0;
 }
 
-/* A radix sort by inode. It needs no call for each comparison, as qsort does. */
-static void sort_keys(uint64_t *keys, size_t count)
+static int give_entry(void *context, const char *name, uint32_t id, uint16_t type)
 {
-    g_autofree uint64_t *spare = g_new(uint64_t, count);
-    uint64_t *from = keys, *to = spare;
+    struct folder_visit *visit = context;
+    bool is_folder = type == EXT2_FT_DIR;
 
-    for (unsigned shift = 32; shift < 64; shift += 8) {
-        uint32_t places[257] = {0};
-        uint64_t *emptied = from;
-
-        for (size_t i = 0; i < count; i++)
-            places[(from[i] >> shift & 255) + 1]++;
-        for (size_t digit = 1; digit < 256; digit++)
-            places[digit] += places[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            to[places[from[i] >> shift & 255]++] = from[i];
-        from = to;
-        to = emptied;
-    }
-}
-
-static int give_entry(struct listing *listing, uint64_t key)
-{
-    const char *stored = listing->names->str + (uint32_t)key;
-    bool is_folder = stored[0] == EXT2_FT_DIR;
-    uint64_t id = key >> 32;
-
-    if (stored[0] == EXT2_FT_UNKNOWN) {
+    if (type == EXT2_FT_UNKNOWN) {
         struct ext_file file;
-        int error = ext_find_file(listing->ext, (struct file_ref){.id = id}, &file);
+        int error = ext_find_file(visit->ext, (struct file_ref){.id = id}, &file);
 
         /* One bad inode must not hide the others. Its own status will tell. */
         if (error && error != -ENOENT && error != -EUCLEAN)
             return error;
         is_folder = !error && S_ISDIR(file.inode.i_mode);
     }
-    return listing->visit(listing->context, stored + 1, id, is_folder);
-}
-
-static void forget_entries(struct listing *listing)
-{
-    listing->ext->listed_bytes -= listing->keys->len * sizeof(uint64_t) + listing->names->len;
-    g_array_set_size(listing->keys, 0);
-    g_string_truncate(listing->names, 0);
-}
-
-static int give_entries(struct listing *listing)
-{
-    uint64_t *keys = (uint64_t *)(void *)listing->keys->data;
-    int result = 0;
-
-    if (listing->keys->len > 1)
-        sort_keys(keys, listing->keys->len);
-    for (guint i = 0; !result && i < listing->keys->len; i++)
-        result = give_entry(listing, keys[i]);
-    forget_entries(listing);
-    return result;
+    return visit->visit(visit->context, name, id, is_folder);
 }
 
 static int keep_entry(void *context, const struct entry *entry)
 {
-    struct listing *listing = context;
-    uint64_t key = (uint64_t)entry->inode << 32 | listing->names->len;
+    struct folder_visit *visit = context;
 
-    if (is_named(entry, ".") || is_named(entry, "..") || ext_is_own(listing->ext, entry->inode))
+    if (ext_is_own(visit->ext, entry->inode))
         return 0;
-    g_array_append_val(listing->keys, key);
-    g_string_append_c(listing->names, (char)entry->type);
-    g_string_append_len(listing->names, entry->name, entry->name_length);
-    g_string_append_c(listing->names, 0);
-    listing->ext->listed_bytes += sizeof key + entry->name_length + 2;
-    return listing->ext->listed_bytes > MAX_LISTED_BYTES ? give_entries(listing) : 0;
+    return listing_add(&visit->listing, entry->name, entry->name_length, entry->inode, entry->type);
 }
 
 int ext_list(struct tree *tree, struct file_ref ref, entry_visitor *visit, void *context)
 {
-    struct listing listing = {.ext = ext_of(tree), .visit = visit, .context = context};
+    struct folder_visit state = {.ext = ext_of(tree), .visit = visit, .context = context};
     struct ext_file folder;
-    int result = ext_find_file(listing.ext, ref, &folder);
+    int error = ext_find_file(state.ext, ref, &folder);
 
-    if (result)
-        return result;
+    if (error)
+        return error;
     if (!S_ISDIR(folder.inode.i_mode))
         return -ENOTDIR;
     if (folder.inode.i_flags & EXT4_ENCRYPT_FL)
         return -ENOTSUP;
-    listing.keys = g_array_new(false, false, sizeof(uint64_t));
-    listing.names = g_string_new(NULL);
-    result = walk(listing.ext, &folder, keep_entry, &listing);
-    if (!result)
-        result = give_entries(&listing);
-    forget_entries(&listing);
-    g_array_unref(listing.keys);
-    g_string_free(listing.names, true);
-    return result;
+    state.listing = listing_start(give_entry, &state);
+    return listing_finish(&state.listing, walk(state.ext, &folder, keep_entry, &state));
 }
 
 static int take_parent(void *context, const struct entry *entry)
