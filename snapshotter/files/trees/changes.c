@@ -65,7 +65,6 @@ struct gathering {
     struct tree *tree;
     GPtrArray *files;
     struct file_changes *changes;
-    size_t standing;
 };
 
 static void keep_file(struct gathering *side, const char *path, const struct file_status *status)
@@ -76,8 +75,7 @@ static void keep_file(struct gathering *side, const char *path, const struct fil
                                .modified_ns = nanoseconds(status->modified),
                                .changed_ns = nanoseconds(status->changed),
                                .generation = status->generation,
-                               .mode = status->mode,
-                               .standing = (uint16_t)side->standing};
+                               .mode = status->mode};
     memcpy(file->path, path, strlen(path) + 1);
     g_ptr_array_add(side->files, file);
 }
@@ -116,8 +114,8 @@ static int compare_entry(struct comparing *comparing, const char *folder,
         return 0;
 
     struct file_changes *changes = comparing->changes;
-    struct gathering gone = {comparing->old, changes->gone, changes, strlen(folder)};
-    struct gathering come = {comparing->new, changes->come, changes, strlen(folder)};
+    struct gathering gone = {comparing->old, changes->gone, changes};
+    struct gathering come = {comparing->new, changes->come, changes};
     g_autofree char *path = path_join(folder, old ? old->name : new->name);
     if (strcmp(path, SET_ASIDE_FOLDER) == 0)
         return 0;

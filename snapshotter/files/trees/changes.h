@@ -12,7 +12,6 @@ struct seen_file {
     uint64_t id, size;
     int64_t modified_ns, changed_ns;
     uint32_t generation, mode;
-    uint16_t standing; /* the length of that part of the path which both trees have */
     bool matched;
     char path[];
 };

@@ -33,8 +33,14 @@ struct ledger;
 struct ledger *ledger_new(struct examiner examiner); /* aborts without memory, as do the rest */
 void ledger_free(struct ledger *ledger);
 
-/* The first step is the state that counts as good. A step also reads the LEDGER_TREES_KEPT before. */
+/*
+ * The first step is the state that counts as good. A step also reads the LEDGER_TREES_KEPT before
+ * it. After a failure the ledger can only be freed.
+ */
 int ledger_advance(struct ledger *ledger, const struct ledger_step *step);
+
+/* For one that runs for ever: forgets deletions after an hour, and all else after a week. */
+void ledger_forget_old(struct ledger *ledger);
 
 enum damage_kind {
     DAMAGE_SCRAMBLED,
@@ -44,7 +50,7 @@ enum damage_kind {
     DAMAGE_REPLACED, /* it vanished beside an invalid successor */
     DAMAGE_RENAMED,  /* one of many whose extension changed */
     DAMAGE_DELETED,  /* one of many */
-    DAMAGE_LEFTOVER, /* nothing is to come back: only `remains` is set */
+    DAMAGE_LEFTOVER, /* nothing is to come back: `path` and `remains` name it */
 };
 
 const char *damage_name(enum damage_kind kind); /* "scrambled" */
@@ -54,7 +60,7 @@ struct damaged_file {
     const char *path;      /* where it belongs */
     uint64_t last_good;    /* a label */
     const char *good_path; /* its name there, which differs if its folder has moved since */
-    uint64_t good_size;
+    uint64_t good_id, good_size;
     uint64_t first_bad;  /* a label */
     const char *remains; /* what is there of it now: `path`, another name, or NULL */
 };
@@ -67,6 +73,7 @@ enum deletions {
 };
 
 struct ledger_summary {
+    uint64_t unreadable; /* files and folders of the latest step that could not be compared */
     uint64_t damaged;
     uint64_t other_deletions; /* which were left out as ordinary work */
     uint64_t good_changes;    /* files that were saved or added, and are not damaged */

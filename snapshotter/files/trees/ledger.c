@@ -1,0 +1,427 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A snapshot catches a filesystem between any two writes, so a file's inode and its contents need
+ * not change in the same one. If the inode comes first, the file stays `unsettled` and is looked at
+ * again. If the contents come first, the state before that is asked for the good version.
+ */
+#include "snapshotter/files/trees/ledger_state.h"
+#include "snapshotter/files/trees/name_rules.h"
+
+#include <sys/stat.h>
+
+#define EFFORT_SHALLOW ((uint64_t)64 << 10)
+#define EFFORT_USUAL ((uint64_t)4 << 20)
+#define EFFORT_THOROUGH ((uint64_t)64 << 20)
+#define SETTLING_MS MINUTE_MS /* Linux by itself writes dirty data within about 35 s */
+#define WEEK_MS (168 * HOUR_MS)
+#define TRACKED_MAX 200000
+
+static void free_tracked(void *file)
+{
+    g_free(((struct tracked *)file)->path);
+    g_free(file);
+}
+
+static void free_loss(void *pointer)
+{
+    struct loss *loss = pointer;
+    g_free(loss->path);
+    g_free(loss->good_path);
+    g_free(loss);
+}
+
+struct ledger *ledger_new(struct examiner examiner)
+{
+    struct ledger *ledger = g_new0(struct ledger, 1);
+    ledger->examiner = examiner;
+    ledger->tracked = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_tracked);
+    ledger->losses = g_ptr_array_new();
+    return ledger;
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    if (!ledger)
+        return;
+    g_hash_table_unref(ledger->tracked);
+    g_ptr_array_set_free_func(ledger->losses, free_loss);
+    g_ptr_array_unref(ledger->losses);
+    g_free(ledger);
+}
+
+static bool is_hurried(const struct ledger *ledger)
+{
+    return ledger->now.effort && ledger->spent >= ledger->now.effort;
+}
+
+static uint64_t full_effort(const struct ledger *ledger)
+{
+    if (!ledger->now.effort)
+        return EFFORT_THOROUGH;
+    return is_hurried(ledger) ? EFFORT_SHALLOW : EFFORT_USUAL;
+}
+
+/* One state of a file. */
+struct version {
+    const struct ledger_step *step;
+    struct file_ref file;
+    uint64_t size;
+    struct condition condition;
+};
+
+static int examine_version(struct ledger *ledger, struct version *version, uint64_t effort)
+{
+    uint64_t spent = 0;
+    const int error =
+        ledger->examiner.examine(ledger->examiner.context, version->step->tree, version->file,
+                                 version->size, effort, &version->condition, &spent);
+    ledger->spent += MAX(spent, EFFORT_SHALLOW);
+    return error;
+}
+
+static int examine_tracked(struct ledger *ledger, struct tracked *file, uint64_t effort)
+{
+    struct version version = {&ledger->now, {.id = file->id, .path = file->path}, file->size, {0}};
+    const int error = file->is_regular ? examine_version(ledger, &version, effort) : 0;
+    file->condition = version.condition;
+    file->examined = true;
+    return error;
+}
+
+int ledger_examine(struct ledger *ledger, struct tracked *file)
+{
+    return file->examined ? 0 : examine_tracked(ledger, file, full_effort(ledger));
+}
+
+/* That snapshot may have been pruned since, which is no failure. */
+static void prefer_earlier_version(struct ledger *ledger, struct version *version)
+{
+    struct tree *before = ledger->before.tree, *earlier = ledger->earlier.tree;
+    struct file_status then, earlier_status;
+    if (!earlier || before->calls->stat(before, version->file, &then) != 0 ||
+        earlier->calls->stat(earlier, version->file, &earlier_status) != 0 ||
+        then.id != earlier_status.id || status_differs(&then, &earlier_status))
+        return;
+
+    struct version older = {&ledger->earlier, version->file, version->size, {0}};
+    if (examine_version(ledger, &older, full_effort(ledger)) == 0 &&
+        harm_between(older.condition, version->condition) != HARM_NONE)
+        *version = older;
+}
+
+static int examine_old(struct ledger *ledger, struct version *old, uint64_t effort)
+{
+    const int error = examine_version(ledger, old, effort);
+    if (!error && old->condition.kind != CONDITION_VALID)
+        prefer_earlier_version(ledger, old);
+    return error;
+}
+
+static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
+                              const struct version *good, const struct tracked *history)
+{
+    struct loss *loss = g_new(struct loss, 1);
+    *loss = (struct loss){
+        .kind = kind,
+        .path = g_strdup(good->file.path),
+        .good_path = g_strdup(good->file.path),
+        .last_good = good->step->label,
+        .good_id = good->file.id,
+        .good_size = good->size,
+        .first_bad = good->step == &ledger->earlier ? ledger->before.label : ledger->now.label,
+        .since_ms = ledger->now.time_ms,
+        .population = good->step->tree->population,
+        .good = good->condition,
+        .added = history && history->added,
+        .saved = history && history->changed_in};
+    g_ptr_array_add(ledger->losses, loss);
+    return loss;
+}
+
+static void set_remains(struct loss *loss, struct tracked *file)
+{
+    if (loss->remains)
+        loss->remains->loss = NULL;
+    loss->remains = file;
+    loss->by_successor = false;
+    if (file)
+        file->loss = loss;
+}
+
+static enum damage_kind kind_of(enum harm harm)
+{
+    static const enum damage_kind kinds[] = {[HARM_NONE] = DAMAGE_RENAMED,
+                                             [HARM_SCRAMBLED] = DAMAGE_SCRAMBLED,
+                                             [HARM_TRUNCATED] = DAMAGE_TRUNCATED,
+                                             [HARM_EMPTIED] = DAMAGE_EMPTIED,
+                                             [HARM_ZEROED] = DAMAGE_ZEROED};
+    return kinds[harm];
+}
+
+static bool is_oddly_renamed(const char *old_path, const struct tracked *file)
+{
+    return name_gains_odd_extension(path_name(old_path), path_name(file->path));
+}
+
+/* For a file with no loss so far, which was `old` in the step before. */
+static int look_for_harm(struct ledger *ledger, struct tracked *file, struct version old,
+                         uint64_t effort)
+{
+    if (!file->is_regular || name_is_temporary(path_name(old.file.path)))
+        return 0;
+    int error = examine_tracked(ledger, file, effort);
+    const bool valid = file->condition.kind == CONDITION_VALID;
+    if (!error)
+        error = examine_old(ledger, &old, valid ? EFFORT_SHALLOW : effort);
+    const enum harm harm = harm_between(old.condition, file->condition);
+    if (!error && (harm != HARM_NONE || is_oddly_renamed(old.file.path, file)))
+        set_remains(open_loss(ledger, kind_of(harm), &old, file), file);
+    return error;
+}
+
+/* For a file that is what remains of a loss. It may have got worse, or been saved anew. */
+static int reconsider(struct ledger *ledger, struct tracked *file, bool rewritten)
+{
+    struct loss *loss = file->loss;
+    const int error = examine_tracked(ledger, file, full_effort(ledger));
+    if (error)
+        return error;
+    if (loss->by_successor) {
+        loss->kind = succession_kind(loss, file);
+        if (loss->kind == DAMAGE_DELETED)
+            set_remains(loss, NULL);
+        return 0;
+    }
+
+    const bool only_renamed = loss->kind == DAMAGE_RENAMED && !rewritten;
+    const enum harm harm = harm_between(loss->good, file->condition);
+    loss->kind = kind_of(harm);
+    loss->closed = harm == HARM_NONE && !(only_renamed && is_oddly_renamed(loss->path, file));
+    if (loss->closed)
+        set_remains(loss, NULL);
+    return 0;
+}
+
+/* A damaged file whose folder is moved belongs in the new place. */
+static void follow_move(struct loss *loss, const struct file_change *change)
+{
+    if (strcmp(path_name(change->old->path), path_name(change->new->path)) != 0)
+        return;
+    g_autofree char *from = path_folder(change->old->path);
+    g_autofree char *home = path_folder(loss->path);
+    g_autofree char *to = path_folder(change->new->path);
+    if (strcmp(from, home) != 0)
+        return;
+    g_autofree char *old_path = loss->path;
+    loss->path = path_join(to, path_name(old_path));
+}
+
+static int note_change(struct ledger *ledger, const struct file_change *change,
+                       struct tracked *file)
+{
+    const struct seen_file *old = change->old;
+    if (file->loss && change_is_rename(*change))
+        follow_move(file->loss, change);
+    if (!change_may_rewrite(*change))
+        return 0;
+
+    const bool rewritten =
+        old->size != change->new->size || old->modified_ns != change->new->modified_ns;
+    file->unsettled = change_is_in_place(*change);
+    file->leftover &= !rewritten;
+    file->examined = false;
+    if (file->loss)
+        return reconsider(ledger, file, rewritten);
+    return look_for_harm(ledger, file, (struct version){&ledger->before, seen_ref(old), old->size, {0}},
+                         full_effort(ledger));
+}
+
+static int note_removal(struct ledger *ledger, const struct seen_file *old, struct tracked *file)
+{
+    struct loss *loss = file ? file->loss : NULL;
+    if (loss) {
+        if (!loss_is_harm(loss) || loss_may_be_a_save(loss))
+            loss->kind = DAMAGE_DELETED;
+        set_remains(loss, NULL);
+        return 0;
+    }
+    if ((file && file->leftover) || name_is_temporary(path_name(old->path)))
+        return 0;
+
+    struct version good = {&ledger->before, seen_ref(old), old->size, {.kind = CONDITION_PLAIN}};
+    const int error =
+        S_ISREG(old->mode) && !is_hurried(ledger) ? examine_old(ledger, &good, EFFORT_SHALLOW) : 0;
+    if (!error)
+        open_loss(ledger, DAMAGE_DELETED, &good, file)->is_folder = S_ISDIR(old->mode);
+    return error;
+}
+
+/* Takes over `file`, which is what was tracked under the old path, or NULL. */
+static int apply_change(struct ledger *ledger, const struct file_change *change,
+                        struct tracked *file)
+{
+    const struct seen_file *new = change->new;
+    if (!new) {
+        const int error = note_removal(ledger, change->old, file);
+        g_clear_pointer(&file, free_tracked);
+        return error;
+    }
+    if (!file)
+        file = g_new0(struct tracked, 1);
+    g_free(file->path);
+    file->path = g_strdup(new->path);
+    file->id = new->id;
+    file->size = new->size;
+    file->is_regular = S_ISREG(new->mode);
+    file->is_folder = S_ISDIR(new->mode);
+    file->added |= !change->old;
+
+    /* Only a corrupt folder has a name twice. */
+    struct tracked *twin = g_hash_table_lookup(ledger->tracked, file->path);
+    if (twin && twin->loss)
+        set_remains(twin->loss, NULL);
+    g_hash_table_replace(ledger->tracked, file->path, file);
+
+    const int error = change->old ? note_change(ledger, change, file) : 0;
+    file->changed_in = ledger->now.label;
+    file->changed_ms = ledger->now.time_ms;
+    ledger->changed_bytes += new->size;
+    return error;
+}
+
+/* Two files may have swapped names, so all are taken out before any is put back. */
+static int apply_changes(struct ledger *ledger, const GArray *list)
+{
+    const struct file_change *changes = (const struct file_change *)list->data;
+    g_autofree void **files = g_new0(void *, list->len);
+    int error = 0;
+    for (size_t i = 0; i < list->len; i++)
+        if (changes[i].old)
+            g_hash_table_steal_extended(ledger->tracked, changes[i].old->path, NULL, &files[i]);
+    for (size_t i = 0; i < list->len; i++) {
+        if (!error)
+            error = apply_change(ledger, &changes[i], files[i]);
+        else if (files[i])
+            free_tracked(files[i]);
+    }
+    return error;
+}
+
+static int look_again(struct ledger *ledger, struct tracked *file)
+{
+    const struct version old = {&ledger->before, {.id = file->id, .path = file->path}, file->size, {0}};
+    const bool first_time = file->changed_in == ledger->before.label;
+    file->unsettled = ledger->now.time_ms < file->changed_ms + SETTLING_MS;
+    if (file->loss)
+        return loss_is_harm(file->loss) && !loss_may_be_a_save(file->loss)
+                   ? 0
+                   : reconsider(ledger, file, false);
+    return look_for_harm(ledger, file, old, first_time ? full_effort(ledger) : EFFORT_SHALLOW);
+}
+
+static int look_at_unsettled(struct ledger *ledger)
+{
+    GHashTableIter files;
+    void *value;
+    int error = 0;
+    g_hash_table_iter_init(&files, ledger->tracked);
+    while (!error && g_hash_table_iter_next(&files, NULL, &value)) {
+        struct tracked *file = value;
+        if (file->unsettled && file->changed_in != ledger->now.label)
+            error = look_again(ledger, file);
+    }
+    return error;
+}
+
+/* Another file has come to where the lost one belongs. */
+static int reoccupy(struct ledger *ledger, struct loss *loss, struct tracked *file)
+{
+    const int error = ledger_examine(ledger, file);
+    const bool was_attacked = loss_is_harm(loss) || loss->one_of_many;
+    const enum harm harm = was_attacked || ledger->now.time_ms < loss->since_ms + SETTLING_MS
+                               ? harm_between(loss->good, file->condition)
+                               : HARM_NONE;
+    if (loss->remains)
+        loss->remains->leftover = was_attacked;
+    loss->closed = harm == HARM_NONE || loss->is_folder;
+    loss->kind = kind_of(harm);
+    file->unsettled = !loss->closed;
+    set_remains(loss, loss->closed ? NULL : file);
+    return error;
+}
+
+static int find_reoccupied(struct ledger *ledger)
+{
+    int error = 0;
+    for (size_t i = 0; !error && i < ledger->losses->len; i++) {
+        struct loss *loss = loss_at(ledger->losses, i);
+        struct tracked *file = g_hash_table_lookup(ledger->tracked, loss->path);
+        if (!loss->closed && file && !file->loss)
+            error = reoccupy(ledger, loss, file);
+    }
+    return error;
+}
+
+static void drop_closed(struct ledger *ledger)
+{
+    guint kept = 0;
+    for (size_t i = 0; i < ledger->losses->len; i++) {
+        struct loss *loss = loss_at(ledger->losses, i);
+        if (loss->closed)
+            free_loss(loss);
+        else
+            ledger->losses->pdata[kept++] = loss;
+    }
+    g_ptr_array_set_size(ledger->losses, (gint)kept);
+}
+
+int ledger_advance(struct ledger *ledger, const struct ledger_step *step)
+{
+    ledger->earlier = ledger->before;
+    ledger->before = ledger->now;
+    ledger->now = *step;
+    ledger->changed_bytes_before = ledger->changed_bytes;
+    ledger->changed_bytes = ledger->spent = 0;
+    if (!ledger->before.tree)
+        return 0;
+
+    struct file_changes changes;
+    int error = changes_find(ledger->before.tree, step->tree, step->scope, &changes);
+    ledger->unreadable = changes.unreadable;
+    if (!error)
+        error = apply_changes(ledger, changes.list);
+    changes_clear(&changes);
+    if (!error)
+        error = look_at_unsettled(ledger);
+    if (!error)
+        error = find_reoccupied(ledger);
+    if (!error)
+        error = ledger_match_successors(ledger);
+    drop_closed(ledger);
+    if (!error)
+        ledger_mark_masses(ledger);
+    return error;
+}
+
+static gboolean has_expired(void *path, void *value, void *oldest_ms)
+{
+    const struct tracked *file = value;
+    (void)path;
+    return !file->loss && file->changed_ms < *(uint64_t *)oldest_ms;
+}
+
+void ledger_forget_old(struct ledger *ledger)
+{
+    const uint64_t now_ms = ledger->now.time_ms;
+    for (size_t i = 0; i < ledger->losses->len; i++) {
+        struct loss *loss = loss_at(ledger->losses, i);
+        loss->closed = now_ms > loss->since_ms + (loss->kind == DAMAGE_DELETED ? HOUR_MS : WEEK_MS);
+        if (loss->closed)
+            set_remains(loss, NULL);
+    }
+    drop_closed(ledger);
+
+    const uint64_t span_ms = g_hash_table_size(ledger->tracked) > TRACKED_MAX ? SETTLING_MS : WEEK_MS;
+    uint64_t oldest_ms = now_ms - MIN(now_ms, span_ms);
+    g_hash_table_foreach_remove(ledger->tracked, has_expired, &oldest_ms);
+}

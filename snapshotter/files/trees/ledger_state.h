@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the files that make up the ledger share. */
+#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_LEDGER_STATE_H
+#define REDOUBT_SNAPSHOTTER_FILES_TREES_LEDGER_STATE_H
+
+#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/ledger.h"
+
+#define MINUTE_MS ((uint64_t)60000)
+#define HOUR_MS (60 * MINUTE_MS)
+
+struct loss;
+
+/* A file that is there now, and has changed since the first step. */
+struct tracked {
+    char *path;
+    uint64_t id, size;
+    uint64_t changed_in, changed_ms; /* a label, and its time */
+    struct condition condition;      /* if `examined` */
+    struct loss *loss;               /* of which this is what remains */
+    bool is_regular, is_folder, added, examined;
+    bool unsettled; /* its new contents may reach the disk later than its inode did */
+    bool leftover;  /* of a loss that has been made good */
+};
+
+/* A file that was good and is not, or is gone. Most deletions and renamings are ordinary work. */
+struct loss {
+    enum damage_kind kind;
+    char *path, *good_path;
+    uint64_t last_good, good_id, good_size;
+    uint64_t first_bad, since_ms;
+    uint64_t population; /* of the tree just before */
+    struct condition good;
+    struct tracked *remains;
+    bool is_folder;
+    bool added, saved; /* since the first step */
+    bool by_successor; /* `remains` is another file */
+    bool one_of_many;  /* of a deletion or a renaming: it counts as damage */
+    bool closed;
+};
+
+struct ledger {
+    struct examiner examiner;
+    struct ledger_step now, before, earlier; /* `tree` is NULL where there was none */
+    GHashTable *tracked;                     /* by path */
+    GPtrArray *losses;                       /* oldest first */
+    uint64_t spent;
+    uint64_t unreadable;
+    uint64_t changed_bytes, changed_bytes_before; /* the sizes of what each step changed */
+};
+
+/* As it is in the latest step. */
+int ledger_examine(struct ledger *ledger, struct tracked *file);
+
+/* Finds what became of deleted files: an invalid successor, or a copy elsewhere. */
+int ledger_match_successors(struct ledger *ledger);
+
+/* What `successor` makes of the deletion: DAMAGE_REPLACED, DAMAGE_RENAMED or DAMAGE_DELETED. */
+enum damage_kind succession_kind(const struct loss *loss, const struct tracked *successor);
+
+/* Sets `one_of_many` on deletions and renamings that are too many to be ordinary. */
+void ledger_mark_masses(struct ledger *ledger);
+
+/* The losses that count as damage, oldest first, in an array to unreference. */
+GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions);
+
+/* Whether it is also what a save that is under way looks like. */
+bool loss_may_be_a_save(const struct loss *loss);
+
+static inline struct loss *loss_at(const GPtrArray *losses, size_t index)
+{
+    return losses->pdata[index];
+}
+
+static inline bool loss_is_harm(const struct loss *loss)
+{
+    return loss->kind != DAMAGE_RENAMED && loss->kind != DAMAGE_DELETED;
+}
+
+static inline bool condition_is_incomplete(struct condition condition)
+{
+    return condition.kind == CONDITION_UNFINISHED || condition.kind == CONDITION_EMPTY ||
+           condition.kind == CONDITION_ZEROED;
+}
+
+#endif
