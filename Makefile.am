@@ -86,6 +86,7 @@ include snapshotter/files/trees/local.am
 include snapshotter/files/readers/local.am
 include snapshotter/files/formats/local.am
 include snapshotter/files/local.am
+include snapshotter/files/helper/local.am
 include snapshotter/notify/local.am
 include snapshotter/local.am
 include admin/remote/local.am

@@ -72,15 +72,20 @@ AS_IF([test -n "$with_sanitizer" && setarch -R true 2>/dev/null],
     [AC_SUBST([SANITIZER_LAUNCHER], ["setarch -R"])])
 AM_CONDITIONAL([ADDRESS_SANITIZER], [test "$with_sanitizer" = address])
 
-# The command finds its plugin from its own location, so an installed tree can be moved.
+# The command finds its plugin and helper from its own location, so an installed tree can be moved.
 AS_IF([test "$prefix" = NONE], [full_prefix=$ac_default_prefix], [full_prefix=$prefix])
-plugin_from_bindir=`
+from_bindir() (
     prefix=$full_prefix
     test "$exec_prefix" = NONE && exec_prefix=$prefix
     eval "exec_prefix=\"$exec_prefix\""
-    eval "realpath -m --relative-to=\"$bindir\" \"$libdir/nbdkit/plugins\""`
+    eval "realpath -m --relative-to=\"$bindir\" \"$1\""
+)
+plugin_from_bindir=`from_bindir "$libdir/nbdkit/plugins"`
+helper_from_bindir=`from_bindir "$libexecdir/redoubt"`
 AC_DEFINE_UNQUOTED([REDOUBT_PLUGIN_FROM_BINDIR], ["$plugin_from_bindir"],
     [The directory of the installed plugin, relative to that of the installed command.])
+AC_DEFINE_UNQUOTED([REDOUBT_HELPER_FROM_BINDIR], ["$helper_from_bindir"],
+    [The same for the helper that reads files.])
 
 # nbdkit resolves the short name "redoubt" in its own plugin directory only.
 AC_ARG_WITH([nbdkit-link],

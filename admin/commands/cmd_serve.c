@@ -5,10 +5,10 @@
  */
 #include "admin/commands/cmd_serve.h"
 
-#include "admin/cli/modules.h"
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
 #include "admin/commands/policy_report.h"
+#include "common/own_program.h"
 #include "common/units.h"
 #include "common/writeback.h"
 #include "volume/location.h"
@@ -107,7 +107,7 @@ static int pass_key_file(const struct invocation *invocation, struct serve_plan 
 static int start_nbdkit(const struct serve_plan *plan, int ready_fd, pid_t *pid)
 {
     struct problem problem;
-    char *plugin = installed_module("nbdkit-redoubt-plugin.so", &problem);
+    char *plugin = installed_file(REDOUBT_PLUGIN_FROM_BINDIR, "nbdkit-redoubt-plugin.so", &problem);
     if (!plugin)
         return fail("%s", problem.text);
     struct words argv = {0};

@@ -12,10 +12,10 @@
 struct inspector;
 
 struct inspector_options {
-    struct control *control; /* the volume; NULL if only inspector_examine is used */
-    int hints;               /* from hint_file.h, or 0; stays the caller's */
-    bool owns_hints;         /* what the helper learns goes into them */
-    uint64_t limit_ms;       /* for each call; 0 for as long as the helper keeps working */
+    struct control *control;          /* the volume; NULL if only inspector_examine is used */
+    int hints;                        /* from hint_file.h, or 0; stays the caller's */
+    bool owns_hints;                  /* what the helper learns goes into them */
+    uint64_t limit_ms;                /* for each call; 0 for as long as the helper keeps working */
     bool (*cancelled)(void *context); /* may be NULL */
     void *context;
 };
@@ -30,8 +30,8 @@ struct inquiry {
     json_t *arguments;
     /* Each of the rest may be NULL or 0. */
     void (*item)(void *context, json_t *item); /* borrowed */
-    void (*progress)(void *context, unsigned step, unsigned total);
     void *context;
+    int input;  /* a file for the helper to read */
     int output; /* gets the bytes that the operation gives */
 };
 

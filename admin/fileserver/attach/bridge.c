@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/attach/bridge.h"
 
-#include "admin/cli/modules.h"
 #include "admin/fileserver/attach/daemon.h"
 #include "common/heap_text.h"
+#include "common/own_program.h"
 #include "common/percent.h"
 #include "common/units.h"
 #include "common/writeback.h"
@@ -211,7 +211,7 @@ static void relay_arguments(const struct run_state *state, const struct bridge_p
 static int start_relay(const struct run_state *state, const struct bridge_plan *plan, bool overlay,
                        int claim, struct problem *problem)
 {
-    char *module = installed_module(RELAY_MODULE, problem);
+    char *module = installed_file(REDOUBT_PLUGIN_FROM_BINDIR, RELAY_MODULE, problem);
     if (!module)
         return -ENOENT;
     struct words argv = {0}, environment = {0};

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/iscsi/tgt.h"
 
-#include "admin/cli/modules.h"
 #include "admin/fileserver/attach/daemon.h"
 #include "common/heap_text.h"
+#include "common/own_program.h"
 #include "common/unix_socket.h"
 #include "crypto/secret.h"
 
@@ -118,7 +118,7 @@ static int require_chap(const struct run_state *state, const char *tid, const st
 static int launch(const struct run_state *state, const struct target *target,
                   struct problem *problem)
 {
-    char *module = installed_module(PRELOAD_MODULE, problem);
+    char *module = installed_file(REDOUBT_PLUGIN_FROM_BINDIR, PRELOAD_MODULE, problem);
     if (!module)
         return -ENOENT;
     int fd = open(module, O_RDONLY | O_CLOEXEC);

@@ -38,12 +38,12 @@ static gboolean is_same_file(const void *left, const void *right)
 
 bool change_is_rename(struct file_change change)
 {
-    return change.old && change.new && strcmp(change.old->path, change.new->path) != 0;
+    return change.old && change.new &&strcmp(change.old->path, change.new->path) != 0;
 }
 
 bool change_is_in_place(struct file_change change)
 {
-    return change.old && change.new && is_same_file(change.old, change.new);
+    return change.old && change.new &&is_same_file(change.old, change.new);
 }
 
 bool change_may_rewrite(struct file_change change)
@@ -86,8 +86,8 @@ static int gather_one(void *context, uint64_t folder, const char *path,
     struct gathering *side = context;
     struct file_status status;
     (void)folder;
-    const int error =
-        side->tree->calls->stat(side->tree, (struct file_ref){.id = entry->id, .path = path}, &status);
+    const int error = side->tree->calls->stat(
+        side->tree, (struct file_ref){.id = entry->id, .path = path}, &status);
     if (!error)
         keep_file(side, path, &status);
     return tolerate(side->changes, error);
@@ -150,7 +150,8 @@ static int compare_folder(struct comparing *comparing, struct file_ref folder)
     const char *path = folder.path;
     g_autoptr(GArray) olds = NULL;
     g_autoptr(GArray) news = NULL;
-    int error = id_set_add(comparing->entered, folder.id) && strlen(path) < TREE_PATH_MAX ? 0 : -EUCLEAN;
+    int error =
+        id_set_add(comparing->entered, folder.id) && strlen(path) < TREE_PATH_MAX ? 0 : -EUCLEAN;
     if (!error)
         error = tree_entries(comparing->old, *path ? folder : tree_root(comparing->old), &olds);
     if (!error)
@@ -177,7 +178,8 @@ static void add_change(struct file_changes *changes, struct seen_file *old, stru
     if (new)
         new->matched = true;
     /* A folder changes with all that happens in it, which says nothing more. */
-    if (!old || !new || change_is_rename(change) || (!S_ISDIR(new->mode) && change_may_rewrite(change)))
+    if (!old || !new || change_is_rename(change) ||
+        (!S_ISDIR(new->mode) && change_may_rewrite(change)))
         g_array_append_val(changes->list, change);
 }
 
@@ -193,7 +195,7 @@ static struct seen_file *predecessor_by_path(const struct matching *matching,
                                              const struct seen_file *new)
 {
     struct seen_file *old = g_hash_table_lookup(matching->gone_by_path, new->path);
-    if (!old || old->matched || (old->mode & S_IFMT) != (new->mode & S_IFMT))
+    if (!old || old->matched || (old->mode & S_IFMT) != (new->mode &S_IFMT))
         return NULL;
     return is_same_file(old, new) || !g_hash_table_contains(matching->come_by_identity, old) ? old
                                                                                              : NULL;

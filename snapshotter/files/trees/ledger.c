@@ -121,19 +121,19 @@ static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
                               const struct version *good, const struct tracked *history)
 {
     struct loss *loss = g_new(struct loss, 1);
-    *loss = (struct loss){
-        .kind = kind,
-        .path = g_strdup(good->file.path),
-        .good_path = g_strdup(good->file.path),
-        .last_good = good->step->label,
-        .good_id = good->file.id,
-        .good_size = good->size,
-        .first_bad = good->step == &ledger->earlier ? ledger->before.label : ledger->now.label,
-        .since_ms = ledger->now.time_ms,
-        .population = good->step->tree->population,
-        .good = good->condition,
-        .added = history && history->added,
-        .saved = history && history->changed_in};
+    *loss = (struct loss){.kind = kind,
+                          .path = g_strdup(good->file.path),
+                          .good_path = g_strdup(good->file.path),
+                          .last_good = good->step->label,
+                          .good_id = good->file.id,
+                          .good_size = good->size,
+                          .first_bad = good->step == &ledger->earlier ? ledger->before.label
+                                                                      : ledger->now.label,
+                          .since_ms = ledger->now.time_ms,
+                          .population = good->step->tree->population,
+                          .good = good->condition,
+                          .added = history && history->added,
+                          .saved = history && history->changed_in};
     g_ptr_array_add(ledger->losses, loss);
     return loss;
 }
@@ -232,7 +232,8 @@ static int note_change(struct ledger *ledger, const struct file_change *change,
     file->examined = false;
     if (file->loss)
         return reconsider(ledger, file, rewritten);
-    return look_for_harm(ledger, file, (struct version){&ledger->before, seen_ref(old), old->size, {0}},
+    return look_for_harm(ledger, file,
+                         (struct version){&ledger->before, seen_ref(old), old->size, {0}},
                          full_effort(ledger));
 }
 
@@ -309,7 +310,8 @@ static int apply_changes(struct ledger *ledger, const GArray *list)
 
 static int look_again(struct ledger *ledger, struct tracked *file)
 {
-    const struct version old = {&ledger->before, {.id = file->id, .path = file->path}, file->size, {0}};
+    const struct version old = {
+        &ledger->before, {.id = file->id, .path = file->path}, file->size, {0}};
     const bool first_time = file->changed_in == ledger->before.label;
     file->unsettled = ledger->now.time_ms < file->changed_ms + SETTLING_MS;
     if (file->loss)
@@ -421,7 +423,8 @@ void ledger_forget_old(struct ledger *ledger)
     }
     drop_closed(ledger);
 
-    const uint64_t span_ms = g_hash_table_size(ledger->tracked) > TRACKED_MAX ? SETTLING_MS : WEEK_MS;
+    const uint64_t span_ms =
+        g_hash_table_size(ledger->tracked) > TRACKED_MAX ? SETTLING_MS : WEEK_MS;
     uint64_t oldest_ms = now_ms - MIN(now_ms, span_ms);
     g_hash_table_foreach_remove(ledger->tracked, has_expired, &oldest_ms);
 }

@@ -55,7 +55,8 @@ static void free_array(void *array)
 static void find_notes(const GPtrArray *files, const GPtrArray *damage, GHashTable *notes)
 {
     g_autoptr(GHashTable) folders = list_damaged_folders(damage);
-    g_autoptr(GHashTable) copies = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_array);
+    g_autoptr(GHashTable) copies =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_array);
     for (size_t i = 0; damage->len && i < files->len; i++) {
         struct tracked *file = files->pdata[i];
         g_autofree char *key = note_key(file, folders);
@@ -86,7 +87,7 @@ static void list_losses(const GPtrArray *damage, GArray *list)
                                           .last_good = loss->last_good,
                                           .good_path = loss->good_path,
                                           .good_id = loss->good_id,
-.good_size = loss->good_size,
+                                          .good_size = loss->good_size,
                                           .first_bad = loss->first_bad,
                                           .remains = loss->remains ? loss->remains->path : NULL};
         g_array_append_val(list, file);
@@ -129,11 +130,11 @@ int ledger_report(struct ledger *ledger, enum deletions deletions,
     g_autoptr(GPtrArray) damage = ledger_damage(ledger, deletions);
     g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct damaged_file));
     list_losses(damage, list);
-    *summary = (struct ledger_summary){
-        .unreadable = ledger->unreadable,
-        .damaged = damage->len,
-        .other_deletions = count_deleted_files(ledger->losses) - count_deleted_files(damage),
-        .good_changes = list_leftovers(ledger, damage, list)};
+    *summary = (struct ledger_summary){.unreadable = ledger->unreadable,
+                                       .damaged = damage->len,
+                                       .other_deletions = count_deleted_files(ledger->losses) -
+                                                          count_deleted_files(damage),
+                                       .good_changes = list_leftovers(ledger, damage, list)};
     g_array_sort(list, by_path);
 
     int error = 0;

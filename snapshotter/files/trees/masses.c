@@ -30,7 +30,8 @@ static GPtrArray *recent(const struct ledger *ledger, enum damage_kind kind, uin
 static size_t tally(GHashTable *counts, char *key)
 {
     const size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, key)) + 1;
-    g_hash_table_insert(counts, key, GSIZE_TO_POINTER(count)); /* NOLINT(performance-no-int-to-ptr) */
+    g_hash_table_insert(counts, key,
+                        GSIZE_TO_POINTER(count)); /* NOLINT(performance-no-int-to-ptr) */
     return count;
 }
 
@@ -75,15 +76,16 @@ static bool is_scattered(const GPtrArray *deleted)
             g_hash_table_add(folders, loss_at(deleted, i)->path);
     for (size_t i = 0; i < deleted->len && counted < SCATTERED_FILES; i++)
         if (!loss_at(deleted, i)->is_folder)
-            counted += tally(places, place_of(loss_at(deleted, i)->path, folders)) <=
-                       SCATTERED_PER_PLACE;
+            counted +=
+                tally(places, place_of(loss_at(deleted, i)->path, folders)) <= SCATTERED_PER_PLACE;
     return counted >= SCATTERED_FILES;
 }
 
 /* Where the run of losses begins that holds the one at `last`. */
 static size_t start_of_burst(const GPtrArray *losses, size_t last, uint64_t gap_ms)
 {
-    while (last > 0 && loss_at(losses, last)->since_ms - loss_at(losses, last - 1)->since_ms <= gap_ms)
+    while (last > 0 &&
+           loss_at(losses, last)->since_ms - loss_at(losses, last - 1)->since_ms <= gap_ms)
         last--;
     return last;
 }

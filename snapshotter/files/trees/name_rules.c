@@ -8,17 +8,16 @@
 
 static const char *const temporary_starts[] = {"~$", ".~lock.", "._", ".#", ".nfs", NULL};
 static const char *const temporary_names[] = {"Thumbs.db", ".DS_Store", NULL};
-static const char *const temporary_extensions[] = {
-    "crdownload", "laccdb", "lck", "ldb", "part", "partial", "swp", "temp", "tmp", NULL};
+static const char *const temporary_extensions[] = {"crdownload", "laccdb", "lck",  "ldb", "part",
+                                                   "partial",    "swp",    "temp", "tmp", NULL};
 
 static const char *const usual_extensions[] = {
-    "7z",   "avi",  "backup", "bak",  "bmp", "bz2",  "c",    "cbz",  "conf", "cpp",  "csv",
-    "doc",  "docm", "docx",   "done", "eml", "flac", "gif",  "gz",   "h",    "heic", "htm",
-    "html", "jpeg", "jpg",    "js",   "json", "log", "m4a",  "m4v",  "md",   "mkv",  "mov",
-    "mp3",  "mp4",  "mpeg",   "mpg",  "msg", "odp",  "ods",  "odt",  "ogg",  "old",  "orig",
-    "pdf",  "png",  "ppt",    "pptx", "rar", "rtf",  "svg",  "tar",  "tgz",  "tif",  "tiff",
-    "ts",   "txt",  "wav",    "webp", "xls", "xlsm", "xlsx", "xml",  "xz",   "yaml", "yml",
-    "zip",  "zst",  NULL};
+    "7z",   "avi",  "backup", "bak", "bmp",  "bz2", "c",    "cbz",  "conf", "cpp", "csv",  "doc",
+    "docm", "docx", "done",   "eml", "flac", "gif", "gz",   "h",    "heic", "htm", "html", "jpeg",
+    "jpg",  "js",   "json",   "log", "m4a",  "m4v", "md",   "mkv",  "mov",  "mp3", "mp4",  "mpeg",
+    "mpg",  "msg",  "odp",    "ods", "odt",  "ogg", "old",  "orig", "pdf",  "png", "ppt",  "pptx",
+    "rar",  "rtf",  "svg",    "tar", "tgz",  "tif", "tiff", "ts",   "txt",  "wav", "webp", "xls",
+    "xlsm", "xlsx", "xml",    "xz",  "yaml", "yml", "zip",  "zst",  NULL};
 
 static bool is_among(const char *word, const char *const *words)
 {

@@ -164,7 +164,8 @@ static int pair_by(struct ledger *ledger, enum likeness likeness)
     void *value;
     int result = 0;
     g_hash_table_iter_init(&files, ledger->tracked);
-    while (result >= 0 && g_hash_table_size(index) && g_hash_table_iter_next(&files, NULL, &value)) {
+    while (result >= 0 && g_hash_table_size(index) &&
+           g_hash_table_iter_next(&files, NULL, &value)) {
         struct tracked *file = value;
         if (file->added && file->is_regular && !file->loss && !file->leftover)
             result = try_file(&pairing, file);

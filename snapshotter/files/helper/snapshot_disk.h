@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A part of a snapshot as a disk, read through the parent and cached. */
+#ifndef REDOUBT_SNAPSHOTTER_FILES_HELPER_SNAPSHOT_DISK_H
+#define REDOUBT_SNAPSHOTTER_FILES_HELPER_SNAPSHOT_DISK_H
+
+#include "snapshotter/files/readers/readers.h"
+
+struct chunk;
+
+struct snapshot_disk {
+    struct disk disk;
+    char *name;
+    uint64_t start;     /* of the part */
+    uint64_t full_size; /* of the snapshot */
+    int failure;        /* the parent's latest, which a library may have hidden */
+    struct problem problem;
+    struct chunk *chunks;
+    uint8_t *bytes;
+};
+
+/* All of it; `start` and the disk's size may then be narrowed. */
+void snapshot_disk_open(struct snapshot_disk *disk, const char *name, uint64_t size);
+void snapshot_disk_close(struct snapshot_disk *disk);
+
+bool snapshot_disk_is_gone(const struct snapshot_disk *disk);
+
+#endif

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The filesystem in a snapshot. */
+#ifndef REDOUBT_SNAPSHOTTER_FILES_HELPER_VIEW_H
+#define REDOUBT_SNAPSHOTTER_FILES_HELPER_VIEW_H
+
+#include "snapshotter/files/helper/snapshot_disk.h"
+#include "snapshotter/files/trees/condition.h"
+#include "snapshotter/files/trees/scope.h"
+
+#include <jansson.h>
+
+struct view {
+    struct snapshot_disk disk;
+    struct tree *tree;
+    uint64_t generation, time_ms;
+
+    /* Since the view that it was opened after. */
+    GArray *changed;        /* of byte_range, in the filesystem; NULL if unknown */
+    uint64_t written_bytes; /* in the whole snapshot */
+};
+
+/*
+ * `snapshot` is {name, size, generation, time_ms, partition}, where partition 0 is the largest that
+ * can be read. `earlier` may be NULL.
+ */
+int view_open(const json_t *snapshot, const struct view *earlier, struct view **opened,
+              struct problem *problem);
+void view_close(struct view *view); /* takes NULL */
+
+int view_scope(const struct view *old, const struct view *new, struct scope *scope);
+
+/* Puts an error of the tree into words, and fails without one too if the snapshot has gone. */
+int view_explain(const struct view *view, int error, const char *path, struct problem *problem);
+
+/* As a `struct examiner` does it. */
+int examine_in_tree(void *unused, struct tree *tree, struct file_ref file, uint64_t size,
+                    uint64_t effort, struct condition *condition, uint64_t *spent);
+
+#endif
