@@ -78,7 +78,7 @@ static int get_stream(struct tree *tree, const char *wanted)
     g_autofree char *path = NULL;
     struct stream_search search = {.name = colon + 1};
     struct file_status status;
-    int found = tree_find(tree, owner, &path, &status);
+    int found = tree_lookup(tree, owner, &path, &status);
     if (!found)
         found = tree->calls->streams(tree, (struct file_ref){.id = status.id, .path = path},
                                      match_stream, &search);
@@ -91,7 +91,7 @@ static int get(struct task *task, struct tree *tree, const char *wanted)
 {
     g_autofree char *path = NULL;
     struct file_status status;
-    const int error = tree_find(tree, wanted, &path, &status);
+    const int error = tree_lookup(tree, wanted, &path, &status);
     if (error)
         return error == -ENOENT ? get_stream(tree, wanted) : error;
 

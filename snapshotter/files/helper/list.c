@@ -112,7 +112,7 @@ int run_list(struct task *task)
     int error = view_open(json_object_get(task->arguments, "snapshot"), NULL, &view, task->problem);
     if (error)
         return error;
-    error = tree_find(view->tree, wanted, &path, &status);
+    error = tree_lookup(view->tree, wanted, &path, &status);
     if (!error)
         error = (S_ISDIR(status.mode) ? list_folder : list_one)(
             view->tree, (struct file_ref){.id = status.id, .path = path}, &unreadable);

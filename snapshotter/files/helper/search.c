@@ -219,7 +219,7 @@ static int trace_in(void *context, const struct view *earlier, const struct view
     g_autofree char *path = NULL;
     struct file_status status;
     (void)earlier;
-    const int error = tree_find(view->tree, lineage->path, &path, &status);
+    const int error = tree_lookup(view->tree, lineage->path, &path, &status);
     if (error) {
         end_version(lineage);
         return tree_error_is_local(error) ? 0 : error;

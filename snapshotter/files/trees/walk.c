@@ -100,7 +100,7 @@ static int step_down(struct tree *tree, const char *name, char **path, struct fi
     return tree->calls->stat(tree, (struct file_ref){.id = entry->id, .path = *path}, status);
 }
 
-int tree_find(struct tree *tree, const char *path, char **found, struct file_status *status)
+int tree_lookup(struct tree *tree, const char *path, char **found, struct file_status *status)
 {
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
     *found = g_strdup("");

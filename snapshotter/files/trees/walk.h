@@ -34,7 +34,7 @@ const char *path_name(const char *path);
  * Follows no symbolic link. Accents match in either spelling, and on NTFS letters in either case.
  * `found` gets the path as the tree spells it, for g_free.
  */
-int tree_find(struct tree *tree, const char *path, char **found, struct file_status *status);
+int tree_lookup(struct tree *tree, const char *path, char **found, struct file_status *status);
 
 struct tree_walk {
     /* Before what a folder holds. Returns as a visitor does. */
