@@ -80,7 +80,7 @@ static uint64_t allocated_bytes(struct ext_tree *ext, struct ext_file *file)
     uint64_t sectors = ext2fs_get_stat_i_blocks(ext->fs, EXT2_INODE(&file->inode));
 
     /* As Linux does, lest a file within its inode be taken for one hole. */
-    if (file->inode.i_flags & EXT4_INLINE_DATA_FL)
+    if (S_ISREG(file->inode.i_mode) && file->inode.i_flags & EXT4_INLINE_DATA_FL)
         sectors += divide_up(file->size, 512);
     return sectors * 512;
 }
