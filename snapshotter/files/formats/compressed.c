@@ -56,7 +56,7 @@ static bool enable_filter(struct archive *archive, struct probe *probe)
         return archive_read_support_filter_lz4(archive) == ARCHIVE_OK;
     if (probe_has(probe, 0, "LZIP"))
         return archive_read_support_filter_lzip(archive) == ARCHIVE_OK;
-    return probe_has(probe, 0, "BZh") && archive_read_support_filter_bzip2(archive) == ARCHIVE_OK;
+    return archive_read_support_filter_bzip2(archive) == ARCHIVE_OK;
 }
 
 /* Only the raw format is enabled: the others convert names, and that would open files. */
@@ -68,6 +68,9 @@ static int unpack(struct archive *archive, struct feed *feed)
     archive_read_support_format_raw(archive);
     archive_read_support_format_empty(archive);
     status = archive_read_open(archive, feed, NULL, feed_archive, NULL);
+    /* If the filter declined the header, the bytes would pass as they are. */
+    if (status == ARCHIVE_OK && archive_filter_count(archive) < 2)
+        return ARCHIVE_FATAL;
     if (status == ARCHIVE_OK)
         status = archive_read_next_header(archive, &entry);
     while (status == ARCHIVE_OK && !probe_exhausted(feed->probe)) {
@@ -90,10 +93,8 @@ enum finding check_compressed(struct probe *probe)
     if (archive && enable_filter(archive, probe)) {
         int status = unpack(archive, &feed);
 
-        if (probe->partial || archive_errno(archive) == ENOMEM)
+        if (status == ARCHIVE_EOF || probe->partial || archive_errno(archive) == ENOMEM)
             finding = FINDING_SOUND;
-        else if (status == ARCHIVE_EOF)
-            finding = archive_filter_count(archive) > 1 ? FINDING_SOUND : FINDING_BROKEN;
         else
             finding = feed.drained ? FINDING_SHORT : FINDING_BROKEN;
     }

@@ -4,6 +4,8 @@
 #include "snapshotter/files/formats/sample.h"
 
 #define NESTING_MAX 8
+#define VIDEO_CHUNKS_SEEN 32
+#define VIDEO_UNIT_MAX (1 << 26)
 #define EBML_SEGMENT 0x18538067
 #define EBML_CLUSTER 0x1f43b675
 
@@ -39,7 +41,7 @@ static bool is_sound_webp_frame(struct probe *probe, const uint8_t *tag, uint64_
     return !is_among(tag, "VP8L") || probe_has(probe, at, "\x2f");
 }
 
-/* Lists are entered rather than skipped, which needs no recursion. */
+/* The list of a film's frames is entered rather than skipped. */
 static enum finding check_riff_chunks(struct probe *probe, uint64_t end)
 {
     bool coarse_pcm = false;
@@ -54,14 +56,17 @@ static enum finding check_riff_chunks(struct probe *probe, uint64_t end)
 
         if (!is_tag(header) || !is_sound_webp_frame(probe, header, at + 8))
             return FINDING_BROKEN;
+
         if (is_among(header, "fmt "))
             coarse_pcm = is_coarse_pcm(probe, at + 8);
         /* What follows the sound is often misaligned. */
         if (is_among(header, "data"))
             return coarse_pcm ? sample_uncompressed(probe, at + 8, at + 8 + length) : FINDING_SOUND;
-        at += is_among(header, "LIST") && probe_has(probe, at + 8, "movi")
-                  ? 12
-                  : 8 + length + length % 2;
+        if (is_among(header, "LIST") && probe_has(probe, at + 8, "movi"))
+            length = 4;
+        if (length > end)
+            return FINDING_BROKEN;
+        at += 8 + length + length % 2;
     }
     return FINDING_SOUND;
 }
@@ -78,9 +83,9 @@ enum finding check_riff(struct probe *probe)
     bool streamed = length >= INT32_MAX - 0xffff && length > probe->size; /* a placeholder */
     enum finding finding = check_riff_chunks(probe, streamed ? probe->size : length + 8);
 
-    /* Some writers count the first eight bytes too. */
     if (finding == FINDING_BROKEN)
         return finding;
+    /* Some writers count the first eight bytes too. */
     return !streamed && length > probe->size ? FINDING_SHORT : FINDING_SOUND;
 }
 
@@ -108,16 +113,56 @@ static enum finding read_box(struct probe *probe, uint64_t at, uint64_t end, str
     return length > end - at ? FINDING_SHORT : FINDING_SOUND;
 }
 
+/* Whether the track is H.264 or H.265, with a length of four bytes before each unit. */
+static bool describes_video_units(struct probe *probe, const struct box *box)
+{
+    struct span span = probe_view(probe, box->body, min_u64(box->end - box->body, 256));
+    const uint8_t *avc = span_find(span, "avcC");
+    const uint8_t *setup = avc ? avc : span_find(span, "hvcC");
+    size_t width_at = avc ? 8 : 25;
+
+    return setup && (size_t)(setup - span.bytes) + width_at < span.length &&
+           (setup[width_at] & 3) == 3;
+}
+
+/* The frames have no checksums, but the index says where such lengths must be. */
+static bool points_at_video_units(struct probe *probe, const struct box *box)
+{
+    size_t width = is_among(box->type, "co64") ? 8 : 4;
+    uint64_t chunks = excess(box->end - box->body, 8) / width;
+    uint64_t seen = min_u64(chunks, VIDEO_CHUNKS_SEEN);
+
+    for (uint64_t i = 0; i < seen && probe_affords(probe, 0, 0x1000); i++) {
+        uint8_t bytes[8];
+
+        probe_read(probe, box->body + 8 + i * (chunks / seen) * width, bytes, width);
+
+        uint64_t at = width == 8 ? get_be64(bytes) : get_be32(bytes);
+
+        if (at > 0 && probe_read(probe, at, bytes, sizeof bytes) &&
+            (get_be32(bytes) > VIDEO_UNIT_MAX || all_zero(bytes, sizeof bytes)))
+            return false;
+    }
+    return true;
+}
+
 static bool holds_sound_boxes(struct probe *probe, const struct box *parent, unsigned nesting)
 {
+    bool video = false;
     struct box box;
 
     if (nesting == NESTING_MAX || !is_among(parent->type, "moovtrakmdiaminfstblmooftraf"))
         return true;
-    for (uint64_t at = parent->body; at + 8 < parent->end && !probe_exhausted(probe); at = box.end)
+    for (uint64_t at = parent->body; at + 8 < parent->end && !probe_exhausted(probe);
+         at = box.end) {
         if (read_box(probe, at, parent->end, &box) != FINDING_SOUND ||
             !holds_sound_boxes(probe, &box, nesting + 1))
             return false;
+        if (is_among(box.type, "stsd"))
+            video = describes_video_units(probe, &box);
+        if (video && is_among(box.type, "stcoco64") && !points_at_video_units(probe, &box))
+            return false;
+    }
     return true;
 }
 

@@ -12,6 +12,7 @@
 #include "snapshotter/files/formats/sample.h"
 
 #define FIRST_RUNS 8
+#define END_RUNS 2 /* enough where the format has a check */
 #define DEPTH_MAX 8
 #define NOISE_SIZE_MIN 64
 
@@ -122,12 +123,18 @@ static enum finding check_text(struct probe *probe)
 
     struct sample sample = sample_range(probe, 0, probe->size, runs, encoding);
 
-    return sample.cells[CELL_NOISE] + sample.cells[CELL_LACED] ? FINDING_BROKEN : FINDING_SOUND;
+    /* A table of all characters can pass for one cell of noise. */
+    return sample.cells[CELL_NOISE] + sample.cells[CELL_LACED] > 1 ? FINDING_BROKEN : FINDING_SOUND;
 }
 
 static unsigned noisy_cells(const struct sample *sample)
 {
     return sample->cells[CELL_NOISE] + sample->cells[CELL_LACED] + sample->cells[CELL_ENCODED];
+}
+
+static unsigned dense_cells(const struct sample *sample)
+{
+    return sample->cells[CELL_NOISE] + sample->cells[CELL_LACED] + sample->cells[CELL_DENSE];
 }
 
 static bool is_noise(const struct examination *exam, enum signature signature)
@@ -143,14 +150,13 @@ static bool is_noise(const struct examination *exam, enum signature signature)
     if (sample->first == CELL_ENCODED)
         return noisy_cells(sample) * 2 >= sample->total &&
                memcmp(exam->head, "-----BEGIN ", 11) != 0;
-    return sample->first == CELL_NOISE;
+    return sample->first == CELL_NOISE && sample_first_bytes(exam->opening) == LIKE_NOISE;
 }
 
 /* Whether all is text, but for zeros where some of it has yet to be written. */
 static bool is_text(const struct sample *sample)
 {
-    return sample->first != CELL_BLANK &&
-           sample->cells[CELL_NOISE] + sample->cells[CELL_LACED] == 0 &&
+    return sample->first != CELL_BLANK && dense_cells(sample) == 0 &&
            sample->cells[CELL_BINARY] <= (sample->last == CELL_BLANK) &&
            sample->first != CELL_BINARY;
 }
@@ -179,40 +185,82 @@ static void judge_by_sample(struct examination *exam, struct condition *conditio
         judge_text(exam, condition);
     } else {
         condition->kind = CONDITION_PLAIN;
-        condition->format = signature == FORMAT_NONE ? ID_UNKNOWN : ID_UNCHECKED;
-        if (sample_is_patternless(exam->opening))
-            condition->noise_percent = 100;
+        /* Noise has a signature of two bytes once in some thousand times. */
+        bool known = signature == FORMAT_KNOWN ||
+                     (signature == FORMAT_LIKELY && condition->start != START_DENSE);
+
+        condition->format = known ? ID_UNCHECKED : ID_UNKNOWN;
+        if (exam->probe.size < NOISE_SIZE_MIN && condition->start == START_DENSE)
+            condition->dense_percent = 100;
     }
+}
+
+static enum start_kind start_of(const struct examination *exam)
+{
+    enum cell first = exam->sample.first;
+    enum likeness likeness = sample_first_bytes(exam->opening);
+
+    if (first == CELL_BLANK)
+        return START_BLANK;
+    if (first == CELL_NOISE || first == CELL_DENSE)
+        return likeness == UNLIKE_NOISE ? START_ORDERED : START_DENSE;
+    return first == CELL_BINARY && likeness == LIKE_NOISE ? START_DENSE : START_ORDERED;
+}
+
+/* The place of the highest bit, and the two bits after it. */
+static uint8_t rank_of_size(uint64_t size)
+{
+    unsigned zeros = (unsigned)__builtin_clzll(size);
+
+    return (uint8_t)((63 - zeros) * 4 + (size << zeros >> 61 & 3));
+}
+
+/* Gives all but the kind and the format. */
+static struct condition take_sample(struct examination *exam, unsigned runs)
+{
+    const struct sample *sample = &exam->sample;
+
+    probe_restart(&exam->probe, 0);
+    exam->sample = sample_range(&exam->probe, 0, exam->probe.size, runs, exam->encoding);
+    exam->spent += exam->probe.spent;
+
+    unsigned total = max_u64(sample->total, 1);
+
+    return (struct condition){
+        .noise_percent = divide_up(noisy_cells(sample) * 100, total),
+        .dense_percent = divide_up(dense_cells(sample) * 100, total),
+        .text_percent = (sample->cells[CELL_TEXT] + sample->cells[CELL_ENCODED]) * 100 / total,
+        .blank_percent = sample->cells[CELL_BLANK] * 100 / total,
+        .start = start_of(exam),
+        .size_rank = rank_of_size(exam->probe.size),
+        .depth = CONDITION_DEPTH_WHOLE,
+    };
 }
 
 static struct condition judge(struct examination *exam)
 {
-    struct probe *probe = &exam->probe;
+    struct condition condition;
 
-    probe_read(probe, 0, exam->head, sizeof exam->head);
-    exam->opening = (struct span){exam->head, min_u64(probe->size, sizeof exam->head)};
+    probe_read(&exam->probe, 0, exam->head, sizeof exam->head);
+    exam->spent = exam->probe.spent;
+    exam->opening = (struct span){exam->head, min_u64(exam->probe.size, sizeof exam->head)};
     exam->encoding = text_encoding(exam->opening);
-    exam->sample = sample_range(probe, 0, probe->size, FIRST_RUNS, exam->encoding);
-    exam->spent = probe->spent;
-    if (probe->failed)
-        return (struct condition){.kind = CONDITION_UNREADABLE};
 
     struct format format = format_of(exam->head);
-    struct condition condition = {
-        .noise_percent = divide_up(noisy_cells(&exam->sample) * 100, exam->sample.total),
-        .starts_blank = exam->sample.first == CELL_BLANK,
-        .depth = CONDITION_DEPTH_WHOLE,
-    };
-    enum finding finding =
-        format.check ? check_format(exam, format.check, &condition.depth) : FINDING_FOREIGN;
 
-    if (finding == FINDING_FOREIGN) {
-        judge_by_sample(exam, &condition);
-    } else {
-        condition.kind = kind_of(finding);
+    if (format.check) {
+        condition = take_sample(exam, END_RUNS);
         condition.format = format.id;
+
+        enum finding finding = check_format(exam, format.check, &condition.depth);
+
+        condition.kind = kind_of(finding);
+        if (finding != FINDING_FOREIGN)
+            return condition;
     }
-    return probe->failed ? (struct condition){.kind = CONDITION_UNREADABLE} : condition;
+    condition = take_sample(exam, FIRST_RUNS);
+    judge_by_sample(exam, &condition);
+    return condition;
 }
 
 struct condition examine(const struct specimen *specimen, uint64_t effort, uint64_t *spent)
@@ -229,5 +277,5 @@ struct condition examine(const struct specimen *specimen, uint64_t effort, uint6
 
     probe_close(&exam.probe);
     *spent = exam.spent;
-    return condition;
+    return exam.probe.failed ? (struct condition){.kind = CONDITION_UNREADABLE} : condition;
 }

@@ -37,7 +37,7 @@ static const struct magic magics[] = {
     AT(0, "\x28\xb5\x2f\xfd", ID_COMPRESSED, check_compressed),
     AT(0, "\x04\x22\x4d\x18", ID_COMPRESSED, check_compressed),
     AT(0, "LZIP\1", ID_COMPRESSED, check_compressed),
-    AT(4, "1AY&SY", ID_COMPRESSED, check_compressed), /* bzip2 */
+    AT(0, "BZh", ID_COMPRESSED, check_compressed),
     AT(0, "7z\xbc\xaf\x27\x1c", ID_7Z, check_7z),
     AT(0, "Rar!\x1a\7\0", ID_RAR, check_rar4),
     AT(0, "Rar!\x1a\7\1\0", ID_RAR, check_rar5),

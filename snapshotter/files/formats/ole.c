@@ -18,6 +18,7 @@
 #define SMALL_STREAM 4096          /* those below it are packed inside another */
 #define TABLE_BYTES_MAX ((uint64_t)16 << 20)
 #define BIFF_RECORD_MAX 8228
+#define BIFF_END 0x0a
 #define BIFF_TYPE_MAX 0x10ff
 
 struct ole {
@@ -126,6 +127,7 @@ static bool stream_read(struct ole *ole, struct stream *stream, uint8_t *bytes, 
 static bool is_sound_workbook(struct ole *ole, struct stream stream, uint64_t size)
 {
     uint8_t header[4];
+    unsigned previous = 0;
 
     for (uint64_t at = 0; at + sizeof header <= size;) {
         if (!stream_read(ole, &stream, header, sizeof header))
@@ -136,8 +138,9 @@ static bool is_sound_workbook(struct ole *ole, struct stream stream, uint64_t si
         /* Padding follows the last sheet, and need not be zeros. */
         if (get_le16(header) > BIFF_TYPE_MAX || length > BIFF_RECORD_MAX)
             return at > 0 && size - at < SAMPLE_CELL_BYTES;
-        if (at > 0 && all_zero(header, sizeof header))
-            break;
+        if (all_zero(header, sizeof header))
+            return previous == BIFF_END;
+        previous = get_le16(header);
         if (!stream_skip(ole, &stream, length))
             break;
         at += sizeof header + length;
@@ -175,6 +178,8 @@ static bool is_sound_presentation(struct ole *ole, struct stream stream, uint64_
         /* With a password all of it is noise, from the first byte. */
         if (length > size - at - sizeof header)
             return at == 0;
+        if (all_zero(header, sizeof header))
+            return size - at < SMALL_STREAM;
         if (!stream_skip(ole, &stream, skipped))
             break;
         at += sizeof header + skipped;

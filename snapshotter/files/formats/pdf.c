@@ -167,7 +167,9 @@ static enum finding check_flate(struct pdf *pdf, uint64_t start, uint64_t *resum
     }
 
     /* Writers leave out the checksum, the last block or all of it, and readers do not mind. */
-    return find_stream_end(pdf, start) + 2 < reached + 4 ? FINDING_SOUND : finding;
+    uint64_t end = find_stream_end(pdf, start);
+
+    return end < reached || end <= start + 2 ? FINDING_SOUND : finding;
 }
 
 static enum finding check_stream(struct pdf *pdf)
@@ -186,13 +188,17 @@ static enum finding check_stream(struct pdf *pdf)
 
     if (filter == FILTER_FLATE)
         finding = check_flate(pdf, start, &resume);
-    if (filter == FILTER_JPEG && probe_affords(pdf->probe, start, pdf->object.length))
-        finding = check_jpeg_in(pdf->probe, start, pdf->probe->size);
+
     if (resume == start)
         resume = stated_stream_end(pdf, start);
     seek(pdf, find_stream_end(pdf, resume));
     pdf->object = (struct object){0};
-    return finding == FINDING_FOREIGN ? FINDING_SOUND : finding;
+    /* Readers also put up with a picture that lacks its last marker. */
+    if (filter == FILTER_JPEG && !probe_exhausted(pdf->probe) &&
+        probe_affords(pdf->probe, start, pdf->at - start) &&
+        check_jpeg_in(pdf->probe, start, pdf->at) == FINDING_BROKEN)
+        return FINDING_BROKEN;
+    return finding;
 }
 
 static void note_name(struct pdf *pdf, const char *name)
@@ -221,10 +227,10 @@ static enum finding note_word(struct pdf *pdf, const char *word)
         object->filter = FILTER_OTHER;
     if (isdigit((unsigned char)word[0]))
         return FINDING_SOUND;
-    if (strcmp(word, "obj") == 0) {
+    if (strcmp(word, "obj") == 0)
         *object = (struct object){0};
+    if (strcmp(word, "obj") == 0 || strcmp(word, "endobj") == 0)
         pdf->ended = false;
-    }
     return strcmp(word, "stream") == 0 && !pdf->ended ? check_stream(pdf) : FINDING_SOUND;
 }
 
@@ -239,9 +245,10 @@ static enum finding check_objects(struct pdf *pdf)
     char word[WORD_MAX];
 
     for (int byte; finding == FINDING_SOUND && (byte = take(pdf)) != END_OF_INPUT;) {
+        /* Anything may follow an end marker, and stays there if an update is appended. */
         if (is_binary(byte)) {
-            finding = FINDING_BROKEN;
-        } else if (byte == '(') {
+            finding = pdf->ended ? FINDING_SOUND : FINDING_BROKEN;
+        } else if (byte == '(' && !pdf->ended) {
             skip_string(pdf);
         } else if (byte == '%') {
             skip_comment(pdf);
@@ -304,7 +311,7 @@ enum finding check_pdf(struct probe *probe)
     enum finding finding = check_objects(&pdf);
 
     if (finding == FINDING_BROKEN)
-        return pdf.ended && has_trailer && pdf.at > end ? FINDING_SOUND : finding;
+        return finding;
     if (finding == FINDING_SHORT || !has_trailer)
         return FINDING_SHORT;
     if (pdf.at < probe->size || pdf.ended)

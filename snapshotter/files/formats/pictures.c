@@ -21,8 +21,10 @@ static bool is_png_type(const uint8_t *type)
 /* For a file too long to follow: whether the last chunk of pixels in it goes past its end. */
 static bool png_ends_amid_pixels(struct probe *probe)
 {
-    uint64_t reach = min_u64(probe->allowance / 2, PROBE_VIEW_MAX);
-    struct span tail = probe_view(probe, excess(probe->size, reach), reach);
+    if (span_find(probe_view(probe, excess(probe->size, 1024), 1024), "IEND"))
+        return false;
+
+    struct span tail = probe_view(probe, excess(probe->size, PROBE_VIEW_MAX), PROBE_VIEW_MAX);
     const uint8_t *type = span_find_last(tail, "IDAT");
 
     return type && type - tail.bytes >= 4 && !span_find(tail, "IEND") &&
@@ -30,7 +32,7 @@ static bool png_ends_amid_pixels(struct probe *probe)
            get_be32(type - 4) + 8 > (size_t)(tail.bytes + tail.length - type);
 }
 
-enum finding check_png(struct probe *probe)
+static enum finding check_png_chunks(struct probe *probe)
 {
     if (!probe_has(probe, 4, "\r\n\x1a\n"))
         return FINDING_BROKEN;
@@ -58,7 +60,14 @@ enum finding check_png(struct probe *probe)
         }
         at += length + PNG_CHUNK_OVERHEAD;
     }
-    return png_ends_amid_pixels(probe) ? FINDING_SHORT : FINDING_SOUND;
+    return FINDING_SOUND;
+}
+
+enum finding check_png(struct probe *probe)
+{
+    enum finding finding = check_png_chunks(probe);
+
+    return finding == FINDING_SOUND && png_ends_amid_pixels(probe) ? FINDING_SHORT : finding;
 }
 
 static uint64_t gif_palette_bytes(uint8_t flags)
@@ -89,8 +98,9 @@ enum finding check_gif(struct probe *probe)
 
     probe_read(probe, 0, header, sizeof header);
     for (uint64_t at = sizeof header + gif_palette_bytes(header[10]); !probe_exhausted(probe);) {
+        /* Some writers leave out the trailer. */
         if (at >= probe->size)
-            return FINDING_SHORT;
+            return pictured && at == probe->size ? FINDING_SOUND : FINDING_SHORT;
         probe_read(probe, at, header, 10);
         if (header[0] == GIF_TRAILER && pictured)
             return FINDING_SOUND;

@@ -93,7 +93,7 @@ static void move_window(struct probe *probe, uint64_t offset, size_t needed)
     buffers->length = length;
 }
 
-struct span probe_view(struct probe *probe, uint64_t offset, uint64_t length)
+static struct span view(struct probe *probe, uint64_t offset, uint64_t length)
 {
     struct probe_buffers *buffers = probe->buffers;
 
@@ -106,12 +106,21 @@ struct span probe_view(struct probe *probe, uint64_t offset, uint64_t length)
     return (struct span){buffers->window + (offset - buffers->start), length};
 }
 
+struct span probe_view(struct probe *probe, uint64_t offset, uint64_t length)
+{
+    uint64_t before = probe->spent;
+    struct span span = view(probe, offset, length);
+
+    /* A hostile file could otherwise have the same bytes studied again and again for nothing. */
+    probe->spent = max_u64(probe->spent, before + span.length / 4);
+    return span;
+}
+
 struct span probe_next(struct probe *probe, uint64_t offset, uint64_t end)
 {
     if (offset < end)
-        probe_view(probe, offset, 1);
-    return probe_view(probe, offset,
-                      min_u64(excess(end, offset), buffered_at(probe->buffers, offset)));
+        view(probe, offset, 1);
+    return view(probe, offset, min_u64(excess(end, offset), buffered_at(probe->buffers, offset)));
 }
 
 bool probe_read(struct probe *probe, uint64_t offset, void *buffer, size_t length)

@@ -6,8 +6,9 @@
 
 #define LANE_BYTES 16
 #define LACED_MIN 256
-#define PATTERNLESS_MIN 16
-#define PATTERNLESS_MAX 128
+#define FIRST_BYTES_MIN 16
+#define FIRST_BYTES_MAX 64
+#define UNCOMPRESSED_MIN 1024
 #define UNCOMPRESSED_RUNS_MAX 64
 
 _Static_assert(SAMPLE_RUN_BYTES == BLOCK_BYTES, "a run is judged as one block");
@@ -18,6 +19,8 @@ static enum entropy_kind entropy_of_span(struct span span)
 
     memcpy(block, span.bytes, span.length);
     memset(block + span.length, 0, sizeof block - span.length);
+    /* Two leading zeros would be taken for a database's page number. */
+    block[0] |= 1;
 
     struct entropy entropy = entropy_of_block(block);
 
@@ -62,7 +65,11 @@ static enum cell kind_of_cell(struct span cell, enum encoding encoding)
         return CELL_BLANK;
     if (text_is_readable(cell, encoding))
         return kind_of_text(cell);
-    return entropy_of_span(cell) == ENTROPY_RANDOM ? CELL_NOISE : CELL_BINARY;
+    enum entropy_kind entropy = entropy_of_span(cell);
+
+    if (entropy == ENTROPY_RANDOM)
+        return CELL_NOISE;
+    return entropy == ENTROPY_PACKED || entropy == ENTROPY_JPEG ? CELL_DENSE : CELL_BINARY;
 }
 
 /* CELL_KINDS if its cells must be judged one by one. */
@@ -124,13 +131,14 @@ struct sample sample_range(struct probe *probe, uint64_t start, uint64_t end, ui
 
 enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t end)
 {
-    uint64_t first = divide_up(start, SAMPLE_RUN_BYTES);
-    uint64_t available = excess(min_u64(end, probe->size) / SAMPLE_RUN_BYTES, first);
+    uint64_t first = divide_up(start, LANE_BYTES) * LANE_BYTES;
+    uint64_t length = excess(min_u64(end, probe->size), first);
+    uint64_t available = max_u64(length / SAMPLE_RUN_BYTES, length >= UNCOMPRESSED_MIN);
     uint64_t runs = min_u64(available, UNCOMPRESSED_RUNS_MAX);
 
     for (uint64_t i = 0; i < runs && !probe_exhausted(probe); i++) {
-        uint64_t at = (first + choose_run(i, runs, available)) * SAMPLE_RUN_BYTES;
-        struct span run = probe_view(probe, at, SAMPLE_RUN_BYTES);
+        uint64_t at = first + choose_run(i, runs, available) * SAMPLE_RUN_BYTES;
+        struct span run = probe_view(probe, at, min_u64(length, SAMPLE_RUN_BYTES));
 
         if (entropy_of_span(run) == ENTROPY_RANDOM || is_laced(run))
             return FINDING_BROKEN;
@@ -146,18 +154,19 @@ bool sample_holds_noise(struct span run)
     return sample.cells[CELL_NOISE] + sample.cells[CELL_LACED] > 0;
 }
 
-bool sample_is_patternless(struct span span)
+enum likeness sample_first_bytes(struct span head)
 {
+    size_t length = min_u64(head.length, FIRST_BYTES_MAX);
+    size_t by_chance = length * length / 512; /* pairs of equal bytes */
     uint8_t seen[256] = {0};
     size_t pairs = 0;
     size_t high = 0;
 
-    if (span.length < PATTERNLESS_MIN || span.length > PATTERNLESS_MAX)
-        return false;
-    for (size_t i = 0; i < span.length; i++) {
-        pairs += seen[span.bytes[i]]++;
-        high += span.bytes[i] >> 7;
+    for (size_t i = 0; i < length; i++) {
+        pairs += seen[head.bytes[i]]++;
+        high += head.bytes[i] >> 7;
     }
-    /* Twice the equal pairs that chance makes. */
-    return pairs <= 2 + span.length * span.length / 256 && high >= span.length / 4;
+    if (length < FIRST_BYTES_MIN || high < length / 8 || pairs > 8 * by_chance + 4)
+        return UNLIKE_NOISE;
+    return pairs > 3 * by_chance + 2 ? NEAR_NOISE : LIKE_NOISE;
 }

@@ -13,6 +13,7 @@ enum cell {
     CELL_TEXT,
     CELL_ENCODED, /* noise as base64, hex or the like */
     CELL_BINARY,
+    CELL_DENSE, /* close to noise, as compressed data is */
     CELL_LACED, /* every other 16 bytes are noise, and the rest are not */
     CELL_NOISE,
     CELL_KINDS,
@@ -35,7 +36,13 @@ enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t e
 /* Whether any cell of a run is noise. */
 bool sample_holds_noise(struct span run);
 
-/* Too short for statistics, but with nothing to tell it from noise. */
-bool sample_is_patternless(struct span span);
+enum likeness {
+    UNLIKE_NOISE,
+    NEAR_NOISE,
+    LIKE_NOISE
+};
+
+/* Judges the first few bytes alone. Even a short header repeats itself more than noise does. */
+enum likeness sample_first_bytes(struct span head);
 
 #endif

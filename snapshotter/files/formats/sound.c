@@ -133,6 +133,24 @@ static enum finding check_mp3_frames(struct probe *probe, uint64_t at)
     return FINDING_SOUND;
 }
 
+static enum finding find_mp3_frames(struct probe *probe, uint64_t start)
+{
+    uint8_t gap[MP3_SLACK];
+
+    probe_read(probe, start, gap, sizeof gap);
+    for (size_t i = 0; i < sizeof gap; i++) {
+        if (gap[i] != 0xff)
+            continue;
+        if (probe_exhausted(probe))
+            return FINDING_SOUND;
+        /* Long padding is zeros. Anything else has taken the place of the first frames. */
+        if (starts_mp3_frames(probe, start + i))
+            return i < 512 || all_zero(gap, i) ? check_mp3_frames(probe, start + i)
+                                               : FINDING_BROKEN;
+    }
+    return FINDING_BROKEN;
+}
+
 enum finding check_mp3(struct probe *probe)
 {
     uint64_t start = id3_length(probe, 0);
@@ -149,17 +167,7 @@ enum finding check_mp3(struct probe *probe)
     if (next.length < 2 || probe_has(probe, start, "fLaC") ||
         (next.bytes[0] == 0xff && next.bytes[1] >= 0xe0 && (next.bytes[1] & 6) != 2))
         return FINDING_FOREIGN;
-    for (uint64_t at = start; at < start + MP3_SLACK && !probe_exhausted(probe); at++) {
-        if (!starts_mp3_frames(probe, at))
-            continue;
-
-        /* Padding is zeros. Anything else has taken the place of the first frames. */
-        struct span gap = probe_view(probe, start, at - start);
-
-        return gap.length < 512 || all_zero(gap.bytes, gap.length) ? check_mp3_frames(probe, at)
-                                                                   : FINDING_BROKEN;
-    }
-    return probe->partial ? FINDING_SOUND : FINDING_BROKEN;
+    return find_mp3_frames(probe, start);
 }
 
 /* Frames have no lengths, so only the metadata and the start of the first are checked. */

@@ -56,6 +56,24 @@ bool text_is_readable(struct span span, enum encoding encoding)
     return strays <= span.length / BYTES_PER_STRAY;
 }
 
+/* Such text has few spaces. ASCII read as UTF-16 gives the same characters, but no high bits. */
+static bool is_east_asian(struct span span, enum encoding encoding)
+{
+    size_t units = span.length / 2;
+    size_t fitting = 0;
+    size_t high = 0;
+
+    for (size_t i = 0; i < units; i++) {
+        unsigned unit = unit_at(span.bytes + 2 * i, encoding);
+        unsigned page = unit >> 8;
+
+        fitting += page == 0 || page == 0x20 || page == 0x30 || page == 0xff ||
+                   (page >= 0x4e && page <= 0x9f) || (page >= 0xac && page <= 0xd7);
+        high += unit >> 7 & 1;
+    }
+    return fitting == units && high * 8 >= units && !text_is_readable(span, ENCODING_BYTES);
+}
+
 enum encoding text_encoding(struct span head)
 {
     size_t length = min_u64(head.length, 512);
@@ -69,9 +87,12 @@ enum encoding text_encoding(struct span head)
     for (size_t i = 0; i + 2 <= length; i += 2)
         for (size_t side = 0; side < 2; side++)
             ascii[side] += head.bytes[i + !side] == 0 && head.bytes[i + side] != 0;
-    if (max_u64(ascii[0], ascii[1]) * 32 <= length)
-        return ENCODING_BYTES;
-    return ascii[0] > ascii[1] ? ENCODING_UTF16_LE : ENCODING_UTF16_BE;
+    if (max_u64(ascii[0], ascii[1]) * 32 > length)
+        return ascii[0] > ascii[1] ? ENCODING_UTF16_LE : ENCODING_UTF16_BE;
+    head.length = length;
+    if (is_east_asian(head, ENCODING_UTF16_LE))
+        return ENCODING_UTF16_LE;
+    return is_east_asian(head, ENCODING_UTF16_BE) ? ENCODING_UTF16_BE : ENCODING_BYTES;
 }
 
 /* The ASCII in `head`, in lower case, from its first visible character. */

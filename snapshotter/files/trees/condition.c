@@ -2,8 +2,10 @@
 #include "snapshotter/files/trees/condition.h"
 
 #define QUIET_PERCENT 10
-#define NOISY_PERCENT 75
-#define DROWNED_PERCENT 90
+#define MOST_PERCENT 50
+#define DROWNED_PERCENT 40
+#define PERCENT_PER_SIZE_RANK 13
+#define SHRUNK_RANKS 10 /* more than any change of encoding */
 
 static bool is_flawed(struct condition condition)
 {
@@ -14,12 +16,18 @@ static bool is_flawed(struct condition condition)
 static bool is_opaque(struct condition condition)
 {
     return condition.kind == CONDITION_NOISE ||
-           (condition.format == 0 && condition.noise_percent >= NOISY_PERCENT);
+           (condition.format == 0 && condition.start == START_DENSE &&
+            condition.dense_percent >= MOST_PERCENT);
 }
 
+/* Noise took the place of ordered data. Compressing, appending and filling gaps do not count. */
 static bool was_drowned(struct condition before, struct condition after)
 {
-    return before.noise_percent <= QUIET_PERCENT && after.noise_percent >= DROWNED_PERCENT;
+    int growth = after.size_rank - before.size_rank;
+    int explained = before.dense_percent + before.blank_percent + growth * PERCENT_PER_SIZE_RANK;
+
+    return before.dense_percent <= QUIET_PERCENT && growth >= 0 &&
+           after.noise_percent >= explained + DROWNED_PERCENT;
 }
 
 static enum harm scrambled_if(bool scrambled)
@@ -37,15 +45,31 @@ static enum harm harm_of_flaw(struct condition before, struct condition after)
     return after.kind == CONDITION_BROKEN ? HARM_SCRAMBLED : HARM_TRUNCATED;
 }
 
+/* Parts of a real format that is unknown here may be dense too, as those of a photograph are. */
+static bool shows_noise(struct condition before, struct condition after)
+{
+    if (after.start == START_DENSE || after.dense_percent >= MOST_PERCENT)
+        return true;
+    return after.dense_percent > 0 && (before.is_text || after.noise_percent > 0);
+}
+
 static enum harm harm_of_plain(struct condition before, struct condition after)
 {
     bool lost_format = before.format != 0 && after.format == 0;
 
-    if (lost_format && after.starts_blank)
+    if (lost_format && after.start == START_BLANK)
         return HARM_ZEROED;
     if (lost_format && is_flawed(before) && before.is_text)
         return HARM_NONE;
-    return scrambled_if((lost_format && after.noise_percent > 0) || was_drowned(before, after));
+    return scrambled_if((lost_format && shows_noise(before, after)) || was_drowned(before, after));
+}
+
+/* For prose: whether it has taken the place of something that was not text. */
+static bool could_be_note(struct condition before, struct condition after)
+{
+    if (before.kind != CONDITION_PLAIN)
+        return !before.is_text;
+    return before.text_percent < MOST_PERCENT && before.size_rank >= after.size_rank + SHRUNK_RANKS;
 }
 
 static enum harm harm_of_valid(struct condition before, struct condition after)
@@ -53,9 +77,7 @@ static enum harm harm_of_valid(struct condition before, struct condition after)
     if (after.is_text != TEXT_PROSE)
         return HARM_NONE;
 
-    bool replaced_by_note = before.format != 0 && !before.is_text;
-
-    return scrambled_if(replaced_by_note || was_drowned(before, after));
+    return scrambled_if(could_be_note(before, after) || was_drowned(before, after));
 }
 
 enum harm harm_between(struct condition before, struct condition after)

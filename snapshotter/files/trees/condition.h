@@ -24,6 +24,12 @@ enum text_kind {
     TEXT_STRUCTURED, /* markup, mail or a table, which programs save under a document's name */
 };
 
+enum start_kind {
+    START_ORDERED,
+    START_BLANK,
+    START_DENSE, /* with no sign of a header */
+};
+
 #define CONDITION_DEPTH_WHOLE UINT8_MAX
 
 /* Plain numbers, since it also comes from the helper through a socket. */
@@ -32,7 +38,11 @@ struct condition {
     uint8_t format;        /* 0 if unknown; otherwise only to be compared */
     uint8_t noise_percent; /* of the bytes that were looked at */
     uint8_t is_text;       /* an enum text_kind */
-    uint8_t starts_blank;
+    uint8_t start;         /* an enum start_kind */
+    uint8_t dense_percent; /* noise, or as good as that */
+    uint8_t text_percent;
+    uint8_t blank_percent;
+    uint8_t size_rank; /* rises by four as the size doubles */
     /* A rank of effort: the least that shows the flaw, or else the most that found none. */
     uint8_t depth;
 };
