@@ -13,11 +13,11 @@ static void tell_alarm(struct events *events, const struct snapshot_list *histor
                 json_pack("{s:s, s:s, s:s?, s:b}", "source", member_text(alarm, "source"), "reason",
                           member_text(alarm, "reason"), "last_clean", clean ? clean->name : NULL,
                           "read_only", member_flag(alarm, "read_only")),
-                "ALARM from %s: %s. Last clean snapshot: %s. Pruning is suspended%s. See `redoubt "
+                "ALARM from %s: %s. Last clean snapshot: %s%s. See `redoubt "
                 "recover`, or `redoubt alarm acknowledge` if all is well",
                 member_text(alarm, "source"), member_text(alarm, "reason"),
                 clean ? clean->name : "none",
-                member_flag(alarm, "read_only") ? " and writes are refused" : "");
+                member_flag(alarm, "read_only") ? ". Writes are refused" : "");
 }
 
 static void tell_further_report(struct events *events, const json_t *report)

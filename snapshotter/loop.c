@@ -24,8 +24,9 @@
 #include <unistd.h>
 
 #define POLL_MS 500
-#define CEPH_POLL_MS 5000  /* looking for a server takes a new connection to the cluster */
-#define ROUND_MS_MAX 10000 /* other people's snapshots get a verdict even under a slow schedule */
+#define CEPH_POLL_MS 5000    /* looking for a server takes a new connection to the cluster */
+#define ROUND_MS_MAX 10000   /* other people's snapshots get a verdict even under a slow schedule */
+#define CONFIRMATION_MS 2000 /* an attachment writes its dirty data within this */
 #define RETELL_MS (3600 * 1000)
 
 /* A task that keeps failing is told of once an hour. */
@@ -85,6 +86,27 @@ static void report(struct policy_loop *loop, struct trouble *trouble, int error,
                 "%s failed, and will be tried again: %s", trouble->task, problem->text);
 }
 
+/* Emptied files may be saves that are under way. A moment later it shows whether they were. */
+static int confirm(struct policy_loop *loop, struct problem *problem)
+{
+    const struct timespec deadline = timespec_of_ms(monotonic_ms() + CONFIRMATION_MS);
+    struct control *control = loop->verdicts.control;
+    json_t *status = NULL;
+
+    while (sem_clockwait(&loop->judge_work, CLOCK_MONOTONIC, &deadline) == 0 && !is_stopping(loop))
+        continue;
+
+    int error = control_call(control, "status", NULL, &status, problem);
+
+    if (!error)
+        error = member_number(json_object_get(status, "head"), "changed_bytes")
+                    ? retention_snapshot(control, status, 0, problem)
+                    : verdicts_judge_at_rest(&loop->verdicts, problem);
+    json_decref(status);
+    sem_post(&loop->judge_work);
+    return error;
+}
+
 static void *judge_snapshots(void *context)
 {
     struct policy_loop *loop = context;
@@ -100,6 +122,8 @@ static void *judge_snapshots(void *context)
 
         if (!error && !is_stopping(loop))
             error = verdicts_look_back(&loop->verdicts, &problem);
+        if (!error && loop->verdicts.unconfirmed)
+            error = confirm(loop, &problem);
         report(loop, &loop->judging, error, &problem);
     }
     return NULL;
@@ -147,7 +171,7 @@ static int keep_schedule(struct policy_loop *loop, const json_t *status, bool al
     error = retention_take(&loop->retention, &loop->history, status, problem);
     report(loop, &loop->keeping, error, problem);
     sem_post(&loop->judge_work);
-    return retention_tend(&loop->retention, &loop->history, !alarm, problem);
+    return retention_tend(&loop->retention, &loop->history, alarm, problem);
 }
 
 static int run_round(struct policy_loop *loop, uint64_t clock_ms, bool alarm,
@@ -248,8 +272,11 @@ static bool assemble(struct policy_loop *loop, const char *program)
         loop->metrics_file = policy_expand(policy->metrics_file, loop->name);
     loop->events = events_new(policy, loop->path, loop->name);
     loop->control = control_new(loop->path, &options);
-    loop->verdicts = (struct verdicts){
-        .control = control_new(loop->path, &options), .policy = policy, .events = loop->events};
+    loop->verdicts = (struct verdicts){.control = control_new(loop->path, &options),
+                                       .policy = policy,
+                                       .events = loop->events,
+                                       .cancelled = is_stopping,
+                                       .context = loop};
     loop->retention =
         (struct retention){.control = loop->control, .policy = policy, .events = loop->events};
     loop->jobs = (struct jobs){.control = loop->control,
@@ -308,6 +335,7 @@ void policy_loop_free(struct policy_loop *loop)
         pthread_join(loop->keeping_thread, NULL);
     if (loop->threads > 0)
         pthread_join(loop->judging_thread, NULL);
+    verdicts_end(&loop->verdicts);
     control_close(loop->control, NULL);
     control_close(loop->verdicts.control, NULL);
     events_free(loop->events);

@@ -58,39 +58,43 @@ static bool has_changed(const struct snapshot_list *history, const json_t *statu
            member_number(json_object_get(status, "head"), "changed_bytes") > 0;
 }
 
-static int create(struct retention *retention, const char *name, uint64_t lock_ms,
+static int create(struct control *control, const char *name, uint64_t lock_ms,
                   struct problem *problem)
 {
-    return control_call(retention->control, "snapshot.create",
+    return control_call(control, "snapshot.create",
                         json_pack("{s:s, s:I, s:s}", "name", name, "lock_ms", (json_int_t)lock_ms,
                                   "origin", "schedule"),
                         NULL, problem);
 }
 
+int retention_snapshot(struct control *control, const json_t *status, uint64_t lock_ms,
+                       struct problem *problem)
+{
+    char name[VERSION_NAME_MAX + 1];
+    size_t length = snprintf(name, sizeof(name), "auto-%s", format_stamp(wall_clock_ms()).text);
+    int error = create(control, name, lock_ms, problem);
+
+    if (error != -EEXIST)
+        return error;
+    /* The wall clock was set back, or this is the second within a second. */
+    snprintf(name + length, sizeof(name) - length, "-%" PRIu64,
+             member_number(status, "generation"));
+    return create(control, name, lock_ms, problem);
+}
+
 int retention_take(struct retention *retention, const struct snapshot_list *history,
                    const json_t *status, struct problem *problem)
 {
-    char name[VERSION_NAME_MAX + 1];
-
     watch_space(retention, status);
 
     struct due due = schedule_due(retention->policy, history, retention->short_of_space);
 
     if (!due.snapshot || (retention->policy->only_if_changed && !has_changed(history, status)))
         return 0;
-
-    size_t length = snprintf(name, sizeof(name), "auto-%s", format_stamp(wall_clock_ms()).text);
-    int error = create(retention, name, due.lock_ms, problem);
-
-    if (error != -EEXIST)
-        return error;
-    /* The wall clock was set back. */
-    snprintf(name + length, sizeof(name) - length, "-%" PRIu64,
-             member_number(status, "generation"));
-    return create(retention, name, due.lock_ms, problem);
+    return retention_snapshot(retention->control, status, due.lock_ms, problem);
 }
 
-int retention_tend(struct retention *retention, const struct snapshot_list *history, bool prune,
+int retention_tend(struct retention *retention, const struct snapshot_list *history, bool alarm,
                    struct problem *problem)
 {
     struct fate *fates = calloc(history->count + 1, sizeof(*fates));
@@ -100,8 +104,11 @@ int retention_tend(struct retention *retention, const struct snapshot_list *hist
     if (!fates)
         return problem_set(problem, -ENOMEM, "out of memory");
     schedule_fates(retention->policy, history, fates);
-    if (prune)
-        pruning_clock_advance(&retention->pruning_clock, retention->policy, history, fates);
+    /* What an alarm has held is long overdue when it ends, and must not all go at once. */
+    if (retention->under_alarm && !alarm)
+        retention->pruning_clock = (struct pruning_clock){0};
+    retention->under_alarm = alarm;
+    pruning_clock_advance(&retention->pruning_clock, retention->policy, history, fates);
     /* Newest first, so that a backlog of pruning holds up no lock. */
     for (size_t i = history->count; !error && changes < CHANGES_PER_ROUND && i-- > 0;) {
         const struct listed_snapshot *entry = &history->entries[i];
@@ -112,7 +119,7 @@ int retention_tend(struct retention *retention, const struct snapshot_list *hist
                                            (json_int_t)(fates[i].lock_until_ms - history->clock_ms),
                                            "at_least", true),
                                  NULL, problem);
-        else if (prune && schedule_may_prune(&retention->pruning_clock, entry, fates[i]))
+        else if (schedule_may_prune(&retention->pruning_clock, entry, fates[i]))
             error = control_call(retention->control, "watch.prune",
                                  json_pack("{s:s}", "name", entry->name), NULL, problem);
         else

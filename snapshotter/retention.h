@@ -13,15 +13,19 @@ struct retention {
     struct events *events;
 
     struct pruning_clock pruning_clock;
-    bool short_of_space;
+    bool short_of_space, under_alarm;
 };
+
+/* Takes one now, which ages like the schedule's own. */
+int retention_snapshot(struct control *control, const json_t *status, uint64_t lock_ms,
+                       struct problem *problem);
 
 /* Takes a snapshot if one is due. `history` and `status` are the volume's, and fresh. */
 int retention_take(struct retention *retention, const struct snapshot_list *history,
                    const json_t *status, struct problem *problem);
 
-/* Sets the locks that the schedule calls for and, with `prune`, deletes what has expired. */
-int retention_tend(struct retention *retention, const struct snapshot_list *history, bool prune,
+/* Sets the locks that the schedule calls for, and deletes what has expired. */
+int retention_tend(struct retention *retention, const struct snapshot_list *history, bool alarm,
                    struct problem *problem);
 
 #endif

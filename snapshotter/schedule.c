@@ -62,7 +62,8 @@ static struct fate fate_of(const struct policy *policy, const struct listed_snap
                            const struct listed_snapshot *entry, uint64_t superseded_ms)
 {
     uint64_t quiet_until = excess(superseded_ms, 2 * policy->tiers[0].every_ms);
-    struct fate fate = {0};
+    /* Detection may take one out of turn. */
+    struct fate fate = {.keep_until_ms = entry->arrived_ms + policy->tiers[0].keep_ms};
 
     for (unsigned i = 0; i < policy->tier_count; i++) {
         const struct tier *tier = &policy->tiers[i];

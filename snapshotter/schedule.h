@@ -40,7 +40,7 @@ struct pruning_clock {
     uint64_t advanced_ms; /* 0 before the first round */
 };
 
-/* Call it for each round of pruning, and never while pruning is suspended. */
+/* Call it for each round of pruning. */
 void pruning_clock_advance(struct pruning_clock *clock, const struct policy *policy,
                            const struct snapshot_list *history, const struct fate *fates);
 

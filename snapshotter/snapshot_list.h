@@ -18,6 +18,9 @@ struct listed_snapshot {
     enum snapshot_origin origin;
     enum snapshot_verdict verdict;
     enum snapshot_validation validation;
+    uint64_t size;
+    uint64_t parent; /* the generation of the snapshot that it grew from; 0 if there is none */
+    bool in_line;    /* of the present history, and not left behind by a rollback */
 };
 
 struct snapshot_list {
@@ -35,5 +38,17 @@ void snapshot_list_free(struct snapshot_list *history);
 
 struct listed_snapshot *snapshot_list_find(const struct snapshot_list *history,
                                            uint64_t generation); /* or NULL */
+
+/* -ENOENT unless exactly one has that name, in either spelling of its accents. */
+int snapshot_list_named(const struct snapshot_list *history, const char *name,
+                        const struct listed_snapshot **found, struct problem *problem);
+
+/* The next in the present line after `entry`, or the first if that is NULL; NULL past the last. */
+const struct listed_snapshot *snapshot_list_next(const struct snapshot_list *history,
+                                                 const struct listed_snapshot *entry);
+
+/* The last in the present line below that generation, or else the first; NULL if it is empty. */
+const struct listed_snapshot *snapshot_list_before(const struct snapshot_list *history,
+                                                   uint64_t generation);
 
 #endif

@@ -69,10 +69,10 @@ static int run_alarm_status(struct call *call)
     if (error)
         return error;
     return call_reply(
-        call, "{s:{s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I, s:I}}", "memory", "clock_ms",
-        (json_int_t)status.clock_ms, "suspect_from", (json_int_t)alarm.suspect_from,
-        "accepted_below", (json_int_t)alarm.accepted_below, "acknowledged_serial",
-        (json_int_t)alarm.acknowledged_serial, "announced_serial",
+        call, "{s:{s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I, s:I, s:I}}", "memory", "lock_ms",
+        (json_int_t)alarm.lock_ms, "clock_ms", (json_int_t)status.clock_ms, "suspect_from",
+        (json_int_t)alarm.suspect_from, "accepted_below", (json_int_t)alarm.accepted_below,
+        "acknowledged_serial", (json_int_t)alarm.acknowledged_serial, "announced_serial",
         (json_int_t)alarm.announced_serial, "blindness_told", alarm.blindness_told != 0,
         "scrubbed_ms", (json_int_t)alarm.scrubbed_ms, "validated_ms",
         (json_int_t)alarm.validated_ms, "announced_losses", (json_int_t)alarm.write_loss.announced);
@@ -139,6 +139,15 @@ static void snapshot_the_scene(struct call *call)
         call_notice(call, "the alarm took no snapshot: %s", call->problem->text);
 }
 
+static bool is_news(const struct alarm *alarm, const struct alarm_report *report)
+{
+    return report->serial - alarm->first.serial < REPORTS_PER_ALARM &&
+           strcmp(report->reason, alarm->first.reason) != 0 &&
+           (alarm->latest.serial < alarm->first.serial ||
+            strcmp(report->reason, alarm->latest.reason) != 0);
+}
+
+/* The snapshotter paces its own reports. */
 static bool add_report(struct alarm *alarm, struct alarm_report report, uint64_t clock_ms)
 {
     report.serial = next_serial(alarm);
@@ -150,10 +159,7 @@ static bool add_report(struct alarm *alarm, struct alarm_report report, uint64_t
         alarm->suspect_from = INT64_MAX;
         return true;
     }
-    if (report.serial - alarm->first.serial < REPORTS_PER_ALARM &&
-        strcmp(report.reason, alarm->first.reason) != 0 &&
-        (alarm->latest.serial < alarm->first.serial ||
-         strcmp(report.reason, alarm->latest.reason) != 0))
+    if (report.source == ALARM_FROM_DETECTION || is_news(alarm, &report))
         alarm->latest = report;
     return false;
 }
@@ -171,7 +177,7 @@ static int raise_alarm(struct call *call, struct alarm_report report, uint64_t s
 
     alarm.suspect_from = min_u64(alarm.suspect_from, suspect_from);
 
-    /* Stored first: it suspends pruning, which keeps the snapshots safe if the rest fails. */
+    /* Stored first: it holds the snapshots, which keeps them safe if the rest fails. */
     int error = alarm_store(call->opened, call->volume, &alarm, call->problem);
 
     if (!error && reaches_back)
@@ -228,9 +234,6 @@ static int run_alarm_acknowledge(struct call *call)
     bool had_loss = write_loss_stands(&alarm.write_loss);
 
     if (was_active) {
-        alarm.recent_from = alarm_follows_another(&alarm, status.clock_ms)
-                                ? min_u64(alarm.recent_from, alarm.suspect_from)
-                                : alarm.suspect_from;
         alarm.acknowledged_serial = next_serial(&alarm);
         alarm.acknowledged_ms = status.clock_ms;
         alarm.accepted_below = next_generation(&status);

@@ -17,13 +17,19 @@
 
 #define TRANSFER_BYTES_MAX ((json_int_t)1 << 20)
 
-static json_t *history_item(const struct version_info *info)
+static json_t *history_item(struct volume *volume, const struct alarm *alarm,
+                            const struct version_info *info)
 {
-    return json_pack("[sIIIIIbiii]", info->record.name, (json_int_t)info->generation,
+    const bool held = !all_zero(info->holds, sizeof(info->holds)) || alarm_holds(alarm, info);
+    struct version_info parent;
+
+    if (snapshot_before(volume, info, &parent) != 0)
+        parent.generation = 0;
+    return json_pack("[sIIIIIbiiiII]", info->record.name, (json_int_t)info->generation,
                      (json_int_t)info->record.wall_ms, (json_int_t)info->arrived_ms,
-                     (json_int_t)info->locked_until_ms, (json_int_t)info->changed_bytes,
-                     !all_zero(info->holds, sizeof(info->holds)), info->notes.origin,
-                     info->notes.verdict, info->notes.validation);
+                     (json_int_t)info->locked_until_ms, (json_int_t)info->changed_bytes, held,
+                     info->notes.origin, info->notes.verdict, info->notes.validation,
+                     (json_int_t)info->record.size, (json_int_t)parent.generation);
 }
 
 /* Asked for every few seconds, so much terser than snapshot.list. */
@@ -31,7 +37,7 @@ static int run_history(struct call *call)
 {
     json_int_t newest = 0;
     struct volume_status status;
-    struct version_info info;
+    struct version_info info, end;
     struct version_id *ids = NULL;
     struct alarm alarm;
     size_t count = 0;
@@ -39,23 +45,26 @@ static int run_history(struct call *call)
 
     if (error)
         return error;
+    alarm_load(call->volume, &alarm);
+    /* Before the list, so that it is in it. */
+    if (end_of_history(call->volume, &end) != 0)
+        end.generation = 0;
     error = list_versions(call->volume, VERSION_SNAPSHOT, &ids, &count);
     for (size_t i = newest ? excess(count, newest) : 0; !error && i < count; i++) {
         error = version_describe(call->volume, ids[i], &info);
         if (!error && info.kind == VERSION_SNAPSHOT)
-            error = call_emit(call, history_item(&info));
+            error = call_emit(call, history_item(call->volume, &alarm, &info));
         if (error == -ESTALE || error == -ENOENT)
             error = 0;
     }
     free(ids);
     if (error)
         return problem_set(call->problem, error, "cannot list snapshots: %s", error_text(error));
-    alarm_load(call->volume, &alarm);
     if (alarm_last_clean(call->volume, &alarm, &info) != 0)
         info.generation = 0;
     volume_status(call->volume, &status);
-    return call_reply(call, "{s:I, s:I}", "clock_ms", (json_int_t)status.clock_ms, "last_clean",
-                      (json_int_t)info.generation);
+    return call_reply(call, "{s:I, s:I, s:I}", "clock_ms", (json_int_t)status.clock_ms, "end",
+                      (json_int_t)end.generation, "last_clean", (json_int_t)info.generation);
 }
 
 static int run_note(struct call *call)
@@ -98,8 +107,8 @@ static int run_prune(struct call *call)
     open_volume_lock_changes(call->opened);
     alarm_load(call->volume, &alarm);
     error = version_find(call->volume, VERSION_SNAPSHOT, name, &info, call->problem);
-    if (!error && alarm_is_active(&alarm))
-        error = problem_set(call->problem, -EBUSY, "an alarm has suspended pruning");
+    if (!error && alarm_holds(&alarm, &info))
+        error = problem_set(call->problem, -EBUSY, "an alarm holds that snapshot");
     if (!error)
         error = version_delete(call->volume, info.id, call->problem);
     open_volume_unlock_changes(call->opened);

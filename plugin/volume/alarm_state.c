@@ -11,9 +11,6 @@
 
 #define MEMO_VERSION 1
 
-/* People silence an alarm first and recover afterwards, so it keeps its say for this long. */
-#define ACKNOWLEDGED_ALARM_COUNTS_MS ((uint64_t)86400 * 1000)
-
 #define MEMO_REASONS 160
 
 /* Where the memo has each of its 64-bit numbers. */
@@ -38,7 +35,6 @@ static const struct {
     {128, offsetof(struct alarm, fileserver_quota)},
     {136, offsetof(struct alarm, raised_count)},
     {144, offsetof(struct alarm, raised_ms)},
-    {152, offsetof(struct alarm, recent_from)},
     {528, offsetof(struct alarm, write_loss.count)},
     {536, offsetof(struct alarm, write_loss.acknowledged)},
     {544, offsetof(struct alarm, write_loss.announced)},
@@ -142,36 +138,33 @@ json_t *alarm_describe(const struct alarm *alarm)
 int snapshot_before(struct volume *volume, const struct version_info *version,
                     struct version_info *before)
 {
+    const uint64_t generation = version->generation; /* the two may be one */
     const int error = visible_ancestor(volume, version, before);
 
-    return !error && before->generation > version->generation ? -EBADMSG : error;
+    return !error && before->generation > generation ? -EBADMSG : error;
 }
 
-bool alarm_follows_another(const struct alarm *alarm, uint64_t clock_ms)
+bool alarm_holds(const struct alarm *alarm, const struct version_info *snapshot)
 {
-    uint64_t then_ms = alarm_is_active(alarm) ? alarm->raised_ms : clock_ms;
-
-    return alarm->acknowledged_serial &&
-           excess(then_ms, alarm->acknowledged_ms) < ACKNOWLEDGED_ALARM_COUNTS_MS;
+    return alarm_is_active(alarm) && snapshot->arrived_ms <= alarm->raised_ms;
 }
 
-static bool is_tainted(const struct alarm *alarm, uint64_t clock_ms,
-                       const struct version_info *info)
+static bool is_tainted(const struct alarm *alarm, const struct version_info *info)
 {
     if (alarm_is_active(alarm) && info->generation >= alarm->suspect_from)
         return true;
-    return info->notes.verdict == VERDICT_SUSPECT &&
-           (info->generation >= alarm->accepted_below ||
-            (info->generation >= alarm->recent_from && alarm_follows_another(alarm, clock_ms)));
+    return info->notes.verdict == VERDICT_SUSPECT && info->generation >= alarm->accepted_below;
 }
 
-static int end_of_history(struct volume *volume, bool is_replica, struct version_info *end)
+int end_of_history(struct volume *volume, struct version_info *end)
 {
+    struct volume_status status;
     struct version_info info;
     uint32_t cursor = 0;
     int error;
 
-    if (!is_replica) {
+    volume_status(volume, &status);
+    if (!status.replica) {
         error = version_find(volume, VERSION_HEAD, "", &info, NULL);
         info.generation = UINT64_MAX;
         return error ? error : snapshot_before(volume, &info, end);
@@ -193,7 +186,6 @@ static int end_of_history(struct volume *volume, bool is_replica, struct version
  */
 int alarm_last_clean(struct volume *volume, const struct alarm *alarm, struct version_info *clean)
 {
-    struct volume_status status;
     struct version_info at;
     enum {
         NOTHING,
@@ -201,15 +193,14 @@ int alarm_last_clean(struct volume *volume, const struct alarm *alarm, struct ve
         CLEAN
     } found = NOTHING;
 
-    volume_status(volume, &status);
-
-    int error = end_of_history(volume, status.replica, &at);
+    int error = end_of_history(volume, &at);
 
     for (unsigned steps = 0; !error && steps < VERSIONS_MAX; steps++) {
         bool doubtful =
-            at.notes.verdict == VERDICT_DOUBTFUL || at.notes.validation == VALIDATION_FAILED;
+            at.notes.validation == VALIDATION_FAILED ||
+            (at.notes.verdict == VERDICT_DOUBTFUL && at.generation >= alarm->accepted_below);
 
-        if (is_tainted(alarm, status.clock_ms, &at)) {
+        if (is_tainted(alarm, &at)) {
             found = NOTHING;
         } else if (found == NOTHING || (found == DOUBTFUL && !doubtful)) {
             found = doubtful ? DOUBTFUL : CLEAN;

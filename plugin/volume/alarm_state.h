@@ -45,7 +45,6 @@ struct alarm {
     uint64_t acknowledged_serial;
     uint64_t acknowledged_ms; /* on the volume's clock */
     uint64_t accepted_below;  /* the generation before which nothing raises an alarm again */
-    uint64_t recent_from;     /* where the latest run of acknowledged alarms began */
 
     struct write_loss write_loss;
 
@@ -63,8 +62,8 @@ static inline bool alarm_is_active(const struct alarm *alarm)
     return alarm->first.serial > alarm->acknowledged_serial;
 }
 
-/* Whether the active alarm, or else the present moment, comes soon after an acknowledgement. */
-bool alarm_follows_another(const struct alarm *alarm, uint64_t clock_ms);
+/* An alarm keeps what was there when it was raised from being pruned. Later snapshots age. */
+bool alarm_holds(const struct alarm *alarm, const struct version_info *snapshot);
 
 void alarm_load(struct volume *volume, struct alarm *alarm);
 
@@ -82,9 +81,12 @@ int snapshot_before(struct volume *volume, const struct version_info *version,
                     struct version_info *before);
 
 /*
- * The newest of the head's ancestors that precedes all signs of an attack; -ENOENT if none does. A
- * replica has no head, so its line of history is the one that ends in its newest snapshot.
+ * The last snapshot in the present line of history; -ENOENT if there is none. A replica has no
+ * head, so its line is the one that ends in its newest snapshot.
  */
+int end_of_history(struct volume *volume, struct version_info *end);
+
+/* The newest in that line that precedes all unacknowledged signs of an attack, or -ENOENT. */
 int alarm_last_clean(struct volume *volume, const struct alarm *alarm, struct version_info *clean);
 
 #endif

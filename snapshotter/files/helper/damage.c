@@ -32,7 +32,8 @@ static int advance(const json_t *arguments)
     if (!error)
         error = ledger_advance(ledger,
                                &(struct ledger_step){view->tree, view->generation, view->time_ms,
-                                                     &scope, member_number(arguments, "effort")});
+                                                     &scope, member_number(arguments, "effort"),
+                                                     member_flag(arguments, "coarse")});
     scope_clear(&scope);
     return error;
 }
@@ -62,11 +63,10 @@ int run_step(struct task *task)
                            "a snapshot was deleted while it was read; try again");
     }
     return json_object_update_new(
-        task->result, json_pack("{s:b, s:I, s:I, s:I, s:I}", "first", !views[1], "written_bytes",
+        task->result, json_pack("{s:b, s:I, s:I, s:I}", "first", !views[1], "written_bytes",
                                 (json_int_t)view->written_bytes, "explained_bytes",
                                 (json_int_t)MIN(ledger_explained_bytes(ledger), INT64_MAX / 8),
-                                "unreadable", (json_int_t)ledger_unreadable(ledger), "population",
-                                (json_int_t)view->tree->population));
+                                "unreadable", (json_int_t)ledger_unreadable(ledger)));
 }
 
 static int need_ledger(struct task *task)

@@ -26,7 +26,7 @@ int run_history(struct task *task);
 /* {snapshot, path, tar}: output. Items name what could not be read. */
 int run_get(struct task *task);
 
-/* One ledger lasts from call to call. {snapshot, first, effort, prepare} */
+/* One ledger lasts from call to call. {snapshot, first, effort, coarse, prepare} */
 int run_step(struct task *task);
 /* {deletions, at_rest, forget} */
 int run_weigh(struct task *task);

@@ -399,6 +399,8 @@ int ledger_advance(struct ledger *ledger, const struct ledger_step *step)
         error = find_reoccupied(ledger);
     if (!error)
         error = ledger_match_successors(ledger);
+    for (size_t i = 0; step->ignores_deletions && i < ledger->losses->len; i++)
+        loss_at(ledger->losses, i)->closed |= loss_at(ledger->losses, i)->kind == DAMAGE_DELETED;
     drop_closed(ledger);
     if (!error)
         ledger_mark_masses(ledger);

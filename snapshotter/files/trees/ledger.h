@@ -24,6 +24,7 @@ struct ledger_step {
     uint64_t time_ms;          /* on any one clock */
     const struct scope *scope; /* where it can differ from the step before; NULL if unknown */
     uint64_t effort;           /* bytes to examine before checks turn shallow; 0 for no limit */
+    bool ignores_deletions;    /* so long a step that those of ordinary work would seem a mass */
 };
 
 #define LEDGER_TREES_KEPT 2

@@ -62,6 +62,7 @@ static void describe_attack(const GPtrArray *damage, size_t first, struct suspic
         const struct loss *loss = loss_at(damage, i);
         suspicion->onset = MIN(suspicion->onset, loss->first_bad);
         suspicion->by_kind[loss->kind]++;
+        suspicion->latest_ms = loss->since_ms;
         suspicion->files++;
         g_hash_table_add(folders, path_folder(loss->path));
         if (loss->saved && loss->last_good >= suspicion->onset)
