@@ -2,6 +2,7 @@
 #include "admin/cli/output.h"
 
 #include "common/child.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 
 #include <pthread.h>
@@ -66,10 +67,9 @@ static size_t width_of(const char *text)
 
 void table_cell(struct table *table, const char *format, ...)
 {
-    char text[1024];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    AUTO_FREE char *text = text_vformat(format, arguments);
     va_end(arguments);
     for (char *letter = text; *letter; letter++) {
         if ((unsigned char)*letter < ' ' || *letter == 0x7f)
@@ -101,6 +101,11 @@ void table_print(struct table *table)
             owed = 0;
         }
     }
+    table_free(table);
+}
+
+void table_free(struct table *table)
+{
     words_free(&table->cells);
     free(table);
 }

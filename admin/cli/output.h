@@ -20,6 +20,7 @@ struct table *table_new(const char *const *headings); /* NULL after the last */
 /* Fills the next cell, row by row. Control characters are shown as '?'. */
 void table_cell(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void table_print(struct table *table); /* and frees it */
+void table_free(struct table *table);
 
 /* Bytes done, rate and time left, on standard error if that is a terminal. `total` may be 0. */
 void progress_show(const char *stage, uint64_t done, uint64_t total);

@@ -3,6 +3,8 @@
 #include "admin/cli/output.h"
 #include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
+#include "admin/commands/browsing.h"
+#include "common/heap_text.h"
 #include "snapshotter/files/contents.h"
 
 static json_t *describe_evidence(const struct evidence *evidence)
@@ -26,28 +28,80 @@ static void print_assessment(const json_t *result)
         printf("  - %s\n", json_string_value(json_array_get(reasons, i)));
 }
 
+static int weigh_files(struct browsing *browsing, struct suspicion *suspicion,
+                       struct problem *problem)
+{
+    int error = 0;
+
+    for (size_t i = 1; !error && i <= 2; i++) {
+        const struct listed_snapshot *entry;
+
+        error = snapshot_list_named(&browsing->history, browsing->invocation->operands[i], &entry,
+                                    problem);
+        if (!error)
+            error = trail_step(&browsing->trail, entry, false, problem);
+    }
+    return error ? error : trail_weigh(&browsing->trail, WEIGH_AT_REST, suspicion, problem);
+}
+
+static void add_reason(json_t *reasons, char *text)
+{
+    json_array_append_new(reasons, describe_text(text));
+    text_free(&text);
+}
+
+/* As the snapshotter does: by files, and by blocks for what those leave unexplained. */
+static int judge(struct browsing *browsing, const struct assessment *blocks)
+{
+    const struct invocation *invocation = browsing->invocation;
+    struct suspicion files = {0};
+    struct problem problem;
+    const int error = weigh_files(browsing, &files, &problem);
+
+    if (error && !files_are_unreadable(error))
+        return fail_with(error, &problem);
+
+    const bool by_blocks =
+        error || (!files.suspect && browsing->trail.unexplained && blocks->suspect);
+    const bool suspect = by_blocks ? blocks->suspect : files.suspect;
+    AUTO_FREE char *damage = suspicion_text(&files);
+    json_t *reasons = json_array();
+
+    for (unsigned i = 0; by_blocks && i < blocks->reason_count; i++)
+        add_reason(reasons, text_copy(blocks->reasons[i]));
+    if (by_blocks)
+        add_reason(reasons, text_format("this goes by blocks: %s",
+                                        error ? problem.text : "no file accounts for them"));
+    else
+        add_reason(reasons, files.files ? text_format("damage to %s", damage)
+                                        : text_copy("no file was damaged"));
+    print_result(invocation,
+                 json_pack("{s:s, s:s, s:s, s:b, s:s, s:I, s:o, s:o}", "old",
+                           invocation->operands[1], "new", invocation->operands[2], "verdict",
+                           suspect ? "suspect" : "clean", "blind", by_blocks && blocks->blind, "by",
+                           by_blocks ? "blocks" : "files", "damaged_files", (json_int_t)files.files,
+                           "reasons", reasons, "evidence", describe_evidence(&blocks->evidence)),
+                 print_assessment);
+    return suspect ? EXIT_DAMAGE : EXIT_DONE;
+}
+
 static int run_assess(struct invocation *invocation)
 {
-    const char *old = invocation->operands[1];
-    const char *new = invocation->operands[2];
-    struct assessment assessment;
+    struct assessment blocks;
+    struct browsing browsing;
     struct problem problem;
-    int error =
-        assess_snapshots(session_control(invocation), old, new, false, &assessment, &problem);
+    const int error = assess_snapshots(session_control(invocation), invocation->operands[1],
+                                       invocation->operands[2], false, &blocks, &problem);
 
     if (error)
         return fail_with(error, &problem);
 
-    json_t *reasons = json_array();
+    int status = browsing_begin(&browsing, invocation);
 
-    for (unsigned i = 0; i < assessment.reason_count; i++)
-        json_array_append_new(reasons, json_string(assessment.reasons[i]));
-    print_result(invocation,
-                 json_pack("{s:s, s:s, s:s, s:b, s:o, s:o}", "old", old, "new", new, "verdict",
-                           assessment.suspect ? "suspect" : "clean", "blind", assessment.blind,
-                           "reasons", reasons, "evidence", describe_evidence(&assessment.evidence)),
-                 print_assessment);
-    return assessment.suspect ? EXIT_DAMAGE : EXIT_DONE;
+    if (status == EXIT_DONE)
+        status = judge(&browsing, &blocks);
+    browsing_end(&browsing);
+    return status;
 }
 
 static const struct command assess_command = {
@@ -55,9 +109,11 @@ static const struct command assess_command = {
     .operands = "VOL OLD NEW",
     .group = GROUP_RANSOMWARE,
     .summary = "Say whether what changed between two snapshots looks like ransomware",
-    .details = "It reads a sample of the changed blocks, old beside new, and changes nothing. The "
-               "two may be far apart, so that a slow attack adds up. The exit status is 3 for a "
-               "suspect verdict.",
+    .details =
+        "It compares their files or, where it cannot read those, a sample of the changed blocks, "
+        "and "
+        "changes nothing. The two may be far apart, so that a slow attack adds up. The exit status "
+        "is 3 for a suspect verdict.",
     .example = "redoubt assess office.rdbt monday tuesday",
     .takes = TAKES_KEY | TAKES_JSON,
     .run = run_assess,

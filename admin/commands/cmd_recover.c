@@ -2,12 +2,13 @@
 /* redoubt recover */
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
+#include "admin/commands/damage_report.h"
 #include "common/child.h"
-#include "common/name.h"
 #include "common/units.h"
 #include "snapshotter/verdicts.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -16,8 +17,10 @@
 
 struct recovery {
     struct invocation *invocation;
-    struct snapshot_list history;
-    json_t *alarm; /* alarm.status's reply */
+    struct browsing browsing;
+    struct damage_report damage; /* since the target */
+    bool by_files;               /* that is known */
+    json_t *alarm;               /* alarm.status's reply */
     const struct listed_snapshot *target;
     bool replica;
 };
@@ -25,15 +28,19 @@ struct recovery {
 static int survey(struct recovery *recovery)
 {
     struct verdicts verdicts = {.control = session_control(recovery->invocation),
-                                .whole_history = option_given(recovery->invocation, "all")};
-    struct problem problem, unjudged;
+                                .whole_history = option_given(recovery->invocation, "all"),
+                                .trail.progress = progress_step};
+    struct problem unjudged;
     int error = verdicts_judge_new(&verdicts, &unjudged);
 
+    if (!error)
+        error = verdicts_look_back(&verdicts, &unjudged);
+    verdicts_end(&verdicts);
     if (error == -EINTR)
         return fail("interrupted; nothing was rolled back");
     /* Recovery matters most when something is wrong, so it goes on without those verdicts. */
-    if (snapshot_list_load(verdicts.control, 0, &recovery->history, &problem) != 0)
-        return fail("%s", problem.text);
+    if (browsing_begin(&recovery->browsing, recovery->invocation) != EXIT_DONE)
+        return EXIT_FAILED;
     if (error)
         notice("some snapshots could not be judged: %s", unjudged.text);
 
@@ -48,32 +55,91 @@ static int survey(struct recovery *recovery)
 
 static int choose_target(struct recovery *recovery)
 {
-    const struct snapshot_list *history = &recovery->history;
+    const struct snapshot_list *history = &recovery->browsing.history;
     const char *wanted = option_text(recovery->invocation, "to");
-    struct name_search search = {.wanted = wanted};
 
-    recovery->target = wanted ? NULL : snapshot_list_find(history, history->last_clean);
-    for (size_t i = 0; wanted && i < history->count; i++)
-        if (name_offer(&search, history->entries[i].name))
-            recovery->target = &history->entries[i];
-    if (wanted && name_search_result(&search) != 0)
-        return fail("there is no snapshot named '%s'; `redoubt recover --all` lists them", wanted);
+    if (wanted)
+        return browsing_find(&recovery->browsing, wanted, &recovery->target);
+    recovery->target = snapshot_list_find(history, history->last_clean);
+    return EXIT_DONE;
+}
+
+static int count_damage(struct recovery *recovery)
+{
+    struct problem problem;
+
+    if (!recovery->target || !recovery->target->in_line)
+        return EXIT_DONE;
+
+    int error =
+        damage_summarise(&recovery->browsing, recovery->target, &recovery->damage, &problem);
+
+    if (error == -EINTR)
+        return fail("interrupted; nothing was rolled back");
+    if (error)
+        notice("this goes by blocks, not files: %s", problem.text);
+    recovery->by_files = !error;
     return EXIT_DONE;
 }
 
 static bool is_shown(const struct recovery *recovery, size_t row)
 {
-    size_t target = recovery->target ? (size_t)(recovery->target - recovery->history.entries) : 0;
+    size_t target =
+        recovery->target ? (size_t)(recovery->target - recovery->browsing.history.entries) : 0;
 
     return option_given(recovery->invocation, "all") ||
-           row + ROWS_AROUND >= recovery->history.count ||
+           row + ROWS_AROUND >= recovery->browsing.history.count ||
            (row + ROWS_AROUND >= target && row <= target + ROWS_AROUND);
+}
+
+static bool is_acknowledged(const struct recovery *recovery, const struct listed_snapshot *entry)
+{
+    return entry->generation <
+           member_number(json_object_get(recovery->alarm, "memory"), "accepted_below");
+}
+
+/* Some people silence an alarm first and recover afterwards. */
+static void print_acknowledged(const struct recovery *recovery)
+{
+    const json_t *memory = json_object_get(recovery->alarm, "memory");
+    const uint64_t suspect_from = member_number(memory, "suspect_from");
+    const struct listed_snapshot *before =
+        snapshot_list_before(&recovery->browsing.history, suspect_from);
+
+    if (!member_flag(json_object_get(recovery->alarm, "alarm"), "active") && before &&
+        before->generation < suspect_from && before < recovery->target)
+        printf("The last alarm was acknowledged, which says that all was well. If it was not, the\n"
+               "snapshot before that alarm is %s: name it with --to.\n",
+               before->name);
+}
+
+/* Restoring loses nothing, so it is offered before a rollback. */
+static void print_choices(const struct recovery *recovery)
+{
+    const struct damage_report *damage = &recovery->damage;
+
+    if (damage->damaged) {
+        printf("\nFiles that were damaged or lost since then: %" PRIu64 "\n", damage->damaged);
+        damage_print_folders(damage);
+    } else if (recovery->by_files) {
+        puts("\nNo file shows damage since then.");
+    }
+    if (!recovery->replica && (damage->damaged || !recovery->by_files))
+        printf("To put back only the damaged files, and keep all other work, run this on the file "
+               "server:\n"
+               "    redoubt restore MOUNTPOINT --since %s\n",
+               recovery->target->name);
+    if (recovery->by_files && !recovery->replica)
+        printf("A rollback would also set aside %" PRIu64
+               " good change%s, and whatever is newer than the last "
+               "snapshot.\n",
+               damage->good_changes, damage->good_changes == 1 ? "" : "s");
 }
 
 /* Says what the proposal rests on, since "clean" promises less than it seems to. */
 static void print_proposal(const struct recovery *recovery)
 {
-    const struct snapshot_list *history = &recovery->history;
+    const struct snapshot_list *history = &recovery->browsing.history;
     const struct listed_snapshot *target = recovery->target;
     bool chosen = option_given(recovery->invocation, "to");
     bool suspect_later = false, clean_after_suspect = false;
@@ -85,13 +151,14 @@ static void print_proposal(const struct recovery *recovery)
     }
     printf("\n%s %s, taken at %s.\n",
            chosen ? "You chose"
-           : target->verdict == VERDICT_CLEAN
+           : target->verdict == VERDICT_CLEAN || is_acknowledged(recovery, target)
                ? "The last clean snapshot is"
                : "The best guess, which is not known to be clean, is",
            target->name, format_time(target->wall_ms).text);
     if (chosen)
         return;
-    if (clean_after_suspect)
+    print_acknowledged(recovery);
+    if (clean_after_suspect && !recovery->by_files)
         puts("A verdict is on what changed, so later ones that say clean still hold the damage.");
     if (!suspect_later)
         puts("No attack was detected after it. If files are damaged, go by TIME and CHANGED, look\n"
@@ -108,8 +175,8 @@ static void print_timeline(const struct recovery *recovery)
 
     if (member_flag(alarm, "active"))
         printf("ALARM since %s: %s\n\n", member_text(alarm, "time"), member_text(alarm, "reason"));
-    for (size_t i = 0; i < recovery->history.count; i++) {
-        const struct listed_snapshot *entry = &recovery->history.entries[i];
+    for (size_t i = 0; i < recovery->browsing.history.count; i++) {
+        const struct listed_snapshot *entry = &recovery->browsing.history.entries[i];
 
         if (!is_shown(recovery, i)) {
             hidden++;
@@ -125,8 +192,10 @@ static void print_timeline(const struct recovery *recovery)
     table_print(table);
     if (hidden)
         printf("--all shows %zu more.\n", hidden);
-    if (recovery->target)
+    if (recovery->target) {
         print_proposal(recovery);
+        print_choices(recovery);
+    }
     if (recovery->target && recovery->replica)
         puts("This is a replica: `redoubt promote` makes it a primary that starts from there.");
     fflush(stdout);
@@ -136,8 +205,8 @@ static json_t *describe_recovery(const struct recovery *recovery, const char *un
 {
     json_t *timeline = json_array();
 
-    for (size_t i = 0; i < recovery->history.count; i++) {
-        const struct listed_snapshot *entry = &recovery->history.entries[i];
+    for (size_t i = 0; i < recovery->browsing.history.count; i++) {
+        const struct listed_snapshot *entry = &recovery->browsing.history.entries[i];
 
         json_array_append_new(timeline,
                               json_pack("{s:s, s:s, s:I, s:s?, s:s?}", "name", entry->name, "time",
@@ -146,8 +215,9 @@ static json_t *describe_recovery(const struct recovery *recovery, const char *un
                                         verdict_name(entry->verdict), "validation",
                                         validation_name(entry->validation)));
     }
-    return json_pack("{s:o, s:O, s:s?, s:b, s:s?}", "timeline", timeline, "alarm",
-                     json_object_get(recovery->alarm, "alarm"), "proposed",
+    return json_pack("{s:o?, s:o, s:O, s:s?, s:b, s:s?}", "damage",
+                     recovery->by_files ? damage_describe(&recovery->damage) : NULL, "timeline",
+                     timeline, "alarm", json_object_get(recovery->alarm, "alarm"), "proposed",
                      recovery->target ? recovery->target->name : NULL, "rolled_back", undo != NULL,
                      "undo", undo);
 }
@@ -161,7 +231,7 @@ static void report(const struct recovery *recovery, const char *undo)
         json_decref(result);
     } else if (undo) {
         printf(
-            "Rolled back to %s. Later work is in the snapshot %s.\n"
+            "Rolled back to %s. Later work is in the locked snapshot %s.\n"
             "Clean or disconnect the infected machine, then attach and share the volume again.\n",
             recovery->target->name, undo);
     }
@@ -189,9 +259,18 @@ static int roll_back(struct recovery *recovery)
 
     if (status != EXIT_DONE)
         return status;
-    report(recovery, member_text(reply, "undo"));
+
+    const char *undo = member_text(reply, "undo");
+    const uint64_t lock_ms = member_number(json_object_get(recovery->alarm, "memory"), "lock_ms");
+    const int locking = session_call(invocation, "snapshot.lock",
+                                     json_pack("{s:s, s:I, s:b}", "name", undo, "lock_ms",
+                                               (json_int_t)lock_ms, "at_least", true),
+                                     NULL);
+
+    report(recovery, undo);
     json_decref(reply);
-    return session_call(invocation, "alarm.acknowledge", NULL, NULL);
+    status = session_call(invocation, "alarm.acknowledge", NULL, NULL);
+    return status ? status : locking;
 }
 
 static int decide(struct recovery *recovery)
@@ -199,7 +278,7 @@ static int decide(struct recovery *recovery)
     struct invocation *invocation = recovery->invocation;
     bool yes = option_given(invocation, "yes");
 
-    if (recovery->history.count == 0)
+    if (recovery->browsing.history.count == 0)
         return fail("%s has no snapshot to recover to; `redoubt serve --policy` takes them",
                     invocation->operands[0]);
     if (!invocation->json)
@@ -226,8 +305,11 @@ static int run_recover(struct invocation *invocation)
     if (status == EXIT_DONE)
         status = choose_target(&recovery);
     if (status == EXIT_DONE)
+        status = count_damage(&recovery);
+    if (status == EXIT_DONE)
         status = decide(&recovery);
-    snapshot_list_free(&recovery.history);
+    damage_clear(&recovery.damage);
+    browsing_end(&recovery.browsing);
     json_decref(recovery.alarm);
     return status;
 }
@@ -245,11 +327,13 @@ static const struct command recover_command = {
     .name = "recover",
     .operands = "VOL",
     .group = GROUP_RANSOMWARE,
-    .summary = "Find the last clean snapshot and roll back to it",
-    .details = "It judges recent snapshots that have no verdict, shows a timeline and asks before "
-               "it rolls back. That also ends the alarm. Later work stays reachable as a snapshot. "
-               "Detach the file server first. On a replica it only names the snapshot to promote. "
-               "With --json it never asks, and acts only on --yes.",
+    .summary = "Find the last clean snapshot, and offer to restore files or roll back",
+    .details =
+        "It judges recent snapshots that have no verdict, shows a timeline and the damage, and "
+        "asks before it rolls back. That also ends the alarm. Later work stays in a locked "
+        "snapshot. "
+        "Detach the file server first. On a replica it only names the snapshot to promote. "
+        "With --json it never asks, and acts only on --yes.",
     .example = "redoubt recover office.rdbt\nredoubt recover office.rdbt --to monday --yes",
     .takes = TAKES_KEY | TAKES_JSON,
     .options = {recover_options},

@@ -80,8 +80,9 @@ void ledger_weigh(const struct ledger *ledger, enum deletions deletions, bool at
     for (size_t i = 0; i < damage->len; i++) {
         const struct loss *loss = loss_at(damage, i);
         const bool fresh = loss->since_ms == ledger->now.time_ms;
-        *(fresh && !at_rest && loss_may_be_a_save(loss) ? &unsure : &sure) +=
-            points_of(ledger, loss);
+        const bool saving = !at_rest && loss_may_be_a_save(loss) &&
+                            (fresh || loss->remains->changed_in == ledger->now.label);
+        *(saving ? &unsure : &sure) += points_of(ledger, loss);
         suspicion->traces |= fresh;
     }
     suspicion->suspect = sure >= SUSPECT_POINTS;
