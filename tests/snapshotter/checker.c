@@ -68,7 +68,7 @@ static void check_disk(void)
     check("sysseek D, 5 << 40, 0; exit(sysread(D, $b, 4096) != 512 || syswrite(D, 'x'))", 0,
           "the disk ends where the part does");
     check("sysseek D, 900008, 0; syswrite D, pack('Q<', 5 + 900008 + 63 * 512); "
-          "exit(at(900000) || at(900016) || at(900008))",
+          "exit(at(900000) + at(900016) + at(900008) + at(0))",
           5, "a write changes only its own bytes");
     check("at($_ << 16) && die for 0 .. 1500; exit at(900008)", 5,
           "and outlasts the run, and more reading than fits in memory");
@@ -82,6 +82,28 @@ static void check_disk(void)
     check("unpack 'p', pack 'Q', 1", -ECANCELED, "nor a crash");
     check("$n = 3e8; $x = 'x' x $n", -ENOMEM, "nor a lack of memory");
     check("syswrite D, 'x' x 1e6 for 1 .. 50", -ENOMEM, "nor writing more than fits");
+}
+
+static uint64_t first_number_after_churn(void)
+{
+    uint8_t bytes[8];
+
+    for (uint64_t at = MIB; at < 2 * DISK_FILE_CACHE_BYTES; at += MIB)
+        tap_require(disk_file_prepare(checker.disk, (struct disk_access){2, at, MIB, false},
+                                      &problem) == 0);
+    tap_require(pread(disk_file_descriptor(checker.disk), bytes, 8, 0) == 8);
+    return get_le64(bytes);
+}
+
+static void check_threads(void)
+{
+    open_disk();
+    tap_require(disk_file_prepare(checker.disk, (struct disk_access){1, 0, 8, false}, NULL) == 0);
+    tap_is(first_number_after_churn(), PART_OFFSET,
+           "a slow thread's range stays while others read");
+    disk_file_release(checker.disk, 1);
+    tap_is(first_number_after_churn(), 0, "until its call is over");
+    disk_file_close(checker.disk);
 }
 
 static bool always(void)
@@ -144,6 +166,7 @@ int main(void)
     check_stopping();
     check_disk();
     disk_file_close(checker.disk);
+    check_threads();
     check_reach();
     return tap_done();
 }
