@@ -97,7 +97,7 @@ for text, pages in [("Größe der Tür: 2 m. ", ["cp1252", "cp850"]),
                     ("上个月的发票已经付清，请查收。", ["gbk"])]:
     encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16le", "utf-16be", *pages]
     versions = [(text * 400).encode(encoding) for encoding in encodings]
-    tap.equal({judge.kind(data) for data in versions}, {"valid"}, f"{pages[0]} and Unicode are text")
+    tap.equal({judge.kind(data) for data in versions}, {"valid"}, f"{pages[0]} is text")
     harmless(f"{pages[0]} converted", *versions, (text * 400).encode("utf-32"))
 
 dice = random.Random(2)
