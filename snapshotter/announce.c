@@ -4,29 +4,32 @@
 #include "common/bytes.h"
 #include "common/members.h"
 
-static void tell_alarm(struct events *events, const struct snapshot_list *history,
-                       const json_t *alarm)
+static void tell_alarm(struct events *events, const char *clean, const json_t *alarm)
 {
-    const struct listed_snapshot *clean = snapshot_list_find(history, history->last_clean);
+    const char *source = member_text(alarm, "source");
+    const bool read_only = member_flag(alarm, "read_only");
 
-    events_tell(events, "alarm",
-                json_pack("{s:s, s:s, s:s?, s:b}", "source", member_text(alarm, "source"), "reason",
-                          member_text(alarm, "reason"), "last_clean", clean ? clean->name : NULL,
-                          "read_only", member_flag(alarm, "read_only")),
-                "ALARM from %s: %s. Last clean snapshot: %s%s. See `redoubt "
-                "recover`, or `redoubt alarm acknowledge` if all is well",
-                member_text(alarm, "source"), member_text(alarm, "reason"),
-                clean ? clean->name : "none",
-                member_flag(alarm, "read_only") ? ". Writes are refused" : "");
+    events_tell(
+        events, "alarm",
+        json_pack("{s:s, s:s, s:s?, s:b}", "source", source, "reason", member_text(alarm, "reason"),
+                  "last_clean", clean, "read_only", read_only),
+        "ALARM from %s: %s. Last clean snapshot: %s%s%s. See `redoubt recover`, or `redoubt "
+        "alarm acknowledge` if all is well",
+        source, member_text(alarm, "reason"), clean ? clean : "none",
+        strcmp(source, "detection") ? ", unless earlier damage is found" : "",
+        read_only ? ". Writes are refused" : "");
 }
 
-static void tell_further_report(struct events *events, const json_t *report)
+static void tell_further_report(struct events *events, const char *clean, const json_t *report)
 {
     const char *source = member_text(report, "source");
     const char *reason = member_text(report, "reason");
 
-    events_tell(events, "alarm-report", json_pack("{s:s, s:s}", "source", source, "reason", reason),
-                "further report from %s: %s", source, reason);
+    events_tell(
+        events, "alarm-report",
+        json_pack("{s:s, s:s, s:s?}", "source", source, "reason", reason, "last_clean", clean),
+        "further report from %s: %s. Last clean snapshot: %s", source, reason,
+        clean ? clean : "none");
 }
 
 static uint64_t remembered(const json_t *status, const char *key)
@@ -74,10 +77,13 @@ int announce(struct control *control, struct events *events, struct snapshot_lis
 
     if (error)
         return error;
+
+    const struct listed_snapshot *clean = snapshot_list_find(history, history->last_clean);
+
     if (member_number(alarm, "serial") > told)
-        tell_alarm(events, history, alarm);
+        tell_alarm(events, clean ? clean->name : NULL, alarm);
     if (member_number(latest, "serial") > told)
-        tell_further_report(events, latest);
+        tell_further_report(events, clean ? clean->name : NULL, latest);
     if (newest > told && remembered(status, "acknowledged_serial") == newest)
         events_tell(events, "alarm-acknowledged", NULL, "the alarm was acknowledged");
     if (loss_count(status) > remembered(status, "announced_losses"))

@@ -171,6 +171,13 @@ static int keep_schedule(struct policy_loop *loop, const json_t *status, bool al
     error = retention_take(&loop->retention, &loop->history, status, problem);
     report(loop, &loop->keeping, error, problem);
     sem_post(&loop->judge_work);
+
+    struct listed_snapshot *validating =
+        snapshot_list_find(&loop->history, loop->jobs.validation.subject);
+
+    /* Checking a large filesystem takes longer than a short-lived snapshot lasts. */
+    if (validating && loop->jobs.validation.pid)
+        validating->held = true;
     return retention_tend(&loop->retention, &loop->history, alarm, problem);
 }
 

@@ -69,7 +69,7 @@ static int run_alarm_status(struct call *call)
     if (error)
         return error;
     return call_reply(
-        call, "{s:{s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I, s:I, s:I}}", "memory", "lock_ms",
+        call, "{s:{s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I, s:I}}", "memory", "lock_ms",
         (json_int_t)alarm.lock_ms, "clock_ms", (json_int_t)status.clock_ms, "suspect_from",
         (json_int_t)alarm.suspect_from, "accepted_below", (json_int_t)alarm.accepted_below,
         "acknowledged_serial", (json_int_t)alarm.acknowledged_serial, "announced_serial",

@@ -63,7 +63,7 @@ struct parser {
 void policy_default(struct policy *policy)
 {
     *policy = (struct policy){
-        .tiers = {{"frequent", 10 * SECOND, 10 * MINUTE, 0},
+        .tiers = {{"frequent", 5 * SECOND, 10 * MINUTE, 0},
                   {"minutely", MINUTE, HOUR, 0},
                   {"hourly", HOUR, 48 * HOUR, 48 * HOUR},
                   {"daily", DAY, 30 * DAY, 30 * DAY}},

@@ -112,7 +112,7 @@ attached.shutdown()
 tap.wait_for(lambda: not ask("status", VOLUME)["clients"])
 
 done = redoubt("recover", VOLUME, input="y\n").stdout
-undo = re.search(r"Later work is in the snapshot (\S+)\.", done)[1]
+undo = re.search(r"Later work is in the locked snapshot (\S+)\.", done)[1]
 tap.equal([slot for slot in files.damaged() if slot != 39], [],
           "told yes, it brings the files back")
 tap.ok(10 in files.damaged(f"office@{undo}"), "later work stays reachable")

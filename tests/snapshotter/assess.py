@@ -100,7 +100,9 @@ redoubt("rollback", "v.rdbt", good, "--undo-name", next(names))
 for round_number in range(2):
     redoubt("alarm", "raise", "v.rdbt")
     redoubt("alarm", "acknowledge", "v.rdbt")
-    redoubt("snapshot", "create", "v.rdbt", next(names))
-    tap.equal(ask("recover", "v.rdbt")["proposed"], good,
-              f"acknowledging alarm {round_number + 1} does not make what it doubted clean")
+    redoubt("snapshot", "create", "v.rdbt", latest := next(names))
+    tap.equal(ask("recover", "v.rdbt")["proposed"], latest,
+              f"after false alarm {round_number + 1}, recover drops no work")
+tap.ok("was acknowledged" in redoubt("recover", "v.rdbt", "--dry-run").stdout,
+       "but tells of the snapshot before the alarm, in case it was not false")
 tap.done()

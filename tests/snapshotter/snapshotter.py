@@ -91,22 +91,32 @@ def blindness(volume="volumes/blind.rdbt"):
              "on a volume that its client encrypts, blindness is told once, and raises no alarm")]
 
 
-def suspension(volume="volumes/suspended.rdbt"):
+def holding(volume="volumes/held.rdbt"):
+    def names():
+        return {snapshot["name"] for snapshot in snapshots(volume)}
+
+    def work(count):
+        made = []
+        for number in range(count):
+            write("held", b"work %d" % number)
+            made.append(settled(volume))
+        return made
+
+    work(5)
     redoubt("alarm", "raise", volume, "a note\x1b[2J $(on) the \"screen\"\n")
-    for number in range(5):
-        write("suspended", b"work %d" % number)
-        settled(volume)
-    held = snapshots(volume)
-    tap.wait_for(lambda: snapshots(volume)[-1]["age_ms"] > 5000)
-    kept = len(snapshots(volume)) == len(held)
+    before = names()
+    during = work(5)
+    aged = tap.eventually(lambda: during[1]["name"] not in names())
+    kept = before <= names()
     redoubt("alarm", "acknowledge", volume)
     return [(events(volume, "alarm")[0]["reason"] == 'a note [2J $(on) the "screen" ',
              "an alarm's reason stays text, without control characters"),
-            (all(snapshot["verdict"] == "suspect" for snapshot in held[-5:]),
+            (len(events(volume, "alarm")) == 1, "it is told once"),
+            (all(snapshot["verdict"] == "suspect" for snapshot in during),
              "snapshots during an alarm are suspect"),
-            (kept, "and are not pruned"),
-            (tap.eventually(lambda: len(snapshots(volume)) < len(held)),
-             "until it is acknowledged")]
+            (aged, "and age by their schedule, so a forgotten alarm fills nothing"),
+            (kept, "those from before it are held"),
+            (tap.eventually(lambda: not before <= names()), "until it is acknowledged")]
 
 
 def shortage(volume="volumes/tight.rdbt"):
@@ -124,7 +134,7 @@ def shortage(volume="volumes/tight.rdbt"):
 
 
 os.mkdir("volumes")
-for name in ("slow", "reported", "blind", "suspended"):
+for name in ("slow", "reported", "blind", "held"):
     make_volume(f"volumes/{name}.rdbt", "256M")
 make_volume("volumes/tight.rdbt", "32M", "--capacity", "64M")
 prepare_reported_attack()
@@ -133,12 +143,12 @@ with open("snapshotter.log", "w") as log:
                                    stderr=log)
 atexit.register(snapshotter.terminate)
 server = Server("volumes")
-tap.ok(all(settled(f"volumes/{name}.rdbt") for name in ("slow", "blind", "suspended", "tight")),
+tap.ok(all(settled(f"volumes/{name}.rdbt") for name in ("slow", "blind", "held", "tight")),
        "a snapshotter that starts before the server finds it")
 
 with concurrent.futures.ThreadPoolExecutor(5) as pool:
     stories = [pool.submit(story)
-               for story in (slow_attack, reported_attack, blindness, suspension, shortage)]
+               for story in (slow_attack, reported_attack, blindness, holding, shortage)]
 with open("snapshotter.log") as log:
     logged = log.read()
 for story in stories:
