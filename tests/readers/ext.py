@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The reader of ext2, ext3 and ext4 sees what Linux sees, in every layout."""
 
-import contextlib
 import errno
 import os
 import random
@@ -74,11 +73,10 @@ def make_attributes(top, layout):
 
 
 def check_layout(layout):
+    if "65536" in layout and not os.path.exists("/sys/fs/ext4/features/blocksize_gt_pagesize"):
+        return tap.skip(layout, "the kernel mounts no blocks larger than a page")
     image = views.make_ext("ext.img", layout, "64M" if "65536" in layout else "24M")
-    with contextlib.ExitStack() as stack:
-        if "65536" in layout and not os.path.exists("/sys/fs/ext4/features/blocksize_gt_pagesize"):
-            return tap.skip(layout, "the kernel mounts no blocks larger than a page")
-        top = stack.enter_context(views.mounted(image))
+    with views.mounted(image) as top:
         make_contents(top)
         make_names(top)
         make_attributes(top, layout)
@@ -95,6 +93,14 @@ def check_unwritten_table():
     image = views.make_ext("ext.img", "-t ext4 -b 4096")
     views.debugfs(image, "sif <500> mode 0100644", "sif <500> links_count 1")
     tap.equal(views.show(image)["ids"], [2, 11], "what lies in an unused table is no file")
+
+
+def check_other_layouts():
+    image = views.make_ext("ext.img", "-t ext4 -b 1024")
+    run("resize2fs", views.copy(image, "grown.img"), "40M")
+    tap.equal([views.show(other, image)["touched"]
+               for other in (image, "grown.img", views.make_ext("other.img", "-t ext4 -b 1024"))],
+              [[], -errno.ENOTSUP, -errno.ENOTSUP], "only one filesystem in one layout is compared")
 
 
 def check_largest_blocks():
@@ -117,6 +123,7 @@ views.need_root("/dev/loop-control")
 for each in LAYOUTS:
     check_layout(each)
 check_unwritten_table()
+check_other_layouts()
 check_largest_blocks()
 check_encrypted()
 tap.done()

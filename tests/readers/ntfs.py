@@ -38,7 +38,8 @@ def get_attribute(path, name):
 
 def link_data(target, *flags):
     text = target.encode("utf-16-le")
-    return struct.pack(f"<4H{len(flags)}I", 0, len(text), len(text) + 2, 0, *flags) + text + bytes(4)
+    header = struct.pack(f"<4H{len(flags)}I", 0, len(text), len(text) + 2, 0, *flags)
+    return header + text + bytes(4)
 
 
 def make_contents(top):
@@ -226,7 +227,7 @@ check_layout("-c", "512")
 check_layout("-c", "8192", "-s", "4096")
 usual = check_layout("-c", "4096")
 tap.ok(usual["packed/text"]["allocated"] < usual["packed/text"]["size"] and
-       len(usual["packed/mixed"]["contents"][0]) == 2, "compressed files were among them, with holes")
+       len(usual["packed/mixed"]["contents"][0]) == 2, "some files were compressed, with holes")
 check_touched(usual)
 check_in_use(usual)
 check_special()

@@ -28,6 +28,7 @@ static int load_attributes(struct ext_tree *ext, ext2_ino_t number,
     return ext_error(ext, code);
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
 /* On the disk, only the entries for a named user or group have an id. */
 static int visit_acl(const struct visit *visit, const char *name, const uint8_t *stored,
                      size_t length)
@@ -51,6 +52,7 @@ static int visit_acl(const struct visit *visit, const char *name, const uint8_t 
     }
     return visit->visit(visit->context, name, given, used);
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 static int visit_attribute(char *name, char *value, size_t length, void *context)
 {

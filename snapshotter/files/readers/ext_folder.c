@@ -86,6 +86,7 @@ static int walk_inline(struct ext_tree *ext, const struct ext_file *folder, entr
     return result;
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
 /* The blocks of a hashed folder's index pass for empty entries. */
 static int walk_blocks(struct ext_tree *ext, const struct ext_file *folder, entry_taker *take,
                        void *context)
@@ -114,6 +115,7 @@ static int walk_blocks(struct ext_tree *ext, const struct ext_file *folder, entr
     }
     return 0;
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 static int walk(struct ext_tree *ext, const struct ext_file *folder, entry_taker *take,
                 void *context)

@@ -161,6 +161,7 @@ static int compare_group(struct comparison *comparison, dgrp_t group)
     return result;
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
 int ext_touched(struct tree *tree, struct tree *old, const struct byte_range *ranges, size_t count,
                 id_visitor *visit, void *context)
 {
@@ -186,3 +187,4 @@ int ext_touched(struct tree *tree, struct tree *old, const struct byte_range *ra
         result = compare_group(&comparison, group);
     return result;
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)

@@ -461,6 +461,7 @@ static void index_records(struct jbd2 *journal)
     }
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
 int jbd2_scan(struct disk *disk, uint32_t block_size, GArray *runs, const struct jbd2 *earlier,
               struct range_list changed, struct jbd2 **result)
 {
@@ -488,6 +489,7 @@ int jbd2_scan(struct disk *disk, uint32_t block_size, GArray *runs, const struct
     *result = journal;
     return 0;
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 void jbd2_free(struct jbd2 *journal)
 {

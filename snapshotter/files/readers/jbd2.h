@@ -22,7 +22,7 @@ struct jbd2;
  * `changed`.
  */
 int jbd2_scan(struct disk *disk, uint32_t block_size, GArray *runs, const struct jbd2 *earlier,
-              struct range_list changed, struct jbd2 **journal);
+              struct range_list changed, struct jbd2 **result);
 void jbd2_free(struct jbd2 *journal);
 
 /* In all that follows, NULL is a journal with nothing to replay. */

@@ -76,7 +76,7 @@ int nt_attributes(struct tree *tree, struct file_ref ref, attribute_visitor *vis
 int nt_select_stream(struct nt_tree *nt, const char *name);
 ssize_t nt_read(struct tree *tree, struct file_ref ref, void *buffer, size_t length,
                 uint64_t offset);
-int nt_next_data(struct tree *tree, struct file_ref ref, uint64_t offset, struct byte_range *data);
+int nt_next_data(struct tree *tree, struct file_ref ref, uint64_t offset, struct byte_range *found);
 int nt_streams(struct tree *tree, struct file_ref ref, stream_visitor *visit, void *context);
 
 /* nt_folder.c */

@@ -51,7 +51,7 @@ static char *windows_target(const uint8_t *point, size_t size, size_t text_at)
 static int read_reparse_point(struct nt_tree *nt)
 {
     struct nt_file *file = &nt->file;
-    uint8_t point[MAX_STORED_BYTES];
+    uint8_t point[MAX_STORED_BYTES] = {0};
     int size = read_attribute(nt, AT_REPARSE_POINT, point);
 
     if (size < (int)sizeof(REPARSE_POINT))

@@ -27,6 +27,7 @@ int nt_read_record(struct nt_tree *nt, uint64_t id, MFT_RECORD *record)
     return 0;
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
 /* The library's errors do not tell a record that is no file from one that is corrupt. */
 static int explain_refusal(struct nt_tree *nt, uint64_t id)
 {
@@ -41,6 +42,7 @@ static int explain_refusal(struct nt_tree *nt, uint64_t id)
         return -EUCLEAN;
     return record->flags & MFT_RECORD_IN_USE && !record->base_mft_record ? -EUCLEAN : -ENOENT;
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 void nt_deselect(struct nt_tree *nt)
 {

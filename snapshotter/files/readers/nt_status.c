@@ -102,6 +102,7 @@ int nt_parents(struct tree *tree, uint64_t id, id_visitor *visit, void *context)
     return result;
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
 int nt_attributes(struct tree *tree, struct file_ref ref, attribute_visitor *visit, void *context)
 {
     struct nt_tree *nt = nt_of(tree);
@@ -120,3 +121,4 @@ int nt_attributes(struct tree *tree, struct file_ref ref, attribute_visitor *vis
     result = visit(context, "system.ntfs_acl", descriptor, length);
     return result ? result : visit(context, "system.ntfs_attrib", flags, sizeof flags);
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)

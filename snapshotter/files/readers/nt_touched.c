@@ -110,6 +110,7 @@ static int compare_tables(struct comparison *comparison, struct range_list chang
                            max_u64(now->initialized_size, before->initialized_size));
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
 int nt_touched(struct tree *tree, struct tree *old, const struct byte_range *ranges, size_t count,
                id_visitor *visit, void *context)
 {
@@ -122,3 +123,4 @@ int nt_touched(struct tree *tree, struct tree *old, const struct byte_range *ran
         return -ENOTSUP;
     return compare_tables(&comparison, (struct range_list){ranges, count});
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
