@@ -143,10 +143,10 @@ def only_lacks(got, whole):
     return got in (whole, -errno.ENOLINK)
 
 
-def check_failing_disk(image):
+def check_failing_disk(image, **environment):
     whole, wrong = views.show(image), []
     for n in range(1, whole["reads"] + 1):
-        shown = views.show(image, FAIL_READ=str(n))
+        shown = views.show(image, FAIL_READ=str(n), **environment)
         if not (shown["error"] == -errno.ENOLINK if "error" in shown else
                 shown["files"] != whole["files"] and only_lacks(shown["files"], whole["files"])):
             wrong.append(n)
@@ -164,5 +164,6 @@ views.run("ntfscp", views.make_ntfs("ntfs.img", "-c", "4096", megabytes=8), "sou
 check_ntfs()
 check_failing_disk(ext_with(f"ea_set file user.long {'x' * 500}", "jo",
                             f"jw -b {SPARE} source/file", "jc"))
-check_failing_disk("ntfs.img")
+# libntfs-3g does not free all that it has when a mount fails.
+check_failing_disk("ntfs.img", LSAN_OPTIONS="detect_leaks=0")
 tap.done()

@@ -59,8 +59,9 @@ def spoil(image, position, within):
 
 
 def commit(top):
+    """Ends a transaction, with a change that shows however coarse the clock is."""
     descriptor = os.open(top, os.O_RDONLY)
-    os.fchmod(descriptor, 0o755)
+    os.utime(descriptor, (os.stat(descriptor).st_atime + 1, 0))
     os.fsync(descriptor)
     os.close(descriptor)
 
