@@ -3,6 +3,7 @@
 #include "admin/fileserver/attach/attachment.h"
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/attach/losses.h"
+#include "admin/fileserver/attach/syncer.h"
 #include "admin/fileserver/share/sharing.h"
 #include "common/child.h"
 #include "common/heap_text.h"
@@ -80,6 +81,7 @@ static bool set_read_only(const struct attachment *attachment, bool read_only)
 /* The device too, since not every filesystem ends its sync with a flush. */
 static bool sync_all(const struct attachment *attachment)
 {
+    syncer_await(&attachment->state);
     const int root = open(attachment->mountpoint, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_FREE char *path = device_path(&attachment->state);
     const int device = open(path, O_RDONLY | O_CLOEXEC);
@@ -111,9 +113,9 @@ static int write_out(struct detaching *detaching, struct problem *problem)
     const struct run_state *state = &attachment->state;
     const bool closed_to_writers = set_read_only(attachment, true);
     const int status = run_sync(detaching, problem);
+    if (status > 0)
+        losses_note_failed_sync(state);
     const bool sound = losses_check(state) == LOSS_NONE;
-    if (status > 0 && sound)
-        losses_note(state, LOSS_REQUEST_FAILED);
     detaching->all_saved = closed_to_writers && status == 0 && sound;
     return status < 0 ? status : 0;
 }

@@ -4,6 +4,7 @@
 #include "admin/fileserver/attach/blank.h"
 #include "admin/fileserver/attach/losses.h"
 #include "admin/fileserver/attach/monitor.h"
+#include "admin/fileserver/attach/syncer.h"
 #include "common/heap_text.h"
 
 #include <dirent.h>
@@ -51,6 +52,7 @@ static int take_down(const struct run_state *state, bool force, struct problem *
     monitor_stop(state);
     (void)losses_check(state);
     bridge_set_impatient(state, true);
+    syncer_stop(state);
     int error = device_disconnect(state, force, problem);
     if (!error || force)
         error = bridge_stop(state, force, problem);
@@ -138,6 +140,8 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
     if (!error && !bridge.read_only)
         error = monitor_start(state, attachment_filesystem(attachment), attachment->mountpoint,
                               problem);
+    if (!error && !bridge.read_only)
+        error = syncer_start(state, attachment->mountpoint, problem);
     if (error)
         (void)attachment_unmount(attachment, false, NULL);
     if (error && formatting) {

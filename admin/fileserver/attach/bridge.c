@@ -357,6 +357,7 @@ struct bridge_status bridge_status(const struct run_state *state)
     /* A relay that was killed while it waited has left its count behind. */
     const struct bridge_status status = {
         .writer = board->writer,
+        .room_bytes = board->room_bytes,
         .loss = board->loss,
         .waits_for_room = board->waiting > 0 && daemon_runs(state, "relay"),
         .alarm = board->alarm,

@@ -58,7 +58,7 @@ struct board *bridge_board(const struct run_state *state, struct problem *proble
 
 /* The board at one moment. Still known after bridge_stop. */
 struct bridge_status {
-    uint64_t writer;
+    uint64_t writer, room_bytes;
     enum loss_cause loss;
     bool waits_for_room, alarm, gave_up, closed;
 };

@@ -6,7 +6,7 @@
 #include "admin/fileserver/relay/lease_client.h"
 #include "common/heap_text.h"
 
-void losses_note(const struct run_state *state, enum loss_cause loss)
+static void losses_note(const struct run_state *state, enum loss_cause loss)
 {
     struct board *board = bridge_board(state, NULL);
     if (board)
@@ -22,6 +22,12 @@ enum loss_cause losses_check(const struct run_state *state)
         device_was_disconnected(state))
         losses_note(state, LOSS_PROCESS_ENDED);
     return bridge_status(state).loss;
+}
+
+void losses_note_failed_sync(const struct run_state *state)
+{
+    if (losses_check(state) == LOSS_NONE)
+        losses_note(state, LOSS_REQUEST_FAILED);
 }
 
 static int tell(const struct run_state *state, enum loss_cause loss, bool ended)

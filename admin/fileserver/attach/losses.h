@@ -12,8 +12,8 @@ enum loss_cause losses_check(const struct run_state *state);
 /* The same, and tells the server unless it has been `reported` already, which this updates. */
 enum loss_cause losses_report(const struct run_state *state, enum loss_cause *reported);
 
-/* For a cause that the relay cannot see. */
-void losses_note(const struct run_state *state, enum loss_cause loss);
+/* The relay may not have seen why. A better cause, if one is known, stays. */
+void losses_note_failed_sync(const struct run_state *state);
 
 /*
  * After bridge_stop: gives the lease back and says what was lost. Without `had_saves`, whatever

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/share/previous_versions.h"
 
+#include "admin/fileserver/attach/snapshot_mount.h"
 #include "admin/fileserver/share/version_choice.h"
 #include "common/heap_text.h"
 #include "common/units.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,6 @@
 #define NAME_BYTES_MAX 512
 #define FAILURES_KEPT 256
 #define RETRY_MS ((uint64_t)5 * 60 * 1000)
-#define PATIENCE_MS 20000 /* short: one that gave up is simply mounted again */
 
 struct snapshot {
     int64_t time;
@@ -126,27 +125,6 @@ static int by_time(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
-/* By force: the snapshot may be gone, and whoever has a file of it open loses no work. */
-static void unmount_version(const char *mountpoint)
-{
-    struct attachment attachment;
-    if (attachment_open(mountpoint, &attachment, NULL) == 0) {
-        (void)attachment_unmount(&attachment, true, NULL);
-        (void)attachment_remove(&attachment, true, NULL, NULL);
-    }
-    attachment_close(&attachment);
-    (void)rmdir(mountpoint);
-}
-
-static bool still_works(const char *mountpoint)
-{
-    struct attachment attachment;
-    bool works = attachment_open(mountpoint, &attachment, NULL) == 0 &&
-                 attachment_is_mounted(&attachment) && !bridge_status(&attachment.state).gave_up;
-    attachment_close(&attachment);
-    return works;
-}
-
 /* Leaves in `chosen` only what has yet to be mounted. */
 static void unmount_unwanted(struct previous_versions *versions)
 {
@@ -156,10 +134,10 @@ static void unmount_unwanted(struct previous_versions *versions)
         size_t i = 0;
         while (i < versions->listed_count && strcmp(versions->listed[i].id, mounted->id) != 0)
             i++;
-        if (i < versions->listed_count && versions->chosen[i] && still_works(mountpoint)) {
+        if (i < versions->listed_count && versions->chosen[i] && snapshot_mount_works(mountpoint)) {
             versions->chosen[i] = false;
         } else {
-            unmount_version(mountpoint);
+            snapshot_unmount(mountpoint);
             *mounted = versions->mounted[--versions->mounted_count];
         }
     }
@@ -167,15 +145,9 @@ static void unmount_unwanted(struct previous_versions *versions)
 
 static void mount_version(struct previous_versions *versions, const struct snapshot *snapshot)
 {
-    const struct attach_plan plan = {.bridge = {.uri = versions->uri,
-                                                .export_name = snapshot->export_name,
-                                                .patience_ms = PATIENCE_MS,
-                                                .light = true}};
-    struct attachment attachment;
     struct problem problem;
     AUTO_FREE char *mountpoint = mountpoint_of(versions, snapshot->time);
-    int error = attachment_create(&plan, mountpoint, &attachment, &problem);
-    attachment_close(&attachment);
+    int error = snapshot_mount(versions->uri, snapshot->export_name, mountpoint, &problem);
     if (!error) {
         struct mounted_version *mounted = &versions->mounted[versions->mounted_count++];
         mounted->time = snapshot->time;
@@ -214,14 +186,6 @@ int previous_versions_update(struct previous_versions *versions, struct problem 
 void previous_versions_clear(const char *mountpoint)
 {
     AUTO_FREE char *parent = previous_versions_directory(mountpoint);
-    DIR *directory = opendir(parent);
-    if (!directory)
-        return;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        AUTO_FREE char *version = text_format("%s/%s", parent, entry->d_name);
-        if (entry->d_name[0] == '@')
-            unmount_version(version);
-    }
-    closedir(directory);
+    snapshot_unmount_all(parent);
     (void)rmdir(parent);
 }
