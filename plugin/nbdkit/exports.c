@@ -5,6 +5,7 @@
 #include "nbdkit/access.h"
 #include "nbdkit/sockets.h"
 #include "nbdkit/volumes.h"
+#include "volume/alarm_state.h"
 #include "volume/describe.h"
 
 #include <errno.h>
@@ -43,7 +44,42 @@ struct listing {
     struct volume *volume;
     struct volume_status status;
     size_t room;
+    uint64_t *line; /* by slot: the serial of each snapshot that the head grew from */
+    bool alarm;
+    struct version_id last_clean;
 };
+
+static void trace_line(struct listing *listing)
+{
+    struct version_info at, before;
+    struct alarm alarm;
+    int error = version_find(listing->volume, VERSION_HEAD, "", &at, NULL);
+    at.generation = UINT64_MAX;
+    for (unsigned steps = 0; !error && steps < VERSIONS_MAX; steps++) {
+        error = snapshot_before(listing->volume, &at, &before);
+        if (!error) {
+            listing->line[before.id.slot] = before.id.serial;
+            at = before;
+        }
+    }
+    alarm_load(listing->volume, &alarm);
+    listing->alarm = alarm_is_active(&alarm);
+    if (listing->alarm && alarm_last_clean(listing->volume, &alarm, &at) == 0)
+        listing->last_clean = at.id;
+}
+
+/* What `redoubt restore` needs, on a file server that has nothing but its attachment. */
+static void describe_history(const struct listing *listing, const struct version_info *info,
+                             char text[EXPORT_DESCRIPTION_BYTES])
+{
+    char *rest = text + strlen(text);
+    const size_t room = EXPORT_DESCRIPTION_BYTES - strlen(text);
+    if (info->kind == VERSION_HEAD && listing->alarm)
+        (void)snprintf(rest, room, " alarm=1");
+    else if (listing->line[info->id.slot] == info->id.serial)
+        (void)snprintf(rest, room, " line=%" PRIu64 "%s", info->generation,
+                       info->id.serial == listing->last_clean.serial ? " clean=1" : "");
+}
 
 /* Of too many, lists the newest. The rest can still be opened by name. */
 static int list_kind(struct listing *listing, enum version_kind kind, const char *mark)
@@ -64,6 +100,7 @@ static int list_kind(struct listing *listing, enum version_kind kind, const char
         (void)snprintf(name, sizeof name, "%s%s%s", listing->volume_name, mark,
                        *mark ? info.record.name : "");
         describe_export(&listing->status, &info, description);
+        describe_history(listing, &info, description);
         result = nbdkit_add_export(listing->exports, name, description);
         listing->room--;
     }
@@ -80,14 +117,19 @@ static int list_volume(struct open_volume *opened, struct nbdkit_exports *export
     if (!listing.volume)
         return 0;
     volume_status(listing.volume, &listing.status);
-    int result = 0;
-    if (listing.status.has_key && !listing.status.replica) {
+    listing.line = calloc(VERSIONS_MAX, sizeof *listing.line);
+    int result = listing.line ? 0 : -1;
+    if (result)
+        nbdkit_error("out of memory");
+    if (!result && listing.status.has_key && !listing.status.replica) {
+        trace_line(&listing);
         result = list_kind(&listing, VERSION_HEAD, "");
         if (!result && access_offers_clones())
             result = list_kind(&listing, VERSION_CLONE, "+");
     }
     if (listing.status.has_key && !result)
         result = list_kind(&listing, VERSION_SNAPSHOT, "@");
+    free(listing.line);
     open_volume_leave(opened);
     return result;
 }

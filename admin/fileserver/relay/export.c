@@ -34,20 +34,26 @@ static void read_token(const char *description, const char *key, char out[EXPORT
     }
 }
 
+static uint64_t read_number(const char *description, const char *key)
+{
+    char digits[EXPORT_TOKEN_MAX + 1] = "";
+    read_token(description, key, digits);
+    return strtoull(digits, NULL, 10);
+}
+
 struct export_identity export_identity_parse(const char *description)
 {
     struct export_identity identity = {0};
-    char time[EXPORT_TOKEN_MAX + 1] = "", lease[EXPORT_TOKEN_MAX + 1] = "";
     read_token(description, "volume", identity.volume);
     read_token(description, "kind", identity.kind);
     read_token(description, "id", identity.id);
     read_token(description, "head", identity.head);
-    read_token(description, "time", time);
-    read_token(description, "lease", lease);
-    identity.has_lease = strcmp(lease, "1") == 0;
-    identity.time = strtoll(time, NULL, 10);
-    if (identity.time > LAST_SECOND_OF_9999)
-        identity.time = 0;
+    const uint64_t time = read_number(description, "time");
+    identity.time = time > LAST_SECOND_OF_9999 ? 0 : (int64_t)time;
+    identity.has_lease = read_number(description, "lease") == 1;
+    identity.line = read_number(description, "line");
+    identity.has_alarm = read_number(description, "alarm") == 1;
+    identity.is_last_clean = read_number(description, "clean") == 1;
     return identity;
 }
 

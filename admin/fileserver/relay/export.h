@@ -19,6 +19,11 @@ struct export_identity {
     char head[EXPORT_TOKEN_MAX + 1]; /* changes at a rollback */
     int64_t time;                    /* of a snapshot, in seconds since 1970; else 0 */
     bool has_lease;
+
+    /* Only in a list of exports. */
+    uint64_t line;      /* ascends along the snapshots that the volume grew from; else 0 */
+    bool has_alarm;     /* of a volume */
+    bool is_last_clean; /* of a snapshot, while an alarm stands */
 };
 
 struct export_identity export_identity_parse(const char *description); /* takes NULL */
