@@ -96,6 +96,7 @@ include admin/fileserver/attach/local.am
 include admin/fileserver/share/local.am
 include admin/fileserver/guard/local.am
 include admin/fileserver/iscsi/local.am
+include admin/fileserver/restore/local.am
 include admin/commands/local.am
 include admin/local.am
 include admin/systemd/local.am

@@ -4,6 +4,7 @@
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/attach/losses.h"
 #include "admin/fileserver/attach/syncer.h"
+#include "admin/fileserver/restore/history.h"
 #include "admin/fileserver/share/sharing.h"
 #include "common/child.h"
 #include "common/heap_text.h"
@@ -179,6 +180,7 @@ static int run(struct invocation *invocation)
     int error = close_and_unmount(&detaching, &problem);
     if (!error) {
         sharing_stop(attachment);
+        history_clear(attachment->mountpoint);
         error = attachment_remove(attachment, false, detaching.all_saved ? NULL : &loss, &problem);
     }
     attachment_close(attachment);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/guard/decoy_watch.h"
 
+#include "admin/fileserver/guard/identify.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -128,8 +130,11 @@ bool decoy_watch_wait(struct decoy_watch *watch, int timeout_ms, struct decoy_to
         *touch =
             (struct decoy_touch){event.event_len > place ? decoy_at(watch, start + place) : NULL,
                                  deed_of(event.mask), event.pid};
-        if (touch->decoy)
+        if (!touch->decoy)
+            continue;
+        if (!process_is_restore(touch->pid))
             return true;
+        (void)mark(watch, (size_t)(touch->decoy - watch->decoys->list)); /* it is a new file */
     }
     return false;
 }

@@ -4,8 +4,10 @@
 #include "admin/cli/output.h"
 #include "admin/fileserver/guard/bans.h"
 #include "common/child.h"
+#include "common/heap_text.h"
 #include "common/samba_tools.h"
 
+#include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +39,22 @@ static uid_t read_process(struct suspect_client *client)
     if (status)
         fclose(status);
     return user;
+}
+
+bool process_is_restore(pid_t pid)
+{
+    static const char command[] = "restore";
+    struct suspect_client client = {.pid = pid};
+    AUTO_FREE char *path = text_format("/proc/%d/cmdline", (int)pid);
+    char words[PATH_MAX + sizeof(command)] = "";
+    FILE *file = fopen(path, "re");
+
+    if (!file)
+        return false;
+    (void)!fread(words, 1, sizeof(words) - 2, file);
+    fclose(file);
+    return strcmp(words + strlen(words) + 1, command) == 0 && read_process(&client) == 0 &&
+           strcmp(client.program, "redoubt") == 0;
 }
 
 /* Of its TCP connections, the one that it accepted has the lowest local port. */

@@ -7,6 +7,7 @@
 #include "common/files.h"
 #include "common/heap_text.h"
 #include "common/samba_tools.h"
+#include "snapshotter/files/trees/changes.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -106,9 +107,17 @@ static void put_antivirus(FILE *out, const struct share_settings *settings)
                   settings->scanner_socket);
 }
 
-/* A share's list of modules replaces the global one, which therefore has to be repeated. */
+/* Its list is of names between slashes. */
+static void put_veto(FILE *out, const char *global_veto)
+{
+    const size_t length = strlen(global_veto);
+    (void)fprintf(out, "\tveto files = %s%s" SET_ASIDE_FOLDER "/\n", global_veto,
+                  length && global_veto[length - 1] == '/' ? "" : "/");
+}
+
+/* A share's lists replace the global ones, which therefore have to be repeated. */
 static char *render(const struct samba_share *share, const struct share_settings *settings,
-                    const char *global_modules, const char *bans)
+                    const char *global_modules, const char *global_veto, const char *bans)
 {
     char *text = NULL;
     size_t length;
@@ -118,6 +127,7 @@ static char *render(const struct samba_share *share, const struct share_settings
     bool add_scanner = settings->scanner_socket && !strstr(global_modules, "virusfilter");
     bool add_versions = settings->versions_directory && !strstr(global_modules, "shadow_copy2");
     (void)fprintf(out, "\tpath = %s\n\tread only = no\n\tstrict sync = yes\n", settings->path);
+    put_veto(out, global_veto);
     if (add_scanner || add_versions)
         (void)fprintf(out, "\tvfs objects =%s%s%s%s\n", *global_modules ? " " : "", global_modules,
                       add_scanner ? " virusfilter" : "", add_versions ? " shadow_copy2" : "");
@@ -156,6 +166,7 @@ int samba_define(const struct samba_share *share, const struct share_settings *s
                  struct problem *problem)
 {
     AUTO_FREE char *global_modules = NULL;
+    AUTO_FREE char *global_veto = NULL;
     AUTO_FREE char *bans = NULL;
     int error = check_paths(share, settings, problem);
     if (!error && settings->versions_directory)
@@ -165,10 +176,12 @@ int samba_define(const struct samba_share *share, const struct share_settings *s
     if (!error)
         error = smb_conf_get(share->conf, "global", "vfs objects", &global_modules, problem);
     if (!error)
+        error = smb_conf_get(share->conf, "global", "veto files", &global_veto, problem);
+    if (!error)
         error = make_bans_file(share, &bans, problem);
     if (error)
         return error;
-    char *text = render(share, settings, global_modules, bans);
+    char *text = render(share, settings, global_modules, global_veto, bans);
     if (!text)
         return problem_set(problem, -ENOMEM, "out of memory");
     error = smb_conf_put_share(share->conf, share->name, text, settings->path, problem);

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What `redoubt restore` tells of its plan and of the result. */
+#ifndef REDOUBT_ADMIN_FILESERVER_RESTORE_REPORT_H
+#define REDOUBT_ADMIN_FILESERVER_RESTORE_REPORT_H
+
+#include "admin/fileserver/restore/apply.h"
+
+#include <jansson.h>
+
+size_t count_outcome(const struct plan *plan, enum outcome outcome);
+
+/* Unless `whole`, a long list is cut short. */
+void report_plan(const struct plan *plan, bool whole);
+void report_result(const struct plan *plan, const struct applied *applied, const char *mountpoint);
+
+/* On standard error: how to get the room that was missing. */
+void report_lack_of_room(const struct plan *plan);
+
+json_t *report_json(const struct plan *plan, const struct applied *applied); /* that may be NULL */
+
+#endif

@@ -1,0 +1,85 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# restore --from: files of every type come back exactly, and no link of an attacker's is followed.
+source "$REDOUBT_SOURCE/tests/restore/office.sh"
+
+add_oddities() {
+    local odd=office/projects/2031/odd
+    must as $BOB mkdir -p $odd/empty
+    must as $BOB ln -s ../nowhere $odd/dangling
+    must as $BOB mkfifo $odd/pipe
+    must mknod $odd/null c 1 3
+    must as $BOB dd if="$SAMPLES/text1/a-text.pdf" of=$odd/sparse bs=1M seek=5
+    must truncate -s 9M $odd/sparse
+    must as $BOB cp "$SAMPLES/text2/test.sh" $odd/program
+    must chmod 6750 $odd/program
+    must setfacl -b $odd/program
+    must ln $odd/program $odd/twin
+    must ln office/alice/GPL-3 $odd/licence
+    must setfattr -h -n trusted.mark -v 1 $odd/dangling
+    must setfattr -n user.note -v private office/projects
+    must setfacl -m user:$ALICE:-,default:user:$BOB:r office/projects
+}
+
+times_and_holes() {
+    stat -c '%n %y' office/projects/2031{,/odd,/odd/empty}
+    stat -c '%x %b' office/projects/2031/odd/sparse
+}
+
+test_fetch() {
+    open_office "$1" 320M
+    add_folder $ALICE alice
+    add_folder $BOB projects/2031
+    add_oddities
+    inventory >before
+    times_and_holes >stamps
+    snapshot monday
+
+    must rm -r office/projects
+    ok "$1: a deleted folder is fetched" redoubt restore office projects/2031 --from monday --yes
+    ok "$1: with its parent, owners, ACLs, attributes and links" is_as before
+    is "$1: and times and holes" "$(times_and_holes)" "$(<stamps)"
+    is "$1: what is there already is not fetched again" \
+        "$(plan_has 'it["files"]' / --from monday)" '[]'
+
+    rm -rf outside
+    mkdir outside
+    echo secret >outside/GPL-3
+    inventory outside >outside.before
+    must rm -r office/projects office/alice/a-text.pdf
+    must as $ALICE ln -s "$SCRATCH/outside" office/projects
+    must as $ALICE ln -s "$SCRATCH/outside" office/.redoubt-restore
+    must as $ALICE ln -s "$SCRATCH/outside/GPL-3" office/alice/a-text.pdf
+    fails "$1: a link in place of its own folder is put away" 0 'not a folder of root' \
+        redoubt restore office alice projects/2031 --from monday --yes
+    ok "$1: no link was followed" is_as outside.before outside
+    must rm office/not-redoubt-restore-*
+    ok "$1: and the files have their names back" is_as before
+    is "$1: its folder is root's alone" "$(stat -c '%u %A' office/.redoubt-restore | tr S -)" \
+        '0 drwx------'
+    [[ $1 != ext4 ]] || test_refusals
+    close_office
+}
+
+test_refusals() {
+    must mv office/.redoubt-restore office/old
+    must as $ALICE mkdir -m 700 office/.redoubt-restore
+    must rm -r office/alice/a-text.{pdf,odt} office/projects
+    must as $ALICE mkdir office/alice/a-text.pdf
+    must as $ALICE touch office/projects
+    fails "what may be good work is not pushed out of the way" 1 \
+        'folder has its name.*file has the name of its folder.*Restored 1 file' \
+        redoubt restore office alice projects/2031/GPL-3 --from monday --yes
+    like "nor is a user's folder used for setting aside" "$OUTPUT" 'not a folder of root'
+
+    fails "a path that the snapshot lacks" 1 "holds no 'bob'" redoubt restore office bob --from monday
+    fails "a path that leads out" 1 'without \.\.' redoubt restore office ../x --from monday
+    fails "an unknown snapshot" 1 'no snapshot named' redoubt restore office --since sunday
+    fails "an unknown run" 1 'nothing is set aside' redoubt restore office --undo ../alice
+    fails "--from without paths" 2 'needs the PATHs' redoubt restore office --from monday
+    fails "--from with --since" 2 'only one' redoubt restore office / --from monday --since monday
+    fails "no attachment" 1 'not a mount point' redoubt restore outside
+}
+
+for_each_filesystem test_fetch
+done_testing
