@@ -195,6 +195,7 @@ static int reconsider(struct ledger *ledger, struct tracked *file, bool rewritte
 
     const bool only_renamed = loss->kind == DAMAGE_RENAMED && !rewritten;
     const enum harm harm = harm_between(loss->good, file->condition);
+    ledger->made_good += harm == HARM_NONE && loss->kind == DAMAGE_SCRAMBLED;
     loss->kind = kind_of(harm);
     loss->closed = harm == HARM_NONE && !(only_renamed && is_oddly_renamed(loss->path, file));
     if (loss->closed)
@@ -290,12 +291,28 @@ static int apply_change(struct ledger *ledger, const struct file_change *change,
     return error;
 }
 
+/* Or clearing them from every folder would look like the next attack. */
+static void excuse_removed_notes(struct ledger *ledger, const GArray *list)
+{
+    g_autoptr(GHashTable) notes = NULL;
+    for (size_t i = 0; i < list->len; i++) {
+        const struct file_change change = g_array_index(list, struct file_change, i);
+        struct tracked *file =
+            change.new ? NULL : g_hash_table_lookup(ledger->tracked, change.old->path);
+        if (!file || !file->added)
+            continue;
+        notes = notes ?: ledger_notes(ledger);
+        file->leftover |= g_hash_table_contains(notes, file);
+    }
+}
+
 /* Two files may have swapped names, so all are taken out before any is put back. */
 static int apply_changes(struct ledger *ledger, const GArray *list)
 {
     const struct file_change *changes = (const struct file_change *)list->data;
     g_autofree void **files = g_new0(void *, list->len);
     int error = 0;
+    excuse_removed_notes(ledger, list);
     for (size_t i = 0; i < list->len; i++)
         if (changes[i].old)
             g_hash_table_steal_extended(ledger->tracked, changes[i].old->path, NULL, &files[i]);
@@ -346,6 +363,7 @@ static int reoccupy(struct ledger *ledger, struct loss *loss, struct tracked *fi
     if (loss->remains)
         loss->remains->leftover = was_attacked;
     loss->closed = harm == HARM_NONE || loss->is_folder;
+    ledger->made_good += loss->closed && was_attacked;
     loss->kind = kind_of(harm);
     file->unsettled = !loss->closed;
     set_remains(loss, loss->closed ? NULL : file);

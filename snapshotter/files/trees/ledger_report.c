@@ -72,6 +72,15 @@ static void find_notes(const GPtrArray *files, const GPtrArray *damage, GHashTab
     }
 }
 
+GHashTable *ledger_notes(const struct ledger *ledger)
+{
+    g_autoptr(GPtrArray) damage = ledger_damage(ledger, DELETIONS_SUSPECT);
+    g_autoptr(GPtrArray) files = damage->len ? list_tracked(ledger) : NULL;
+    GHashTable *notes = g_hash_table_new(NULL, NULL);
+    find_notes(files, damage, notes);
+    return notes;
+}
+
 static int by_path(const void *left, const void *right)
 {
     return strcmp(((const struct damaged_file *)left)->path,

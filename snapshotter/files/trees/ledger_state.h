@@ -46,6 +46,7 @@ struct ledger {
     GPtrArray *losses;                       /* oldest first */
     uint64_t spent;
     uint64_t unreadable;
+    uint64_t made_good; /* losses that were an attack's, and have been closed */
     uint64_t changed_bytes, changed_bytes_before; /* the sizes of what each step changed */
 };
 
@@ -63,6 +64,9 @@ void ledger_mark_masses(struct ledger *ledger);
 
 /* The losses that count as damage, oldest first, in an array to unreference. */
 GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions);
+
+/* The tracked files that are ransom notes, as a set to unreference. */
+GHashTable *ledger_notes(const struct ledger *ledger);
 
 /* Whether it is also what a save that is under way looks like. */
 bool loss_may_be_a_save(const struct loss *loss);

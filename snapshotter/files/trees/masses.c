@@ -181,7 +181,7 @@ static void find_burst(const GPtrArray *losses, size_t *first, size_t *end)
 GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions)
 {
     GPtrArray *damage = g_ptr_array_new();
-    size_t sure = 0, first = 0, end = 0;
+    size_t sure = ledger->made_good, first = 0, end = 0;
     for (size_t i = 0; i < ledger->losses->len; i++)
         sure += counts(loss_at(ledger->losses, i));
     if (deletions == DELETIONS_LIKELY && sure < EXPLAINING_FILES)
