@@ -13,6 +13,7 @@ struct restoring {
     struct attachment attachment;
     struct history history;
     struct plan plan;
+    char **paths;
 };
 
 /* From the root of the filesystem, though it may be typed in full. NULL if it leads upwards. */
@@ -31,8 +32,9 @@ static char *path_within(const char *mountpoint, const char *typed)
     return g_string_free(path, false);
 }
 
-static int take_paths(const struct restoring *restoring, char **paths, struct problem *problem)
+static int take_paths(struct restoring *restoring, struct problem *problem)
 {
+    char **paths = restoring->paths = g_new0(char *, restoring->invocation->operand_count);
     for (const char **typed = restoring->invocation->operands + 1; *typed; typed++) {
         AUTO_FREE char *shown = escape_name(*typed);
         if (!**typed || !(*paths++ = path_within(restoring->attachment.mountpoint, *typed)))
@@ -65,8 +67,8 @@ static int make_plan(struct restoring *restoring, struct problem *problem)
     const struct history *history = &restoring->history;
     const char *name = option_text(invocation, "since") ?: option_text(invocation, "from");
     const struct past_snapshot *snapshot = NULL;
-    g_auto(GStrv) paths = g_new0(char *, invocation->operand_count);
-    int error = take_paths(restoring, paths, problem);
+    int error = take_paths(restoring, problem);
+    char *const *paths = restoring->paths;
     if (!error && option_given(invocation, "undo"))
         return plan_undo(&restoring->plan, option_text(invocation, "undo"), paths, problem);
     if (!error)
@@ -104,7 +106,7 @@ static int finish(const struct restoring *restoring, const struct applied *appli
     if (plan->unreadable)
         return fail("some files or folders could not be read, so the plan may lack some. Run this "
                     "again, and if that stays so, run `redoubt scrub` on the storage host");
-    const size_t failed = count_outcome(plan, OUTCOME_FAILED);
+    const size_t failed = plan_count(plan, OUTCOME_FAILED);
     return failed ? fail("%zu could not be restored; mend the cause and run this again", failed)
                   : EXIT_DONE;
 }
@@ -134,7 +136,7 @@ static int plan_and_ask(struct restoring *restoring)
         return fail("%s", interrupted() ? "interrupted; nothing was restored" : problem.text);
     if (!invocation->json)
         report_plan(plan, dry);
-    if (dry || (invocation->json && !yes) || !count_outcome(plan, OUTCOME_PLANNED))
+    if (dry || (invocation->json && !yes) || !plan_count(plan, OUTCOME_PLANNED))
         return finish(restoring, NULL);
     if (!yes && !is_confirmed())
         return fail("nothing was restored; answer y, or give --yes");
@@ -180,6 +182,7 @@ static int run(struct invocation *invocation)
     attachment_unlock(&restoring.attachment);
     const int status = error ? fail("%s", problem.text) : restore_attached(&restoring);
     attachment_close(&restoring.attachment);
+    g_strfreev(restoring.paths);
     return status;
 }
 

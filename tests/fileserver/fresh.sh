@@ -17,11 +17,11 @@ await_rounds() {
 
 a_new_snapshot_holds() {
     local status=0
-    redoubt snapshot create "$VOLUME" s$((++SNAPSHOTS)) || return
+    redoubt snapshot create "$VOLUME" "s$((++SNAPSHOTS))" || return
     attach "$(uri s "${VOLUME%.*}@s$SNAPSHOTS")" past || return
     cmp letter "past/$1" || status=$?
     redoubt detach past
-    return $status
+    return "$status"
 }
 
 sectors_written() {

@@ -42,7 +42,7 @@ crash s
 reap qemu
 
 checks=("load "{before,during,after} "detach from a dead server" "devices released"
-    "f2fs disk full" "f2fs detach when full"
+    "f2fs disk full" "f2fs detach when full" "f2fs restore" "f2fs restored data"
     {ext4,f2fs}" "{attach,driver,detach,snapshot,"snapshot data",data})
 for name in "${checks[@]}"; do
     ok "$name" grep "guest: $name passed" console.log

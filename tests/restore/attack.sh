@@ -22,15 +22,15 @@ good_work() {
 }
 
 fill_office() {
-    add_folder $ALICE alice
-    add_folder $ALICE alice/2031
-    add_folder $ALICE shared
-    add_folder $BOB bob
-    add_folder $BOB bob/keep
-    must as $ALICE cp office/alice/a-text.pdf "office/alice/$ODD"
-    must as $ALICE cp office/alice/a-text.pdf office/alice/Prüfung.pdf
-    must as $ALICE ln office/alice/d-text.odt office/shared/linked.odt
-    must setfacl -m user:$BOB:r office/alice/a-text.docx
+    add_folder alice alice
+    add_folder alice alice/2031
+    add_folder alice shared
+    add_folder bob bob
+    add_folder bob bob/keep
+    must as alice cp office/alice/a-text.pdf "office/alice/$ODD"
+    must as alice cp office/alice/a-text.pdf office/alice/Prüfung.pdf
+    must as alice ln office/alice/d-text.odt office/shared/linked.odt
+    must setfacl -m user:1002:r office/alice/a-text.docx
     must setfattr -n user.DOSATTRIB -v 0x20 office/alice/a-text.docx
     must setfattr -n security.NTACL -v 0x0400 office/alice/a-text.docx
     mkdir wanted
@@ -38,21 +38,21 @@ fill_office() {
 }
 
 attack_slowly() {
-    harm $ALICE overwrite office/alice/*.*
-    must as $BOB cp "$SAMPLES/text2/d-text.pdf" office/bob/a-text.pdf
-    must as $BOB cp "$SAMPLES/text2/d-text.docx" office/shared/a-text.docx
-    must as $BOB rm office/bob/GPL-3 wanted/office/bob/GPL-3
+    harm alice overwrite office/alice/*.*
+    must as bob cp "$SAMPLES/text2/d-text.pdf" office/bob/a-text.pdf
+    must as bob cp "$SAMPLES/text2/d-text.docx" office/shared/a-text.docx
+    must as bob rm office/bob/GPL-3 wanted/office/bob/GPL-3
     expect office/bob/a-text.pdf office/shared/a-text.docx
     snapshot_later first
-    harm $ALICE replace office/alice/2031 office/shared/a-text.docx
-    must as $BOB cp "$SAMPLES/text1/a-text.odt" office/bob/new.odt
-    must as $BOB cp "$SAMPLES/text1/a-text.odt" office/shared/new.odt
+    harm alice replace office/alice/2031 office/shared/a-text.docx
+    must as bob cp "$SAMPLES/text1/a-text.odt" office/bob/new.odt
+    must as bob cp "$SAMPLES/text1/a-text.odt" office/shared/new.odt
     must chmod g+w office/shared/new.odt
     expect office/{bob,shared}/new.odt
     snapshot_later second
-    harm $ALICE overwrite office/shared/new.odt
-    must as $ALICE truncate -s 0 office/shared/debian.png
-    echo "Pay us." | as $ALICE tee office/{alice,alice/2031,shared}/README.txt >/dev/null
+    harm alice overwrite office/shared/new.odt
+    must as alice truncate -s 0 office/shared/debian.png
+    echo "Pay us." | as alice tee office/{alice,alice/2031,shared}/README.txt >/dev/null
 }
 
 test_attack() {
@@ -86,7 +86,7 @@ test_attack() {
     ok "$1: every file is as it was last saved, with all its properties" is_as expected
     is "$1: good work is untouched" "$(good_work)" "$(<untouched)"
     ok "$1: leftovers are set aside" test -s "office/.redoubt-restore/$run/alice/2031/GPL-3.locked"
-    fails "$1: where users cannot look" 2 denied as $ALICE ls office/.redoubt-restore
+    fails "$1: where users cannot look" 2 denied as alice ls office/.redoubt-restore
     is "$1: a second run finds nothing to do" "$(plan_has 'it["files"]' --since good)" '[]'
 
     ok "$1: it can be undone" redoubt restore office --undo "$run" --yes
@@ -97,7 +97,7 @@ test_attack() {
 for_each_filesystem test_attack
 
 open_office ext4 64M
-for folder in a b c d e f g h; do add_folder $ALICE $folder; done
+for folder in a b c d e f g h; do add_folder alice $folder; done
 snapshot old
 must rm office/a/GPL-3
 snapshot abandoned
@@ -108,7 +108,7 @@ fails "a snapshot that was rolled away is no starting point" 1 'did not grow fro
     redoubt restore office --since abandoned
 inventory >before
 snapshot clean
-must as $ALICE rm office/{a,b,c}/*.{pdf,odt}
+must as alice rm office/{a,b,c}/*.{pdf,odt}
 is "without an alarm, a few deletions are ordinary" \
     "$(plan_has 'len(it["files"]), it["other_deletions"]' --since clean)" "0 12"
 must redoubt alarm raise "$VOLUME"
@@ -118,9 +118,9 @@ ok "whole" is_as before
 
 # The alarm still stands. Neither a folder that its owner deleted nor the notes are to come back.
 snapshot again
-must as $ALICE rm -r office/h
+must as alice rm -r office/h
 inventory >before
-harm $ALICE overwrite office/{a,b,c}
+harm alice overwrite office/{a,b,c}
 for folder in office/{a,b,c}; do
     for note in README.txt HELP.html HELP.hta HELP.url; do echo "Pay us." >"$folder/$note"; done
 done

@@ -5,20 +5,20 @@ source "$REDOUBT_SOURCE/tests/restore/office.sh"
 
 add_oddities() {
     local odd=office/projects/2031/odd
-    must as $BOB mkdir -p $odd/empty
-    must as $BOB ln -s ../nowhere $odd/dangling
-    must as $BOB mkfifo $odd/pipe
-    must mknod $odd/null c 1 3
-    must as $BOB dd if="$SAMPLES/text1/a-text.pdf" of=$odd/sparse bs=1M seek=5
-    must truncate -s 9M $odd/sparse
-    must as $BOB cp "$SAMPLES/text2/test.sh" $odd/program
-    must chmod 6750 $odd/program
-    must setfacl -b $odd/program
-    must ln $odd/program $odd/twin
-    must ln office/alice/GPL-3 $odd/licence
-    must setfattr -h -n trusted.mark -v 1 $odd/dangling
+    must as bob mkdir -p "$odd/empty"
+    must as bob ln -s ../nowhere "$odd/dangling"
+    must as bob mkfifo "$odd/pipe"
+    must mknod "$odd/null" c 1 3
+    must as bob dd if="$SAMPLES/text1/a-text.pdf" of="$odd/sparse" bs=1M seek=5
+    must truncate -s 9M "$odd/sparse"
+    must as bob cp "$SAMPLES/text2/test.sh" "$odd/program"
+    must chmod 6750 "$odd/program"
+    must setfacl -b "$odd/program"
+    must ln "$odd/program" "$odd/twin"
+    must ln office/alice/GPL-3 "$odd/licence"
+    must setfattr -h -n trusted.mark -v 1 "$odd/dangling"
     must setfattr -n user.note -v private office/projects
-    must setfacl -m user:$ALICE:-,default:user:$BOB:r office/projects
+    must setfacl -m user:1001:-,default:user:1002:r office/projects
 }
 
 times_and_holes() {
@@ -28,8 +28,8 @@ times_and_holes() {
 
 test_fetch() {
     open_office "$1" 320M
-    add_folder $ALICE alice
-    add_folder $BOB projects/2031
+    add_folder alice alice
+    add_folder bob projects/2031
     add_oddities
     inventory >before
     times_and_holes >stamps
@@ -47,9 +47,9 @@ test_fetch() {
     echo secret >outside/GPL-3
     inventory outside >outside.before
     must rm -r office/projects office/alice/a-text.pdf
-    must as $ALICE ln -s "$SCRATCH/outside" office/projects
-    must as $ALICE ln -s "$SCRATCH/outside" office/.redoubt-restore
-    must as $ALICE ln -s "$SCRATCH/outside/GPL-3" office/alice/a-text.pdf
+    must as alice ln -s "$SCRATCH/outside" office/projects
+    must as alice ln -s "$SCRATCH/outside" office/.redoubt-restore
+    must as alice ln -s "$SCRATCH/outside/GPL-3" office/alice/a-text.pdf
     fails "$1: a link in place of its own folder is put away" 0 'not a folder of root' \
         redoubt restore office alice projects/2031 --from monday --yes
     ok "$1: no link was followed" is_as outside.before outside
@@ -63,10 +63,10 @@ test_fetch() {
 
 test_refusals() {
     must mv office/.redoubt-restore office/old
-    must as $ALICE mkdir -m 700 office/.redoubt-restore
+    must as alice mkdir -m 700 office/.redoubt-restore
     must rm -r office/alice/a-text.{pdf,odt} office/projects
-    must as $ALICE mkdir office/alice/a-text.pdf
-    must as $ALICE touch office/projects
+    must as alice mkdir office/alice/a-text.pdf
+    must as alice touch office/projects
     fails "what may be good work is not pushed out of the way" 1 \
         'folder has its name.*file has the name of its folder.*Restored 1 file' \
         redoubt restore office alice projects/2031/GPL-3 --from monday --yes

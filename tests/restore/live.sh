@@ -15,17 +15,17 @@ start_asking() {
 open_office ext4 64M
 start_samba "veto files = /*.secret/"
 must redoubt share office --name office --smb-conf "$SMB_CONF" --versions 0
-for folder in a b c; do add_folder $ALICE $folder; done
+for folder in a b c; do add_folder alice $folder; done
 inventory >before
 snapshot good
-harm $ALICE overwrite office/a
-harm $ALICE replace office/b
+harm alice overwrite office/a
+harm alice replace office/b
 snapshot attacked
 
 start_asking
 fails "only one runs at a time" 1 'another restore' redoubt restore office --since good
-must as $BOB cp "$SAMPLES/text2/d-text.pdf" office/a/a-text.pdf
-must as $BOB cp "$SAMPLES/text2/d-text.pdf" office/b/a-text.pdf
+must as bob cp "$SAMPLES/text2/d-text.pdf" office/a/a-text.pdf
+must as bob cp "$SAMPLES/text2/d-text.pdf" office/b/a-text.pdf
 exec {writer}>>office/a/GPL-3
 echo y >&"$ANSWER"
 not_ok "it fails for a file that is open for writing" reap restore
@@ -59,8 +59,8 @@ has_good_file_or_leftover() {
 for point in pwrite64:5 renameat2:4 renameat2:28; do
     SINCE=before-${point/:/-}
     snapshot "$SINCE"
-    harm $ALICE overwrite office/a
-    harm $ALICE replace office/b
+    harm alice overwrite office/a
+    harm alice replace office/b
     snapshot "after-${point/:/-}"
     ok "$point: it is killed" killed_at "${point%:*}" "${point#*:}"
     ok "$point: no leftover has gone before its file came" has_good_file_or_leftover
@@ -81,13 +81,13 @@ else
     snapshot guarded
     must touch "office/$decoy"
     ok "a decoy is restored" redoubt restore office "$decoy" --from guarded --yes
-    harm 0 overwrite "office/$decoy"
+    harm root overwrite "office/$decoy"
     ok "and still watched" eventually logged 'overwrote the decoy'
     not_ok "restore itself does not trip the guard" logged '(redoubt)'
 fi
 stop guard
 
-harm $ALICE overwrite office/a
+harm alice overwrite office/a
 start_asking
 stop restore KILL
 close_office # which unmounts its snapshots

@@ -4,13 +4,14 @@
 source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
 
 SAMPLES=/usr/share/forensics-samples/original-files
-ALICE=1001 BOB=1002 STAFF=1000
+STAFF=1000
+declare -A ID=([root]=0 [alice]=1001 [bob]=1002)
 must chmod 755 "$SCRATCH" "$SCRATCH/.."
 must install -m 644 "$REDOUBT_SOURCE/tests/restore/share_files.py" .
 
 # as USER COMMAND...
 as() {
-    setpriv --reuid "$1" --regid "$1" --groups $STAFF "${@:2}"
+    setpriv --reuid "${ID[$1]}" --regid "${ID[$1]}" --groups $STAFF "${@:2}"
 }
 
 # harm USER overwrite|replace PATH...

@@ -110,11 +110,11 @@ static void conclude(struct applying *applying, struct plan_item *item, int erro
     if (!error || error == -ESTALE)
         item->outcome = error ? OUTCOME_LEFT_ALONE : OUTCOME_DONE;
     else if (error == -ETXTBSY)
-        item_fail(item, "a program has it open for writing; close that");
+        plan_item_fail(item, "a program has it open for writing; close that");
     else if (error == -ENOTDIR)
-        item_fail(item, "a file has the name of its folder; move that away");
+        plan_item_fail(item, "a file has the name of its folder; move that away");
     else if (error != -EINTR)
-        item_fail(item, error_text(error));
+        plan_item_fail(item, error_text(error));
 }
 
 static int put_in_place(struct applying *applying, struct plan_item *item)
@@ -144,7 +144,7 @@ static void clear_leftover(struct applying *applying, struct plan_item *item)
     } else if (error && error != -ESTALE) {
         g_autofree char *why =
             g_strconcat("it is back, but its leftover stays: ", error_text(error), NULL);
-        item_fail(item, why);
+        plan_item_fail(item, why);
     }
 }
 
@@ -264,7 +264,7 @@ static void bring_all_back(struct applying *applying)
             unmountable = plan_source(applying->plan, item, &applying->source, &problem);
         previous = item;
         if (unmountable)
-            item_fail(item, problem.text);
+            plan_item_fail(item, problem.text);
         else
             bring_back(applying, item);
     }

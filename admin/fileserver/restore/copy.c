@@ -6,19 +6,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glib.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define PIECE_BYTES ((size_t)1 << 20)
+#define PIECE_BYTES ((size_t)256 << 10)
 
 typedef int piece_visitor(int other, const char *piece, size_t length, uint64_t offset);
 
 /* All of an open file but its holes. */
 static int visit_pieces(int file, piece_visitor *visit, int other)
 {
-    g_autofree char *piece = g_malloc(PIECE_BYTES);
+    char piece[PIECE_BYTES];
     struct byte_range data = {0};
     int error = 0;
     while (!error) {
@@ -118,15 +118,15 @@ int copy_make(int original, int folder, const char *name)
 /* Visitors of this kind return 1 at a difference. */
 static int compare_piece(int other, const char *piece, size_t length, uint64_t offset)
 {
-    g_autofree char *theirs = g_malloc(length);
+    char theirs[PIECE_BYTES];
     return read_fully(other, theirs, length, offset) != (ssize_t)length ||
            memcmp(piece, theirs, length) != 0;
 }
 
 static int compare_attribute(void *other, const char *name, const void *value, size_t length)
 {
-    g_autofree char *theirs = g_malloc(length + 1);
-    return getxattr(other, name, theirs, length + 1) != (ssize_t)length ||
+    char theirs[XATTR_SIZE_MAX];
+    return getxattr(other, name, theirs, sizeof theirs) != (ssize_t)length ||
            memcmp(value, theirs, length) != 0;
 }
 

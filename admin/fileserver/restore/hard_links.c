@@ -21,13 +21,15 @@ struct hard_links {
 struct hard_links *hard_links_new(const struct plan *plan)
 {
     struct hard_links *links = g_new(struct hard_links, 1);
-    *links = (struct hard_links){.plan = plan};
+    *links = (struct hard_links){.plan = plan,
+                                 .names = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
+                                                                (GDestroyNotify)g_ptr_array_unref)};
     return links;
 }
 
 void hard_links_free(struct hard_links *links)
 {
-    g_clear_pointer(&links->names, g_hash_table_unref);
+    g_hash_table_unref(links->names);
     g_free(links);
 }
 
@@ -44,10 +46,8 @@ static int note_name(void *names, uint64_t folder, const char *path, const struc
 static void find_names(struct hard_links *links, const struct past_snapshot *source,
                        struct tree *tree)
 {
-    g_clear_pointer(&links->names, g_hash_table_unref);
+    g_hash_table_remove_all(links->names);
     links->source = source;
-    links->names = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
-                                         (GDestroyNotify)g_ptr_array_unref);
     for (size_t i = 0; i < links->plan->items->len; i++) {
         const struct plan_item *item = links->plan->items->pdata[i];
         struct file_status status;
@@ -89,7 +89,7 @@ int hard_links_stage(struct hard_links *links, const struct plan_item *item, str
         "link-%" PRIu64 "-%" PRIu32 "-%" PRIu64 "-%jd.%ld", status.id, status.generation,
         status.size, (intmax_t)status.modified.tv_sec, status.modified.tv_nsec);
     if (faccessat(staging, anchor, F_OK, AT_SYMLINK_NOFOLLOW)) {
-        if (!links->names || links->source != item->source)
+        if (!g_hash_table_size(links->names) || links->source != item->source)
             find_names(links, item->source, source);
         if (!link_to_survivor(links, original, status.id, staging, anchor))
             error = copy_make(original, staging, anchor);

@@ -97,8 +97,7 @@ int inode_open(int inode, int flags)
 int inode_attributes(int inode, attribute_visitor *visit, void *context)
 {
     const struct inode_path path = inode_path(inode);
-    g_autofree char *names = g_malloc(XATTR_LIST_MAX);
-    g_autofree char *value = g_malloc(XATTR_SIZE_MAX);
+    char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
     const ssize_t length = listxattr(path.text, names, XATTR_LIST_MAX);
     int error = length < 0 && errno != ENOTSUP ? -errno : 0;
     for (const char *name = names; !error && name - names < length; name += strlen(name) + 1) {

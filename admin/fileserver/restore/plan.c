@@ -76,14 +76,14 @@ int plan_source(struct plan *plan, const struct plan_item *item, struct tree **t
     return item->source ? history_tree(plan->history, item->source, tree, problem) : 0;
 }
 
-void item_fail(struct plan_item *item, const char *why)
+void plan_item_fail(struct plan_item *item, const char *why)
 {
     item->outcome = OUTCOME_FAILED;
     g_free(item->failure);
     item->failure = g_strdup(why);
 }
 
-const char *item_name(const struct plan_item *item)
+const char *plan_item_name(const struct plan_item *item)
 {
     return item->path ?: item->leftover.path;
 }

@@ -73,7 +73,7 @@ bool plan_displace(struct plan *plan, const char *path, struct displaced *displa
 
 int plan_source(struct plan *plan, const struct plan_item *item, struct tree **tree,
                 struct problem *problem);
-void item_fail(struct plan_item *item, const char *why);
-const char *item_name(const struct plan_item *item); /* its path, or else its leftover's */
+void plan_item_fail(struct plan_item *item, const char *why);
+const char *plan_item_name(const struct plan_item *item); /* its path, or else its leftover's */
 
 #endif

@@ -50,9 +50,9 @@ static int consider(struct fetching *fetching, const char *path)
     if (item->occupant.path)
         item->kind = "changed";
     if (error)
-        item_fail(item, error_text(error));
+        plan_item_fail(item, error_text(error));
     else if (S_ISDIR(item->occupant.seen.mode))
-        item_fail(item, "a folder has its name; move that away");
+        plan_item_fail(item, "a folder has its name; move that away");
     return interrupted() ? -EINTR : 0;
 }
 

@@ -120,7 +120,7 @@ static int add_file(void *context, const struct damaged_file *file)
     if (!plan_displace(plan, path, &item->occupant))
         item->outcome = OUTCOME_LEFT_ALONE;
     else if (S_ISDIR(item->occupant.seen.mode))
-        item_fail(item, "a folder has its name; move that away");
+        plan_item_fail(item, "a folder has its name; move that away");
     return 0;
 }
 

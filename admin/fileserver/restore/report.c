@@ -39,7 +39,7 @@ static struct tally tally_of(const struct plan *plan, enum outcome outcome)
     return tally;
 }
 
-size_t count_outcome(const struct plan *plan, enum outcome outcome)
+size_t plan_count(const struct plan *plan, enum outcome outcome)
 {
     size_t count = 0;
     for (size_t i = 0; i < plan->items->len; i++)
@@ -58,7 +58,7 @@ static struct phrase counted(uint64_t count, const char *noun)
 static void add_row(struct table *table, const struct plan_item *item)
 {
     AUTO_FREE char *source = escape_name(item->source ? item->source->name : "-");
-    AUTO_FREE char *name = escape_name(item_name(item));
+    AUTO_FREE char *name = escape_name(plan_item_name(item));
     AUTO_FREE char *leftover =
         item->path && item->leftover.path ? escape_name(item->leftover.path) : NULL;
     table_cell(table, "%s", item->kind);
@@ -88,7 +88,7 @@ static void print_exceptions(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->items->len; i++) {
         const struct plan_item *item = plan->items->pdata[i];
-        AUTO_FREE char *name = escape_name(item_name(item));
+        AUTO_FREE char *name = escape_name(plan_item_name(item));
         if (item->outcome == OUTCOME_FAILED)
             printf("Not restored: %s: %s\n", name, item->failure);
         else if (item->outcome == OUTCOME_LEFT_ALONE)
@@ -153,9 +153,9 @@ void report_plan(const struct plan *plan, bool whole)
                counted(plan->other_deletions, "other deletion").text);
     if (whole || !(tally.files || tally.leftovers))
         print_exceptions(plan);
-    else if (count_outcome(plan, OUTCOME_PLANNED) < plan->items->len)
+    else if (plan_count(plan, OUTCOME_PLANNED) < plan->items->len)
         printf("%zu cannot be restored now; --dry-run says why.\n",
-               plan->items->len - count_outcome(plan, OUTCOME_PLANNED));
+               plan->items->len - plan_count(plan, OUTCOME_PLANNED));
     (void)fflush(stdout);
 }
 

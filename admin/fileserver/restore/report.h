@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-size_t count_outcome(const struct plan *plan, enum outcome outcome);
+size_t plan_count(const struct plan *plan, enum outcome outcome);
 
 /* Unless `whole`, a long list is cut short. */
 void report_plan(const struct plan *plan, bool whole);
