@@ -21,12 +21,12 @@
 #define KEY "drill.key"
 #define POLICY "drill.policy"
 #define SERVER_LOG "server.log"
+#define GOOD_TAR "good.tar"
 
 #define FILES_DEFAULT 200
 #define FILES_MIN 20
 #define FILES_MAX 10000
-#define SCRAMBLED_ONE_IN 4
-#define EVERY_DEFAULT_MS 10000
+#define EVERY_DEFAULT_MS 5000
 #define EVERY_MAX_MS 3600000
 #define PATIENCE_MS 120000 /* beyond two periods of the schedule */
 #define POLL_MS 50
@@ -41,8 +41,9 @@ struct drill {
     struct problem problem;
 
     json_t *alarm;
-    json_t *recovery;
-    int damaged, lost;
+    struct office_tally attacked, restored;
+    int put_back;
+    uint64_t set_aside; /* by a rollback, had there been one */
     uint64_t detect_ms, recover_ms;
 };
 
@@ -54,6 +55,7 @@ static void narrate(const struct drill *drill, const char *text, const char *det
     fflush(stdout);
 }
 
+/* To find damage is no failure here. */
 static int run_redoubt(struct drill *drill, const char *const *arguments, char **output)
 {
     struct words argv = {0};
@@ -65,7 +67,7 @@ static int run_redoubt(struct drill *drill, const char *const *arguments, char *
     int status = child_run(argv.list, &(struct child_job){.output = output}, &drill->problem);
 
     words_free(&argv);
-    return status > 0 ? -EIO : status;
+    return status == EXIT_DAMAGE ? 0 : status > 0 ? -EIO : status;
 }
 
 static int write_settings(struct drill *drill)
@@ -175,10 +177,10 @@ static int set_up(struct drill *drill)
 
 static int attack(struct drill *drill)
 {
-    narrate(drill, "Scrambling a quarter of the files; waiting for the alarm", "");
+    narrate(drill, "Scrambling a quarter of the files while others are saved; waiting for the alarm", "");
 
     uint64_t started_ms = monotonic_ms();
-    int error = office_scramble(&drill->office, SCRAMBLED_ONE_IN, &drill->problem);
+    int error = office_suffer_attack(&drill->office, &drill->problem);
 
     if (!error)
         error = wait_for(drill, is_alarmed, "the alarm");
@@ -186,49 +188,76 @@ static int attack(struct drill *drill)
         return error;
     drill->detect_ms = monotonic_ms() - started_ms;
     narrate(drill, "Alarm: ", member_text(drill->alarm, "reason"));
-    drill->damaged = office_count_damaged(&drill->office, &drill->problem);
-    return drill->damaged < 0 ? drill->damaged : 0;
+    error = wait_for(drill, is_saved, "a snapshot of the whole attack");
+    return error ? error : office_compare(&drill->office, &drill->attacked, &drill->problem);
 }
 
-static int recover(struct drill *drill)
+/* Without --yes, it only proposes. */
+static int weigh_rollback(struct drill *drill)
 {
-    char *output = NULL;
-    uint64_t started_ms = monotonic_ms();
-    int error = run_redoubt(drill, WORDS("recover", VOLUME, "--yes", "--force", "--json"), &output);
+    AUTO_FREE char *output = NULL;
+    int error = run_redoubt(drill, WORDS("recover", VOLUME, "--json"), &output);
 
-    drill->recover_ms = monotonic_ms() - started_ms;
-    drill->recovery = error ? NULL : json_loads(output, 0, NULL);
-    free(output);
     if (error)
         return error;
-    narrate(drill, "Rolled back to ", member_text(drill->recovery, "proposed"));
-    drill->lost = office_count_damaged(&drill->office, &drill->problem);
-    return drill->lost < 0 ? drill->lost : 0;
+
+    json_t *proposal = json_loads(output, 0, NULL);
+    const json_t *damage = json_object_get(proposal, "damage");
+
+    drill->set_aside = member_number(damage, "good_changes");
+    if (!json_is_object(damage))
+        error = problem_set(&drill->problem, -EIO, "`redoubt recover` could not read the files");
+    json_decref(proposal);
+    return error;
+}
+
+static int restore(struct drill *drill)
+{
+    uint64_t started_ms = monotonic_ms();
+    int error = run_redoubt(drill, WORDS("files", "damaged", VOLUME, "--tar", GOOD_TAR), NULL);
+
+    drill->put_back = error ? error : office_put_back(&drill->office, GOOD_TAR, &drill->problem);
+    if (drill->put_back < 0)
+        return drill->put_back;
+    drill->recover_ms = monotonic_ms() - started_ms;
+    narrate(drill, "Put back what `redoubt files damaged` names; comparing every file", "");
+    return office_compare(&drill->office, &drill->restored, &drill->problem);
 }
 
 static void print_outcome(const json_t *result)
 {
     printf("\nFiles scrambled: %" PRIu64 " of %" PRIu64 "\nTime to detect:  %.1f s\n"
-           "Time to recover: %.2f s\nFiles lost:      %" PRIu64 "\n",
+           "Time to recover: %.2f s\nFiles put back:  %" PRIu64 "\n",
            member_number(result, "files_scrambled"), member_number(result, "files"),
            (double)member_number(result, "time_to_detect_ms") / 1000,
            (double)member_number(result, "time_to_recover_ms") / 1000,
-           member_number(result, "files_lost"));
+           member_number(result, "files_put_back"));
+    printf("Good changes:    %" PRIu64 " of %" PRIu64 " kept; a rollback would have set aside "
+           "%" PRIu64 "\nFiles lost:      %" PRIu64 "\n",
+           member_number(result, "good_changes_kept"), member_number(result, "good_changes"),
+           member_number(result, "rollback_would_set_aside"), member_number(result, "files_lost"));
+}
+
+static json_t *describe_outcome(const struct drill *drill)
+{
+    return json_pack("{s:i, s:i, s:i, s:i, s:i, s:i, s:I, s:I, s:I, s:s}", "files",
+                     drill->office.files, "files_scrambled", drill->attacked.damaged,
+                     "files_put_back", drill->put_back, "files_lost", drill->restored.damaged,
+                     "good_changes", drill->restored.good_changes, "good_changes_kept",
+                     drill->restored.good_changes_kept, "rollback_would_set_aside",
+                     (json_int_t)drill->set_aside, "time_to_detect_ms",
+                     (json_int_t)drill->detect_ms, "time_to_recover_ms",
+                     (json_int_t)drill->recover_ms, "reason", member_text(drill->alarm, "reason"));
 }
 
 static int play(struct drill *drill)
 {
-    if (set_up(drill) != 0 || attack(drill) != 0 || recover(drill) != 0)
+    if (set_up(drill) != 0 || attack(drill) != 0 || weigh_rollback(drill) != 0 ||
+        restore(drill) != 0)
         return fail("the drill failed: %s. With --keep-scratch, its " SERVER_LOG " stays",
                     drill->problem.text);
-    print_result(drill->invocation,
-                 json_pack("{s:i, s:i, s:i, s:I, s:I, s:s}", "files", drill->office.files,
-                           "files_scrambled", drill->damaged, "files_lost", drill->lost,
-                           "time_to_detect_ms", (json_int_t)drill->detect_ms, "time_to_recover_ms",
-                           (json_int_t)drill->recover_ms, "reason",
-                           member_text(drill->alarm, "reason")),
-                 print_outcome);
-    return drill->lost ? EXIT_DAMAGE : EXIT_DONE;
+    print_result(drill->invocation, describe_outcome(drill), print_outcome);
+    return drill->restored.damaged ? EXIT_DAMAGE : EXIT_DONE;
 }
 
 static int play_in_new_directory(struct drill *drill)
@@ -272,14 +301,13 @@ static int run_drill(struct invocation *invocation)
     int status = play_in_new_directory(&drill);
 
     json_decref(drill.alarm);
-    json_decref(drill.recovery);
     return status;
 }
 
 static const struct command_option drill_options[] = {
     {"files", OPTION_NUMBER, "N", "how many files to make (default: 200)"},
     {"every", OPTION_DURATION, "TIME",
-     "how often to snapshot (default: 10s, as the default policy)"},
+     "how often to snapshot (default: 5s, as the default policy)"},
     {"directory", OPTION_TEXT, "DIR", "where to make the scratch directory (default: $TMPDIR)"},
     {"keep-scratch", OPTION_FLAG, NULL, "leave the scratch directory, to look around in"},
     {0},
@@ -291,9 +319,10 @@ static const struct command drill_command = {
     .group = GROUP_RANSOMWARE,
     .summary = "Rehearse an attack and a recovery on a scratch volume",
     .details =
-        "It fills a volume of its own with files, scrambles a quarter of them, waits for the "
-        "alarm, recovers, and compares every file with its original. It touches nothing "
-        "else, needs no privilege, and takes about 20 seconds.",
+        "It fills a volume of its own with files, and scrambles a quarter of them while others "
+        "are saved and added. It waits for the alarm, puts back only the damaged files, and "
+        "compares every file. It touches nothing else, needs no privilege, and takes about 15 "
+        "seconds.",
     .example = "redoubt drill",
     .takes = TAKES_JSON,
     .options = {drill_options},

@@ -21,10 +21,19 @@ uint64_t office_volume_size(const struct office *office);
 /* Makes the files, and writes the filesystem that holds them to the volume. */
 int office_move_in(const struct office *office, struct problem *problem);
 
-/* Overwrites every n-th file with random bytes, where it lies on the volume. */
-int office_scramble(const struct office *office, unsigned every, struct problem *problem);
+/* Scrambles a quarter of the files, and meanwhile saves a tenth and adds as many new ones. */
+int office_suffer_attack(const struct office *office, struct problem *problem);
 
-/* How many files on the volume are missing or differ from the originals, or a negative errno. */
-int office_count_damaged(const struct office *office, struct problem *problem);
+/* Writes the files in a tar over those on the volume. Their number, or a negative errno. */
+int office_put_back(const struct office *office, const char *tar, struct problem *problem);
+
+struct office_tally {
+    int damaged; /* missing, or not as they were last saved */
+    int good_changes, good_changes_kept;
+};
+
+/* Compares every file on the volume, after the attack. */
+int office_compare(const struct office *office, struct office_tally *tally,
+                   struct problem *problem);
 
 #endif
