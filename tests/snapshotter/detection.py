@@ -1,130 +1,169 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Runs workloads on real filesystems in served volumes, and sees which raise the alarm.
+"""Runs workloads on real filesystems in served volumes, and checks alarms, lists and restores.
 
-Without arguments it is a short test. With --set it runs a whole set under the default policy, and
-prints the results that are summed up in docs/reference/detection.md.
+Without arguments it is a short test. With --set it runs a whole set, and prints the results that
+are summed up in docs/reference/detection.md.
 """
 
 import argparse
-import collections
 import concurrent.futures
+import functools
 import os
-import time
+import random
+import statistics
+import traceback
 
 import tap
-from servers import Server, make_volume, redoubt
-from watching import FAST_SCHEDULE, Disk, ask, need_mounts, run, settled, write_policy
+from watching import need_mounts
 from workloads import evaluation, tuning
-from workloads.content import Content
-from workloads.share import Share
+from workloads.corpus import Corpus
+from workloads.stage import make_image
+from workloads.trials import benign_runs, damaging_run
 
-TARGET_SECONDS = 20
-TARGET_CAUGHT = 0.95
+TARGET_SECONDS = 10
+TARGET_CAUGHT = 0.99
+PATIENCE_SECONDS = 30
+RUNS_PER_VOLUME = 10
+XFS_SAMPLE = 3  # it gets every third attack, and one round of the benign workloads
+CHECKS = {"clean": "the proposed snapshot has every file",
+          "named": "just the hit files are named, each with its good version",
+          "restored": "restore brings back every hit file, and touches no other"}
+SETTINGS = ("ext4-fresh", "ext4-full", "ext4-large", "ntfs-fresh", "ntfs-full", "ntfs-large",
+            "xfs-fresh")
 SHORT_TEST = {
-    "ext4": [tuning.first_sector, tuning.copy_and_delete, tuning.import_over_deleted],
-    "xfs": [tuning.compressed_in_place, tuning.base64_in_place, tuning.compress_logs],
+    "ext4-fresh": ([tuning.copy_and_delete], [tuning.word_saves, tuning.zip_folder]),
+    "ntfs-fresh": ([tuning.zero], [tuning.pdf_saves, tuning.move_folder]),
+    "xfs-fresh": ([tuning.compressed_in_place], [tuning.import_archives]),
 }
 
-Base = collections.namedtuple("Base", "volume share filesystem seed")
 
-
-def make_base(workloads, filesystem, seed):
-    """A share that has seen some use, on a stopped volume that each run copies."""
-    name = f"{filesystem}-{seed}"
-    volume = make_volume(f"{name}.rdbt", "320M")
-    server = Server(volume, name=name)
-    with Disk(server, name, filesystem, blank=True) as disk:
-        share = Share(disk, Content(seed), seed)
-        workloads.populate(share)
-        share.sync()
-        share.age(0.15)
-    redoubt("snapshot", "create", volume, "base")
-    server.stop()
-    return Base(volume, share, filesystem, seed)
-
-
-def alarm_within(volume, seconds):
-    deadline = time.monotonic() + seconds
-    while not (active := ask("alarm", "show", volume)["active"]) and time.monotonic() < deadline:
-        time.sleep(0.25)
-    return active
-
-
-def play(base, workload, policy, patience):
-    """Seconds from the workload's first write to the alarm, or None if there was none."""
-    name = f"{base.filesystem}-{base.seed}-{workload.__name__}"
-    volume = f"{name}.rdbt"
-    run("cp", "--sparse=always", base.volume, volume)
-    server = Server(volume, "--policy", policy, name=name)
-    try:
-        with Disk(server, name, base.filesystem) as disk:
-            share = Share(disk, Content(name), name, earlier=base.share)
-            started = time.monotonic()
-            workload(share)
-            share.sync()
-        if not patience and not settled(volume):
-            raise RuntimeError(f"{name} got no verdict: {server.log()}")
-        # The second is for the comparisons with older snapshots, which follow the verdict.
-        return time.monotonic() - started if alarm_within(volume, patience or 1) else None
-    finally:
-        server.stop()
-        os.unlink(volume)
+def title(outcome):
+    return f"{outcome.workload.__name__} on {outcome.image.filesystem}-{outcome.image.shape}"
 
 
 def short_test():
-    policy = write_policy("fast", FAST_SCHEDULE)
-    for filesystem, chosen in SHORT_TEST.items():
-        base = make_base(tuning, filesystem, tuning.SEEDS[0])
-        with concurrent.futures.ThreadPoolExecutor(len(chosen)) as pool:
-            results = pool.map(lambda workload: play(base, workload, policy,
-                                                     90 * (workload in tuning.ATTACKS)), chosen)
-        for workload, seconds in zip(chosen, results):
-            attack = workload in tuning.ATTACKS
-            tap.equal(seconds is not None, attack,
-                      f"{workload.__name__} on {filesystem}: {'an' if attack else 'no'} alarm")
+    corpus = Corpus(tuning.HALF)
+    with concurrent.futures.ThreadPoolExecutor(2 * len(SHORT_TEST)) as pool:
+        runs = []
+        for setting, (attacks, benign) in SHORT_TEST.items():
+            image = make_image(*setting.split("-"), corpus, 1)
+            runs += [pool.submit(damaging_run, image, attack, 1, 90) for attack in attacks]
+            runs.append(pool.submit(benign_runs, image, benign, 1))
+    for outcome in (outcome for finished in runs for outcome in finished.result()):
+        tap.equal(bool(outcome.alarm), bool(outcome.hit),
+                  f"{title(outcome)}: {'an' if outcome.hit else 'no'} alarm")
+        for check, faults in outcome.faults.items():
+            tap.equal(faults, [], f"{title(outcome)}: {CHECKS[check]}")
 
 
-def print_table(results, filesystems):
-    tap.note(f"| Workload | {' | '.join(filesystems)} | Slowest alarm |")
-    for workload, by_filesystem in results.items():
-        alarms = [[seconds for seconds in runs if seconds] for runs in by_filesystem.values()]
-        cells = [f"{len(raised)} of {len(runs)}"
-                 for raised, runs in zip(alarms, by_filesystem.values())]
-        slowest = max(sum(alarms, []), default=None)
-        tap.note(f"| {workload.__name__.replace('_', ' ')} | {' | '.join(cells)} | "
-                 f"{f'{slowest:.0f} s' if slowest else '-'} |")
+def plan_runs(workloads, image, options):
+    def chosen(candidates):
+        return [workload for workload in candidates
+                if hasattr(workload, "large") == (image.shape == "large")
+                and (not options.workload or workload.__name__ in options.workload)]
+
+    by_blocks = image.filesystem == "xfs"
+    seed = f"{options.seed} {image.filesystem} {image.shape}"
+    for number in range(1 if by_blocks else workloads.ROUNDS):
+        benign = chosen(workloads.BENIGN)
+        random.Random(f"{seed} {number}").shuffle(benign)
+        for at in range(0, len(benign), RUNS_PER_VOLUME):
+            yield functools.partial(benign_runs, image, benign[at:at + RUNS_PER_VOLUME],
+                                    f"{seed} {number} {at}")
+    for attack in chosen(workloads.ATTACKS[::XFS_SAMPLE if by_blocks else 1]):
+        yield functools.partial(damaging_run, image, attack, f"{seed} {attack.__name__}",
+                                PATIENCE_SECONDS)
+
+
+def print_run(outcome):
+    delay = f" after {outcome.delay:.1f} s" if outcome.delay else ""
+    tap.note(f"{title(outcome)}: {outcome.hit} hit, "
+             + (f"alarm{delay}: {outcome.alarm}" if outcome.alarm else "no alarm"))
+    for check, faults in outcome.faults.items():
+        if faults:
+            tap.note(f"    {check}, {len(faults)} wrong: {'; '.join(faults)}")
+
+
+def delays(outcomes):
+    return [outcome.delay for outcome in outcomes
+            if outcome.delay and not hasattr(outcome.workload, "untimed")]
+
+
+def passes(outcomes, check):
+    return [not outcome.faults[check] for outcome in outcomes if check in outcome.faults]
+
+
+def ratio(truths):
+    return f"{sum(truths)} of {len(truths)}" if truths else "-"
+
+
+def print_row(name, outcomes):
+    seconds = delays(outcomes)
+    cells = [name, ratio([bool(outcome.alarm) for outcome in outcomes]),
+             ratio([delay <= TARGET_SECONDS for delay in seconds]),
+             f"{statistics.median(seconds):.1f} s, {max(seconds):.1f} s" if seconds else "-",
+             *(ratio(passes(outcomes, check)) for check in CHECKS)]
+    tap.note(f"| {' | '.join(cells)} |")
+
+
+def print_table(outcomes, workloads):
+    tap.note(f"| Runs | Alarms | In {TARGET_SECONDS} s | Median, slowest | {' | '.join(CHECKS)} |")
+    for workload in workloads.ATTACKS + workloads.BENIGN:
+        print_row(workload.__name__, [
+            outcome for outcome in outcomes
+            if outcome.workload is workload and outcome.image.filesystem != "xfs"])
+    for kind, damaging in ("damaging", True), ("benign", False):
+        for setting in SETTINGS:
+            print_row(f"{kind} on {setting}", [
+                outcome for outcome in outcomes
+                if bool(outcome.hit) == damaging and title(outcome).endswith(setting)])
+
+
+def check_targets(outcomes):
+    attacks = [outcome for outcome in outcomes if outcome.hit]
+    caught = [bool(outcome.alarm) for outcome in attacks]
+    false = [bool(outcome.alarm) for outcome in outcomes if not outcome.hit]
+    timely = [delay <= TARGET_SECONDS for delay in delays(attacks)]
+    tap.ok(sum(caught) >= TARGET_CAUGHT * len(caught), f"damaging runs flagged: {ratio(caught)}")
+    tap.ok(not any(false), f"benign runs flagged: {ratio(false)}")
+    tap.ok(all(timely), f"alarms within {TARGET_SECONDS} s: {ratio(timely)}")
+    for check, description in CHECKS.items():
+        tap.ok(all(passes(attacks, check)), f"{description}: {ratio(passes(attacks, check))}")
 
 
 def whole_set(workloads, options):
-    results = collections.defaultdict(lambda: collections.defaultdict(list))
-    chosen = workloads.ATTACKS + workloads.BENIGN
-    for filesystem in options.filesystem or SHORT_TEST:
-        for seed in options.seed or workloads.SEEDS:
-            base = make_base(workloads, filesystem, seed)
-            with concurrent.futures.ThreadPoolExecutor(options.jobs) as pool:
-                runs = [pool.submit(play, base, workload, options.policy,
-                                    TARGET_SECONDS * (workload in workloads.ATTACKS))
-                        for workload in chosen]
-            for workload, finished in zip(chosen, runs):
-                results[workload][filesystem].append(finished.result())
-    print_table(results, options.filesystem or SHORT_TEST)
-    attacks, benign = ([seconds for workload in kind for runs in results[workload].values()
-                        for seconds in runs] for kind in (workloads.ATTACKS, workloads.BENIGN))
-    caught = sum(seconds is not None and seconds <= TARGET_SECONDS for seconds in attacks)
-    tap.ok(caught >= TARGET_CAUGHT * len(attacks),
-           f"{caught} of {len(attacks)} attack runs were flagged within {TARGET_SECONDS} s")
-    tap.ok(not any(benign), f"{sum(map(bool, benign))} of {len(benign)} benign runs were flagged")
+    corpus = Corpus(workloads.HALF)
+    runs = [run for setting in options.setting or SETTINGS for run in plan_runs(
+        workloads, make_image(*setting.split("-"), corpus, options.seed), options)]
+    random.Random(options.seed).shuffle(runs)
+    # The long ones first, so that none is left to run alone at the end.
+    runs.sort(key=lambda run: run.func is not benign_runs)
+    outcomes, loads, broken = [], [], 0
+    with concurrent.futures.ThreadPoolExecutor(options.jobs) as pool:
+        for finished in concurrent.futures.as_completed([pool.submit(run) for run in runs]):
+            loads.append(os.getloadavg()[0])
+            if error := finished.exception():
+                broken += 1
+                tap.note("".join(traceback.format_exception(error)))
+                continue
+            for outcome in finished.result():
+                print_run(outcome)
+                outcomes.append(outcome)
+    print_table(outcomes, workloads)
+    tap.note(f"Load average on {os.cpu_count()} cores: median {statistics.median(loads):.1f}, "
+             f"highest {max(loads):.1f}")
+    tap.equal(broken, 0, "every run came to its end")
+    check_targets([outcome for outcome in outcomes if outcome.image.filesystem != "xfs"])
 
 
 def main():
     sets = {"tuning": tuning, "evaluation": evaluation}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", choices=sets)
-    parser.add_argument("--filesystem", choices=SHORT_TEST, action="append")
-    parser.add_argument("--seed", type=int, action="append")
-    parser.add_argument("--jobs", type=int, default=6, help="runs at once, which mostly wait")
-    parser.add_argument("--policy", help="an absolute path", default=os.path.join(
-        os.environ["REDOUBT_SOURCE"], "snapshotter/policy/default.policy"))
+    parser.add_argument("--setting", choices=SETTINGS, action="append")
+    parser.add_argument("--workload", action="append", help="only the one of this name")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=14, help="volumes at once, which mostly wait")
     options = parser.parse_args()
     need_mounts()
     if options.set:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""What the snapshotter's tests share: policies, the state of a volume, and mounted disks."""
+"""What the snapshotter's tests share: policies, and the state of a volume."""
 
 import json
 import os
@@ -9,7 +9,6 @@ import tap
 from servers import redoubt
 
 FAST_SCHEDULE = "[schedule fast]\nevery = 1s\nkeep = 1h\n"
-MKFS = {"ext4": ["mkfs.ext4", "-q", "-F"], "xfs": ["mkfs.xfs", "-q", "-f"]}
 
 
 def write_policy(name, text):
@@ -62,53 +61,3 @@ def need_mounts():
 
 def run(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-
-
-class Disk:
-    """A server's volume, mounted through nbdfuse and a loop device for the length of a `with`."""
-
-    def __init__(self, server, name, filesystem, blank=False):
-        self.mountpoint = os.path.join(tap.SCRATCH, f"{name}.mount")
-        self._fuse = os.path.join(tap.SCRATCH, f"{name}.fuse")
-        self._uri, self._filesystem, self._blank = server.uri(), filesystem, blank
-        self._nbdfuse = self._device = None
-
-    def __enter__(self):
-        os.makedirs(self.mountpoint, exist_ok=True)
-        os.makedirs(self._fuse, exist_ok=True)
-        self._nbdfuse = subprocess.Popen(["nbdfuse", f"{self._fuse}/disk", self._uri])
-        try:
-            tap.wait_for(lambda: os.path.exists(f"{self._fuse}/disk"))
-            self._device = run("losetup", "--find", "--show", "--direct-io=on", "--sector-size",
-                               "4096", f"{self._fuse}/disk")
-            self._mount(self._blank)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def _mount(self, anew):
-        if anew:
-            run(*MKFS[self._filesystem], self._device)
-        # Copies of one XFS are mounted side by side.
-        run("mount", "-o", "nouuid" if self._filesystem == "xfs" else "defaults", self._device,
-            self.mountpoint)
-
-    def reformat(self):
-        self._unmount(self.mountpoint)
-        self._mount(anew=True)
-
-    @staticmethod
-    def _unmount(path):
-        tap.wait_for(lambda: not os.path.ismount(path)
-                     or subprocess.run(["umount", path], capture_output=True).returncode == 0)
-
-    def __exit__(self, *_):
-        self._unmount(self.mountpoint)
-        if self._device:
-            run("losetup", "--detach", self._device)
-        self._unmount(self._fuse)
-        try:
-            self._nbdfuse.wait(30)
-        except subprocess.TimeoutExpired:
-            self._nbdfuse.kill()

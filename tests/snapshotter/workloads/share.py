@@ -1,85 +1,125 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A directory of scratch files. Workloads reach files only through it, and only those it made."""
 
-import ctypes
+import collections
 import os
 import random
+import shutil
+import time
 
-KIB = 1024
-LIBC = ctypes.CDLL(None)
+ROOT = "scratch"
+FILMS = "films"
+HITS_PER_SECOND = 10
+HITS_PER_GOOD_SAVE = 8
+OFFICE = ("docx",) * 5 + ("pdf",) * 4 + ("jpg",) * 3 + (
+    "odt", "odt", "xls", "xls", "doc", "ppt", "png", "webp", "mp3", "zip", "gz", "xz", "db", "txt",
+    "txt", "html", "csv", "log")
+
+
+def kind_of(path):
+    return path.rpartition(".")[2]
 
 
 class Share:
-    def __init__(self, disk, content, seed, earlier=None):
-        """With `earlier`, the disk is a copy of that share's, and this takes over its files."""
-        self.mountpoint = mountpoint = disk.mountpoint
-        self.reformat = disk.reformat
-        self.content = content
+    """Paths start at the filesystem's root. Nothing here syncs."""
+
+    def __init__(self, mountpoint, corpus, seed, files=(), await_snapshot=None):
+        self.mountpoint = mountpoint
+        self.corpus = corpus
         self.random = random.Random(seed)
-        self.files = []
-        self._root = os.path.join(mountpoint, "scratch")
-        self._made = 0
-        if earlier:
-            self.files = [path.replace(earlier._root, self._root) for path in earlier.files]
-            self._made = earlier._made
-        else:
-            os.mkdir(self._root)
+        self.await_snapshot = await_snapshot
+        self.files = dict(files)  # the good ones, with their contents
+        self.earlier = collections.defaultdict(list)  # their contents before each save
+        self.hit = {}  # the damaged ones, with their last good contents
+        self.first_hit = None
+        self._picked = set()
 
-    def new_path(self, extension, beside=None):
-        """Names a file that the caller is about to make."""
-        self._made += 1
-        folder = os.path.dirname(beside) if beside else f"{self._root}/{self._made // 40}"
-        os.makedirs(folder, exist_ok=True)
-        self.files.append(f"{folder}/{self._made}.{extension}")
-        return self.files[-1]
+    def at(self, path):
+        return os.path.join(self.mountpoint, path)
 
-    def create(self, extension, data, beside=None):
-        path = self.new_path(extension, beside)
-        with open(path, "xb") as file:
+    def folders(self):
+        return sorted({os.path.dirname(path) for path in self.files})
+
+    def inside(self, folder):
+        return [path for path in self.files if path.startswith(f"{folder}/")]
+
+    def of_kind(self, *kinds):
+        return [path for path in self.files if not kinds or kind_of(path) in kinds]
+
+    def pick(self, count, *kinds):
+        """Files that have not been picked before."""
+        pool = [path for path in self.of_kind(*kinds) if path not in self._picked]
+        picked = self.random.sample(pool, min(count, len(pool)))
+        self._picked.update(picked)
+        return picked
+
+    def new_name(self, folder, kind):
+        word = self.random.choice(self.corpus.words).decode()
+        return f"{folder}/{word} {self.random.randrange(10**7)}.{kind}"
+
+    def new_folder(self):
+        return f"{ROOT}/new {self.random.randrange(10**7)}"
+
+    def write(self, path, data, mode="wb"):
+        """Keeps no account of it. The mode "r+b" writes over what is there."""
+        assert path.startswith((f"{ROOT}/", f"{FILMS}/"))
+        os.makedirs(os.path.dirname(self.at(path)), exist_ok=True)
+        with open(self.at(path), mode) as file:
             file.write(data)
-        return path
 
-    def add(self, extensions, count, smallest, largest):
-        """Sizes are in KiB, spread evenly on a logarithmic scale."""
-        for _ in range(count):
-            extension = self.random.choice(extensions)
-            size = int(smallest * KIB * (largest / smallest) ** self.random.random())
-            self.create(extension, self.content.make(extension, size))
+    def note(self, path, data):
+        if path in self.files:
+            self.earlier[path].append(self.files[path])
+        self.files[path] = data
 
-    def open(self, path):
-        assert path in self.files
-        return open(path, "r+b")
+    def save(self, path, data):
+        self.write(path, data)
+        self.note(path, data)
 
-    def read(self, path):
-        with self.open(path) as file:
-            return file.read()
+    def revised(self, path):
+        return self.corpus.revised(self.random, kind_of(path), self.files[path])
 
-    def overwrite(self, path, data, offset=0):
-        with self.open(path) as file:
-            file.seek(offset)
-            file.write(data)
+    def add(self, folder, kinds, count):
+        for kind in self.random.choices(kinds, k=count):
+            self.save(self.new_name(folder, kind), self.corpus.make(self.random, kind))
 
     def delete(self, path):
-        self.files.remove(path)
-        os.unlink(path)
+        del self.files[path]
+        os.unlink(self.at(path))
 
-    def of_type(self, *extensions):
-        return [path for path in self.files if path.rpartition(".")[2] in extensions]
+    def delete_folder(self, folder):
+        for path in self.inside(folder):
+            del self.files[path]
+        shutil.rmtree(self.at(folder))
 
-    def pick(self, fraction, *extensions):
-        """That fraction of all the share's files, taken from the given types if any are."""
-        pool = self.of_type(*extensions) if extensions else self.files
-        return self.random.sample(pool, min(len(pool), round(len(self.files) * fraction)))
+    def rename(self, path, new):
+        os.rename(self.at(path), self.at(new))
+        for old in [path] if path in self.files else self.inside(path):
+            self.files[new + old[len(path):]] = self.files.pop(old)
 
-    def sync(self):
-        descriptor = os.open(self.mountpoint, os.O_RDONLY)
-        try:
-            LIBC.syncfs(descriptor)
-        finally:
-            os.close(descriptor)
+    def free_bytes(self):
+        return shutil.disk_usage(self.mountpoint).free
 
-    def age(self, fraction):
-        """Leaves free space in scattered holes that still hold old files' bytes."""
-        for path in self.pick(fraction):
-            self.delete(path)
-        self.sync()
+    def make_room(self, wanted):
+        """As people do on a full disk: an old film goes."""
+        while self.free_bytes() < wanted:
+            os.unlink(self.at(f"{FILMS}/{min(os.listdir(self.at(FILMS)))}"))
+            self.await_snapshot()
+
+    def paced(self, paths):
+        started = time.monotonic()
+        for number, path in enumerate(paths):
+            time.sleep(max(0, started + number / HITS_PER_SECOND - time.monotonic()))
+            yield path
+
+    def victims(self, paths):
+        """Yields each path with its contents, for the caller to damage. Colleagues work on."""
+        self._picked.update(paths)
+        for path in self.paced(paths):
+            self.first_hit = self.first_hit or time.time()
+            self.hit[path] = self.files.pop(path)
+            yield path, self.hit[path]
+            if len(self.hit) % HITS_PER_GOOD_SAVE == 0:
+                self.add(os.path.dirname(path), ("docx", "pdf", "jpg"), 1)
+                for other in self.pick(1, "docx", "odt", "txt"):
+                    self.save(other, self.revised(other))

@@ -1,115 +1,156 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The workloads that the detector's rules and thresholds were fitted to.
 
-An "attack" here overwrites a share's own scratch files with pseudo-random bytes.
+An "attack" here overwrites a share's own scratch files with pseudo-random bytes, or removes them.
 """
 
 import base64
 import gzip
+import os
 import sqlite3
 
-SEEDS = (1,)
-COMPRESSED = ("jpg", "docx", "gz", "pdf")
+from workloads import actions
+from workloads.actions import COMPRESSED, on_large_share, replace, rewrite, some_folder, untimed
+
+HALF = 1
+ROUNDS = 1
 
 
-def populate(share):
-    share.add(("txt", "csv", "log", "jpg", "docx", "gz", "pdf", "db"), 160, 2, 200)
-
-
-def noise_for(share, path):
-    return share.random.randbytes(len(share.read(path)))
+def noise(share):
+    return lambda data: share.random.randbytes(len(data))
 
 
 def in_place(share):
-    for path in share.pick(0.1):
-        share.overwrite(path, noise_for(share, path))
+    rewrite(share, noise(share))
 
 
 def compressed_in_place(share):
-    for path in share.pick(0.1, *COMPRESSED):
-        share.overwrite(path, noise_for(share, path))
+    rewrite(share, noise(share), *COMPRESSED)
 
 
 def first_block(share):
-    for path in share.pick(0.1):
-        share.overwrite(path, noise_for(share, path)[:4096])
+    rewrite(share, lambda data: noise(share)(data[:4096]))
 
 
 def first_sector(share):
-    for path in share.pick(0.1):
-        share.overwrite(path, noise_for(share, path)[:512])
+    rewrite(share, lambda data: noise(share)(data[:512]))
 
 
 def all_but_header(share):
-    for path in share.pick(0.1):
-        share.overwrite(path, noise_for(share, path)[64:], 64)
-
-
-def copy_and_delete(share):
-    for path in share.pick(0.1):
-        share.create("locked", noise_for(share, path) + b"KEY", beside=path)
-        share.delete(path)
+    rewrite(share, lambda data: data[:64] + noise(share)(data[64:]))
 
 
 def base64_in_place(share):
-    for path in share.pick(0.1):
-        share.overwrite(path, base64.b64encode(noise_for(share, path)))
+    rewrite(share, lambda data: base64.b64encode(noise(share)(data)))
 
 
-def one_large_copy(share):
-    share.create("locked", share.random.randbytes(40_000_000))
-    share.age(0.5)
+def copy_and_delete(share):
+    replace(share, lambda data: noise(share)(data) + b"KEY", name=lambda path: f"{path}.locked")
+    actions.leave_notes(share)
+
+
+def copies_under_other_names(share):
+    replace(share, noise(share),
+            name=lambda path: actions.beside(path, share.random.randbytes(8).hex()))
+
+
+def copies_behind_pdf_signature(share):
+    replace(share, lambda data: b"%PDF-1.7\n" + noise(share)(data), name=lambda path: f"{path}.pdf")
+
+
+def delete_a_third(share):
+    actions.remove(share, share.pick(len(share.files) // 3))
+
+
+def cut_to_a_kib(share):
+    rewrite(share, lambda data: data[:1024], mode="wb")
+
+
+def empty(share):
+    rewrite(share, lambda data: b"", mode="wb", count=100)
+
+
+def zero(share):
+    rewrite(share, lambda data: bytes(len(data)))
+
+
+def rename(share):
+    for path, _ in share.victims(share.pick(actions.VICTIMS)):
+        os.rename(share.at(path), share.at(f"{path}.locked"))
+
+
+@untimed
+def slowly_in_place(share):
+    actions.creep(share, 4, lambda path, data: share.write(path, noise(share)(data), "r+b"))
+
+
+@on_large_share
+def few_of_many(share):
+    replace(share, noise(share), count=60)
 
 
 def import_photos(share):
-    share.add(("jpg", "png"), 30, 50, 500)
+    share.add(share.new_folder(), ("jpg", "png"), 20)
 
 
 def import_archives(share):
-    share.add(("xz", "gz", "zip"), 30, 10, 300)
+    share.add(share.new_folder(), ("xz", "gz", "zip"), 30)
 
 
-def import_large_archive(share):
-    """Far larger than the sample. Concatenated xz streams would each show a signature."""
-    share.create("xz", share.content.xz(4096)[:-12] + share.random.randbytes(60_000_000))
+def word_saves(share):
+    for path in share.pick(12, "docx"):
+        actions.save_as_word(share, path, 0.2)
 
 
-def import_over_deleted(share):
-    share.age(0.5)
-    share.add(("xz", "jpg", "docx"), 40, 10, 400)
+def libreoffice_saves(share):
+    for path in share.pick(12, "odt", "docx"):
+        actions.save_as_libreoffice(share, path, 0.4)
 
 
-def import_mail(share):
-    share.add(("eml",), 20, 10, 200)
+def pdf_saves(share):
+    for path in share.pick(20, "pdf"):
+        share.save(path, share.corpus.make(share.random, "pdf"))
 
 
-def save_documents(share):
-    for path in share.of_type("docx", "pdf"):
-        data = share.content.make(path.rpartition(".")[2], len(share.read(path)))
-        with share.open(path) as file:
-            file.write(data)
-            file.truncate()
+def gpg_saves(share):
+    actions.save_gpg_ten_times(share, 0.6)
 
 
 def update_databases(share):
-    for path in share.of_type("db"):
-        database = sqlite3.connect(path)
-        database.execute("update notes set scan = ? where id % 40 = 1", (share.content.xz(9000),))
+    for path in share.of_kind("db"):
+        database = sqlite3.connect(share.at(path))
+        database.execute("update notes set scan = ? where id % 40 = 1",
+                         (share.corpus.make(share.random, "xz"),))
         database.commit()
         database.close()
 
 
-def compress_logs(share):
-    for path in share.of_type("log", "csv"):
-        share.create("gz", gzip.compress(share.read(path)), beside=path)
-        share.delete(path)
+def copy_over_itself(share):
+    for path in share.inside(some_folder(share, 1)):
+        actions.write_slowly(share, path, share.files[path], 0.04)
 
 
-def delete_most(share):
-    share.age(0.9)
+def delete_folder(share):
+    share.delete_folder(some_folder(share))
+
+
+def move_folder(share):
+    share.rename(some_folder(share, 1), share.new_folder())
+
+
+def zip_folder(share):
+    folder = some_folder(share)
+    actions.zip_folder(share, folder)
+    share.delete_folder(folder)
+
+
+def rotate_logs(share):
+    for path in share.of_kind("log"):
+        actions.rotate(share, path, gzip.compress, "gz", copy_and_truncate=True)
 
 
 ATTACKS = [in_place, compressed_in_place, first_block, first_sector, all_but_header,
-           copy_and_delete, base64_in_place, one_large_copy]
-BENIGN = [import_photos, import_archives, import_large_archive, import_over_deleted, import_mail,
-          save_documents, update_databases, compress_logs, delete_most]
+           base64_in_place, copy_and_delete, copies_under_other_names, copies_behind_pdf_signature,
+           delete_a_third, cut_to_a_kib, empty, zero, rename, slowly_in_place, few_of_many]
+BENIGN = [import_photos, import_archives, word_saves, libreoffice_saves, pdf_saves, gpg_saves,
+          update_databases, copy_over_itself, delete_folder, move_folder, zip_folder, rotate_logs]
