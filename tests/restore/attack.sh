@@ -125,9 +125,12 @@ for folder in office/{a,b,c}; do
     for note in README.txt HELP.html HELP.hta HELP.url; do echo "Pay us." >"$folder/$note"; done
 done
 snapshot noted
+mkdir -m 777 outside
+must as alice ln -sf "$SCRATCH/outside/file" office/a/a-text.pdf
 must redoubt restore office --since again --yes
 ok "ransom notes go, and a deleted folder stays so" is_as before
-is "also at a second run" \
+is "a link in place of a damaged file is not followed" "$(ls outside)" ""
+is "nothing is left for a second run" \
     "$(plan_has 'it["files"], it["other_deletions"]' --since again)" '[] 12'
 close_office
 

@@ -253,9 +253,12 @@ static int note_removal(struct ledger *ledger, const struct seen_file *old, stru
     struct version good = {&ledger->before, seen_ref(old), old->size, {.kind = CONDITION_PLAIN}};
     const int error =
         S_ISREG(old->mode) && !is_hurried(ledger) ? examine_old(ledger, &good, EFFORT_SHALLOW) : 0;
-    if (!error)
-        open_loss(ledger, DAMAGE_DELETED, &good, file)->is_folder = S_ISDIR(old->mode);
-    return error;
+    if (error)
+        return error;
+    loss = open_loss(ledger, DAMAGE_DELETED, &good, file);
+    loss->is_folder = S_ISDIR(old->mode);
+    loss->is_irregular = !S_ISREG(old->mode);
+    return 0;
 }
 
 /* Takes over `file`, which is what was tracked under the old path, or NULL. */
@@ -370,13 +373,14 @@ static int reoccupy(struct ledger *ledger, struct loss *loss, struct tracked *fi
     return error;
 }
 
+/* A link or a folder under its name does not make up for a file. */
 static int find_reoccupied(struct ledger *ledger)
 {
     int error = 0;
     for (size_t i = 0; !error && i < ledger->losses->len; i++) {
         struct loss *loss = loss_at(ledger->losses, i);
         struct tracked *file = g_hash_table_lookup(ledger->tracked, loss->path);
-        if (!loss->closed && file && !file->loss)
+        if (!loss->closed && file && !file->loss && (file->is_regular || loss->is_irregular))
             error = reoccupy(ledger, loss, file);
     }
     return error;

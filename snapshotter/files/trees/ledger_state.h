@@ -32,7 +32,7 @@ struct loss {
     uint64_t population; /* of the tree just before */
     struct condition good;
     struct tracked *remains;
-    bool is_folder;
+    bool is_folder, is_irregular;
     bool added, saved; /* since the first step */
     bool by_successor; /* `remains` is another file */
     bool one_of_many;  /* of a deletion or a renaming: it counts as damage */
