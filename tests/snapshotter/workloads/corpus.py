@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import pathlib
+import re
 import sqlite3
 import struct
 import zipfile
@@ -50,13 +51,16 @@ def with_paragraph(document, words):
 
 def with_pdf_update(pdf, words):
     """An incremental update, as annotating or signing appends."""
+    if b"/Encrypt" in pdf:
+        return pdf
+    root = re.findall(rb"/Root \d+ 0 R", pdf)[-1]
     stream, number = zlib.compress(words), len(pdf)
     added = b"%d 0 obj\n<</Filter/FlateDecode/Length %d>>\nstream\n%s\nendstream\nendobj\n" % (
         number, len(stream), stream)
     previous = int(pdf.rpartition(b"startxref")[2].split()[0])
     return pdf + added + (
-        b"xref\n%d 1\n%010d 00000 n \ntrailer\n<</Size %d/Prev %d>>\nstartxref\n%d\n%%%%EOF\n"
-        % (number, len(pdf), number + 1, previous, len(pdf) + len(added)))
+        b"xref\n%d 1\n%010d 00000 n \ntrailer\n<</Size %d/Prev %d%s>>\nstartxref\n%d\n%%%%EOF\n"
+        % (number, len(pdf), number + 1, previous, root, len(pdf) + len(added)))
 
 
 def with_png_comment(png, words):
