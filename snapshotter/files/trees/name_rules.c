@@ -40,6 +40,12 @@ bool name_is_temporary(const char *name)
     return is_among(name, temporary_names) || is_among(name_extension(name), temporary_extensions);
 }
 
+bool name_end_is_rotation(const char *end)
+{
+    return *end && strchr(".-_", *end) &&
+           (g_ascii_isdigit(end[1]) || g_str_has_prefix(end + 1, "old"));
+}
+
 bool name_gains_odd_extension(const char *old, const char *new)
 {
     const char *extension = name_extension(new);

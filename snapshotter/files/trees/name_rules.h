@@ -13,4 +13,7 @@ const char *name_extension(const char *name); /* without its dot; "" if it has n
 /* False for what people and programs rename files to: .jpg, .bak, .log.1 and the like. */
 bool name_gains_odd_extension(const char *old, const char *new);
 
+/* Whether that is what rotating a log appends to its name: ".1", "-20240131.gz", ".old". */
+bool name_end_is_rotation(const char *end);
+
 #endif

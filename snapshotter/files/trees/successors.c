@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #define NAMELESS_PAIRING_MS MINUTE_MS
+#define ROTATION_MS MINUTE_MS
 #define CANDIDATES_MAX 64 /* under one key; it keeps the work linear */
 
 /* From the surest. Each gives the key under which a deleted file waits for its successor. */
@@ -173,9 +174,56 @@ static int pair_by(struct ledger *ledger, enum likeness likeness)
     return MIN(result, 0);
 }
 
+static GHashTable *index_emptied_texts(const struct ledger *ledger)
+{
+    GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < ledger->losses->len; i++) {
+        struct loss *loss = loss_at(ledger->losses, i);
+        if (loss->kind == DAMAGE_EMPTIED && !loss->closed && loss->good.is_text &&
+            ledger->now.time_ms <= loss->since_ms + ROTATION_MS)
+            g_hash_table_insert(index, loss->path, loss);
+    }
+    return index;
+}
+
+static struct loss *rotated_into(GHashTable *emptied, const struct tracked *file)
+{
+    g_autofree char *key = g_strdup(file->path);
+    const size_t name_start = (size_t)(path_name(key) - key);
+    struct loss *loss = NULL;
+    for (size_t end = strlen(key); !loss && end-- > name_start + 1;) {
+        key[end] = '\0';
+        if (name_end_is_rotation(file->path + end))
+            loss = g_hash_table_lookup(emptied, key);
+    }
+    return loss && are_close_in_time(loss, file, ROTATION_MS) ? loss : NULL;
+}
+
+/* A log that is emptied beside a sound new copy, server.log.1 or the like, has been rotated. */
+static int excuse_rotations(struct ledger *ledger)
+{
+    g_autoptr(GHashTable) emptied = index_emptied_texts(ledger);
+    GHashTableIter files;
+    void *value;
+    int error = 0;
+    g_hash_table_iter_init(&files, ledger->tracked);
+    while (!error && g_hash_table_size(emptied) && g_hash_table_iter_next(&files, NULL, &value)) {
+        struct tracked *file = value;
+        struct loss *loss = file->is_regular ? rotated_into(emptied, file) : NULL;
+        if (!loss || (error = ledger_examine(ledger, file)) != 0 ||
+            file->condition.kind != CONDITION_VALID)
+            continue;
+        if (loss->remains)
+            loss->remains->loss = NULL;
+        loss->remains = NULL;
+        loss->closed = true;
+    }
+    return error;
+}
+
 int ledger_match_successors(struct ledger *ledger)
 {
-    int error = 0;
+    int error = excuse_rotations(ledger);
     for (enum likeness likeness = 0; !error && likeness < LIKENESSES; likeness++)
         error = pair_by(ledger, likeness);
     return error;
