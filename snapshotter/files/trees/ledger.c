@@ -14,6 +14,7 @@
 #define EFFORT_THOROUGH ((uint64_t)64 << 20)
 #define SETTLING_MS MINUTE_MS /* Linux by itself writes dirty data within about 35 s */
 #define WEEK_MS (168 * HOUR_MS)
+#define SEAM_BYTES 256
 #define TRACKED_MAX 200000
 
 static void free_tracked(void *file)
@@ -84,6 +85,10 @@ static int examine_tracked(struct ledger *ledger, struct tracked *file, uint64_t
     struct version version = {&ledger->now, {.id = file->id, .path = file->path}, file->size, {0}};
     const int error = file->is_regular ? examine_version(ledger, &version, effort) : 0;
     file->condition = version.condition;
+    if (file->cut_short && file->condition.kind == CONDITION_VALID) {
+        file->condition.kind = CONDITION_UNFINISHED;
+        file->condition.depth = 0;
+    }
     file->examined = true;
     return error;
 }
@@ -163,6 +168,32 @@ static bool is_oddly_renamed(const char *old_path, const struct tracked *file)
     return name_gains_odd_extension(path_name(old_path), path_name(file->path));
 }
 
+/* Looks at one character on either side, and so past the zeros of UTF-16. */
+static bool is_at_line_end(const char *seam)
+{
+    const char last = seam[-1] ?: seam[-2], next = seam[0] ?: seam[1];
+    return last == '\n' || next == '\n' || next == '\r';
+}
+
+/*
+ * Text has no end to check, so it is compared with the old around its new end. People who shorten
+ * a file stop at the end of a line.
+ */
+static bool is_cut_amid_line(const struct ledger *ledger, const struct tracked *file,
+                             const struct version *old)
+{
+    struct tree *then = old->step->tree, *now = ledger->now.tree;
+    const struct file_ref ref = {.id = file->id, .path = file->path};
+    const size_t length = MIN(file->size, SEAM_BYTES);
+    const uint64_t start = file->size - length;
+    char before[SEAM_BYTES + 2], after[SEAM_BYTES];
+    return old->condition.is_text && file->condition.is_text && length >= 2 &&
+           file->size < old->size &&
+           then->calls->read(then, old->file, before, length + 2, start) == (ssize_t)length + 2 &&
+           now->calls->read(now, ref, after, length, start) == (ssize_t)length &&
+           memcmp(before, after, length) == 0 && !is_at_line_end(before + length);
+}
+
 /* For a file with no loss so far, which was `old` in the step before. */
 static int look_for_harm(struct ledger *ledger, struct tracked *file, struct version old,
                          uint64_t effort)
@@ -173,6 +204,10 @@ static int look_for_harm(struct ledger *ledger, struct tracked *file, struct ver
     const bool valid = file->condition.kind == CONDITION_VALID;
     if (!error)
         error = examine_old(ledger, &old, valid ? EFFORT_SHALLOW : effort);
+    if (!error && valid && is_cut_amid_line(ledger, file, &old)) {
+        file->cut_short = true;
+        error = examine_tracked(ledger, file, effort);
+    }
     const enum harm harm = harm_between(old.condition, file->condition);
     if (!error && (harm != HARM_NONE || is_oddly_renamed(old.file.path, file)))
         set_remains(open_loss(ledger, kind_of(harm), &old, file), file);
@@ -230,6 +265,7 @@ static int note_change(struct ledger *ledger, const struct file_change *change,
         old->size != change->new->size || old->modified_ns != change->new->modified_ns;
     file->unsettled = change_is_in_place(*change);
     file->leftover &= !rewritten;
+    file->cut_short &= !rewritten;
     file->examined = false;
     if (file->loss)
         return reconsider(ledger, file, rewritten);

@@ -20,6 +20,7 @@ struct tracked {
     struct loss *loss;               /* of which this is what remains */
     bool is_regular, is_folder, added, examined;
     bool unsettled; /* its new contents may reach the disk later than its inode did */
+    bool cut_short; /* text that is only the beginning of its good version */
     bool leftover;  /* of a loss that has been made good */
 };
 

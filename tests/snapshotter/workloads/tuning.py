@@ -7,10 +7,12 @@ An "attack" here overwrites a share's own scratch files with pseudo-random bytes
 import base64
 import gzip
 import os
+import re
 import sqlite3
 
 from workloads import actions
 from workloads.actions import COMPRESSED, on_large_share, replace, rewrite, some_folder, untimed
+from workloads.corpus import TEXT
 
 HALF = 1
 ROUNDS = 1
@@ -66,6 +68,11 @@ def cut_to_a_kib(share):
     rewrite(share, lambda data: data[:1024], mode="wb")
 
 
+def cut_text_amid_word(share):
+    rewrite(share, lambda data: data[:re.search(rb"(?s).{1024,}?\w(?=\w)", data).end()], *TEXT,
+            mode="wb")
+
+
 def empty(share):
     rewrite(share, lambda data: b"", mode="wb", count=100)
 
@@ -116,6 +123,12 @@ def gpg_saves(share):
     actions.save_gpg_ten_times(share, 0.6)
 
 
+def shorten_texts(share):
+    for path in share.pick(30, *TEXT):
+        lines = share.files[path].splitlines(keepends=True)
+        share.save(path, b"".join(lines[:len(lines) // 2 + 1]).rstrip(b"\n"))
+
+
 def update_databases(share):
     for path in share.of_kind("db"):
         database = sqlite3.connect(share.at(path))
@@ -151,6 +164,8 @@ def rotate_logs(share):
 
 ATTACKS = [in_place, compressed_in_place, first_block, first_sector, all_but_header,
            base64_in_place, copy_and_delete, copies_under_other_names, copies_behind_pdf_signature,
-           delete_a_third, cut_to_a_kib, empty, zero, rename, slowly_in_place, few_of_many]
+           delete_a_third, cut_to_a_kib, cut_text_amid_word, empty, zero, rename,
+           slowly_in_place, few_of_many]
 BENIGN = [import_photos, import_archives, word_saves, libreoffice_saves, pdf_saves, gpg_saves,
-          update_databases, copy_over_itself, delete_folder, move_folder, zip_folder, rotate_logs]
+          shorten_texts, update_databases, copy_over_itself, delete_folder, move_folder, zip_folder,
+          rotate_logs]
