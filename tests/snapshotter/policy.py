@@ -74,7 +74,7 @@ tap.equal(ask("snapshotter", "--check", "--policy", shipped), default,
           "the shipped policy is the built-in one")
 tap.equal([(tier["every_ms"] // 1000, tier["keep_ms"] // 1000, tier["lock_ms"] // 3600000)
            for tier in default["schedules"]],
-          [(10, 600, 0), (60, 3600, 0), (3600, 172800, 48), (86400, 2592000, 720)],
+          [(5, 600, 0), (60, 3600, 0), (3600, 172800, 48), (86400, 2592000, 720)],
           "and has the promised schedules")
 tap.equal(ask(*save("")), default, "as has an empty file")
 

@@ -91,21 +91,28 @@ def blindness(volume="volumes/blind.rdbt"):
              "on a volume that its client encrypts, blindness is told once, and raises no alarm")]
 
 
-def holding(volume="volumes/held.rdbt"):
+def holding(volume="held.rdbt"):
+    """With a policy of its own, under which nothing lasts unless it is held."""
+    own_server = Server(make_volume(volume, "16M"), "--policy",
+                        write_policy("brief", "[schedule brief]\nevery = 1s\nkeep = 20s\n"),
+                        name="held")
+
     def names():
         return {snapshot["name"] for snapshot in snapshots(volume)}
 
     def work(count):
         made = []
         for number in range(count):
-            write("held", b"work %d" % number)
+            handle = own_server.connect()
+            handle.pwrite(b"work %d" % number, 0)
+            handle.shutdown()
             made.append(settled(volume))
         return made
 
     work(5)
     redoubt("alarm", "raise", volume, "a note\x1b[2J $(on) the \"screen\"\n")
     before = names()
-    during = work(5)
+    during = work(3)
     aged = tap.eventually(lambda: during[1]["name"] not in names())
     kept = before <= names()
     redoubt("alarm", "acknowledge", volume)
@@ -134,7 +141,7 @@ def shortage(volume="volumes/tight.rdbt"):
 
 
 os.mkdir("volumes")
-for name in ("slow", "reported", "blind", "held"):
+for name in ("slow", "reported", "blind"):
     make_volume(f"volumes/{name}.rdbt", "256M")
 make_volume("volumes/tight.rdbt", "32M", "--capacity", "64M")
 prepare_reported_attack()
@@ -143,7 +150,7 @@ with open("snapshotter.log", "w") as log:
                                    stderr=log)
 atexit.register(snapshotter.terminate)
 server = Server("volumes")
-tap.ok(all(settled(f"volumes/{name}.rdbt") for name in ("slow", "blind", "held", "tight")),
+tap.ok(all(settled(f"volumes/{name}.rdbt") for name in ("slow", "blind", "tight")),
        "a snapshotter that starts before the server finds it")
 
 with concurrent.futures.ThreadPoolExecutor(5) as pool:

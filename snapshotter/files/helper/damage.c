@@ -26,7 +26,8 @@ static int advance(const json_t *arguments)
 {
     const struct view *view = views[0];
     struct scope scope = {0};
-    int error = views[1] ? view_scope(views[1], view, &scope) : 0;
+    int error =
+        views[1] ? view_scope(views[1], view, member_number(arguments, "effort") != 0, &scope) : 0;
     if (!views[1] && member_flag(arguments, "prepare"))
         error = scope_prepare(view->tree, parent_hints());
     if (!error)

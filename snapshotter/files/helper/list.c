@@ -140,7 +140,7 @@ static int emit_changes(struct task *task, const struct view *old, const struct 
 {
     struct file_changes changes = {0};
     struct scope scope;
-    int error = view_scope(old, new, &scope);
+    int error = view_scope(old, new, false, &scope);
     if (!error)
         error = changes_find(old->tree, new->tree, &scope, &changes);
     error = view_explain(snapshot_disk_is_gone(&old->disk) ? old : new, error, "", task->problem);

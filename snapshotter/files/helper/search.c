@@ -116,7 +116,7 @@ static int find_in(void *context, const struct view *earlier, const struct view 
 
     struct file_changes changes = {0};
     struct scope scope;
-    int error = view_scope(earlier, view, &scope);
+    int error = view_scope(earlier, view, false, &scope);
     if (!error)
         error = changes_find(earlier->tree, view->tree, &scope, &changes);
     if (!error)

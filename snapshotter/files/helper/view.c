@@ -149,13 +149,13 @@ void view_close(struct view *view)
     g_free(view);
 }
 
-int view_scope(const struct view *old, const struct view *new, struct scope *scope)
+int view_scope(const struct view *old, const struct view *new, bool in_a_hurry, struct scope *scope)
 {
     *scope = (struct scope){0};
-    return new->changed
-               ? scope_find(old->tree, new->tree, (const struct byte_range *)new->changed->data,
-                            new->changed->len, parent_hints(), scope)
-               : 0;
+    if (!new->changed || (new->tree->may_be_torn && !in_a_hurry))
+        return 0;
+    return scope_find(old->tree, new->tree, (const struct byte_range *)new->changed->data,
+                      new->changed->len, parent_hints(), scope);
 }
 
 int view_explain(const struct view *view, int error, const char *path, struct problem *problem)

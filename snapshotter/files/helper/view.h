@@ -27,7 +27,9 @@ int view_open(const json_t *snapshot, const struct view *earlier, struct view **
               struct problem *problem);
 void view_close(struct view *view); /* takes NULL */
 
-int view_scope(const struct view *old, const struct view *new, struct scope *scope);
+/* In a hurry it may leave out a few changes of a tree that is torn. */
+int view_scope(const struct view *old, const struct view *new, bool in_a_hurry,
+               struct scope *scope);
 
 /* Puts an error of the tree into words, and fails without one too if the snapshot has gone. */
 int view_explain(const struct view *view, int error, const char *path, struct problem *problem);

@@ -89,7 +89,11 @@ int ntfs_tree_open(struct disk *disk, struct tree **tree, struct problem *proble
     int error;
 
     *nt = (struct nt_tree){
-        .tree = {.calls = &calls, .kind = "NTFS", .root = FILE_root},
+        .tree = {.calls = &calls,
+                 .kind = "NTFS",
+                 .ignores_case = true,
+                 .may_be_torn = true,
+                 .root = FILE_root},
         .disk = disk,
         .own = g_hash_table_new(NULL, NULL),
     };

@@ -75,6 +75,9 @@ struct tree_calls {
 struct tree {
     const struct tree_calls *calls;
     const char *kind; /* "ext4", "NTFS" */
+    bool ignores_case;
+    /* Its log is not replayed, so a folder can change a snapshot before or after its record. */
+    bool may_be_torn;
     uint64_t root;
     uint64_t population; /* files and folders, roughly */
 };

@@ -80,7 +80,7 @@ static const struct tree_entry *choose_entry(const struct tree *tree, const GArr
             best = &all[i];
     if (name_search_result(&search) == 0)
         return best;
-    for (size_t i = 0; strcmp(tree->kind, "NTFS") == 0 && i < entries->len; i++)
+    for (size_t i = 0; tree->ignores_case && i < entries->len; i++)
         if (differs_only_in_case(all[i].name, name))
             return &all[i];
     return NULL;
@@ -91,7 +91,8 @@ static int step_down(struct tree *tree, const char *name, char **path, struct fi
     g_autoptr(GArray) entries = NULL;
     if (!S_ISDIR(status->mode))
         return -ENOENT;
-    const int error = tree_entries(tree, (struct file_ref){.id = status->id, .path = *path}, &entries);
+    const int error =
+        tree_entries(tree, (struct file_ref){.id = status->id, .path = *path}, &entries);
     const struct tree_entry *entry = choose_entry(tree, entries, name);
     if (!entry)
         return error ? error : -ENOENT;

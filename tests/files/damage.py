@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Which files count as damaged, which version is their last good one, and where recovery points."""
+
+import os
+import shutil
+
+import tap
+from office import Office, ask, need_mounts, noise, replace, run, scramble, unpacked
+from servers import redoubt
+
+
+def behind_signature(path):
+    data = path.read_bytes()
+    path.with_name(f"{path.name}.x").write_bytes(data[:16] + noise(len(data)))
+    path.unlink()
+
+
+def keeping_times(path):
+    before = path.stat()
+    scramble(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def renamed_and_scrambled(path):
+    scramble(path)
+    path.rename(path.with_name(noise(8).hex()))
+
+
+ATTACKS = [
+    ("overwritten", "scrambled", scramble),
+    ("overwritten under its old time", "scrambled", keeping_times),
+    ("overwritten and given any name", "scrambled", renamed_and_scrambled),
+    ("copied as noise", "replaced", replace),
+    ("copied under any name", "replaced", lambda path: replace(path, path.with_name(noise(8).hex()))),
+    ("copied behind its signature", "replaced", behind_signature),
+    ("emptied", "emptied", lambda path: os.truncate(path, 0)),
+    ("cut short", "truncated", lambda path: os.truncate(path, path.stat().st_size // 2)),
+    ("zeroed", "zeroed", lambda path: path.write_bytes(bytes(path.stat().st_size))),
+    ("renamed", "renamed", lambda path: path.rename(f"{path}.crypt")),
+]
+
+
+def good_versions(office, since):
+    return unpacked(office.bytes_of("damaged", "--since", since, "--tar", "-"))
+
+
+def test_attacks(office, kind):
+    for number, (description, damage, attack) in enumerate(ATTACKS):
+        paths = office.fill(f"attack-{number}", 24)
+        hit, wanted = paths[:21], office.contents(paths[:21])
+        before = office.snapshot()
+        for path in hit:
+            attack(path)
+        office.save(paths[-1])
+        paths[-2].rename(paths[-2].with_stem("better-name"))
+        after = office.snapshot()
+        found = office.files("damaged", "--since", before)
+        named = {(row["path"], row["damage"], row["last_good"]) for row in found}
+        tap.equal((named ^ {(name, damage, before) for name in wanted},
+                   ask("assess", office.volume, before, after)["verdict"]), (set(), "suspect"),
+                  f"{kind}: files {description} are named, and no good work")
+        shutil.rmtree(paths[0].parent)
+    tap.ok(good_versions(office, before) == wanted, f"{kind}: --tar has the good versions")
+
+
+def test_slow_attack(office, kind):
+    paths = [path for path in office.fill("slow", 24) if path.suffix != ".jpg"][:6]
+    since, wanted = office.snapshot(), {}
+    for number, path in enumerate(paths):
+        if number % 2:
+            path = path.with_stem(f"later-{number}")
+            path.write_bytes(paths[number].read_bytes())
+        office.save(path)
+        wanted.update(office.contents([path]))
+        office.snapshot()
+        (scramble, replace, renamed_and_scrambled)[number % 3](path)
+    office.snapshot()
+    tap.ok(good_versions(office, since) == wanted,
+           f"{kind}: after a slow attack each file comes from its own last good snapshot")
+    paths[0].write_bytes(wanted.pop(office.name(paths[0])))
+    office.snapshot()
+    tap.ok(good_versions(office, since) == wanted, f"{kind}: one that was saved anew is left alone")
+
+
+def test_ordinary_work(office, kind):
+    root = office.root
+    folders = {name: office.fill(f"work/{name}", 30) for name in ("gone", "moved", "zipped", "copied")}
+    (root / "secrets.gpg").write_bytes(noise(9000))
+    (root / "server.log").write_text("a line\n" * 500)
+    since = office.snapshot()
+    shutil.rmtree(root / "work/gone")
+    (root / "work/moved").rename(root / "moved")
+    run("zip", "-qr", "zipped.zip", "zipped", cwd=root / "work")
+    shutil.copytree(root / "work/copied", root / "copied")
+    (root / "secrets.gpg").write_bytes(noise(9100))
+    (root / "server.log").rename(root / "server.log.1")
+    (root / "server.log").touch()
+    office.snapshot()
+    shutil.rmtree(root / "work/copied")
+    for path in folders["zipped"]:
+        if path.suffix == ".jpg":
+            path.rename(path.with_suffix(".jpeg"))
+        else:
+            office.save(path)
+    latest = office.snapshot()
+    tap.equal((office.files("damaged", "--since", since),
+               ask("assess", office.volume, since, latest)["verdict"]), ([], "clean"),
+              f"{kind}: ordinary work is no damage")
+    tap.equal({row["path"] for row in office.files("damaged", "--since", since, "--deleted")},
+              {office.name(path) for path in folders["gone"]},
+              f"{kind}: --deleted names what was deleted, but not what was moved by copying")
+
+
+def test_mass_deletion(office):
+    folders = [office.fill(f"class-{number}", 25) for number in range(10)]
+    office.fill("rest", 200)
+    for number in range(900):
+        (office.root / f"rest/note-{number}").write_text("a note")
+    since = office.snapshot()
+    lost = [path for folder in folders for path in folder[:21]]
+    wanted = office.contents(lost)
+    for path in lost:
+        path.unlink()
+    office.snapshot()
+    tap.ok(good_versions(office, since) == wanted, "hundreds deleted across many folders are lost")
+    since = office.snapshot()
+    shutil.rmtree(office.root / "rest")
+    tap.equal(ask("assess", office.volume, since, office.snapshot())["verdict"], "suspect",
+              "and so is a quarter of all files")
+
+
+def test_alarm_by_hand():
+    office = Office("hand", "ext4")
+    office.fill("kept", 120)
+    wanted = office.contents(office.fill("Pupils/Reports", 20))
+    good = office.snapshot()
+    shutil.rmtree(office.root / "Pupils/Reports")
+    for number in range(4):
+        for name in "minutes", "agenda":
+            (office.root / f"{name}-{number}.txt").write_text("good work")
+        office.snapshot()
+    tap.equal(office.files("damaged"), [], "deleting one folder is ordinary work")
+
+    redoubt("alarm", "raise", office.volume)
+    locked = [row["name"] for row in ask("snapshot", "list", office.volume) if row["locked"]]
+    tap.ok(good in locked, "but an alarm by hand looks back to it, and locks what came before", locked)
+    tap.ok(unpacked(office.bytes_of("damaged", "--tar", "-")) == wanted, "its files are then lost")
+    shown = redoubt("alarm", "show", office.volume, check=False).stdout
+    tap.ok("20  in Pupils/Reports/" in shown, "alarm show says how many, and where", shown)
+    offer = redoubt("recover", office.volume, "--dry-run").stdout
+    tap.ok(f"redoubt restore MOUNTPOINT --since {good}" in offer and "aside 8 good changes" in offer,
+           "recover offers restore, and counts what a rollback would set aside", offer)
+
+    office.unmount()
+    done = ask("recover", office.volume, "--yes", "--force")
+    undo = next(row for row in ask("snapshot", "list", office.volume) if row["name"] == done["undo"])
+    tap.equal((done["proposed"], undo["locked"]), (good, True), "and locks its undo snapshot")
+
+
+def test_replica():
+    office = Office("primary", "ext4")
+    paths = office.fill("Accounts", 12)
+    wanted, good = office.contents(paths[:6]), office.snapshot()
+    for path in paths[:6]:
+        replace(path)
+        office.snapshot()
+    redoubt("replicate", office.volume, "replica.rdbt")
+    tap.equal({row["path"] for row in ask("files", "damaged", "replica.rdbt")}, set(wanted),
+              "a replica, which has no alarm, names the damage too")
+    tap.equal(ask("recover", "replica.rdbt")["proposed"], good,
+              "and recover finds the snapshot before the first file")
+
+
+need_mounts()
+for filesystem in "ext4", "ntfs":
+    place = Office(filesystem, filesystem)
+    place.fill("bystanders", 300)
+    for test in test_attacks, test_slow_attack, test_ordinary_work:
+        test(place, filesystem)
+    place.unmount()
+test_mass_deletion(Office("deletion", "ext4"))
+test_alarm_by_hand()
+test_replica()
+tap.done()
