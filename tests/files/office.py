@@ -8,6 +8,7 @@ import json
 import os
 import pathlib
 import random
+import struct
 import subprocess
 import tarfile
 
@@ -88,9 +89,10 @@ class Office:
         run("mount", self._device, self.root)
 
     def _mount_ntfs(self, _):
-        run("sfdisk", "-q", self._fuse / "disk", text=True,
-            input=f"label: gpt\nstart=2048,size=2048\n"
-                  f"start={PARTITION_START // 512},size={PARTITION_BYTES // 512}\n")
+        table = b"".join(struct.pack("<4xB3xII", 7, start // 512, length // 512) for start, length
+                         in ((1 << 20, 1 << 20), (PARTITION_START, PARTITION_BYTES)))
+        with open(self._fuse / "disk", "r+b") as disk:
+            disk.write(bytes(446) + table.ljust(64, b"\0") + b"\x55\xaa")
         self._loop("--offset", str(PARTITION_START), "--sizelimit", str(PARTITION_BYTES))
         run("mkfs.ntfs", "-q", "-Q", self._device, stderr=subprocess.DEVNULL)
         self._driver = subprocess.Popen(
