@@ -83,9 +83,10 @@ class Cluster:
         return self.output(program, *arguments).decode()
 
     def _spawn(self, kind: str, name: str) -> None:
+        # Debian 13's OSD looks for its classes by a relative path, which holds only from the root.
         self.daemons[kind] = subprocess.Popen(
             self._words(f"ceph-{kind}", "-f", "-i", name), stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL, preexec_fn=_end_with_parent)
+            stderr=subprocess.DEVNULL, preexec_fn=_end_with_parent, cwd="/")
 
     def _make_keys(self) -> None:
         keyring = self.home / "keyring"

@@ -35,6 +35,16 @@ int print_result(const struct invocation *invocation, json_t *result,
     return EXIT_DONE;
 }
 
+bool is_confirmed(const char *question)
+{
+    char answer[16] = "";
+    (void)fprintf(stderr, "%s [y/N] ", question);
+    if (!fgets(answer, sizeof answer, stdin))
+        (void)fputc('\n', stderr);
+    answer[strcspn(answer, " \r\n")] = '\0';
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
+}
+
 struct table {
     size_t columns;
     size_t widths[COLUMNS_MAX];

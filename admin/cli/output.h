@@ -14,6 +14,9 @@ void print_json(const json_t *value);
 int print_result(const struct invocation *invocation, json_t *result,
                  void (*as_text)(const json_t *result));
 
+/* Asks on standard error, and reads a line. Only y and yes are true. */
+bool is_confirmed(const char *question);
+
 /* Aligned columns. A heading that starts with '>' aligns its column to the right. */
 struct table;
 struct table *table_new(const char *const *headings); /* NULL after the last */

@@ -9,8 +9,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
-#include <strings.h>
 
 /* Rows on either side of the proposal, and at the end, when the timeline is shortened. */
 #define ROWS_AROUND 6
@@ -237,17 +235,6 @@ static void report(const struct recovery *recovery, const char *undo)
     }
 }
 
-static bool is_confirmed(void)
-{
-    char answer[16] = "";
-
-    fputs("Roll back to it? What the volume holds now is kept as a snapshot. [y/N] ", stderr);
-    if (!fgets(answer, sizeof(answer), stdin))
-        fputc('\n', stderr);
-    answer[strcspn(answer, " \r\n")] = '\0';
-    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0;
-}
-
 static int roll_back(struct recovery *recovery)
 {
     struct invocation *invocation = recovery->invocation;
@@ -292,7 +279,7 @@ static int decide(struct recovery *recovery)
     if (!recovery->target)
         return fail("no snapshot of this volume's present history is known to be clean. Attach "
                     "some to look at them, and name one with --to");
-    if (!yes && !is_confirmed())
+    if (!yes && !is_confirmed("Roll back to it? What the volume holds now is kept as a snapshot."))
         return fail("nothing was rolled back; answer y, or give --yes");
     return roll_back(recovery);
 }

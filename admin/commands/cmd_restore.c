@@ -84,16 +84,6 @@ static int make_plan(struct restoring *restoring, struct problem *problem)
     return plan_repair(&restoring->plan, snapshot, deletions, paths, problem);
 }
 
-static bool is_confirmed(void)
-{
-    char answer[16] = "";
-    (void)fputs("Restore them? [y/N] ", stderr);
-    if (!fgets(answer, sizeof answer, stdin))
-        (void)fputc('\n', stderr);
-    answer[strcspn(answer, " \r\n")] = '\0';
-    return g_ascii_strcasecmp(answer, "y") == 0 || g_ascii_strcasecmp(answer, "yes") == 0;
-}
-
 static int finish(const struct restoring *restoring, const struct applied *applied)
 {
     const struct plan *plan = &restoring->plan;
@@ -138,7 +128,7 @@ static int plan_and_ask(struct restoring *restoring)
         report_plan(plan, dry);
     if (dry || (invocation->json && !yes) || !plan_count(plan, OUTCOME_PLANNED))
         return finish(restoring, NULL);
-    if (!yes && !is_confirmed())
+    if (!yes && !is_confirmed("Restore them?"))
         return fail("nothing was restored; answer y, or give --yes");
     return carry_out(restoring);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A scrub, and its report as JSON. docs/scrub.md describes the members. */
+/* A scrub, and its report as JSON. docs/reference/scrub.md describes the members. */
 #include "common/bytes.h"
 #include "ops/tree_job.h"
 #include "volume/scrub.h"

@@ -17,9 +17,7 @@ MIB = 1 << 20
 _running = contextlib.ExitStack()
 atexit.register(_running.close)
 _home = pathlib.Path("ceph").resolve()
-# Debian 13's OSD looks for its classes by a relative path, which holds only from the root.
-with contextlib.chdir("/"):
-    cluster = _running.enter_context(ceph_cluster.running(_home, 2048 * MIB))
+cluster = _running.enter_context(ceph_cluster.running(_home, 2048 * MIB))
 
 
 def image(name):

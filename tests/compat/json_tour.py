@@ -7,7 +7,7 @@ import subprocess
 
 import tap
 from images import BLOCK
-from servers import CHEAP_KDF, Server, redoubt
+from servers import CHEAP_KDF, Server, make_volume, redoubt
 
 VOL, REPLICA = "office.rdbt", "replica.rdbt"
 
@@ -104,6 +104,25 @@ def damage():
     yield run("status", "plain.rdbt")
 
 
+def files():
+    """On an ext4 that is made and changed without a mount."""
+    server = Server(make_volume("files.rdbt", "8M"), name="files")
+    os.mkdir("tree")
+    for snapshot, contents in ("good", b"plain words\n" * 999), ("bad", os.urandom(9999)):
+        with open("tree/letter", "wb") as letter:
+            letter.write(contents)
+        subprocess.run(["mkfs.ext4", "-q", "-F", "-d", "tree", "image", "8M"], check=True,
+                       stdout=subprocess.DEVNULL)
+        subprocess.run(["nbdcopy", "image", server.uri()], check=True)
+        redoubt("snapshot", "create", "files.rdbt", snapshot)
+    yield run("files list", "files.rdbt", "good")
+    yield run("files find", "files.rdbt", "letter")
+    yield run("files history", "files.rdbt", "letter")
+    yield run("files changes", "files.rdbt", "good", "bad")
+    yield run("files damaged", "files.rdbt")
+    server.stop()
+
+
 def first_alarm_event():
     def read():
         try:
@@ -125,7 +144,7 @@ def tour():
     yield run("snapshotter", "--check")
     yield run("create", VOL, "--size", "4M", *CHEAP_KDF)
     server = Server(VOL)
-    for part in (history(server), settings(), keys(), alarms(), replicas(), damage()):
+    for part in (history(server), settings(), keys(), alarms(), replicas(), damage(), files()):
         yield from part
     yield first_alarm_event()
     server.stop()

@@ -155,11 +155,13 @@ pass_over sharing 'useradd'
 upload original
 wait_for all_is_judged
 
-follow everyday 'redoubt snapshot list'
-SNAPSHOT=$(grep -o 'auto-[-0-9]*' <<<"$OUTPUT" | sort | tail -n 1)
-follow everyday 'redoubt detach'
-ok "the file is fetched" cmp "$SCRATCH/original/marks.csv" "$ROOT/srv/office/marks-restored.csv"
-rm "$ROOT/srv/office/marks-restored.csv"
+follow everyday 'redoubt files history'
+SNAPSHOT=$(awk '$4 == "good" { last = $NF } END { print last }' <<<"$OUTPUT")
+echo 'saved over' >"$ROOT/srv/office/marks.csv"
+follow everyday 'redoubt files get'
+ok "a copy is fetched" cmp "$SCRATCH/original/marks.csv" "$ROOT/srv/marks-copy.csv"
+follow everyday 'redoubt restore' <<<y
+ok "the file is back" cmp "$SCRATCH/original/marks.csv" "$ROOT/srv/office/marks.csv"
 follow everyday 'redoubt snapshot create'
 rm "$ROOT/srv/office/marks.csv"
 follow everyday 'systemctl start'
@@ -188,15 +190,23 @@ follow recovery 'redoubt recover'
 read_proposal
 
 ok "a user finds a file in Previous Versions" eventually previous_version_holds_marks
-follow recovery 'redoubt detach'
-ok "the file is back" cmp "$SCRATCH/original/marks.csv" "$ROOT/srv/office/marks.csv"
-not_ok "and the others are not" share_holds original
-follow recovery 'redoubt alarm acknowledge'
 
-# The replica's newest snapshot now differs harmlessly from the one before, yet holds the damage.
+# The replica's newest snapshot differs harmlessly from the one before, yet holds the damage.
+echo 'good work' >"$ROOT/srv/office/minutes.txt"
 sync -f "$ROOT/srv/office"
 must eval "$replicate --now"
 
+follow recovery 'redoubt restore' <<<y
+ok "every file is back" share_holds original
+ok "and good work has stayed" grep 'good work' "$ROOT/srv/office/minutes.txt"
+follow recovery 'redoubt alarm acknowledge'
+
+note "Another, for a rollback"
+wait_for all_is_judged
+upload scrambled
+ok "the alarm goes off again" eventually alarm_is_active
+ok "recover has a proposal" redoubt recover office.rdbt --dry-run
+read_proposal
 fails "recovering under the file server is refused" 1 'detach it first' \
     redoubt recover office.rdbt --yes
 follow recovery 'systemctl stop'
@@ -206,7 +216,6 @@ follow recovery 'systemctl start'
 ok "every file is back" share_holds original
 
 note "Upkeep"
-# The trial of the hook comes late here: for a day after it, recover would look back before it.
 follow setup 'redoubt alarm raise'
 ok "the trial is mailed" eventually grep 'only a test' "$SCRATCH/mailbox"
 follow setup 'redoubt alarm acknowledge'
@@ -241,7 +250,7 @@ like "the file server detaches, whether or not it had all flushed" $? '^[03]$'
 ENABLED=()
 follow recovery 'redoubt recover' <<<"${recovery_key^^}"
 read_proposal
-like "it warns of later snapshots that look clean" "$OUTPUT" 'say clean still hold the damage'
+like "it counts the damage" "$OUTPUT" 'damaged or lost since then: 41'
 fails "a replica is not rolled back" 1 'redoubt promote' \
     redoubt recover office.rdbt --yes --key-file "$HOST/etc/redoubt/office.key"
 follow recovery 'systemctl enable'

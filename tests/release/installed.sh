@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Usage: installed.sh DEB|TARBALL
 # Installs on a minimal Debian, boots that in a container without a network, and does the main
-# job through the systemd units, as docs/systemd.md describes it.
+# job through the systemd units, as docs/guide/setup.md describes it.
 source "$REDOUBT_SOURCE/tests/release/trees.sh"
 
 VOLUME=/var/lib/redoubt/office.rdbt
