@@ -25,6 +25,7 @@ SCRIPTS = {
     "aged": ("--size 64 --only default", 9),
     "history": ("--size 16 --seconds 0.05 --snapshots 20", 25),
     "filesystems": ("--size 8 --only host", 17),
+    "files": ("--files 1000 --seconds 0.1", 34),
     "volumes": ("--size 8 --volumes 2 --only tuned --only speed", 8),
     "replication": ("--size 8 --scattered 16", 14),
     "serialised": ("--size 8 --seconds 0.05", 12),
@@ -38,10 +39,10 @@ LIBRARIES = {"ceph_cluster", "fio", "harness", "results"}
 
 
 def lacking(name, errors):
-    if name == "filesystems":
+    if name in ("files", "filesystems"):
         if os.geteuid() != 0 or not all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"])):
             return "mounting needs root, FUSE and loop devices"
-        if "xfs" not in pathlib.Path("/proc/filesystems").read_text():
+        if name == "filesystems" and "xfs" not in pathlib.Path("/proc/filesystems").read_text():
             return "the kernel has no XFS"
     return "the kernel refuses io_uring" if "time_engine: io_uring is not" in errors else None
 
