@@ -177,7 +177,8 @@ static int set_up(struct drill *drill)
 
 static int attack(struct drill *drill)
 {
-    narrate(drill, "Scrambling a quarter of the files while others are saved; waiting for the alarm", "");
+    narrate(drill,
+            "Scrambling a quarter of the files while others are saved; waiting for the alarm", "");
 
     uint64_t started_ms = monotonic_ms();
     int error = office_suffer_attack(&drill->office, &drill->problem);
@@ -240,14 +241,13 @@ static void print_outcome(const json_t *result)
 
 static json_t *describe_outcome(const struct drill *drill)
 {
-    return json_pack("{s:i, s:i, s:i, s:i, s:i, s:i, s:I, s:I, s:I, s:s}", "files",
-                     drill->office.files, "files_scrambled", drill->attacked.damaged,
-                     "files_put_back", drill->put_back, "files_lost", drill->restored.damaged,
-                     "good_changes", drill->restored.good_changes, "good_changes_kept",
-                     drill->restored.good_changes_kept, "rollback_would_set_aside",
-                     (json_int_t)drill->set_aside, "time_to_detect_ms",
-                     (json_int_t)drill->detect_ms, "time_to_recover_ms",
-                     (json_int_t)drill->recover_ms, "reason", member_text(drill->alarm, "reason"));
+    return json_pack(
+        "{s:i, s:i, s:i, s:i, s:i, s:i, s:I, s:I, s:I, s:s}", "files", drill->office.files,
+        "files_scrambled", drill->attacked.damaged, "files_put_back", drill->put_back, "files_lost",
+        drill->restored.damaged, "good_changes", drill->restored.good_changes, "good_changes_kept",
+        drill->restored.good_changes_kept, "rollback_would_set_aside", (json_int_t)drill->set_aside,
+        "time_to_detect_ms", (json_int_t)drill->detect_ms, "time_to_recover_ms",
+        (json_int_t)drill->recover_ms, "reason", member_text(drill->alarm, "reason"));
 }
 
 static int play(struct drill *drill)

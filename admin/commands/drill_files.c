@@ -352,8 +352,7 @@ static bool is_as_expected(const struct office *office, const char *top, unsigne
            memcmp(expected.bytes, found.bytes, found.length) == 0;
 }
 
-int office_compare(const struct office *office, struct office_tally *tally,
-                   struct problem *problem)
+int office_compare(const struct office *office, struct office_tally *tally, struct problem *problem)
 {
     char top[] = "found.XXXXXX";
     int error = mkdtemp(top) ? copy_image(office, false, problem) : system_error(problem, top);
