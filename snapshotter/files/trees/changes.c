@@ -6,8 +6,17 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+/* One side's files that have no like on the other, under the same path. */
+struct gathering {
+    struct tree *tree;
+    GPtrArray *files;
+    GHashTable *entered; /* a corrupt tree can have one large folder under many names */
+    struct file_changes *changes;
+};
+
 struct comparing {
     struct tree *old, *new;
+    struct gathering gone, come;
     GHashTable *scope, *entered;
     struct file_changes *changes;
 };
@@ -60,13 +69,6 @@ static int tolerate(struct file_changes *changes, int error)
     return tree_error_is_local(error) ? 0 : error;
 }
 
-/* One side's files that have no like on the other, under the same path. */
-struct gathering {
-    struct tree *tree;
-    GPtrArray *files;
-    struct file_changes *changes;
-};
-
 static void keep_file(struct gathering *side, const char *path, const struct file_status *status)
 {
     struct seen_file *file = g_malloc(sizeof *file + strlen(path) + 1);
@@ -95,7 +97,7 @@ static int gather_one(void *context, uint64_t folder, const char *path,
 
 static int gather(struct gathering *side, const char *path, const struct tree_entry *entry)
 {
-    struct tree_walk walk = {.visit = gather_one, .context = side};
+    struct tree_walk walk = {.visit = gather_one, .context = side, .entered = side->entered};
     int error = entry ? gather_one(side, 0, path, entry) : 0;
     if (!error && entry && entry->is_folder)
         error = tree_walk(side->tree, (struct file_ref){.id = entry->id, .path = path}, &walk);
@@ -113,15 +115,13 @@ static int compare_entry(struct comparing *comparing, const char *folder,
     if (same_id && comparing->scope && !id_set_has(comparing->scope, new->id))
         return 0;
 
-    struct file_changes *changes = comparing->changes;
-    struct gathering gone = {comparing->old, changes->gone, changes};
-    struct gathering come = {comparing->new, changes->come, changes};
+    struct gathering *gone = &comparing->gone, *come = &comparing->come;
     g_autofree char *path = path_join(folder, old ? old->name : new->name);
     if (strcmp(path, SET_ASIDE_FOLDER) == 0)
         return 0;
     if (!same_id) {
-        const int error = gather(&gone, path, old);
-        return error ? error : gather(&come, path, new);
+        const int error = gather(gone, path, old);
+        return error ? error : gather(come, path, new);
     }
 
     const struct file_ref file = {.id = new->id, .path = path};
@@ -133,10 +133,10 @@ static int compare_entry(struct comparing *comparing, const char *folder,
     if (!error)
         error = comparing->new->calls->stat(comparing->new, file, &after);
     if (!error && status_differs(&before, &after)) {
-        keep_file(&gone, path, &before);
-        keep_file(&come, path, &after);
+        keep_file(gone, path, &before);
+        keep_file(come, path, &after);
     }
-    return tolerate(changes, error);
+    return tolerate(comparing->changes, error);
 }
 
 static const struct tree_entry *entry_at(const GArray *entries, size_t index)
@@ -173,13 +173,18 @@ static int compare_folder(struct comparing *comparing, struct file_ref folder)
 static void add_change(struct file_changes *changes, struct seen_file *old, struct seen_file *new)
 {
     const struct file_change change = {old, new};
-    if (old)
-        old->matched = true;
-    if (new)
-        new->matched = true;
     /* A folder changes with all that happens in it, which says nothing more. */
-    if (!old || !new || change_is_rename(change) ||
-        (!S_ISDIR(new->mode) && change_may_rewrite(change)))
+    const bool listed = !old || !new || change_is_rename(change) ||
+                        (!S_ISDIR(new->mode) && change_may_rewrite(change));
+    if (old) {
+        old->matched = true;
+        old->listed = listed;
+    }
+    if (new) {
+        new->matched = true;
+        new->listed = listed;
+    }
+    if (listed)
         g_array_append_val(changes->list, change);
 }
 
@@ -201,33 +206,33 @@ static struct seen_file *predecessor_by_path(const struct matching *matching,
                                                                                              : NULL;
 }
 
-static void match(struct file_changes *changes)
+static void match(struct file_changes *changes, const GPtrArray *olds, const GPtrArray *news)
 {
     g_autoptr(GHashTable) gone_by_path = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) gone_by_identity = g_hash_table_new(hash_identity, is_same_file);
     g_autoptr(GHashTable) come_by_identity = g_hash_table_new(hash_identity, is_same_file);
     const struct matching matching = {gone_by_path, come_by_identity};
-    struct seen_file **gone = (void *)changes->gone->pdata, **come = (void *)changes->come->pdata;
+    struct seen_file **gone = (void *)olds->pdata, **come = (void *)news->pdata;
 
-    for (size_t i = 0; i < changes->gone->len; i++)
+    for (size_t i = 0; i < olds->len; i++)
         g_hash_table_insert(gone_by_path, gone[i]->path, gone[i]);
-    for (size_t i = 0; changes->gone->len && i < changes->come->len; i++)
+    for (size_t i = 0; olds->len && i < news->len; i++)
         g_hash_table_add(come_by_identity, come[i]);
-    for (size_t i = 0; i < changes->come->len; i++) {
+    for (size_t i = 0; i < news->len; i++) {
         struct seen_file *old = predecessor_by_path(&matching, come[i]);
         if (old)
             add_change(changes, old, come[i]);
     }
-    for (size_t i = 0; i < changes->gone->len; i++)
+    for (size_t i = 0; i < olds->len; i++)
         if (!gone[i]->matched)
             g_hash_table_add(gone_by_identity, gone[i]);
-    for (size_t i = 0; i < changes->come->len; i++) {
+    for (size_t i = 0; i < news->len; i++) {
         if (come[i]->matched)
             continue;
         struct seen_file *old = g_hash_table_lookup(gone_by_identity, come[i]);
         add_change(changes, old && !old->matched ? old : NULL, come[i]);
     }
-    for (size_t i = 0; i < changes->gone->len; i++)
+    for (size_t i = 0; i < olds->len; i++)
         if (!gone[i]->matched)
             add_change(changes, gone[i], NULL);
 }
@@ -238,25 +243,56 @@ static int by_path(const void *left, const void *right)
     return strcmp((a->old ? a->old : a->new)->path, (b->old ? b->old : b->new)->path);
 }
 
+/* The list owns the others. */
+static void free_unless_listed(void *file)
+{
+    if (!((struct seen_file *)file)->listed)
+        g_free(file);
+}
+
+static struct gathering start_gathering(struct tree *tree, struct file_changes *changes)
+{
+    return (struct gathering){tree, g_ptr_array_new_with_free_func(free_unless_listed),
+                              id_set_new(), changes};
+}
+
+static void end_gathering(struct gathering *side)
+{
+    g_ptr_array_unref(side->files);
+    g_hash_table_unref(side->entered);
+}
+
 int changes_find(struct tree *old, struct tree *new, const struct scope *scope,
                  struct file_changes *changes)
 {
     g_autoptr(GHashTable) entered = id_set_new();
-    struct comparing comparing = {old, new, scope ? scope->ids : NULL, entered, changes};
-    *changes = (struct file_changes){.list = g_array_new(false, false, sizeof(struct file_change)),
-                                     .gone = g_ptr_array_new_with_free_func(g_free),
-                                     .come = g_ptr_array_new_with_free_func(g_free)};
+    struct comparing comparing = {.old = old,
+                                  .new = new,
+                                  .gone = start_gathering(old, changes),
+                                  .come = start_gathering(new, changes),
+                                  .scope = scope ? scope->ids : NULL,
+                                  .entered = entered,
+                                  .changes = changes};
+    *changes = (struct file_changes){.list = g_array_new(false, false, sizeof(struct file_change))};
     const int error = compare_folder(&comparing, tree_root(new));
-    if (error)
-        return error;
-    match(changes);
+    if (!error)
+        match(changes, comparing.gone.files, comparing.come.files);
+    end_gathering(&comparing.gone);
+    end_gathering(&comparing.come);
     g_array_sort(changes->list, by_path);
-    return 0;
+    return error;
+}
+
+void change_clear(struct file_change *change)
+{
+    g_free((void *)change->old);
+    g_free((void *)change->new);
+    *change = (struct file_change){0};
 }
 
 void changes_clear(struct file_changes *changes)
 {
+    for (size_t i = 0; changes->list && i < changes->list->len; i++)
+        change_clear(&g_array_index(changes->list, struct file_change, i));
     g_clear_pointer(&changes->list, g_array_unref);
-    g_clear_pointer(&changes->gone, g_ptr_array_unref);
-    g_clear_pointer(&changes->come, g_ptr_array_unref);
 }

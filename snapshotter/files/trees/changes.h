@@ -12,7 +12,7 @@ struct seen_file {
     uint64_t id, size;
     int64_t modified_ns, changed_ns;
     uint32_t generation, mode;
-    bool matched;
+    bool matched, listed;
     char path[];
 };
 
@@ -24,13 +24,13 @@ struct file_change {
 struct file_changes {
     GArray *list; /* of file_change, by the old path, or else the new */
     uint64_t unreadable;
-    GPtrArray *gone, *come;
 };
 
 /* `scope` may be NULL. Clear `changes` also after a failure. */
 int changes_find(struct tree *old, struct tree *new, const struct scope *scope,
                  struct file_changes *changes);
 void changes_clear(struct file_changes *changes);
+void change_clear(struct file_change *change); /* frees one early, and leaves it in the list */
 
 /* Reading a file is no change. */
 bool status_differs(const struct file_status *old, const struct file_status *new);

@@ -26,7 +26,8 @@ static void free_tracked(void *file)
 static void free_loss(void *pointer)
 {
     struct loss *loss = pointer;
-    g_free(loss->path);
+    if (loss->path != loss->good_path)
+        g_free(loss->path);
     g_free(loss->good_path);
     g_free(loss);
 }
@@ -127,7 +128,6 @@ static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
 {
     struct loss *loss = g_new(struct loss, 1);
     *loss = (struct loss){.kind = kind,
-                          .path = g_strdup(good->file.path),
                           .good_path = g_strdup(good->file.path),
                           .last_good = good->step->label,
                           .good_id = good->file.id,
@@ -139,6 +139,7 @@ static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
                           .good = good->condition,
                           .added = history && history->added,
                           .saved = history && history->changed_in};
+    loss->path = loss->good_path;
     g_ptr_array_add(ledger->losses, loss);
     return loss;
 }
@@ -248,8 +249,10 @@ static void follow_move(struct loss *loss, const struct file_change *change)
     g_autofree char *to = path_folder(change->new->path);
     if (strcmp(from, home) != 0)
         return;
-    g_autofree char *old_path = loss->path;
+    char *old_path = loss->path;
     loss->path = path_join(to, path_name(old_path));
+    if (old_path != loss->good_path)
+        g_free(old_path);
 }
 
 static int note_change(struct ledger *ledger, const struct file_change *change,
@@ -274,13 +277,18 @@ static int note_change(struct ledger *ledger, const struct file_change *change,
                          full_effort(ledger));
 }
 
+static void lose_remains(struct loss *loss)
+{
+    if (!loss_is_harm(loss) || loss_may_be_a_save(loss))
+        loss->kind = DAMAGE_DELETED;
+    set_remains(loss, NULL);
+}
+
 static int note_removal(struct ledger *ledger, const struct seen_file *old, struct tracked *file)
 {
     struct loss *loss = file ? file->loss : NULL;
     if (loss) {
-        if (!loss_is_harm(loss) || loss_may_be_a_save(loss))
-            loss->kind = DAMAGE_DELETED;
-        set_remains(loss, NULL);
+        lose_remains(loss);
         return 0;
     }
     if ((file && file->leftover) || name_is_temporary(path_name(old->path)))
@@ -320,7 +328,7 @@ static int apply_change(struct ledger *ledger, const struct file_change *change,
     /* Only a corrupt folder has a name twice. */
     struct tracked *twin = g_hash_table_lookup(ledger->tracked, file->path);
     if (twin && twin->loss)
-        set_remains(twin->loss, NULL);
+        lose_remains(twin->loss);
     g_hash_table_replace(ledger->tracked, file->path, file);
 
     const int error = change->old ? note_change(ledger, change, file) : 0;
@@ -346,9 +354,9 @@ static void excuse_removed_notes(struct ledger *ledger, const GArray *list)
 }
 
 /* Two files may have swapped names, so all are taken out before any is put back. */
-static int apply_changes(struct ledger *ledger, const GArray *list)
+static int apply_changes(struct ledger *ledger, GArray *list)
 {
-    const struct file_change *changes = (const struct file_change *)list->data;
+    struct file_change *changes = (struct file_change *)list->data;
     g_autofree void **files = g_new0(void *, list->len);
     int error = 0;
     excuse_removed_notes(ledger, list);
@@ -360,6 +368,7 @@ static int apply_changes(struct ledger *ledger, const GArray *list)
             error = apply_change(ledger, &changes[i], files[i]);
         else if (files[i])
             free_tracked(files[i]);
+        change_clear(&changes[i]); /* with a million, the ledger needs their room */
     }
     return error;
 }

@@ -27,12 +27,13 @@ struct tracked {
 /* A file that was good and is not, or is gone. Most deletions and renamings are ordinary work. */
 struct loss {
     enum damage_kind kind;
-    char *path, *good_path;
+    char *path, *good_path; /* one string, until its folder moves */
     uint64_t last_good, good_id, good_size;
     uint64_t first_bad, since_ms;
     uint64_t population; /* of the tree just before */
     struct condition good;
     struct tracked *remains;
+    struct loss *next_alike; /* while successors are sought */
     bool is_folder, is_irregular;
     bool added, saved; /* since the first step */
     bool by_successor; /* `remains` is another file */

@@ -41,24 +41,17 @@ static bool is_waiting(const struct loss *loss)
     return loss->kind == DAMAGE_DELETED && !loss->closed && !loss->is_folder;
 }
 
-static void free_queue(void *queue)
-{
-    g_queue_free(queue);
-}
-
-/* The latest come first in each queue. */
+/* The latest come first in each list. */
 static GHashTable *index_deletions(const struct ledger *ledger, enum likeness likeness)
 {
-    GHashTable *index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_queue);
+    GHashTable *index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (size_t i = 0; i < ledger->losses->len; i++) {
         struct loss *loss = loss_at(ledger->losses, i);
         if (!is_waiting(loss))
             continue;
-        g_autofree char *key = key_of(likeness, loss->path, loss->good_size);
-        GQueue *queue = g_hash_table_lookup(index, key);
-        if (!queue)
-            g_hash_table_insert(index, g_steal_pointer(&key), queue = g_queue_new());
-        g_queue_push_head(queue, loss);
+        char *key = key_of(likeness, loss->path, loss->good_size);
+        loss->next_alike = g_hash_table_lookup(index, key);
+        g_hash_table_insert(index, key, loss);
     }
     return index;
 }
@@ -117,18 +110,21 @@ struct pairing {
 /* 1 if the file is accounted for. */
 static int try_key(const struct pairing *pairing, const char *key, struct tracked *file)
 {
-    GQueue *queue = g_hash_table_lookup(pairing->index, key);
-    GList *link = queue ? queue->head : NULL;
-    for (unsigned tried = 0; link && tried < CANDIDATES_MAX; link = link->next, tried++) {
-        if (!is_candidate(pairing->ledger, pairing->likeness, link->data, file))
+    struct loss *loss = g_hash_table_lookup(pairing->index, key), *previous = NULL;
+    for (unsigned tried = 0; loss && tried++ < CANDIDATES_MAX;
+         previous = loss, loss = loss->next_alike) {
+        if (!is_candidate(pairing->ledger, pairing->likeness, loss, file))
             continue;
         const int error = ledger_examine(pairing->ledger, file);
         if (error)
             return error;
-        if (pair(pairing->likeness, link->data, file)) {
-            g_queue_delete_link(queue, link);
-            return 1;
-        }
+        if (!pair(pairing->likeness, loss, file))
+            continue;
+        if (previous)
+            previous->next_alike = loss->next_alike;
+        else
+            g_hash_table_insert(pairing->index, g_strdup(key), loss->next_alike);
+        return 1;
     }
     return 0;
 }

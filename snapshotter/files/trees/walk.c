@@ -141,6 +141,6 @@ static int walk_folder(struct walker *walker, struct file_ref folder)
 
 int tree_walk(struct tree *tree, struct file_ref folder, struct tree_walk *walk)
 {
-    g_autoptr(GHashTable) entered = id_set_new();
+    g_autoptr(GHashTable) entered = walk->entered ? g_hash_table_ref(walk->entered) : id_set_new();
     return walk_folder(&(struct walker){tree, walk, entered}, folder);
 }

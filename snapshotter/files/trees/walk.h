@@ -41,6 +41,7 @@ struct tree_walk {
     int (*visit)(void *context, uint64_t folder, const char *path, const struct tree_entry *entry);
     void *context;
     uint64_t unreadable; /* counts folders that are corrupt, loop or lie too deep */
+    GHashTable *entered; /* a set of ids, for walks that must not overlap; may be NULL */
 };
 
 /* Visits all below `folder`. */
