@@ -7,6 +7,7 @@
 #include "admin/fileserver/restore/mounted.h"
 #include "admin/fileserver/restore/set_aside.h"
 #include "common/bytes.h"
+#include "common/units.h"
 #include "snapshotter/files/trees/changes.h"
 
 #include <errno.h>
@@ -310,6 +311,13 @@ static int open_set_aside(struct applying *applying, struct plan_item *none)
 static int run(struct applying *applying, struct problem *problem)
 {
     const struct plan *plan = applying->plan;
+    /* Root can write more than the volume has room for, and then every save would wait. */
+    if (plan->volume_is_short)
+        return problem_set(problem, -ENOSPC,
+                           "the volume is full, and deleting files gives it no room. On the "
+                           "storage host, `redoubt status` shows what is short: make room for %s, "
+                           "or name fewer PATHs",
+                           format_size(plan->needed_bytes).text);
     if (plan->keeper && history_has_lost(plan->history, plan->keeper))
         return problem_set(problem, -ESTALE,
                            "the snapshot that held what is to be replaced has been deleted, so "

@@ -13,6 +13,9 @@
 
 #define ROOM_PER_FILE 4096
 #define ROOM_TO_SPARE ((uint64_t)4 << 20)
+#define LARGE_BYTES ((uint64_t)16 << 20)
+#define LARGE_SHARE 100 /* of the free space; a smaller file is not worth a mount */
+#define MAP_SHARE 16    /* at most, of what is written, is needed again for the volume's map */
 #define FILLER_EFFORT ((uint64_t)1 << 20)
 
 struct making_room {
@@ -132,23 +135,38 @@ static void find_room(struct plan *plan)
     progress_clear();
 }
 
+/* The ledger knows only sizes, and a large file may be mostly holes. */
+static uint64_t room_of(struct plan *plan, struct plan_item *item)
+{
+    struct file_status status;
+    struct problem problem;
+    struct tree *source;
+    if (plan->since && item->bytes >= LARGE_BYTES &&
+        item->bytes >= plan->free_bytes / LARGE_SHARE &&
+        plan_source(plan, item, &source, &problem) == 0 &&
+        inode_status_at(mounted_root(source), item->good_path, &status) == 0)
+        item->bytes = min_u64(item->bytes, status.allocated);
+    return item->bytes + ROOM_PER_FILE;
+}
+
 void plan_room(struct plan *plan, const struct attachment *attachment)
 {
-    for (size_t i = 0; i < plan->items->len; i++) {
-        const struct plan_item *item = plan->items->pdata[i];
-        if (item->path && item->outcome == OUTCOME_PLANNED)
-            plan->needed_bytes += item->bytes + ROOM_PER_FILE;
-    }
-    plan->needed_bytes += plan->items->len ? ROOM_TO_SPARE : 0;
-
     /* What root alone may take does not count, or the share would be full for its users. */
     struct statvfs usage = {0};
     (void)fstatvfs(mounted_root(plan->live), &usage);
     plan->free_bytes = usage.f_bavail * usage.f_frsize;
 
+    for (size_t i = 0; i < plan->items->len; i++) {
+        struct plan_item *item = plan->items->pdata[i];
+        if (item->path && item->outcome == OUTCOME_PLANNED)
+            plan->needed_bytes += room_of(plan, item);
+    }
+    plan->needed_bytes += plan->items->len ? ROOM_TO_SPARE : 0;
+
     /* Deleting gives the volume no room, since snapshots hold what is deleted. */
     const struct bridge_status bridge = bridge_status(&attachment->state);
-    plan->volume_is_short = bridge.writer && bridge.room_bytes < plan->needed_bytes;
+    plan->volume_is_short =
+        bridge.writer && bridge.room_bytes < plan->needed_bytes + plan->needed_bytes / MAP_SHARE;
     const bool lacks_inodes = usage.f_favail < 2 * (uint64_t)plan->items->len;
     if (!plan->volume_is_short && (plan->free_bytes < plan->needed_bytes || lacks_inodes))
         find_room(plan);

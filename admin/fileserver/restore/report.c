@@ -111,7 +111,7 @@ static void print_destination(const struct plan *plan, const struct tally *tally
 {
     AUTO_FREE char *keeper = escape_name(plan->keeper ? plan->keeper->name : "");
     if (plan->volume_is_short)
-        printf("The volume may lack room for all of it; see `redoubt status` on the storage "
+        printf("The volume lacks room for that; see `redoubt status` on the storage "
                "host.\n");
     else if (plan->free_bytes < plan->needed_bytes)
         printf("That may need %s, and the share has %s free.\n",
@@ -187,10 +187,7 @@ void report_result(const struct plan *plan, const struct applied *applied, const
 
 void report_lack_of_room(const struct plan *plan)
 {
-    if (plan->volume_is_short)
-        notice("the volume is full, and deleting files gives it no room. On the storage host, "
-               "`redoubt status` shows what is short: make room, then run this again");
-    else if (plan->lacks_snapshot)
+    if (plan->lacks_snapshot)
         notice("the share is full, and nothing is deleted that no snapshot holds. Run `redoubt "
                "snapshot create` on the storage host, then run this again");
     else
