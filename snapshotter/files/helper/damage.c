@@ -17,9 +17,9 @@ static struct view *views[VIEWS]; /* the latest first */
 
 static void forget_all(void)
 {
-    g_clear_pointer(&ledger, ledger_free);
+    ledger_free(g_steal_pointer(&ledger));
     for (size_t i = 0; i < VIEWS; i++)
-        g_clear_pointer(&views[i], view_close);
+        view_close(g_steal_pointer(&views[i]));
 }
 
 static int advance(const json_t *arguments)

@@ -98,7 +98,7 @@ static void load_ranges(struct view *view, const struct view *earlier)
         offset = member_number(page, "next_offset");
         json_decref(page);
         if (error || view->changed->len > RANGES_MAX)
-            g_clear_pointer(&view->changed, g_array_unref);
+            g_array_unref(g_steal_pointer(&view->changed));
     } while (offset && view->changed);
 }
 
@@ -133,7 +133,7 @@ int view_open(const json_t *snapshot, const struct view *earlier, struct view **
         error = open_tree(view, content, earlier, problem);
     }
     if (error)
-        g_clear_pointer(&view, view_close);
+        view_close(g_steal_pointer(&view));
     *opened = view;
     return error;
 }
@@ -144,7 +144,8 @@ void view_close(struct view *view)
         return;
     if (view->tree)
         view->tree->calls->close(view->tree);
-    g_clear_pointer(&view->changed, g_array_unref);
+    if (view->changed)
+        g_array_unref(view->changed);
     snapshot_disk_close(&view->disk);
     g_free(view);
 }

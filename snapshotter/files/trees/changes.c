@@ -294,5 +294,9 @@ void changes_clear(struct file_changes *changes)
 {
     for (size_t i = 0; changes->list && i < changes->list->len; i++)
         change_clear(&g_array_index(changes->list, struct file_change, i));
-    g_clear_pointer(&changes->list, g_array_unref);
+    if (!changes->list)
+        return;
+    g_array_unref(changes->list);
+    g_ptr_array_unref(changes->gone);
+    g_ptr_array_unref(changes->come);
 }

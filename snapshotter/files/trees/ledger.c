@@ -311,8 +311,9 @@ static int apply_change(struct ledger *ledger, const struct file_change *change,
 {
     const struct seen_file *new = change->new;
     if (!new) {
-        const int error = note_removal(ledger, change->old, file);
-        g_clear_pointer(&file, free_tracked);
+        const int error = change->old ? note_removal(ledger, change->old, file) : 0;
+        if (file)
+            free_tracked(file);
         return error;
     }
     if (!file)
@@ -357,7 +358,7 @@ static void excuse_removed_notes(struct ledger *ledger, const GArray *list)
 static int apply_changes(struct ledger *ledger, GArray *list)
 {
     struct file_change *changes = (struct file_change *)list->data;
-    g_autofree void **files = g_new0(void *, list->len);
+    void **files = g_new0(void *, list->len);
     int error = 0;
     excuse_removed_notes(ledger, list);
     for (size_t i = 0; i < list->len; i++)

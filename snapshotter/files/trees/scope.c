@@ -155,7 +155,8 @@ int scope_find(struct tree *old, struct tree *new, const struct byte_range *rang
 
 void scope_clear(struct scope *scope)
 {
-    g_clear_pointer(&scope->ids, g_hash_table_unref);
+    if (scope->ids)
+        g_hash_table_unref(scope->ids);
 }
 
 int scope_prepare(struct tree *tree, struct hint *hints)
