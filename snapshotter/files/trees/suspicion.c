@@ -60,7 +60,8 @@ static void describe_attack(const GPtrArray *damage, size_t first, struct suspic
     suspicion->onset = UINT64_MAX;
     for (size_t i = first; i < damage->len; i++) {
         const struct loss *loss = loss_at(damage, i);
-        suspicion->onset = MIN(suspicion->onset, loss->first_bad);
+        /* Snapshots that the ledger passed over may have the damage too. */
+        suspicion->onset = MIN(suspicion->onset, loss->last_good + 1);
         suspicion->by_kind[loss->kind]++;
         suspicion->latest_ms = loss->since_ms;
         suspicion->files++;

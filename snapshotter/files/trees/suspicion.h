@@ -12,7 +12,7 @@ struct suspicion {
     uint64_t suspect;
     uint64_t unconfirmed; /* it will be, unless saves that seem to be under way get finished */
     uint64_t traces;      /* the latest step damaged something */
-    uint64_t onset;       /* the label of the first step with damage; 0 if there is none */
+    uint64_t onset;       /* the first label that may have damage; 0 if there is none */
     uint64_t latest_ms;
     uint64_t files, folders;
     uint64_t by_kind[DAMAGE_LEFTOVER];
