@@ -99,19 +99,28 @@ int ledger_examine(struct ledger *ledger, struct tracked *file)
     return file->examined ? 0 : examine_tracked(ledger, file, full_effort(ledger));
 }
 
-/* That snapshot may have been pruned since, which is no failure. */
-static void prefer_earlier_version(struct ledger *ledger, struct version *version)
+/* In the two steps before this one. The earlier may have been pruned since, which is no failure. */
+static bool stat_in_both(const struct ledger *ledger, struct file_ref file,
+                         struct file_status *then, struct file_status *earlier_status)
 {
     struct tree *before = ledger->before.tree, *earlier = ledger->earlier.tree;
+    return earlier && before->calls->stat(before, file, then) == 0 &&
+           earlier->calls->stat(earlier, file, earlier_status) == 0 &&
+           then->id == earlier_status->id && then->generation == earlier_status->generation;
+}
+
+/* Amid a write that extends it, a file on NTFS can be unreadable. */
+static void prefer_earlier_version(struct ledger *ledger, struct version *version)
+{
+    const bool unreadable = version->condition.kind == CONDITION_UNREADABLE;
     struct file_status then, earlier_status;
-    if (!earlier || before->calls->stat(before, version->file, &then) != 0 ||
-        earlier->calls->stat(earlier, version->file, &earlier_status) != 0 ||
-        then.id != earlier_status.id || status_differs(&then, &earlier_status))
+    if (!stat_in_both(ledger, version->file, &then, &earlier_status) ||
+        (!unreadable && status_differs(&then, &earlier_status)))
         return;
 
-    struct version older = {&ledger->earlier, version->file, version->size, {0}};
+    struct version older = {&ledger->earlier, version->file, earlier_status.size, {0}};
     if (examine_version(ledger, &older, full_effort(ledger)) == 0 &&
-        harm_between(older.condition, version->condition) != HARM_NONE)
+        (unreadable || harm_between(older.condition, version->condition) != HARM_NONE))
         *version = older;
 }
 
@@ -195,6 +204,36 @@ static bool is_cut_amid_line(const struct ledger *ledger, const struct tracked *
            memcmp(before, after, length) == 0 && !is_at_line_end(before + length);
 }
 
+/* Whether `old` is `older` at its end, with zeros behind: its new size came before its new data. */
+static bool is_only_padded(const struct version *older, const struct version *old)
+{
+    const size_t kept = MIN(older->size, SEAM_BYTES);
+    const size_t length = kept + MIN(old->size - MIN(old->size, older->size), SEAM_BYTES);
+    struct tree *first = older->step->tree, *second = old->step->tree;
+    char before[2 * SEAM_BYTES] = {0}, after[2 * SEAM_BYTES];
+    return length > kept &&
+           first->calls->read(first, older->file, before, kept, older->size - kept) ==
+               (ssize_t)kept &&
+           second->calls->read(second, old->file, after, length, older->size - kept) ==
+               (ssize_t)length &&
+           memcmp(before, after, length) == 0;
+}
+
+/* The step before may have caught the very write that did the harm, too early for it to show. */
+static void skip_torn_version(struct ledger *ledger, struct version *old)
+{
+    struct file_status then, status;
+    if (old->step != &ledger->before || !stat_in_both(ledger, old->file, &then, &status) ||
+        !status_differs(&then, &status))
+        return;
+
+    struct version older = {&ledger->earlier, old->file, status.size, {0}};
+    if ((old->condition.kind == CONDITION_PLAIN || is_only_padded(&older, old)) &&
+        examine_version(ledger, &older, full_effort(ledger)) == 0 &&
+        older.condition.kind == CONDITION_VALID)
+        *old = older;
+}
+
 /* For a file with no loss so far, which was `old` in the step before. */
 static int look_for_harm(struct ledger *ledger, struct tracked *file, struct version old,
                          uint64_t effort)
@@ -210,6 +249,8 @@ static int look_for_harm(struct ledger *ledger, struct tracked *file, struct ver
         error = examine_tracked(ledger, file, effort);
     }
     const enum harm harm = harm_between(old.condition, file->condition);
+    if (!error && harm != HARM_NONE)
+        skip_torn_version(ledger, &old);
     if (!error && (harm != HARM_NONE || is_oddly_renamed(old.file.path, file)))
         set_remains(open_loss(ledger, kind_of(harm), &old, file), file);
     return error;
@@ -219,9 +260,14 @@ static int look_for_harm(struct ledger *ledger, struct tracked *file, struct ver
 static int reconsider(struct ledger *ledger, struct tracked *file, bool rewritten)
 {
     struct loss *loss = file->loss;
+    const struct condition known = file->condition;
     const int error = examine_tracked(ledger, file, full_effort(ledger));
     if (error)
         return error;
+    if (file->condition.kind == CONDITION_UNREADABLE) {
+        file->condition = known; /* which is no sign that it has been mended */
+        return 0;
+    }
     if (loss->by_successor) {
         loss->kind = succession_kind(loss, file);
         if (loss->kind == DAMAGE_DELETED)
