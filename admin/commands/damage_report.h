@@ -19,8 +19,8 @@ struct damage_report {
 int damage_trace(struct browsing *browsing, const struct listed_snapshot *since,
                  struct damage_report *report, struct problem *problem);
 
-/* Counts one of the items of the helper's "report", and then its result. */
-void damage_count_item(void *report, json_t *item);
+/* Count the items of the helper's "report" into the report at `context`, and then its result. */
+void damage_count_item(void *context, json_t *item);
 void damage_count_result(struct damage_report *report, const json_t *result);
 
 /* All of that, without the files' names. */

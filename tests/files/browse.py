@@ -65,7 +65,8 @@ def test_get(office, kind, snapshot):
            f"{kind}: a sparse file comes whole, and with its holes")
     tap.ok(len(office.bytes_of("get", snapshot, "sparse", "--tar")) < 200_000,
            f"{kind}: also in a tar")
-    again = redoubt("files", "get", office.volume, snapshot, "sparse", "--output", copy, check=False)
+    again = redoubt("files", "get", office.volume, snapshot, "sparse", "--output", copy,
+                    check=False)
     tap.ok(again.returncode == 1 and "exists" in again.stderr, f"{kind}: no file is overwritten")
     missing = redoubt("files", "get", office.volume, snapshot, "Pupils/none", "--output", "none",
                       check=False)

@@ -32,7 +32,8 @@ ATTACKS = [
     ("overwritten under its old time", "scrambled", keeping_times),
     ("overwritten and given any name", "scrambled", renamed_and_scrambled),
     ("copied as noise", "replaced", replace),
-    ("copied under any name", "replaced", lambda path: replace(path, path.with_name(noise(8).hex()))),
+    ("copied under any name", "replaced",
+     lambda path: replace(path, path.with_name(noise(8).hex()))),
     ("copied behind its signature", "replaced", behind_signature),
     ("emptied", "emptied", lambda path: os.truncate(path, 0)),
     ("cut short", None, lambda path: os.truncate(path, path.stat().st_size // 2)),
@@ -85,7 +86,8 @@ def test_slow_attack(office, kind):
 
 def test_ordinary_work(office, kind):
     root = office.root
-    folders = {name: office.fill(f"work/{name}", 30) for name in ("gone", "moved", "zipped", "copied")}
+    folders = {name: office.fill(f"work/{name}", 30)
+               for name in ("gone", "moved", "zipped", "copied")}
     (root / "secrets.gpg").write_bytes(noise(9000))
     (root / "server.log").write_text("a line\n" * 500)
     since = office.snapshot()
@@ -144,17 +146,20 @@ def test_alarm_by_hand():
 
     redoubt("alarm", "raise", office.volume)
     locked = [row["name"] for row in ask("snapshot", "list", office.volume) if row["locked"]]
-    tap.ok(good in locked, "but an alarm by hand looks back to it, and locks what came before", locked)
+    tap.ok(good in locked, "but an alarm by hand looks back to it, and locks what came before",
+           locked)
     tap.ok(unpacked(office.bytes_of("damaged", "--tar", "-")) == wanted, "its files are then lost")
     shown = redoubt("alarm", "show", office.volume, check=False).stdout
     tap.ok("20  in Pupils/Reports/" in shown, "alarm show says how many, and where", shown)
     offer = redoubt("recover", office.volume, "--dry-run").stdout
-    tap.ok(f"redoubt restore MOUNTPOINT --since {good}" in offer and "aside 8 good changes" in offer,
+    tap.ok(f"redoubt restore MOUNTPOINT --since {good}" in offer
+           and "aside 8 good changes" in offer,
            "recover offers restore, and counts what a rollback would set aside", offer)
 
     office.unmount()
     done = ask("recover", office.volume, "--yes", "--force")
-    undo = next(row for row in ask("snapshot", "list", office.volume) if row["name"] == done["undo"])
+    undo = next(row for row in ask("snapshot", "list", office.volume)
+                if row["name"] == done["undo"])
     tap.equal((done["proposed"], undo["locked"]), (good, True), "and locks its undo snapshot")
 
 

@@ -97,8 +97,10 @@ def second_wave(office):
     after = office.settled()
     return [(reports and "more damage" in reports[-1]["reason"],
              "new damage during an alarm is a new event"),
-            (needed and needed & locked, "the snapshot that has what was saved and then hit is locked"),
-            (after["verdict"] == "clean" and ask("recover", office.volume)["proposed"] == after["name"],
+            (needed and needed & locked,
+             "the snapshot that has what was saved and then hit is locked"),
+            (after["verdict"] == "clean"
+             and ask("recover", office.volume)["proposed"] == after["name"],
              "once it is acknowledged, the latest work is what recover proposes")]
 
 

@@ -12,7 +12,7 @@
 
 static int copy_out(struct tree *tree, struct file_ref file, uint64_t size)
 {
-    g_autofree uint8_t *buffer = g_malloc(EXCHANGE_BYTES);
+    static uint8_t buffer[EXCHANGE_BYTES];
     struct byte_range data = {0};
     for (uint64_t at = 0; at < size;) {
         const int error =

@@ -125,6 +125,7 @@ int run_list(struct task *task)
 static void emit_change(struct file_change change)
 {
     const struct seen_file *latest = change.new ? change.new : change.old;
+    g_assert(latest);
     const bool renamed = change_is_rename(change);
     const char *kind = !change.old   ? "added"
                        : !change.new ? "deleted"
@@ -144,7 +145,7 @@ static int emit_changes(struct task *task, const struct view *old, const struct 
     if (!error)
         error = changes_find(old->tree, new->tree, &scope, &changes);
     error = view_explain(snapshot_disk_is_gone(&old->disk) ? old : new, error, "", task->problem);
-    for (size_t i = 0; !error && i < changes.list->len; i++)
+    for (size_t i = 0; !error && changes.list && i < changes.list->len; i++)
         emit_change(g_array_index(changes.list, struct file_change, i));
     json_object_set_new(task->result, "unreadable", json_integer((json_int_t)changes.unreadable));
     changes_clear(&changes);

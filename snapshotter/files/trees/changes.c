@@ -294,9 +294,6 @@ void changes_clear(struct file_changes *changes)
 {
     for (size_t i = 0; changes->list && i < changes->list->len; i++)
         change_clear(&g_array_index(changes->list, struct file_change, i));
-    if (!changes->list)
-        return;
-    g_array_unref(changes->list);
-    g_ptr_array_unref(changes->gone);
-    g_ptr_array_unref(changes->come);
+    if (changes->list)
+        g_array_unref(g_steal_pointer(&changes->list));
 }

@@ -417,6 +417,7 @@ static int apply_changes(struct ledger *ledger, GArray *list)
             free_tracked(files[i]);
         change_clear(&changes[i]); /* with a million, the ledger needs their room */
     }
+    g_free(files);
     return error;
 }
 
