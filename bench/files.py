@@ -9,7 +9,6 @@ import math
 import os
 import random
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -151,10 +150,11 @@ class Share:
             time.sleep(0.2)
 
     def detectors(self) -> dict[str, int]:
-        snapshotter = int(harness.run("pgrep", "-P", self.server.process.pid, "-f", " snapshotter "))
+        server = self.server.process.pid
+        snapshotter = int(harness.run("pgrep", "-P", server, "-f", " snapshotter "))
         return {"snapshotter": snapshotter,
                 "helper": int(harness.run("pgrep", "-oP", snapshotter, "-f", "redoubt-files")),
-                "server, with the saves themselves": self.server.process.pid}
+                "server, with the saves themselves": server}
 
 
 @contextlib.contextmanager
@@ -240,7 +240,7 @@ def measure_served(bench: Bench) -> None:
             modify_scattered(share)
         for name in bench.interleaved("Commands", shares):
             time_commands(bench, shares[name])
-        bench.compare("files changes", *shares, Target(at_most=1.5))
+        bench.compare("files changes", f"{many:,} files", f"{few:,} files", Target(at_most=1.5))
         measure_detection(bench, large)
 
 
@@ -280,7 +280,7 @@ def measure(bench: Bench) -> None:
 if __name__ == "__main__":
     parser = harness.argument_parser(__doc__, seconds=30, parts=PARTS, spreads=False)
     parser.add_argument("--files", type=harness.positive, default=1000000,
-                        help="in the larger filesystem; the other has a tenth (default: %(default)s)")
+                        help="in one filesystem; the other has a tenth (default: %(default)s)")
     parser.add_argument("--images", type=Path, metavar="DIR",
                         help="keep the filesystems here, for later runs to use")
     parser.set_defaults(rounds=5)

@@ -38,7 +38,7 @@ struct file_path {
 
 static unsigned count_folders(const struct office *office)
 {
-    return divide_up(office->files, FOLDER_FILES);
+    return max_u64(1, divide_up(office->files, FOLDER_FILES));
 }
 
 /* The new files are numbered on from the others. */

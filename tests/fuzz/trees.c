@@ -228,13 +228,17 @@ static void tell(const uint8_t *data, size_t size, const char *chain_name)
 /* The deepest recursion that a tree can cause. It is slow, so it runs once. */
 __attribute__((constructor)) static void go_deep(void)
 {
-    const uint8_t depth = offsetof(struct made_up_node, depth);
-    const uint8_t orders[][ORDER_BYTES] = {{SET_NODE, 1, depth, 2000 / 16}, {TAKE_STEP, 0, 1},
-                                           {SET_NODE, 1, depth, UINT8_MAX}, {TAKE_STEP},
-                                           {SET_NODE, 1, depth, 0},         {TAKE_STEP},
-                                           {SET_NODE, 1, depth, UINT8_MAX}, {TAKE_STEP}};
+    static const uint8_t depths[] = {2000 / 16, UINT8_MAX, 0, UINT8_MAX};
+    g_autoptr(GByteArray) orders = g_byte_array_new();
 
-    tell((const uint8_t *)orders, sizeof orders, "d");
+    for (size_t i = 0; i < sizeof depths; i++) {
+        const uint8_t growth[ORDER_BYTES] = {SET_NODE, 1, offsetof(struct made_up_node, depth),
+                                             depths[i]};
+
+        g_byte_array_append(orders, growth, ORDER_BYTES);
+        g_byte_array_append(orders, (const uint8_t[ORDER_BYTES]){TAKE_STEP}, ORDER_BYTES);
+    }
+    tell(orders->data, orders->len, "d");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
