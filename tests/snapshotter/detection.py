@@ -31,7 +31,7 @@ CHECKS = {"clean": "the proposed snapshot has every file",
 SETTINGS = ("ext4-fresh", "ext4-full", "ext4-large", "ntfs-fresh", "ntfs-full", "ntfs-large",
             "xfs-fresh")
 SHORT_TEST = {
-    "ext4-fresh": ([tuning.copy_and_delete], [tuning.word_saves, tuning.rotate_logs]),
+    "ext4-fresh": ([tuning.copy_now_and_delete_later], [tuning.word_saves, tuning.rotate_logs]),
     "ntfs-fresh": ([tuning.cut_text_amid_word], [tuning.shorten_texts, tuning.zip_folder]),
     "xfs-fresh": ([tuning.compressed_in_place], [tuning.import_archives]),
 }

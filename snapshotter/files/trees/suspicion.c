@@ -54,14 +54,25 @@ static void add_needed(struct suspicion *suspicion, uint64_t label)
         suspicion->needed[suspicion->needed_count++] = label;
 }
 
+/*
+ * Snapshots that the ledger passed over may have the damage too. And where the copy came before
+ * the deletion, only a ledger that starts before the copy can pair them.
+ */
+static uint64_t onset_of(const struct loss *loss)
+{
+    const struct tracked *copy = loss->by_successor ? loss->remains : NULL;
+    return copy && copy->changed_ms + LEAD_MS >= loss->since_ms
+               ? MIN(copy->changed_in, loss->last_good + 1)
+               : loss->last_good + 1;
+}
+
 static void describe_attack(const GPtrArray *damage, size_t first, struct suspicion *suspicion)
 {
     g_autoptr(GHashTable) folders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     suspicion->onset = UINT64_MAX;
     for (size_t i = first; i < damage->len; i++) {
         const struct loss *loss = loss_at(damage, i);
-        /* Snapshots that the ledger passed over may have the damage too. */
-        suspicion->onset = MIN(suspicion->onset, loss->last_good + 1);
+        suspicion->onset = MIN(suspicion->onset, onset_of(loss));
         suspicion->by_kind[loss->kind]++;
         suspicion->latest_ms = loss->since_ms;
         suspicion->files++;

@@ -51,6 +51,15 @@ def copy_and_delete(share):
     actions.leave_notes(share)
 
 
+def copy_now_and_delete_later(share):
+    paths = share.pick(actions.VICTIMS)
+    for batch in paths[:20], paths[20:]:
+        share.await_snapshot()
+        for path in batch:
+            share.write(f"{path}.locked", noise(share)(share.files[path]))
+    actions.remove(share, paths)
+
+
 def copies_under_other_names(share):
     replace(share, noise(share),
             name=lambda path: actions.beside(path, share.random.randbytes(8).hex()))
@@ -165,7 +174,7 @@ def rotate_logs(share):
 ATTACKS = [in_place, compressed_in_place, first_block, first_sector, all_but_header,
            base64_in_place, copy_and_delete, copies_under_other_names, copies_behind_pdf_signature,
            delete_a_third, cut_to_a_kib, cut_text_amid_word, empty, zero, rename,
-           slowly_in_place, few_of_many]
+           copy_now_and_delete_later, slowly_in_place, few_of_many]
 BENIGN = [import_photos, import_archives, word_saves, libreoffice_saves, pdf_saves, gpg_saves,
           shorten_texts, update_databases, copy_over_itself, delete_folder, move_folder, zip_folder,
           rotate_logs]
