@@ -4,6 +4,20 @@
 #include "common/bytes.h"
 #include "common/members.h"
 
+/* Once the acknowledged snapshot is pruned, an earlier one would bring its damage up again. */
+static const struct listed_snapshot *find_base(const struct docket *docket, const json_t *memory)
+{
+    const struct listed_snapshot *last =
+        snapshot_list_before(&docket->history, docket->settled_below);
+    const struct listed_snapshot *next = last ? snapshot_list_next(&docket->history, last) : NULL;
+    const bool by_acknowledging = docket->settled_below == member_number(memory, "accepted_below");
+
+    return next && by_acknowledging && last->generation < docket->settled_below &&
+                   last->generation != member_number(memory, "accepted_snapshot")
+               ? next
+               : last;
+}
+
 int docket_load(struct control *control, struct docket *docket, struct problem *problem)
 {
     json_t *reply = NULL;
@@ -31,6 +45,7 @@ int docket_load(struct control *control, struct docket *docket, struct problem *
         if (entry->origin == ORIGIN_ROLLBACK)
             docket->settled_below = max_u64(docket->settled_below, entry->generation + 1);
     }
+    docket->base = find_base(docket, memory);
     json_decref(reply);
     return 0;
 }

@@ -15,6 +15,7 @@ struct docket {
     uint64_t reported_serial;             /* of the active alarm, unless detection raised it */
     uint64_t suspect_from, suspect_below; /* generations that an alarm has condemned */
     uint64_t settled_below;               /* acknowledged, or left behind by a rollback */
+    const struct listed_snapshot *base;   /* what is settled ends with it; NULL if there is none */
 };
 
 /* Free its history also after a failure. */

@@ -9,6 +9,8 @@
 
 #define HOUR_MS ((uint64_t)3600000)
 #define WEEK_MS (168 * HOUR_MS)
+#define LATELY_MS 600000
+#define NEEDED_LOCKS_MAX 256
 #define STEP_LIMIT_MS 120000
 #define PAUSE_MS_MIN 10000
 #define NEW_DAMAGE_FILES 5
@@ -40,7 +42,7 @@ static const struct listed_snapshot *older_by(const struct docket *docket,
                                               const struct listed_snapshot *entry, uint64_t span_ms)
 {
     const struct snapshot_list *history = &docket->history;
-    const struct listed_snapshot *found = snapshot_list_before(history, docket->settled_below);
+    const struct listed_snapshot *found = docket->base;
 
     for (const struct listed_snapshot *next = found; next && next < entry;
          next = snapshot_list_next(history, next))
@@ -49,26 +51,37 @@ static const struct listed_snapshot *older_by(const struct docket *docket,
     return found;
 }
 
-/* In a few long strides, so that a restart does not wipe a slow attack's slate. */
+static int stride_to(struct trail *trail, const struct listed_snapshot *stop, bool coarse,
+                     struct problem *problem)
+{
+    const int error = stop->generation > trail->at ? trail_step(trail, stop, coarse, problem) : 0;
+
+    return files_are_unreadable(error) ? 0 : error;
+}
+
+/* In a few long strides and then step by step, so that a restart does not wipe an attack's slate.
+ */
 static int catch_up(struct verdicts *verdicts, const struct docket *docket,
                     const struct listed_snapshot *entry, struct problem *problem)
 {
-    static const uint64_t strides_ms[] = {WEEK_MS, 24 * HOUR_MS, HOUR_MS, 0};
-    const struct listed_snapshot *parent = snapshot_list_find(&docket->history, entry->parent);
-    struct trail *trail = &verdicts->trail;
+    static const uint64_t strides_ms[] = {WEEK_MS, 24 * HOUR_MS, HOUR_MS, LATELY_MS};
+    const struct listed_snapshot *stop = snapshot_list_find(&docket->history, entry->parent);
     /* What has made the helper fail once may lie in the past. */
-    const bool strides = !verdicts->trail_pause_ms && entry->generation >= docket->settled_below;
+    const bool strides =
+        stop && !verdicts->trail_pause_ms && entry->generation >= docket->settled_below;
+    int error = 0;
 
-    trail->at = 0;
-    for (size_t i = 0; parent && i < sizeof strides_ms / sizeof *strides_ms; i++) {
-        const struct listed_snapshot *stop =
-            strides ? older_by(docket, entry, strides_ms[i]) : parent;
-        const int error = stop->generation > trail->at ? trail_step(trail, stop, true, problem) : 0;
-
-        if (error && !files_are_unreadable(error))
-            return error;
+    verdicts->trail.at = 0;
+    for (size_t i = 0; !error && strides && i < sizeof strides_ms / sizeof *strides_ms; i++) {
+        stop = older_by(docket, entry, strides_ms[i]);
+        error = stop < entry ? stride_to(&verdicts->trail, stop, true, problem) : 0;
     }
-    return 0;
+    for (; !error && stop && stop < entry; stop = snapshot_list_next(&docket->history, stop)) {
+        const bool lately = stop->arrived_ms + LATELY_MS / 2 > entry->arrived_ms;
+
+        error = stride_to(&verdicts->trail, stop, !lately, problem);
+    }
+    return error;
 }
 
 /* One that keeps failing could delay every verdict, so it gets ever longer pauses. */
@@ -123,7 +136,8 @@ static void lock_needed(struct verdicts *verdicts, const struct docket *docket,
         const struct listed_snapshot *entry =
             snapshot_list_find(&docket->history, suspicion->needed[i]);
 
-        if (entry && entry->locked_until_ms < entry->arrived_ms + lock_ms)
+        if (entry && entry->locked_until_ms < entry->arrived_ms + lock_ms &&
+            verdicts->needed_locks++ < NEEDED_LOCKS_MAX)
             control_call(verdicts->control, "snapshot.lock",
                          json_pack("{s:s, s:I, s:b}", "name", entry->name, "lock_ms",
                                    (json_int_t)lock_ms, "at_least", true),
@@ -164,6 +178,7 @@ static int act_on(struct verdicts *verdicts, struct docket *docket,
     int error = 0;
 
     if (!docket->alarm_active) {
+        verdicts->needed_locks = 0;
         verdicts->damage_ms = suspicion->latest_ms;
         error = report(verdicts, docket, suspicion, "damage to ", problem);
     } else if (is_news(verdicts, docket, suspicion)) {
@@ -201,9 +216,9 @@ int judge_by_files(struct verdicts *verdicts, struct docket *docket,
     if (error)
         return error;
     verdicts->unconfirmed = suspicion.unconfirmed && !docket->alarm_active;
-    *verdict = suspicion.suspect  ? VERDICT_SUSPECT
-               : suspicion.traces ? VERDICT_DOUBTFUL
-                                  : VERDICT_CLEAN;
+    *verdict = suspicion.suspect                                   ? VERDICT_SUSPECT
+               : suspicion.traces || verdicts->trail.less_readable ? VERDICT_DOUBTFUL
+                                                                   : VERDICT_CLEAN;
     if (!suspicion.suspect || entry->generation < docket->settled_below)
         return 0;
     return verdicts->events ? act_on(verdicts, docket, &suspicion, problem)
@@ -241,6 +256,7 @@ int look_back_by_files(struct verdicts *verdicts, struct docket *docket, struct 
         return error;
     verdicts->damage_ms = suspicion.latest_ms;
     verdicts->told_files = suspicion.files;
+    verdicts->needed_locks = 0;
     lock_needed(verdicts, docket, &suspicion);
 
     const struct listed_snapshot *onset = first_damaged(docket, &suspicion);

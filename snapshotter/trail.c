@@ -49,8 +49,11 @@ int trail_step(struct trail *trail, const struct listed_snapshot *entry, bool co
     }
     trail->at = entry->generation;
     trail->compared = !member_flag(result, "first");
+    trail->population = member_number(result, "population");
+    trail->less_readable = member_number(result, "unreadable") > trail->unreadable;
+    trail->unreadable = member_number(result, "unreadable");
     trail->unexplained =
-        member_number(result, "unreadable") ||
+        trail->unreadable ||
         member_number(result, "written_bytes") >
             OVERHEAD_FACTOR * member_number(result, "explained_bytes") + OVERHEAD_BYTES;
     json_decref(result);

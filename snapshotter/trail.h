@@ -17,10 +17,13 @@ struct trail {
     bool prepares;   /* fills the hints at its first step */
     void (*progress)(const char *what, unsigned step, unsigned total);
 
-    uint64_t at;      /* the generation that it has reached; 0 to start afresh */
-    bool compared;    /* the latest step had one before it */
-    bool unexplained; /* and files do not account for all that changed in it */
-    unsigned skipped; /* snapshots that trail_follow could not read */
+    uint64_t at;         /* the generation that it has reached; 0 to start afresh */
+    bool compared;       /* the latest step had one before it */
+    bool unexplained;    /* and files do not account for all that changed in it */
+    uint64_t population; /* of that snapshot */
+    uint64_t unreadable; /* its files and folders that could not be compared */
+    bool less_readable;  /* than the one before */
+    unsigned skipped;    /* snapshots that trail_follow could not read */
 };
 
 /* As the helper takes it. */

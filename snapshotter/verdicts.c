@@ -6,6 +6,7 @@
 
 /* History from before the snapshotter ran must not delay the verdict on what happens now. */
 #define BACKLOG_MAX 32
+#define POPULATION_WORTH_AN_ALARM 40 /* an empty filesystem has a dozen or two of its own */
 
 static bool detects(const struct verdicts *verdicts)
 {
@@ -21,6 +22,25 @@ static void note_method(struct verdicts *verdicts, bool by_blocks, const struct 
     verdicts->by_blocks = by_blocks;
 }
 
+/* The helper's ledger stays at the last snapshot that it could open. */
+static bool has_lost_filesystem(const struct verdicts *verdicts, const struct docket *docket,
+                                const struct listed_snapshot *entry, int error)
+{
+    return error == -EMEDIUMTYPE && entry->parent && entry->parent == verdicts->trail.at &&
+           verdicts->trail.population >= POPULATION_WORTH_AN_ALARM &&
+           entry->generation >= docket->settled_below;
+}
+
+static int condemn(struct verdicts *verdicts, struct docket *docket,
+                   const struct listed_snapshot *entry, enum snapshot_verdict *verdict,
+                   struct problem *problem)
+{
+    *verdict = VERDICT_SUSPECT;
+    return verdicts->events
+               ? docket_raise(verdicts, docket, entry, "the filesystem was overwritten", problem)
+               : 0;
+}
+
 /* Whoever writes to the disk itself changes no file, so blocks are asked about what is left over.
  */
 static int judge(struct verdicts *verdicts, struct docket *docket,
@@ -32,7 +52,10 @@ static int judge(struct verdicts *verdicts, struct docket *docket,
                    ? 0
                    : judge_by_blocks(verdicts, docket, entry, verdict, problem);
 
+    const bool had_files = verdicts->trail.at != 0;
+
     verdicts->unconfirmed = false;
+
     int error = judge_by_files(verdicts, docket, entry, verdict, problem);
     const bool by_files = !error;
     enum snapshot_verdict of_blocks;
@@ -40,6 +63,8 @@ static int judge(struct verdicts *verdicts, struct docket *docket,
     if (error && (was_deleted(error) || !files_are_unreadable(error)))
         return error;
     note_method(verdicts, !by_files, problem);
+    if (has_lost_filesystem(verdicts, docket, entry, error))
+        return condemn(verdicts, docket, entry, verdict, problem);
     if (docket_condemns(docket, entry) || *verdict == VERDICT_SUSPECT ||
         (by_files && verdicts->trail.compared && !verdicts->trail.unexplained))
         return 0;
@@ -49,7 +74,7 @@ static int judge(struct verdicts *verdicts, struct docket *docket,
     if (!error && (!by_files || of_blocks == VERDICT_SUSPECT))
         *verdict = of_blocks;
     /* A filesystem that has become unreadable is nothing to recover to. */
-    if (!by_files && verdicts->trail.at && *verdict == VERDICT_CLEAN)
+    if (!by_files && (had_files || verdicts->trail.at) && *verdict == VERDICT_CLEAN)
         *verdict = VERDICT_DOUBTFUL;
     return error;
 }

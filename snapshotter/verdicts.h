@@ -28,6 +28,7 @@ struct verdicts {
     bool by_blocks;                            /* the latest snapshot's files could not be read */
     bool unconfirmed; /* as in struct suspicion: another snapshot would settle it */
     uint64_t told_files, told_ms, damage_ms; /* of the attack that the alarm is about */
+    uint64_t needed_locks;
 
     uint64_t import_seen_ms; /* when a large import was last under way; 0 if never */
     uint64_t unreadable;     /* the generation of the last snapshot that could not be assessed */

@@ -56,7 +56,9 @@ static void print_summary(const struct naming *naming)
 {
     const struct damage_report *report = &naming->report;
     progress_clear();
-    if (!report->damaged) {
+    if (!report->damaged && naming->browsing.trail.skipped) {
+        puts("No file is damaged in the snapshots that could be read.");
+    } else if (!report->damaged) {
         printf("No file has been damaged since %s.\n", report->since->name);
     } else {
         printf("\n%" PRIu64 " damaged since %s:\n", report->damaged, report->since->name);

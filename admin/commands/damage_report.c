@@ -18,12 +18,13 @@ int damage_trace(struct browsing *browsing, const struct listed_snapshot *since,
     struct docket docket = {0};
     *report = (struct damage_report){.folders = json_object()};
     const int error = docket_load(session_control(browsing->invocation), &docket, problem);
+    const uint64_t base = docket.base ? docket.base->generation : 0;
     snapshot_list_free(&docket.history);
     if (error)
         return error;
     if (!since && docket.alarm_active)
         since = snapshot_list_find(history, history->last_clean);
-    report->since = since ? since : snapshot_list_before(history, docket.settled_below);
+    report->since = since ? since : snapshot_list_before(history, base + 1);
     report->deletions = docket.alarm_active ? DELETIONS_LIKELY : DELETIONS_SUSPECT;
     if (!report->since)
         return problem_set(problem, -ENOENT,
@@ -61,6 +62,10 @@ int damage_summarise(struct browsing *browsing, const struct listed_snapshot *si
 {
     json_t *result = NULL;
     int error = damage_trace(browsing, since, report, problem);
+    const struct listed_snapshot *newest = snapshot_list_before(&browsing->history, UINT64_MAX);
+    /* A count that ends early would pass for good news. */
+    if (!error && browsing->trail.at != newest->generation)
+        error = problem_set(problem, -EUCLEAN, "the filesystem in %s cannot be read", newest->name);
     if (!error)
         error = inspector_ask(
             browsing->trail.inspector,

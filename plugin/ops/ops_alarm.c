@@ -69,7 +69,8 @@ static int run_alarm_status(struct call *call)
     if (error)
         return error;
     return call_reply(
-        call, "{s:{s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I, s:I}}", "memory", "lock_ms",
+        call, "{s:{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I, s:I}}", "memory",
+        "accepted_snapshot", (json_int_t)alarm.accepted_snapshot, "lock_ms",
         (json_int_t)alarm.lock_ms, "clock_ms", (json_int_t)status.clock_ms, "suspect_from",
         (json_int_t)alarm.suspect_from, "accepted_below", (json_int_t)alarm.accepted_below,
         "acknowledged_serial", (json_int_t)alarm.acknowledged_serial, "announced_serial",
@@ -171,6 +172,9 @@ static int raise_alarm(struct call *call, struct alarm_report report, uint64_t s
 
     alarm_load(call->volume, &alarm);
     volume_status(call->volume, &status);
+    /* Judging takes a while, and the admin may have said meanwhile that all was well. */
+    if (report.source == ALARM_FROM_DETECTION && suspect_from < alarm.accepted_below)
+        return reply_alarm(call, &alarm);
 
     bool is_new = add_report(&alarm, report, status.clock_ms);
     bool reaches_back = suspect_from < alarm.suspect_from;
@@ -234,6 +238,9 @@ static int run_alarm_acknowledge(struct call *call)
     bool had_loss = write_loss_stands(&alarm.write_loss);
 
     if (was_active) {
+        struct version_info newest;
+
+        alarm.accepted_snapshot = end_of_history(call->volume, &newest) ? 0 : newest.generation;
         alarm.acknowledged_serial = next_serial(&alarm);
         alarm.acknowledged_ms = status.clock_ms;
         alarm.accepted_below = next_generation(&status);

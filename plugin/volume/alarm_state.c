@@ -42,6 +42,7 @@ static const struct {
     {560, offsetof(struct alarm, write_loss.cause)},
     {568, offsetof(struct alarm, write_loss.wall_ms)},
     {576, offsetof(struct alarm, write_loss.clock_ms)},
+    {584, offsetof(struct alarm, accepted_snapshot)},
 };
 
 #define NUMBER_COUNT (sizeof(numbers) / sizeof(numbers[0]))

@@ -43,8 +43,9 @@ struct alarm {
     uint64_t raised_ms;    /* on the volume's clock */
     uint64_t suspect_from; /* the generation from which that alarm doubts all */
     uint64_t acknowledged_serial;
-    uint64_t acknowledged_ms; /* on the volume's clock */
-    uint64_t accepted_below;  /* the generation before which nothing raises an alarm again */
+    uint64_t acknowledged_ms;   /* on the volume's clock */
+    uint64_t accepted_snapshot; /* the generation of the newest then, or 0 */
+    uint64_t accepted_below;    /* the generation before which nothing raises an alarm again */
 
     struct write_loss write_loss;
 

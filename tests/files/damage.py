@@ -3,9 +3,10 @@
 
 import os
 import shutil
+import time
 
 import tap
-from office import Office, ask, need_mounts, noise, replace, run, scramble, unpacked
+from office import DOCUMENTS, Office, ask, need_mounts, noise, replace, run, scramble, unpacked
 from servers import redoubt
 
 
@@ -132,6 +133,76 @@ def test_mass_deletion(office):
               "and so is a quarter of all files")
 
 
+def lost_paths(office, since, *options):
+    office.snapshot()
+    return {row["path"] for row in office.files("damaged", "--since", since, *options)}
+
+
+def test_second_thoughts(office):
+    twins = [office.root / folder / "logo.pdf" for folder in "GH"]
+    for twin in twins:
+        twin.parent.mkdir()
+        twin.write_bytes(DOCUMENTS[0].read_bytes())
+    paths = office.fill("emptied", 12)
+    since = office.snapshot()
+    for twin in twins:
+        twin.unlink()
+    office.snapshot()
+    twins[0].write_bytes(DOCUMENTS[0].read_bytes())
+    tap.equal(lost_paths(office, since, "--deleted"), {"H/logo.pdf"},
+              "putting one file back does not excuse the loss of its like")
+
+    since = office.snapshot()
+    for path in paths:
+        os.truncate(path, 0)
+    office.snapshot()
+    for path in paths:
+        path.unlink()
+    tap.equal(lost_paths(office, since), set(map(office.name, paths)),
+              "files that an attack emptied stay lost when they are deleted")
+
+
+def test_restore_is_no_attack(office):
+    paths = office.fill("renamed", 60)
+    since = office.snapshot()
+    aside = office.root / ".redoubt-restore"
+    aside.mkdir(mode=0o700)
+    for path in paths:
+        path.rename(aside / path.name)
+    verdicts = [ask("assess", office.volume, since, office.snapshot())["verdict"]]
+    os.chown(aside, 1000, 1000)
+    verdicts.append(ask("assess", office.volume, since, office.snapshot())["verdict"])
+    tap.equal(verdicts, ["clean", "suspect"],
+              "what restore sets aside is not lost, but a user's folder of that name hides nothing")
+
+
+def test_waves():
+    office = Office("waves", "ext4")
+    paths = [path for number in range(10) for path in office.fill(f"class-{number}", 20)]
+    good = office.snapshot()
+    for wave in paths[:20], paths[20:100]:
+        time.sleep(21 if len(wave) > 20 else 0)  # which is a new run of deletions
+        for path in wave:
+            path.unlink()
+        office.snapshot()
+    tap.equal((ask("recover", office.volume)["proposed"], len(office.files("damaged"))),
+              (good, 100), "a first, smaller wave of deletions belongs to the attack")
+
+
+def test_overwritten_filesystem():
+    office = Office("wiped", "ext4")
+    office.fill("Accounts", 50)
+    good = office.snapshot()
+    office.unmount()
+    client = office.server.connect()
+    client.zero(1 << 20, 0)
+    client.shutdown()
+    redoubt("snapshot", "create", office.volume, "wiped")
+    plan = ask("recover", office.volume)
+    tap.equal((plan["proposed"], plan["timeline"][-1]["verdict"], plan["damage"]),
+              (good, "suspect", None), "an overwritten filesystem is suspect, and never 'no damage'")
+
+
 def test_alarm_by_hand():
     office = Office("hand", "ext4")
     office.fill("kept", 120)
@@ -185,6 +256,10 @@ for filesystem in "ext4", "ntfs":
         test(place, filesystem)
     place.unmount()
 test_mass_deletion(Office("deletion", "ext4"))
+test_second_thoughts(Office("thoughts", "ext4"))
+test_restore_is_no_attack(Office("aside", "ext4"))
+test_waves()
+test_overwritten_filesystem()
 test_alarm_by_hand()
 test_replica()
 tap.done()

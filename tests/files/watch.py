@@ -104,6 +104,29 @@ def second_wave(office):
              "once it is acknowledged, the latest work is what recover proposes")]
 
 
+def acknowledged(office):
+    for path in office.paths[:30]:
+        replace(path)
+    office.alarm()
+    office.settled()
+    redoubt("alarm", "acknowledge", office.volume)
+    office.save(office.paths[-1])
+    office.settled()
+    office.stop()
+    for row in office.snapshots():
+        if row["verdict"] == "suspect" and not row["locked"]:
+            redoubt("snapshot", "delete", office.volume, row["name"])
+    office.restart()
+    office.save(office.paths[-2])
+    after_restart = office.settled()["verdict"]
+    for path in office.root.glob("*/*.locked"):
+        path.unlink()
+    return [(after_restart == "clean" and not office.files("damaged"),
+             "acknowledged damage stays so once its snapshots are gone"),
+            (office.settled()["verdict"] == "clean" and len(office.events("alarm")) == 1,
+             "and clearing away its leftovers is no new attack")]
+
+
 def emptying(office):
     for path in office.paths[:12]:
         os.truncate(path, 0)
@@ -146,8 +169,9 @@ def play(story):
 
 need_mounts()
 POLICY.write_text("[schedule fast]\nevery = 1s\nkeep = 1h\n[validation]\nevery = never\n")
-with concurrent.futures.ThreadPoolExecutor(5) as pool:
-    stories = slow_attack, second_wave, emptying, beneath_the_filesystem, helper_killed
+with concurrent.futures.ThreadPoolExecutor(6) as pool:
+    stories = (slow_attack, second_wave, acknowledged, emptying, beneath_the_filesystem,
+               helper_killed)
     for points, logged in pool.map(play, stories):
         for passed, description in points:
             tap.ok(passed, description, logged)

@@ -13,8 +13,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define STAGING "staging"
-
 bool set_aside_holds(const char *path)
 {
     return strcmp(path, SET_ASIDE_FOLDER) == 0 || g_str_has_prefix(path, SET_ASIDE_FOLDER "/");
@@ -67,7 +65,7 @@ static int open_top(int root)
 
 static void remove_staging(int top)
 {
-    g_autofree char *path = g_strconcat(inode_path(top).text, "/" STAGING, NULL);
+    g_autofree char *path = g_strconcat(inode_path(top).text, "/" SET_ASIDE_STAGING, NULL);
     if (access(path, F_OK) == 0)
         remove_tree(path);
 }
@@ -82,7 +80,7 @@ int set_aside_open(struct set_aside *aside, int root)
     if (aside->top < 0 && (aside->top = open_top(root)) < 0)
         return aside->top;
     remove_staging(aside->top);
-    aside->staging = make_folder(aside->top, STAGING);
+    aside->staging = make_folder(aside->top, SET_ASIDE_STAGING);
     return aside->staging < 0 ? aside->staging : 0;
 }
 

@@ -64,7 +64,8 @@ int run_step(struct task *task)
                            "a snapshot was deleted while it was read; try again");
     }
     return json_object_update_new(
-        task->result, json_pack("{s:b, s:I, s:I, s:I}", "first", !views[1], "written_bytes",
+        task->result, json_pack("{s:b, s:I, s:I, s:I, s:I}", "first", !views[1], "population",
+                                (json_int_t)MIN(view->tree->population, INT64_MAX), "written_bytes",
                                 (json_int_t)view->written_bytes, "explained_bytes",
                                 (json_int_t)MIN(ledger_explained_bytes(ledger), INT64_MAX / 8),
                                 "unreadable", (json_int_t)ledger_unreadable(ledger)));

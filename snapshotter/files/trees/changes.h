@@ -7,6 +7,7 @@
 
 /* Where `redoubt restore` keeps what it replaced. Comparing passes over it. */
 #define SET_ASIDE_FOLDER ".redoubt-restore"
+#define SET_ASIDE_STAGING "staging" /* in that, while it runs */
 
 struct seen_file {
     uint64_t id, size;
@@ -31,6 +32,9 @@ int changes_find(struct tree *old, struct tree *new, const struct scope *scope,
                  struct file_changes *changes);
 void changes_clear(struct file_changes *changes);
 void change_clear(struct file_change *change); /* frees one early, and leaves it in the list */
+
+/* Whether `redoubt restore` has been at work between the two. */
+bool changes_show_restore(struct tree *old, struct tree *new);
 
 /* Reading a file is no change. */
 bool status_differs(const struct file_status *old, const struct file_status *new);

@@ -346,6 +346,7 @@ static int note_removal(struct ledger *ledger, const struct seen_file *old, stru
     if (error)
         return error;
     loss = open_loss(ledger, DAMAGE_DELETED, &good, file);
+    loss->by_restore = ledger->restoring;
     loss->is_folder = S_ISDIR(old->mode);
     loss->is_irregular = !S_ISREG(old->mode);
     return 0;
@@ -462,6 +463,7 @@ static int reoccupy(struct ledger *ledger, struct loss *loss, struct tracked *fi
     ledger->made_good += loss->closed && was_attacked;
     loss->kind = kind_of(harm);
     file->unsettled = !loss->closed;
+    file->added = false; /* so it is no copy of another, and no ransom note */
     set_remains(loss, loss->closed ? NULL : file);
     return error;
 }
@@ -505,6 +507,8 @@ int ledger_advance(struct ledger *ledger, const struct ledger_step *step)
     struct file_changes changes;
     int error = changes_find(ledger->before.tree, step->tree, step->scope, &changes);
     ledger->unreadable = changes.unreadable;
+    ledger->most_unreadable = MAX(ledger->most_unreadable, changes.unreadable);
+    ledger->restoring = !error && changes_show_restore(ledger->before.tree, step->tree);
     if (!error)
         error = apply_changes(ledger, changes.list);
     changes_clear(&changes);

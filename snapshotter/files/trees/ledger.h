@@ -74,7 +74,7 @@ enum deletions {
 };
 
 struct ledger_summary {
-    uint64_t unreadable; /* files and folders of the latest step that could not be compared */
+    uint64_t unreadable; /* files and folders that could not be compared, in the worst step */
     uint64_t damaged;
     uint64_t other_deletions; /* which were left out as ordinary work */
     uint64_t good_changes;    /* files that were saved or added, and are not damaged */

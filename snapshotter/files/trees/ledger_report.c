@@ -139,7 +139,7 @@ int ledger_report(struct ledger *ledger, enum deletions deletions,
     g_autoptr(GPtrArray) damage = ledger_damage(ledger, deletions);
     g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct damaged_file));
     list_losses(damage, list);
-    *summary = (struct ledger_summary){.unreadable = ledger->unreadable,
+    *summary = (struct ledger_summary){.unreadable = ledger->most_unreadable,
                                        .damaged = damage->len,
                                        .other_deletions = count_deleted_files(ledger->losses) -
                                                           count_deleted_files(damage),

@@ -38,6 +38,8 @@ struct loss {
     bool added, saved; /* since the first step */
     bool by_successor; /* `remains` is another file */
     bool one_of_many;  /* of a deletion or a renaming: it counts as damage */
+    bool in_attack;    /* emptied among many, so that deleting it then is no ordinary work */
+    bool by_restore;   /* `redoubt restore` was at work when it was deleted */
     bool closed;
 };
 
@@ -47,7 +49,8 @@ struct ledger {
     GHashTable *tracked;                     /* by path */
     GPtrArray *losses;                       /* oldest first */
     uint64_t spent;
-    uint64_t unreadable;
+    uint64_t unreadable, most_unreadable; /* in the latest step, and in any */
+    bool restoring;
     uint64_t made_good; /* losses that were an attack's, and have been closed */
     uint64_t changed_bytes, changed_bytes_before; /* the sizes of what each step changed */
 };
@@ -63,6 +66,8 @@ enum damage_kind succession_kind(const struct loss *loss, const struct tracked *
 
 /* Sets `one_of_many` on deletions and renamings that are too many to be ordinary. */
 void ledger_mark_masses(struct ledger *ledger);
+
+void ledger_mark_harm(struct ledger *ledger); /* sets `in_attack` */
 
 /* The losses that count as damage, oldest first, in an array to unreference. */
 GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions);

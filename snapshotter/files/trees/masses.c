@@ -12,6 +12,7 @@
 #define ATTACK_EXTENSION_FILES 3
 #define BURST_FILES 10
 #define BURST_GAP_MS 20000
+#define BURST_AGE_MS (24 * HOUR_MS)
 #define EXPLAINING_FILES 5
 
 /* Those of one kind from the last `span_ms`, oldest first. */
@@ -20,7 +21,8 @@ static GPtrArray *recent(const struct ledger *ledger, enum damage_kind kind, uin
     GPtrArray *found = g_ptr_array_new();
     for (size_t i = 0; i < ledger->losses->len; i++) {
         struct loss *loss = loss_at(ledger->losses, i);
-        if (loss->kind == kind && ledger->now.time_ms - loss->since_ms <= span_ms)
+        if (loss->kind == kind && !loss->by_restore &&
+            ledger->now.time_ms - loss->since_ms <= span_ms)
             g_ptr_array_add(found, loss);
     }
     return found;
@@ -40,12 +42,20 @@ static GHashTable *tally_new(void)
     return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
+/* Clearing away what an acknowledged attack has left is no new one. */
+static bool was_worthless(const struct loss *loss)
+{
+    return loss->good.kind == CONDITION_NOISE || loss->good.kind == CONDITION_BROKEN;
+}
+
 /* Files that come and go, as unpacked archives do, count only as far as the tree has shrunk. */
 static bool is_a_quarter(const struct ledger *ledger, const GPtrArray *deleted)
 {
     uint64_t files = 0, old = 0, added = 0, peak = 0;
     for (size_t i = 0; i < deleted->len; i++) {
         const struct loss *loss = loss_at(deleted, i);
+        if (was_worthless(loss))
+            continue;
         files += !loss->is_folder;
         *(loss->added ? &added : &old) += 1;
         peak = MAX(peak, loss->population);
@@ -75,7 +85,7 @@ static bool is_scattered(const GPtrArray *deleted)
         if (loss_at(deleted, i)->is_folder)
             g_hash_table_add(folders, loss_at(deleted, i)->path);
     for (size_t i = 0; i < deleted->len && counted < SCATTERED_FILES; i++)
-        if (!loss_at(deleted, i)->is_folder)
+        if (!loss_at(deleted, i)->is_folder && !was_worthless(loss_at(deleted, i)))
             counted +=
                 tally(places, place_of(loss_at(deleted, i)->path, folders)) <= SCATTERED_PER_PLACE;
     return counted >= SCATTERED_FILES;
@@ -90,15 +100,18 @@ static size_t start_of_burst(const GPtrArray *losses, size_t last, uint64_t gap_
     return last;
 }
 
-/* The later half is the attack's, and sets its pace. Stragglers from before were ordinary work. */
+/* The later half is the attack's, and sets its pace. So are earlier waves, but not stragglers. */
 static void mark_attack(const GPtrArray *losses)
 {
     const size_t middle = losses->len / 2;
     uint64_t gap_ms = BURST_GAP_MS;
     for (size_t i = middle + 1; i < losses->len; i++)
         gap_ms = MAX(gap_ms, 2 * (loss_at(losses, i)->since_ms - loss_at(losses, i - 1)->since_ms));
-    for (size_t i = start_of_burst(losses, middle, gap_ms); i < losses->len; i++)
-        loss_at(losses, i)->one_of_many = true;
+    for (size_t end = losses->len, first; end > 0; end = first) {
+        first = start_of_burst(losses, end - 1, gap_ms);
+        for (size_t i = first; i < end && (end > middle || end - first >= BURST_FILES); i++)
+            loss_at(losses, i)->one_of_many = true;
+    }
 }
 
 /* Once many have been marked, they must not drag each later, ordinary deletion along. */
@@ -160,22 +173,35 @@ void ledger_mark_masses(struct ledger *ledger)
 {
     mark_deletions(ledger);
     mark_renamings(ledger);
+    ledger_mark_harm(ledger);
 }
 
 static bool counts(const struct loss *loss)
 {
-    return !loss->is_folder && (loss_is_harm(loss) || loss->one_of_many);
+    return !loss->is_folder && (loss_is_harm(loss) || loss->one_of_many || loss->in_attack);
 }
 
-/* The latest run of deletions or renamings that someone might raise an alarm for: [first, end). */
-static void find_burst(const GPtrArray *losses, size_t *first, size_t *end)
+/*
+ * The latest run of deletions or renamings that someone might raise an alarm for: [first, end). One
+ * that is a day old, or was followed by scrambling, is not what they have noticed.
+ */
+static void find_burst(const struct ledger *ledger, size_t *first, size_t *end)
 {
-    for (*end = losses->len; *end > 0; *end = *first) {
+    const GPtrArray *losses = ledger->losses;
+    for (*end = losses->len; *end > 0; --*end) {
+        const struct loss *last = loss_at(losses, *end - 1);
+        size_t count = 0;
+        if (last->since_ms + BURST_AGE_MS < ledger->now.time_ms ||
+            (loss_is_harm(last) && !loss_may_be_a_save(last)))
+            break;
         *first = start_of_burst(losses, *end - 1, BURST_GAP_MS);
-        if (*end - *first >= BURST_FILES)
+        for (size_t i = *first; i < *end; i++)
+            count += !loss_at(losses, i)->is_folder && !loss_at(losses, i)->by_restore;
+        if (count >= BURST_FILES)
             return;
+        *end = *first + 1;
     }
-    *first = 0;
+    *first = *end = 0;
 }
 
 GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions)
@@ -185,7 +211,7 @@ GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions)
     for (size_t i = 0; i < ledger->losses->len; i++)
         sure += counts(loss_at(ledger->losses, i));
     if (deletions == DELETIONS_LIKELY && sure < EXPLAINING_FILES)
-        find_burst(ledger->losses, &first, &end);
+        find_burst(ledger, &first, &end);
     for (size_t i = 0; i < ledger->losses->len; i++) {
         struct loss *loss = loss_at(ledger->losses, i);
         const bool wanted =

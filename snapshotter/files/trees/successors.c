@@ -88,8 +88,10 @@ static bool is_candidate(const struct ledger *ledger, enum likeness likeness,
 static bool pair(enum likeness likeness, struct loss *loss, struct tracked *file)
 {
     const enum damage_kind kind = succession_kind(loss, file);
-    if (likeness == LIKE_COPY && kind == DAMAGE_DELETED)
+    if (likeness == LIKE_COPY && kind == DAMAGE_DELETED && !loss->one_of_many) {
+        file->added = false; /* it has only moved, and stands for no second file */
         return loss->closed = true;
+    }
     if (kind == DAMAGE_DELETED || (likeness > LIKE_STEM && kind != DAMAGE_REPLACED) ||
         (likeness == LIKE_FOLDER && file->condition.kind != CONDITION_NOISE))
         return false;

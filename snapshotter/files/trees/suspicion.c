@@ -17,7 +17,7 @@ bool loss_may_be_a_save(const struct loss *loss)
 static unsigned points_of(const struct ledger *ledger, const struct loss *loss)
 {
     if (!loss_is_harm(loss))
-        return SUSPECT_POINTS;
+        return loss->in_attack && !loss->one_of_many ? 1 : SUSPECT_POINTS;
     if (!loss_may_be_a_save(loss))
         return SCRAMBLED_POINTS;
     return !loss->good.is_text || ledger->now.time_ms < loss->since_ms + EMPTIED_TEXT_COUNTS_MS;
@@ -50,8 +50,10 @@ static void add_needed(struct suspicion *suspicion, uint64_t label)
     for (unsigned i = 0; i < suspicion->needed_count; i++)
         if (suspicion->needed[i] == label)
             return;
-    if (suspicion->needed_count < NEEDED_MAX)
-        suspicion->needed[suspicion->needed_count++] = label;
+    if (suspicion->needed_count == NEEDED_MAX)
+        memmove(suspicion->needed, suspicion->needed + 1,
+                --suspicion->needed_count * sizeof *suspicion->needed);
+    suspicion->needed[suspicion->needed_count++] = label;
 }
 
 /*
@@ -83,6 +85,24 @@ static void describe_attack(const GPtrArray *damage, size_t first, struct suspic
     suspicion->folders = g_hash_table_size(folders);
 }
 
+static bool is_being_saved(const struct ledger *ledger, const struct loss *loss)
+{
+    return loss_may_be_a_save(loss) && (loss->since_ms == ledger->now.time_ms ||
+                                        loss->remains->changed_in == ledger->now.label);
+}
+
+void ledger_mark_harm(struct ledger *ledger)
+{
+    uint64_t points = 0;
+    for (size_t i = 0; i < ledger->losses->len; i++)
+        if (loss_is_harm(loss_at(ledger->losses, i)))
+            points += points_of(ledger, loss_at(ledger->losses, i));
+    for (size_t i = 0; i < ledger->losses->len; i++) {
+        struct loss *loss = loss_at(ledger->losses, i);
+        loss->in_attack |= points >= SUSPECT_POINTS && loss_may_be_a_save(loss);
+    }
+}
+
 void ledger_weigh(const struct ledger *ledger, enum deletions deletions, bool at_rest,
                   struct suspicion *suspicion)
 {
@@ -91,11 +111,8 @@ void ledger_weigh(const struct ledger *ledger, enum deletions deletions, bool at
     *suspicion = (struct suspicion){0};
     for (size_t i = 0; i < damage->len; i++) {
         const struct loss *loss = loss_at(damage, i);
-        const bool fresh = loss->since_ms == ledger->now.time_ms;
-        const bool saving = !at_rest && loss_may_be_a_save(loss) &&
-                            (fresh || loss->remains->changed_in == ledger->now.label);
-        *(saving ? &unsure : &sure) += points_of(ledger, loss);
-        suspicion->traces |= fresh;
+        *(!at_rest && is_being_saved(ledger, loss) ? &unsure : &sure) += points_of(ledger, loss);
+        suspicion->traces |= loss->since_ms == ledger->now.time_ms;
     }
     suspicion->suspect = sure >= SUSPECT_POINTS;
     suspicion->unconfirmed = !suspicion->suspect && sure + unsure >= SUSPECT_POINTS;

@@ -16,7 +16,7 @@ struct suspicion {
     uint64_t latest_ms;
     uint64_t files, folders;
     uint64_t by_kind[DAMAGE_LEFTOVER];
-    /* Steps after the onset that hold the only good version of some file, oldest first. */
+    /* The latest steps after the onset that hold the only good version of some file. */
     uint64_t needed[NEEDED_MAX];
     uint64_t needed_count;
 };
@@ -27,6 +27,6 @@ void ledger_weigh(const struct ledger *ledger, enum deletions deletions, bool at
 
 /* The sizes of the files that the last two steps changed: as much as they can have written. */
 uint64_t ledger_explained_bytes(const struct ledger *ledger);
-uint64_t ledger_unreadable(const struct ledger *ledger); /* as in struct ledger_summary */
+uint64_t ledger_unreadable(const struct ledger *ledger); /* files and folders, in the latest step */
 
 #endif
