@@ -11,6 +11,7 @@
 #include <zlib.h>
 
 #define EFFORT ((uint64_t)64 << 20)
+#define SETTLING_MS 60000
 #define SUMMED_BYTES_MAX ((uint64_t)64 << 20)
 
 typedef int view_visitor(void *context, const struct view *earlier, const struct view *view);
@@ -164,6 +165,7 @@ struct file_history {
     json_t *version; /* the latest, while it lasts */
     struct file_status status;
     uint64_t sum;
+    uint64_t unsettled_until_ms;
     struct condition good;
     bool has_good;
 };
@@ -226,8 +228,14 @@ static int trace_in(void *context, const struct view *earlier, const struct view
     }
 
     const struct file_ref file = {.id = status.id, .path = path};
-    if (!lineage->version || status.id != lineage->status.id ||
-        status_differs(&lineage->status, &status)) {
+    const bool changed = !lineage->version || status.id != lineage->status.id ||
+                         status_differs(&lineage->status, &status);
+    if (changed)
+        lineage->unsettled_until_ms = view->time_ms + SETTLING_MS;
+    /* Its contents can reach the volume later than its inode. */
+    if (lineage->unsettled_until_ms) {
+        if (view->time_ms > lineage->unsettled_until_ms)
+            lineage->unsettled_until_ms = 0;
         const uint64_t sum = S_ISDIR(status.mode) ? 0 : sum_contents(view->tree, file, &status);
         if (!lineage->version || sum != lineage->sum || status.size != lineage->status.size)
             begin_version(lineage, view, file, &status);
