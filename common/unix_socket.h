@@ -13,6 +13,12 @@
 int unix_listen(const char *path);
 int unix_connect(const char *path, int type);
 
+/* For the one descriptor that a message brings along. */
+union descriptor_room {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
 /* In the abstract namespace, where a name ends with the last process that holds it. */
 struct abstract_name {
     struct sockaddr_un address;

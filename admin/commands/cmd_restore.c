@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* redoubt restore */
 #include "admin/cli/output.h"
-#include "admin/fileserver/restore/report.h"
+#include "admin/fileserver/restore/plan_report.h"
 #include "common/escape.h"
 
 #include <errno.h>

@@ -183,13 +183,13 @@ int office_move_in(const struct office *office, struct problem *problem)
     return error ? error : copy_image(office, true, problem);
 }
 
-struct contents {
+struct drill_contents {
     ssize_t length; /* -1 if the file cannot be read */
     time_t modified;
     uint8_t bytes[FILE_BYTES_MAX];
 };
 
-static bool read_file(struct file_path path, struct contents *contents)
+static bool read_file(struct file_path path, struct drill_contents *contents)
 {
     struct stat status = {0};
     int file = open(path.text, O_RDONLY | O_CLOEXEC);
@@ -216,7 +216,8 @@ static int touch(const char *path, time_t modified, struct problem *problem)
     return edit_image(requests, problem);
 }
 
-static int write_blocks(const struct contents *contents, char *blocks, struct problem *problem)
+static int write_blocks(const struct drill_contents *contents, char *blocks,
+                        struct problem *problem)
 {
     int image = open(IMAGE, O_WRONLY | O_CLOEXEC);
     int error = image < 0 ? system_error(problem, IMAGE) : 0;
@@ -237,8 +238,8 @@ static int write_blocks(const struct contents *contents, char *blocks, struct pr
 }
 
 /* In the image, where the file lies, and with its inode's times as a real write leaves them. */
-static int overwrite(const struct office *office, unsigned number, const struct contents *contents,
-                     struct problem *problem)
+static int overwrite(const struct office *office, unsigned number,
+                     const struct drill_contents *contents, struct problem *problem)
 {
     const struct file_path path = path_of(office, "", number);
     AUTO_FREE char *request = text_format("blocks %s", path.text);
@@ -253,7 +254,7 @@ static int overwrite(const struct office *office, unsigned number, const struct 
 
 static int scramble_file(const struct office *office, unsigned number, struct problem *problem)
 {
-    static struct contents contents;
+    static struct drill_contents contents;
 
     if (!read_file(path_of(office, EXPECTED, number), &contents))
         return system_error(problem, EXPECTED);
@@ -265,7 +266,7 @@ static int scramble_file(const struct office *office, unsigned number, struct pr
 /* Someone marks the invoices in it as paid. */
 static int save_file(const struct office *office, unsigned number, struct problem *problem)
 {
-    static struct contents contents;
+    static struct drill_contents contents;
     const struct file_path path = path_of(office, EXPECTED, number);
 
     if (!read_file(path, &contents))
@@ -326,7 +327,7 @@ int office_suffer_attack(const struct office *office, struct problem *problem)
 
 int office_put_back(const struct office *office, const char *tar, struct problem *problem)
 {
-    static struct contents contents;
+    static struct drill_contents contents;
     int count = 0;
     int error = make_folder(GOOD_VERSIONS, problem);
 
@@ -345,7 +346,7 @@ int office_put_back(const struct office *office, const char *tar, struct problem
 
 static bool is_as_expected(const struct office *office, const char *top, unsigned number)
 {
-    static struct contents expected, found;
+    static struct drill_contents expected, found;
 
     return read_file(path_of(office, EXPECTED, number), &expected) &&
            read_file(path_of(office, top, number), &found) && found.length == expected.length &&

@@ -4,7 +4,7 @@
  * its own work, deleting and trimming included, before the next begins.
  */
 #include "admin/cli/remove_tree.h"
-#include "bench/command/files.h"
+#include "bench/command/file_runs.h"
 #include "bench/command/smb.h"
 #include "bench/command/statistics.h"
 #include "common/heap_text.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The tables, charts and method of `redoubt bench files`. A cell is an operation on a set. */
-#include "bench/command/files.h"
+#include "bench/command/file_runs.h"
 #include "bench/command/statistics.h"
 #include "common/units.h"
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "control/message.h"
 
+#include "common/unix_socket.h"
 #include "volume/describe.h"
 
 #include <endian.h>
@@ -13,11 +14,6 @@
 
 #define PATIENCE_MS 100
 #define ERRNO_MAX 200
-
-union descriptor_room {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
-};
 
 /* After a send or receive that failed: 0 to try again. */
 static int await_peer(const struct channel *channel, short events)

@@ -12,7 +12,7 @@
  * A tag shows that a block once stood at its place, but not that it belongs to this snapshot, nor
  * that none is left out. So the volume's own copy, while it has one, is walked alongside.
  */
-struct checker {
+struct stream_checker {
     struct stream_verdict *verdict;
     struct problem *problem;
     struct sealer *sealer;
@@ -20,7 +20,7 @@ struct checker {
     struct change_run run; /* what is left of the local run */
 };
 
-static int wrong_block(const struct checker *checker, uint64_t block, const char *fault)
+static int wrong_block(const struct stream_checker *checker, uint64_t block, const char *fault)
 {
     return problem_set(checker->problem, -EBADMSG, "the block at offset %" PRIu64 " %s",
                        block * BLOCK_BYTES, fault);
@@ -37,7 +37,7 @@ static bool find_local(struct volume *volume, const struct snapshot_record *reco
 }
 
 /* False at the end, or when the local copy can no longer be read, which ends the comparison. */
-static bool have_local_change(struct checker *checker)
+static bool have_local_change(struct stream_checker *checker)
 {
     if (checker->verdict->compared && !checker->run.count &&
         changes_next(&checker->changes, &checker->run) < 0)
@@ -45,7 +45,7 @@ static bool have_local_change(struct checker *checker)
     return checker->verdict->compared && checker->run.count;
 }
 
-static int compare_frame(struct checker *checker, const struct frame *frame)
+static int compare_frame(struct stream_checker *checker, const struct frame *frame)
 {
     static const struct seal hole;
     struct change_run *run = &checker->run;
@@ -66,7 +66,7 @@ static int compare_frame(struct checker *checker, const struct frame *frame)
     return 0;
 }
 
-static int open_blocks(struct checker *checker, const struct frame *frame)
+static int open_blocks(struct stream_checker *checker, const struct frame *frame)
 {
     uint8_t plain[SEAL_MAX_LENGTH];
     const uint8_t *data = frame->data;
@@ -85,7 +85,7 @@ static int open_blocks(struct checker *checker, const struct frame *frame)
     return error;
 }
 
-static int check_frames(struct checker *checker, struct frame_reader *reader)
+static int check_frames(struct stream_checker *checker, struct frame_reader *reader)
 {
     struct frame frame;
     int error;
@@ -114,7 +114,7 @@ int stream_verify(struct volume *volume, const struct keyring *keyring,
     if (!snapshot_record_authentic(&header->snapshot, keyring))
         return problem_set(problem, -EKEYREJECTED, "it was not made with this volume's key");
 
-    struct checker checker = {.verdict = verdict, .problem = problem};
+    struct stream_checker checker = {.verdict = verdict, .problem = problem};
     struct version_id snapshot = {0}, base = {0};
     verdict->compared = find_local(volume, &header->snapshot, &snapshot) &&
                         (!header->has_base || find_local(volume, &header->base, &base));

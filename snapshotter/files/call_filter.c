@@ -18,7 +18,7 @@
 
 /* A system call's fate, if (argument number `argument` & mask) == value. A mask of 0 always fits.
  */
-struct rule {
+struct call_rule {
     const char *call;
     uint32_t action;
     unsigned argument;
@@ -44,7 +44,7 @@ struct rule {
     }
 
 /* clang-format off */
-static const struct rule common_rules[] = {
+static const struct call_rule common_rules[] = {
     /* Descriptors. Not all of fcntl, since F_SETOWN aims signals at other processes. */
     ALLOW(close), ALLOW(lseek), ALLOW(_llseek), ALLOW(fstat), ALLOW(fstat64), ALLOW(fsync),
     ALLOW(fdatasync), ALLOW(dup), ALLOW(sendmsg), ALLOW(recvmsg), ALLOW(poll), ALLOW(ppoll),
@@ -63,7 +63,7 @@ static const struct rule common_rules[] = {
     {0},
 };
 
-static const struct rule self_rules[] = {
+static const struct call_rule self_rules[] = {
     ALLOW(read), ALLOW(readv), ALLOW(pread64), ALLOW(preadv), ALLOW(recvfrom),
     ALLOW(write), ALLOW(writev), ALLOW(pwrite64), ALLOW(pwritev), ALLOW(sendto),
     ALLOW(ftruncate), ALLOW(mmap), ALLOW(mmap2), ALLOW(exit),
@@ -76,7 +76,7 @@ static const struct rule self_rules[] = {
 /* Landlock decides what it may open, but before Linux 6.2 does not look at O_TRUNC. */
 #define ODD_OPENING (O_CREAT | O_TRUNC | O_DIRECT | (O_TMPFILE & ~O_DIRECTORY))
 
-static const struct rule program_rules[] = {
+static const struct call_rule program_rules[] = {
     ASK(read), ASK(pread64), ASK(write), ASK(pwrite64), ASK(mmap), ASK(execve), ASK(exit),
     ALLOW_IF(openat, 2, ODD_OPENING, 0),
     /* As a file in memory answers before Linux 6.6. */
@@ -93,11 +93,11 @@ static const struct rule program_rules[] = {
 };
 /* clang-format on */
 
-static int add_rules(scmp_filter_ctx filter, const struct rule *rules)
+static int add_rules(scmp_filter_ctx filter, const struct call_rule *rules)
 {
     int error = 0;
 
-    for (const struct rule *rule = rules; !error && rule->call; rule++) {
+    for (const struct call_rule *rule = rules; !error && rule->call; rule++) {
         struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value};
         int number = seccomp_syscall_resolve_name(rule->call);
 
@@ -108,7 +108,7 @@ static int add_rules(scmp_filter_ctx filter, const struct rule *rules)
     return error;
 }
 
-static int build(scmp_filter_ctx filter, const struct rule *rules)
+static int build(scmp_filter_ctx filter, const struct call_rule *rules)
 {
     int error = filter ? add_rules(filter, common_rules) : -ENOMEM;
 
@@ -117,7 +117,7 @@ static int build(scmp_filter_ctx filter, const struct rule *rules)
 
 int call_filter_self(void)
 {
-    const struct rule for_abort[] = {ALLOW_WITH(tgkill, 0, getpid()), {0}};
+    const struct call_rule for_abort[] = {ALLOW_WITH(tgkill, 0, getpid()), {0}};
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int error = build(filter, self_rules);
 

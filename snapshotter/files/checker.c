@@ -27,7 +27,7 @@
 #define LOOK_UP_MS 100
 #define NOT_STARTED 127
 
-struct run {
+struct checker_run {
     struct checker *checker;
     const char *name;
     struct checker_process process;
@@ -37,7 +37,8 @@ struct run {
 };
 
 /* 1 if the call's descriptor is the disk, else 0 or a negative errno. */
-static int is_disk(const struct run *run, const struct seccomp_notif *call, unsigned argument)
+static int is_disk(const struct checker_run *run, const struct seccomp_notif *call,
+                   unsigned argument)
 {
     AUTO_FREE char *path = text_format("/proc/%u/fd/%d", call->pid, (int)call->data.args[argument]);
     struct stat status;
@@ -53,7 +54,8 @@ static int is_disk(const struct run *run, const struct seccomp_notif *call, unsi
 }
 
 /* The number after `label` at the start of a file in /proc. */
-static int read_number(const struct run *run, const char *path, const char *label, uint64_t *number)
+static int read_number(const struct checker_run *run, const char *path, const char *label,
+                       uint64_t *number)
 {
     AUTO_FREE char *text = NULL;
     int error = file_read(path, &text, run->problem);
@@ -66,7 +68,7 @@ static int read_number(const struct run *run, const char *path, const char *labe
     return 0;
 }
 
-static int before_transfer(struct run *run, const struct seccomp_notif *call)
+static int before_transfer(struct checker_run *run, const struct seccomp_notif *call)
 {
     int number = call->data.nr;
     struct disk_access access = {(pid_t)call->pid, call->data.args[3], call->data.args[2],
@@ -89,7 +91,7 @@ static int before_transfer(struct run *run, const struct seccomp_notif *call)
  * The kernel enforces the limit, but a checker that meets it exits as it does for a corrupt
  * filesystem. Whatever malloc tries first, its last resort is mmap.
  */
-static int before_mapping(const struct run *run, const struct seccomp_notif *call)
+static int before_mapping(const struct checker_run *run, const struct seccomp_notif *call)
 {
     AUTO_FREE char *path = text_format("/proc/%u/statm", call->pid);
     uint64_t pages = 0;
@@ -108,7 +110,7 @@ static int before_mapping(const struct run *run, const struct seccomp_notif *cal
     return 0;
 }
 
-static int prepare_for(struct run *run, const struct seccomp_notif *call)
+static int prepare_for(struct checker_run *run, const struct seccomp_notif *call)
 {
     int number = call->data.nr;
 
@@ -126,7 +128,7 @@ static int prepare_for(struct run *run, const struct seccomp_notif *call)
     return 0;
 }
 
-static int answer_call(struct run *run)
+static int answer_call(struct checker_run *run)
 {
     int listener = run->process.listener;
     struct seccomp_notif call = {0};
@@ -149,7 +151,7 @@ static int answer_call(struct run *run)
 }
 
 /* What does not fit is dropped. False at the end. */
-static bool read_output(struct run *run)
+static bool read_output(struct checker_run *run)
 {
     char chunk[4096];
     ssize_t got = TEMP_FAILURE_RETRY(read(run->process.output, chunk, sizeof(chunk)));
@@ -161,7 +163,7 @@ static bool read_output(struct run *run)
     return got > 0;
 }
 
-static int check_limits(const struct run *run, uint64_t began_ms)
+static int check_limits(const struct checker_run *run, uint64_t began_ms)
 {
     const struct checker *checker = run->checker;
 
@@ -173,7 +175,7 @@ static int check_limits(const struct run *run, uint64_t began_ms)
 }
 
 /* Returns the exit status, or an error while the checker still runs. */
-static int follow(struct run *run)
+static int follow(struct checker_run *run)
 {
     struct pollfd waits[] = {{run->process.listener, POLLIN, 0}, {run->process.output, POLLIN, 0}};
     uint64_t began_ms = monotonic_ms();
@@ -197,7 +199,7 @@ static int follow(struct run *run)
 }
 
 /* A checker that never saw its disk must not condemn it. */
-static int vet_status(const struct run *run, int status)
+static int vet_status(const struct checker_run *run, int status)
 {
     char *first_line = run->checker->output;
 
@@ -214,7 +216,7 @@ static int vet_status(const struct run *run, int status)
 
 int checker_run(struct checker *checker, const char *const *command, struct problem *problem)
 {
-    struct run run = {.checker = checker, .name = command[0], .problem = problem};
+    struct checker_run run = {.checker = checker, .name = command[0], .problem = problem};
 
     /* Elsewhere an offset takes two arguments, in an order that varies. */
     if (sizeof(long) < sizeof(uint64_t))

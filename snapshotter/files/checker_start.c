@@ -4,6 +4,7 @@
 
 #include "common/child.h"
 #include "common/heap_text.h"
+#include "common/unix_socket.h"
 #include "snapshotter/files/confine.h"
 
 #include <errno.h>
@@ -25,11 +26,6 @@ struct launch {
 struct report {
     int error;
     enum confine_step step;
-};
-
-union descriptor_room {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 /* Not by PATH: only here does it find its libraries among those that it may read. */

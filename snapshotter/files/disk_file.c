@@ -12,7 +12,7 @@
 #define READ_AHEAD_BLOCKS 16
 #define FETCH_BLOCKS_MAX (READER_BYTES_MAX / BLOCK_BYTES - 1) /* one more if it is unaligned */
 
-struct span {
+struct disk_span {
     uint64_t first, end; /* blocks of the file */
 };
 
@@ -84,7 +84,7 @@ static bool is_present(const struct disk_file *file, uint64_t block)
 
 static gboolean covers(void *thread, void *value, void *block)
 {
-    const struct span *span = value;
+    const struct disk_span *span = value;
 
     (void)thread;
     return span->first <= GPOINTER_TO_SIZE(block) && GPOINTER_TO_SIZE(block) < span->end;
@@ -117,7 +117,7 @@ int disk_file_check_size(const struct disk_file *file, struct problem *problem)
     return fits ? 0 : out_of_memory(problem);
 }
 
-static int fetch(struct disk_file *file, struct span span, struct problem *problem)
+static int fetch(struct disk_file *file, struct disk_span span, struct problem *problem)
 {
     uint64_t offset = span.first * BLOCK_BYTES;
     size_t length = min_u64(span.end * BLOCK_BYTES, file->part.length) - offset;
@@ -136,9 +136,9 @@ static int fetch(struct disk_file *file, struct span span, struct problem *probl
 }
 
 /* The hole that starts at `block`, as far as it is worth filling for a call that ends at `end`. */
-static struct span hole_at(const struct disk_file *file, uint64_t block, uint64_t end)
+static struct disk_span hole_at(const struct disk_file *file, uint64_t block, uint64_t end)
 {
-    struct span hole = {block, block + 1};
+    struct disk_span hole = {block, block + 1};
 
     end = min_u64(max_u64(end, block + READ_AHEAD_BLOCKS), block + FETCH_BLOCKS_MAX);
     end = min_u64(end, divide_up(file->part.length, BLOCK_BYTES));
@@ -154,8 +154,8 @@ int disk_file_prepare(struct disk_file *file, struct disk_access access, struct 
     if (length == 0)
         return 0;
 
-    struct span span = {access.offset / BLOCK_BYTES,
-                        divide_up(access.offset + length, BLOCK_BYTES)};
+    struct disk_span span = {access.offset / BLOCK_BYTES,
+                             divide_up(access.offset + length, BLOCK_BYTES)};
 
     g_hash_table_insert(file->in_use, key(access.thread), g_memdup2(&span, sizeof(span)));
     if (g_hash_table_size(file->cached) > DISK_FILE_CACHE_BYTES / BLOCK_BYTES)

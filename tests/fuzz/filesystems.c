@@ -29,12 +29,12 @@ struct image {
 
 struct subject {
     struct image whole, edited;
-    struct tree *tree; /* of the whole one */
+    struct file_tree *tree; /* of the whole one */
     GArray *sectors;
 };
 
 struct walk {
-    struct tree *tree;
+    struct file_tree *tree;
     uint64_t id;
     unsigned files;
 };
@@ -63,13 +63,14 @@ static int read_image(struct disk *disk, void *buffer, size_t length, uint64_t o
     return 0;
 }
 
-static int open_image(struct image *image, const struct earlier_tree *earlier, struct tree **tree)
+static int open_image(struct image *image, const struct earlier_tree *earlier,
+                      struct file_tree **tree)
 {
     return image->is_ntfs ? ntfs_tree_open(&image->disk, tree, NULL)
                           : ext_tree_open(&image->disk, earlier, tree, NULL);
 }
 
-static void read_contents(struct tree *tree, struct file_ref file)
+static void read_contents(struct file_tree *tree, struct file_ref file)
 {
     uint8_t buffer[1500];
     struct byte_range data;
@@ -116,7 +117,7 @@ static int visit_id(void *context, uint64_t id)
 static int visit_entry(void *context, const char *name, uint64_t id, bool is_folder)
 {
     struct walk *walk = context;
-    struct tree *tree = walk->tree;
+    struct file_tree *tree = walk->tree;
     struct file_ref file = {.id = id};
 
     (void)is_folder;
@@ -183,7 +184,7 @@ static void prepare(struct subject *subject, const char *kind)
 static void examine(struct subject *subject, const struct byte_range *ranges, size_t count)
 {
     struct earlier_tree earlier = {subject->tree, ranges, count};
-    struct tree *tree;
+    struct file_tree *tree;
 
     if (open_image(&subject->edited, &earlier, &tree))
         return;

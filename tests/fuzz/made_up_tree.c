@@ -51,31 +51,31 @@ static const uint64_t sizes[] = {5000, 0, 1, 512, 300000, (uint64_t)1 << 30, INT
 static const int errors[] = {-EUCLEAN, -ENOENT, -ENOTSUP, -EIO, -ENOTDIR, -ESTALE};
 static const time_t times[] = {0, 1, 2, 3, 4, 5, -1, INT64_MAX, INT64_MIN};
 
-static struct made_up_tree *made_of(struct tree *tree)
+static struct made_up_tree *made_of(struct file_tree *tree)
 {
     return (struct made_up_tree *)tree;
 }
 
-static const struct made_up_node *node_of(struct tree *tree, uint64_t id)
+static const struct made_up_node *node_of(struct file_tree *tree, uint64_t id)
 {
     return &made_of(tree)->nodes[id % MADE_UP_NODES];
 }
 
-static int failure(struct tree *tree, uint64_t id, enum call call)
+static int failure(struct file_tree *tree, uint64_t id, enum call call)
 {
     const struct made_up_node *node = node_of(tree, id);
 
     return node->failing >> call & 1 ? CHOICE(errors, node->error) : 0;
 }
 
-static uint32_t type_of(struct tree *tree, uint64_t id)
+static uint32_t type_of(struct file_tree *tree, uint64_t id)
 {
     return id >= IN_CHAIN   ? S_IFDIR
            : id >= IN_CROWD ? S_IFREG
                             : CHOICE(types, node_of(tree, id)->type);
 }
 
-static int list_links(struct tree *tree, uint64_t id, entry_visitor *visit, void *context)
+static int list_links(struct file_tree *tree, uint64_t id, entry_visitor *visit, void *context)
 {
     int result = 0;
 
@@ -92,7 +92,7 @@ static int list_links(struct tree *tree, uint64_t id, entry_visitor *visit, void
     return result;
 }
 
-static int list(struct tree *tree, struct file_ref folder, entry_visitor *visit, void *context)
+static int list(struct file_tree *tree, struct file_ref folder, entry_visitor *visit, void *context)
 {
     const struct made_up_node *node = node_of(tree, folder.id);
     int result = list_links(tree, folder.id, visit, context);
@@ -107,7 +107,7 @@ static int list(struct tree *tree, struct file_ref folder, entry_visitor *visit,
     return result ? result : failure(tree, folder.id, LIST);
 }
 
-static int stat_file(struct tree *tree, struct file_ref file, struct file_status *status)
+static int stat_file(struct file_tree *tree, struct file_ref file, struct file_status *status)
 {
     const struct made_up_node *node = node_of(tree, file.id);
 
@@ -123,7 +123,7 @@ static int stat_file(struct tree *tree, struct file_ref file, struct file_status
     return failure(tree, file.id, STAT);
 }
 
-static ssize_t read_file(struct tree *tree, struct file_ref file, void *buffer, size_t length,
+static ssize_t read_file(struct file_tree *tree, struct file_ref file, void *buffer, size_t length,
                          uint64_t offset)
 {
     const uint64_t size = CHOICE(sizes, node_of(tree, file.id)->size);
@@ -135,7 +135,7 @@ static ssize_t read_file(struct tree *tree, struct file_ref file, void *buffer, 
 }
 
 /* Whatever the offset, so that it can also lie behind. */
-static int next_data(struct tree *tree, struct file_ref file, uint64_t offset,
+static int next_data(struct file_tree *tree, struct file_ref file, uint64_t offset,
                      struct byte_range *data)
 {
     static const struct byte_range ranges[] = {
@@ -147,7 +147,7 @@ static int next_data(struct tree *tree, struct file_ref file, uint64_t offset,
 }
 
 /* The links serve as any bytes. */
-static int attributes(struct tree *tree, struct file_ref file, attribute_visitor *visit,
+static int attributes(struct file_tree *tree, struct file_ref file, attribute_visitor *visit,
                       void *context)
 {
     static const char *const names[] = {"system.posix_acl_access", "system.posix_acl_default",
@@ -159,7 +159,8 @@ static int attributes(struct tree *tree, struct file_ref file, attribute_visitor
     return result ? result : failure(tree, file.id, ATTRIBUTES);
 }
 
-static int streams(struct tree *tree, struct file_ref file, stream_visitor *visit, void *context)
+static int streams(struct file_tree *tree, struct file_ref file, stream_visitor *visit,
+                   void *context)
 {
     const uint8_t extras = node_of(tree, file.id)->extras;
     const int result = extras >= 128 ? visit(context, CHOICE(stems, extras), extras % 4) : 0;
@@ -167,7 +168,7 @@ static int streams(struct tree *tree, struct file_ref file, stream_visitor *visi
     return result ? result : failure(tree, file.id, STREAMS);
 }
 
-static int touched(struct tree *tree, struct tree *old, const struct byte_range *ranges,
+static int touched(struct file_tree *tree, struct file_tree *old, const struct byte_range *ranges,
                    size_t count, id_visitor *visit, void *context)
 {
     int result = failure(tree, tree->root, TOUCHED);
@@ -182,7 +183,7 @@ static int touched(struct tree *tree, struct tree *old, const struct byte_range 
     return result;
 }
 
-static int parents(struct tree *tree, uint64_t id, id_visitor *visit, void *context)
+static int parents(struct file_tree *tree, uint64_t id, id_visitor *visit, void *context)
 {
     const uint8_t parent = node_of(tree, id)->parent;
     const int error = failure(tree, id, PARENTS);
@@ -210,7 +211,7 @@ void made_up_tree_start(struct made_up_tree *made)
                                   .chain_name = TEN(TEN("dd"))};
 }
 
-struct condition made_up_condition(struct tree *tree, uint64_t id)
+struct condition made_up_condition(struct file_tree *tree, uint64_t id)
 {
     const struct made_up_node *node = node_of(tree, id);
 

@@ -4,7 +4,7 @@
 #define REDOUBT_TESTS_FUZZ_MADE_UP_TREE_H
 
 #include "snapshotter/files/trees/condition.h"
-#include "snapshotter/files/trees/tree.h"
+#include "snapshotter/files/trees/file_tree.h"
 
 #define MADE_UP_NODES 32
 #define MADE_UP_LINKS 64
@@ -29,7 +29,7 @@ struct made_up_link {
 };
 
 struct made_up_tree {
-    struct tree tree;
+    struct file_tree tree;
     struct made_up_node nodes[MADE_UP_NODES];
     struct made_up_link links[MADE_UP_LINKS];
     const char *chain_name; /* of each folder in one; long, so that it soon lies too deep */
@@ -37,6 +37,6 @@ struct made_up_tree {
 };
 
 void made_up_tree_start(struct made_up_tree *made); /* with an empty root, which is node 1 */
-struct condition made_up_condition(struct tree *tree, uint64_t id);
+struct condition made_up_condition(struct file_tree *tree, uint64_t id);
 
 #endif

@@ -61,7 +61,7 @@ static void check_stays_inside(const char *path)
                   !strstr(path, "/../"));
 }
 
-static int examine(void *context, struct tree *tree, struct file_ref file, uint64_t size,
+static int examine(void *context, struct file_tree *tree, struct file_ref file, uint64_t size,
                    uint64_t effort, struct condition *condition, uint64_t *spent)
 {
     (void)context;
@@ -148,7 +148,7 @@ static int obey(struct story *story, const uint8_t order[ORDER_BYTES])
 
 struct packing {
     struct tar *tar;
-    struct tree *tree;
+    struct file_tree *tree;
     unsigned members;
 };
 
@@ -183,20 +183,20 @@ static void check_output(void)
     archive_read_free(archive);
 }
 
-static void check_tar(struct tree *tree)
+static void check_tar(struct file_tree *tree)
 {
     struct packing packing = {tar_begin(), tree, 0};
 
     output = g_byte_array_new();
     const int error =
-        tree_walk(tree, tree_root(tree), &(struct tree_walk){.visit = pack, .context = &packing});
+        tree_walk(tree, tree_root(tree), &(struct file_walk){.visit = pack, .context = &packing});
     tar_end(packing.tar, !error);
     if (!error)
         check_output();
     g_byte_array_unref(output);
 }
 
-static void check_lookup(struct tree *tree)
+static void check_lookup(struct file_tree *tree)
 {
     g_autofree char *found = NULL;
     struct file_status status;

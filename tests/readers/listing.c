@@ -32,7 +32,7 @@ static int visit(void *context, const char *name, uint32_t id, uint16_t note)
 static void check(uint32_t count, uint32_t parts)
 {
     struct seen seen = {0};
-    struct listing listing = listing_start(visit, &seen);
+    struct folder_listing listing = listing_start(visit, &seen);
     char name[NAME_LENGTH + 1];
     uint64_t sum = 0;
 

@@ -28,7 +28,7 @@ struct image {
 };
 
 struct walk {
-    struct tree *tree;
+    struct file_tree *tree;
     GHashTable *folders;
     json_t *entries; /* NULL when only counting */
     uint64_t count;
@@ -59,8 +59,8 @@ static struct image load_image(const char *path)
                           .bytes = (const uint8_t *)g_mapped_file_get_contents(file)};
 }
 
-static int open_image(struct image *image, const struct earlier_tree *earlier, struct tree **tree,
-                      struct problem *problem)
+static int open_image(struct image *image, const struct earlier_tree *earlier,
+                      struct file_tree **tree, struct problem *problem)
 {
     if (image->disk.size > 8 && memcmp(image->bytes + 3, "NTFS", 4) == 0)
         return ntfs_tree_open(&image->disk, tree, problem);
@@ -84,7 +84,7 @@ static json_t *unless(int error, json_t *value)
 }
 
 /* In pieces that fit no block. */
-static int digest_range(struct tree *tree, struct file_ref file, struct byte_range range,
+static int digest_range(struct file_tree *tree, struct file_ref file, struct byte_range range,
                         GChecksum *digest)
 {
     static uint8_t buffer[70001];
@@ -102,7 +102,7 @@ static int digest_range(struct tree *tree, struct file_ref file, struct byte_ran
 }
 
 /* The stretches of data, and a digest of them with a little of the holes around each. */
-static json_t *show_contents(struct tree *tree, struct file_ref file, uint64_t size)
+static json_t *show_contents(struct file_tree *tree, struct file_ref file, uint64_t size)
 {
     g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_MD5);
     json_t *stretches = json_array();
@@ -137,7 +137,7 @@ static int add_id(void *list, uint64_t id)
 }
 
 struct streams {
-    struct tree *tree;
+    struct file_tree *tree;
     uint64_t id;
     json_t *found;
 };
@@ -184,7 +184,7 @@ static json_t *show_entries(struct walk *walk, uint64_t id)
 
 static json_t *show_file(struct walk *walk, uint64_t id, bool is_folder)
 {
-    struct tree *tree = walk->tree;
+    struct file_tree *tree = walk->tree;
     struct file_ref file = {.id = id};
     struct file_status status;
     json_t *shown, *list;
@@ -229,7 +229,7 @@ static int add_entry(void *context, const char *name, uint64_t id, bool is_folde
     return 0;
 }
 
-static void show_files(struct tree *tree, bool only_count, json_t *shown)
+static void show_files(struct file_tree *tree, bool only_count, json_t *shown)
 {
     g_autoptr(GHashTable) folders = g_hash_table_new(NULL, NULL);
     struct walk walk = {tree, folders, only_count ? NULL : shown, 0};
@@ -243,7 +243,7 @@ static void show_files(struct tree *tree, bool only_count, json_t *shown)
 }
 
 /* Which of the lowest ids are files. */
-static json_t *show_ids(struct tree *tree)
+static json_t *show_ids(struct file_tree *tree)
 {
     json_t *ids = json_array();
     struct file_status status;
@@ -268,7 +268,7 @@ static GArray *differences(const struct image *one, const struct image *other)
 static json_t *show_image(struct image *image, const struct earlier_tree *earlier, bool only_count)
 {
     struct problem problem;
-    struct tree *tree;
+    struct file_tree *tree;
     json_t *shown;
     int error = open_image(image, earlier, &tree, &problem);
 

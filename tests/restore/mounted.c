@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The reader of a mounted directory. */
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 
 #include "tests/lib/tap.h"
 
@@ -26,7 +26,7 @@ static int count_entry(void *counts, const char *name, uint64_t id, bool is_fold
     return 0;
 }
 
-static void test_file(struct tree *tree, int file)
+static void test_file(struct file_tree *tree, int file)
 {
     struct file_status status;
     struct byte_range data;
@@ -46,7 +46,7 @@ static void test_file(struct tree *tree, int file)
         tap_skip("the generation", "this filesystem does not tell it");
 }
 
-static void test_bounds(struct tree *tree)
+static void test_bounds(struct file_tree *tree)
 {
     struct file_status status;
     char text[16] = "";
@@ -61,7 +61,7 @@ static void test_bounds(struct tree *tree)
     tap_is(tree->calls->stat(tree, at(".."), &status), -ENOTSUP, "nothing above is reached");
     tap_is(tree->calls->read(tree, at("pipe"), text, 1, 0), -ENOTSUP, "a FIFO is not opened");
 
-    struct tree *root;
+    struct file_tree *root;
     tap_require(mounted_tree_open("/", &root) == 0);
     tap_is(root->calls->stat(root, at("proc/version"), &status), -ENOTSUP, "no mount is entered");
     root->calls->close(root);
@@ -70,7 +70,7 @@ static void test_bounds(struct tree *tree)
 int main(void)
 {
     const struct timespec long_ago[] = {{.tv_sec = 1000}, {.tv_sec = 2000}};
-    struct tree *tree;
+    struct file_tree *tree;
     tap_require(mkdir(tap_scratch("top"), 0700) == 0 &&
                 mkdir(tap_scratch("top/folder"), 0700) == 0);
     tap_require(symlink("folder", tap_scratch("top/link")) == 0);

@@ -4,11 +4,11 @@
 #include "admin/cli/output.h"
 #include "admin/fileserver/restore/copy.h"
 #include "admin/fileserver/restore/hard_links.h"
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/set_aside.h"
 #include "common/bytes.h"
 #include "common/units.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,7 +31,7 @@ struct applying {
     int root;
     struct set_aside aside;
     struct hard_links *links;
-    struct tree *source;
+    struct file_tree *source;
     GPtrArray *batch; /* items that are staged */
     uint64_t batch_bytes;
     GPtrArray *made_folders;

@@ -2,8 +2,8 @@
 #include "admin/fileserver/restore/hard_links.h"
 
 #include "admin/fileserver/restore/copy.h"
-#include "admin/fileserver/restore/mounted.h"
-#include "snapshotter/files/trees/walk.h"
+#include "admin/fileserver/restore/mounted_tree.h"
+#include "snapshotter/files/trees/file_walk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,7 +44,7 @@ static int note_name(void *names, uint64_t folder, const char *path, const struc
 
 /* An inode does not know its names, so every folder is read, once for each snapshot. */
 static void find_names(struct hard_links *links, const struct past_snapshot *source,
-                       struct tree *tree)
+                       struct file_tree *tree)
 {
     g_hash_table_remove_all(links->names);
     links->source = source;
@@ -58,7 +58,7 @@ static void find_names(struct hard_links *links, const struct past_snapshot *sou
                                 g_ptr_array_new_with_free_func(g_free));
     }
     (void)tree_walk(tree, tree_root(tree),
-                    &(struct tree_walk){.visit = note_name, .context = links->names});
+                    &(struct file_walk){.visit = note_name, .context = links->names});
 }
 
 /* To a name of that file which the share still has, unharmed. */
@@ -75,8 +75,8 @@ static bool link_to_survivor(const struct hard_links *links, int original, uint6
     return false;
 }
 
-int hard_links_stage(struct hard_links *links, const struct plan_item *item, struct tree *source,
-                     int staging, const char *name)
+int hard_links_stage(struct hard_links *links, const struct plan_item *item,
+                     struct file_tree *source, int staging, const char *name)
 {
     struct file_status status;
     AUTO_CLOSE const int original = mounted_find(source, item->good_path);

@@ -11,7 +11,7 @@ struct hard_links *hard_links_new(const struct plan *plan);
 void hard_links_free(struct hard_links *links);
 
 /* As copy_make. `source` is the item's tree. Leaves other files in `staging` too. */
-int hard_links_stage(struct hard_links *links, const struct plan_item *item, struct tree *source,
-                     int staging, const char *name);
+int hard_links_stage(struct hard_links *links, const struct plan_item *item,
+                     struct file_tree *source, int staging, const char *name);
 
 #endif

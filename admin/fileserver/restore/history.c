@@ -2,7 +2,7 @@
 #include "admin/fileserver/restore/history.h"
 
 #include "admin/fileserver/attach/snapshot_mount.h"
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 #include "common/escape.h"
 #include "common/name.h"
 #include "common/writeback.h"
@@ -15,14 +15,14 @@
 #define LISTED_MAX 20000 /* twice what nbdkit can list */
 #define NAME_BYTES_MAX 512
 
-struct listing {
+struct export_listing {
     struct history *history;
     bool has_head;
 };
 
 static int note_export(void *context, const char *name, const char *description)
 {
-    struct listing *listing = context;
+    struct export_listing *listing = context;
     struct history *history = listing->history;
     const struct export_identity identity = export_identity_parse(description);
     if (strcmp(identity.volume, history->volume.volume) != 0)
@@ -58,7 +58,7 @@ static int along_line(const void *left, const void *right)
 
 static int list_snapshots(struct history *history, struct problem *problem)
 {
-    struct listing listing = {.history = history};
+    struct export_listing listing = {.history = history};
     struct problem cause;
     const int error =
         export_list(history->uri, (nbd_list_callback){note_export, &listing, NULL}, &cause);
@@ -151,14 +151,14 @@ int history_find(const struct history *history, const char *name,
                        shown);
 }
 
-struct search {
+struct export_search {
     const struct export_identity *wanted;
     bool found;
 };
 
 static int look_for(void *context, const char *name, const char *description)
 {
-    struct search *search = context;
+    struct export_search *search = context;
     const struct export_identity identity = export_identity_parse(description);
     (void)name;
     search->found |= export_identity_equal(&identity, search->wanted);
@@ -167,7 +167,7 @@ static int look_for(void *context, const char *name, const char *description)
 
 bool history_has_lost(const struct history *history, const struct past_snapshot *snapshot)
 {
-    struct search search = {.wanted = &snapshot->identity};
+    struct export_search search = {.wanted = &snapshot->identity};
     return export_list(history->uri, (nbd_list_callback){look_for, &search, NULL}, NULL) == 0 &&
            !search.found;
 }
@@ -191,8 +191,8 @@ static int mount(const struct history *history, struct history_mount *made, stru
     return error;
 }
 
-int history_tree(struct history *history, const struct past_snapshot *snapshot, struct tree **tree,
-                 struct problem *problem)
+int history_tree(struct history *history, const struct past_snapshot *snapshot,
+                 struct file_tree **tree, struct problem *problem)
 {
     size_t place = 0;
     while (place < HISTORY_TREES - 1 && history->mounts[place].snapshot != snapshot)

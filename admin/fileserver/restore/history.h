@@ -25,7 +25,7 @@ struct history {
     GPtrArray *line; /* those that the attached filesystem grew from, oldest first */
     struct history_mount {
         const struct past_snapshot *snapshot;
-        struct tree *tree;
+        struct file_tree *tree;
     } mounts[HISTORY_TREES]; /* the latest first */
 };
 
@@ -44,7 +44,7 @@ int history_find(const struct history *history, const char *name,
 bool history_has_lost(const struct history *history, const struct past_snapshot *snapshot);
 
 /* The tree is a mounted one, and lasts until HISTORY_TREES others have been asked for. */
-int history_tree(struct history *history, const struct past_snapshot *snapshot, struct tree **tree,
-                 struct problem *problem);
+int history_tree(struct history *history, const struct past_snapshot *snapshot,
+                 struct file_tree **tree, struct problem *problem);
 
 #endif

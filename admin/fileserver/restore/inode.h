@@ -6,7 +6,7 @@
 #ifndef REDOUBT_ADMIN_FILESERVER_RESTORE_INODE_H
 #define REDOUBT_ADMIN_FILESERVER_RESTORE_INODE_H
 
-#include "snapshotter/files/trees/tree.h"
+#include "snapshotter/files/trees/file_tree.h"
 
 void descriptor_close(const int *descriptor); /* unless it is negative */
 #define AUTO_CLOSE __attribute__((cleanup(descriptor_close)))

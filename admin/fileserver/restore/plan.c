@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/restore/plan.h"
 
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 #include "common/units.h"
 
 #define CLOCK_TICK_MS 20 /* more than the step in which the times of files advance */
@@ -69,7 +69,7 @@ bool plan_displace(struct plan *plan, const char *path, struct displaced *displa
            is_before(now, displaced->seen.changed);
 }
 
-int plan_source(struct plan *plan, const struct plan_item *item, struct tree **tree,
+int plan_source(struct plan *plan, const struct plan_item *item, struct file_tree **tree,
                 struct problem *problem)
 {
     *tree = plan->undone;

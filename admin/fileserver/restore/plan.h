@@ -12,7 +12,7 @@ struct displaced {
     bool in_snapshot;        /* the plan's `keeper` holds it, so it need not be kept */
 };
 
-enum outcome {
+enum item_outcome {
     OUTCOME_PLANNED,
     OUTCOME_DONE,
     OUTCOME_LEFT_ALONE, /* it has been saved since */
@@ -27,14 +27,14 @@ struct plan_item {
     uint64_t size, bytes;      /* the second is the room that it takes */
     struct displaced occupant; /* what has its name */
     struct displaced leftover; /* what is left of it under another */
-    enum outcome outcome;
+    enum item_outcome outcome;
     char *failure; /* in words */
 };
 
 struct plan {
     struct history *history;
-    struct tree *live;
-    struct tree *undone;               /* what an earlier restore set aside */
+    struct file_tree *live;
+    struct file_tree *undone;          /* what an earlier restore set aside */
     const struct past_snapshot *since; /* NULL unless it repairs damage */
     struct timespec began;             /* to look at the live files */
     GPtrArray *items;
@@ -71,7 +71,7 @@ struct plan_item *plan_add(struct plan *plan, const char *kind, const char *path
 /* False if it changed while the plan was being made. */
 bool plan_displace(struct plan *plan, const char *path, struct displaced *displaced);
 
-int plan_source(struct plan *plan, const struct plan_item *item, struct tree **tree,
+int plan_source(struct plan *plan, const struct plan_item *item, struct file_tree **tree,
                 struct problem *problem);
 void plan_item_fail(struct plan_item *item, const char *why);
 const char *plan_item_name(const struct plan_item *item); /* its path, or else its leftover's */

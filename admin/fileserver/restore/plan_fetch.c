@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Plans to fetch what the admin names, from a snapshot or from what a restore set aside. */
 #include "admin/fileserver/restore/copy.h"
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/plan.h"
 #include "admin/fileserver/restore/set_aside.h"
 #include "common/bytes.h"
 #include "common/escape.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -14,7 +14,7 @@
 struct fetching {
     struct plan *plan;
     const struct past_snapshot *from;
-    struct tree *tree;
+    struct file_tree *tree;
     GHashTable *visited; /* paths, since one that was named may lie within another */
 };
 
@@ -63,7 +63,7 @@ static int visit(void *fetching, uint64_t folder, const char *path, const struct
 }
 
 /* As typed, or as a plan shows it. */
-static int find(struct tree *tree, const char *path, char **found, struct file_status *status)
+static int find(struct file_tree *tree, const char *path, char **found, struct file_status *status)
 {
     if (tree_lookup(tree, path, found, status) == 0)
         return 0;
@@ -77,7 +77,7 @@ static int fetch_path(struct fetching *fetching, const char *path, struct proble
     g_autofree char *found = NULL;
     AUTO_FREE char *shown = escape_name(path);
     struct file_status status;
-    struct tree_walk walk = {.visit = visit, .context = fetching};
+    struct file_walk walk = {.visit = visit, .context = fetching};
     int error = find(fetching->tree, path, &found, &status);
     if (error == -ENOENT)
         return problem_set(problem, error,
@@ -92,7 +92,7 @@ static int fetch_path(struct fetching *fetching, const char *path, struct proble
                  : 0;
 }
 
-static int fetch(struct plan *plan, const struct past_snapshot *from, struct tree *tree,
+static int fetch(struct plan *plan, const struct past_snapshot *from, struct file_tree *tree,
                  char *const *paths, struct problem *problem)
 {
     g_autoptr(GHashTable) visited = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -107,7 +107,7 @@ static int fetch(struct plan *plan, const struct past_snapshot *from, struct tre
 int plan_fetch(struct plan *plan, const struct past_snapshot *from, char *const *paths,
                struct problem *problem)
 {
-    struct tree *tree;
+    struct file_tree *tree;
     const int error = history_tree(plan->history, from, &tree, problem);
     return error ? error : fetch(plan, from, tree, paths, problem);
 }

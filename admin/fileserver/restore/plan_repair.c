@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Plans to bring back what the ledger finds damaged, from a good snapshot up to the live files. */
 #include "admin/cli/output.h"
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/plan.h"
 #include "common/bytes.h"
 #include "common/escape.h"
 #include "common/name.h"
 #include "common/units.h"
 #include "snapshotter/files/inspector.h"
-#include "snapshotter/files/trees/walk.h"
+#include "snapshotter/files/trees/file_walk.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -23,7 +23,7 @@ struct repairing {
     uint64_t counted;
 };
 
-static int examine(void *context, struct tree *tree, struct file_ref file, uint64_t size,
+static int examine(void *context, struct file_tree *tree, struct file_ref file, uint64_t size,
                    uint64_t effort, struct condition *condition, uint64_t *spent)
 {
     struct repairing *repairing = context;
@@ -37,8 +37,8 @@ static int examine(void *context, struct tree *tree, struct file_ref file, uint6
 }
 
 /* A label is a place in the line of history, from 1. The live files come after its end. */
-static int advance(struct repairing *repairing, struct tree *tree, uint64_t label, int64_t wall_ms,
-                   struct problem *problem)
+static int advance(struct repairing *repairing, struct file_tree *tree, uint64_t label,
+                   int64_t wall_ms, struct problem *problem)
 {
     repairing->time_ms = max_u64(repairing->time_ms, (uint64_t)wall_ms);
     const struct ledger_step step = {.tree = tree, .label = label, .time_ms = repairing->time_ms};
@@ -57,7 +57,7 @@ static int follow_history(struct repairing *repairing, unsigned first, struct pr
     const unsigned steps = line->len - first + 1;
     for (unsigned i = first; i < line->len; i++) {
         const struct past_snapshot *snapshot = line->pdata[i];
-        struct tree *tree;
+        struct file_tree *tree;
         progress_step("Comparing snapshots", i - first + 1, steps);
         int error = history_tree(plan->history, snapshot, &tree, problem);
         if (error && i > first && !interrupted()) {

@@ -2,11 +2,11 @@
 /* Plans for a share on which the good files do not fit beside what they replace. */
 #include "admin/cli/output.h"
 #include "admin/fileserver/restore/copy.h"
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/plan.h"
 #include "common/bytes.h"
 #include "snapshotter/files/inspector.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -21,8 +21,8 @@
 struct making_room {
     struct plan *plan;
     const struct past_snapshot *newest;
-    struct tree *tree;     /* of that */
-    GHashTable *displaced; /* paths */
+    struct file_tree *tree; /* of that */
+    GHashTable *displaced;  /* paths */
     uint64_t lacking;
 };
 
@@ -41,7 +41,7 @@ static void look_in_snapshot(struct making_room *room, struct displaced *displac
         room->lacking = excess(room->lacking, displaced->seen.allocated);
 }
 
-static bool is_senseless(struct inspector *inspector, struct tree *live,
+static bool is_senseless(struct inspector *inspector, struct file_tree *live,
                          const struct seen_file *file)
 {
     struct condition condition;
@@ -92,7 +92,7 @@ static void find_filler(struct making_room *room)
     const struct past_snapshot *oldest = oldest_source(plan);
     struct file_changes changes;
     struct problem problem;
-    struct tree *before;
+    struct file_tree *before;
     if (!oldest || history_tree(plan->history, oldest, &before, &problem))
         return;
     struct inspector *inspector = inspector_new(&(struct inspector_options){0});
@@ -140,7 +140,7 @@ static uint64_t room_of(struct plan *plan, struct plan_item *item)
 {
     struct file_status status;
     struct problem problem;
-    struct tree *source;
+    struct file_tree *source;
     if (plan->since && item->bytes >= LARGE_BYTES &&
         item->bytes >= plan->free_bytes / LARGE_SHARE &&
         plan_source(plan, item, &source, &problem) == 0 &&

@@ -4,7 +4,7 @@
 #include "admin/cli/remove_tree.h"
 #include "admin/fileserver/restore/inode.h"
 #include "common/units.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 #include "common/files.h"
 #include "common/heap_text.h"
 #include "common/samba_tools.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -24,13 +24,13 @@ struct sectors {
     uint64_t first, count;
 };
 
-struct draft {
+struct leaf_draft {
     _Alignas(IO_ALIGNMENT) uint8_t page[PAGE_BYTES];
     struct relatives_node relatives;
 };
 
 struct mend {
-    struct draft drafts[MAP_HEIGHT + 1]; /* by level */
+    struct leaf_draft drafts[MAP_HEIGHT + 1]; /* by level */
     struct volume *volume;
     struct store_check *check;
     struct relatives relatives;
@@ -106,7 +106,7 @@ static void queue_block(struct workspace *workspace, unsigned index, uint64_t bl
     workspace->source[index] = sound ? data : lost_block_filler(seal);
 }
 
-static bool share_block(struct draft *draft, const uint8_t *leaf, uint64_t block,
+static bool share_block(struct leaf_draft *draft, const uint8_t *leaf, uint64_t block,
                         const struct seal *seal)
 {
     struct pointer pointer;
@@ -117,7 +117,7 @@ static bool share_block(struct draft *draft, const uint8_t *leaf, uint64_t block
     return true;
 }
 
-static int store_run(struct mend *mend, struct draft *draft, const struct chunk *chunk)
+static int store_run(struct mend *mend, struct leaf_draft *draft, const struct chunk *chunk)
 {
     struct workspace *workspace = chunk->workspace;
     const uint8_t *data = mend->run.data;
@@ -144,7 +144,7 @@ static int store_run(struct mend *mend, struct draft *draft, const struct chunk 
     return error;
 }
 
-static int draft_leaf(struct mend *mend, struct place place, struct draft *draft)
+static int draft_leaf(struct mend *mend, struct place place, struct leaf_draft *draft)
 {
     const struct sealed_run *run = &mend->run;
     int error = 0;
@@ -189,7 +189,7 @@ static int draft_node(struct mend *mend, struct place place);
 
 static int build_subtree(struct mend *mend, struct place place, struct ref *ref)
 {
-    struct draft *draft = &mend->drafts[place.level];
+    struct leaf_draft *draft = &mend->drafts[place.level];
     if (!mend->run.seals && mend->run.part.level == place.level)
         return lost_ref(&mend->run.part, mend->lost.birth, ref)
                    ?: take_pages(mend, place.level, ref)
@@ -210,7 +210,7 @@ static int build_subtree(struct mend *mend, struct place place, struct ref *ref)
 
 static int draft_node(struct mend *mend, struct place place)
 {
-    struct draft *draft = &mend->drafts[place.level];
+    struct leaf_draft *draft = &mend->drafts[place.level];
     memset(draft->page, 0, PAGE_BYTES);
     int error = relatives_read(&mend->relatives, place, &draft->relatives);
     if (!error && place.level == 0)

@@ -34,7 +34,7 @@ static bool has_tar_sum(const uint8_t *header)
     return sum == tar_number(header + TAR_SUM_AT, 8);
 }
 
-enum finding check_tar(struct probe *probe)
+enum format_finding check_tar(struct file_probe *probe)
 {
     for (uint64_t at = 0; at < probe->size && !probe_exhausted(probe);) {
         uint8_t header[TAR_BLOCK];
@@ -60,7 +60,7 @@ enum finding check_tar(struct probe *probe)
     return FINDING_SOUND;
 }
 
-enum finding check_7z(struct probe *probe)
+enum format_finding check_7z(struct file_probe *probe)
 {
     uint8_t start[SEVEN_START_BYTES];
 
@@ -84,9 +84,9 @@ enum finding check_7z(struct probe *probe)
     return span_find(header, "\x06\xf1\x07\x01") ? FINDING_LOCKED : FINDING_SOUND;
 }
 
-enum finding check_rar4(struct probe *probe)
+enum format_finding check_rar4(struct file_probe *probe)
 {
-    enum finding sound = FINDING_SOUND;
+    enum format_finding sound = FINDING_SOUND;
 
     for (uint64_t at = 7; at < probe->size && !probe_exhausted(probe);) {
         uint8_t header[36];
@@ -134,7 +134,7 @@ static uint64_t take_rar5_number(const uint8_t **at)
     return number;
 }
 
-enum finding check_rar5(struct probe *probe)
+enum format_finding check_rar5(struct file_probe *probe)
 {
     for (uint64_t at = 8; !probe_exhausted(probe);) {
         uint8_t header[4 + 5 * 9];

@@ -8,10 +8,10 @@
 #define SLOWNESS 4 /* of xz and bzip2, against deflate */
 #define FEED_MAX 4096
 
-enum finding check_gzip(struct probe *probe)
+enum format_finding check_gzip(struct file_probe *probe)
 {
     struct inflated inflated = {0};
-    enum finding finding;
+    enum format_finding finding;
 
     do {
         finding = probe_inflate(probe, inflated.end, probe->size, WRAPPING_GZIP, probe->allowance,
@@ -20,16 +20,16 @@ enum finding check_gzip(struct probe *probe)
     return finding;
 }
 
-struct feed {
-    struct probe *probe;
+struct archive_feed {
+    struct file_probe *probe;
     uint64_t offset;
     bool drained;
 };
 
 static la_ssize_t feed_archive(struct archive *archive, void *context, const void **bytes)
 {
-    struct feed *feed = context;
-    struct probe *probe = feed->probe;
+    struct archive_feed *feed = context;
+    struct file_probe *probe = feed->probe;
 
     (void)archive;
     if (probe_exhausted(probe))
@@ -46,7 +46,7 @@ static la_ssize_t feed_archive(struct archive *archive, void *context, const voi
 
 /* Where libarchive was built without a library it would run a program, which it says by a warning.
  */
-static bool enable_filter(struct archive *archive, struct probe *probe)
+static bool enable_filter(struct archive *archive, struct file_probe *probe)
 {
     if (probe_has(probe, 0, "\xfd"))
         return archive_read_support_filter_xz(archive) == ARCHIVE_OK;
@@ -60,7 +60,7 @@ static bool enable_filter(struct archive *archive, struct probe *probe)
 }
 
 /* Only the raw format is enabled: the others convert names, and that would open files. */
-static int unpack(struct archive *archive, struct feed *feed)
+static int unpack(struct archive *archive, struct archive_feed *feed)
 {
     struct archive_entry *entry;
     int status;
@@ -84,11 +84,11 @@ static int unpack(struct archive *archive, struct feed *feed)
     return status;
 }
 
-enum finding check_compressed(struct probe *probe)
+enum format_finding check_compressed(struct file_probe *probe)
 {
     struct archive *archive = archive_read_new();
-    struct feed feed = {.probe = probe};
-    enum finding finding = FINDING_FOREIGN;
+    struct archive_feed feed = {.probe = probe};
+    enum format_finding finding = FINDING_FOREIGN;
 
     if (archive && enable_filter(archive, probe)) {
         int status = unpack(archive, &feed);

@@ -26,7 +26,7 @@ static bool is_among(const uint8_t *tag, const char *tags)
 }
 
 /* With more bits to a sample, loud sound is close to noise. */
-static bool is_coarse_pcm(struct probe *probe, uint64_t at)
+static bool is_coarse_pcm(struct file_probe *probe, uint64_t at)
 {
     uint8_t format[16];
 
@@ -34,7 +34,7 @@ static bool is_coarse_pcm(struct probe *probe, uint64_t at)
     return get_le16(format) == 1 && get_le16(format + 14) <= 16;
 }
 
-static bool is_sound_webp_frame(struct probe *probe, const uint8_t *tag, uint64_t at)
+static bool is_sound_webp_frame(struct file_probe *probe, const uint8_t *tag, uint64_t at)
 {
     if (is_among(tag, "VP8 "))
         return probe_has(probe, at + 3, "\x9d\x01\x2a");
@@ -42,7 +42,7 @@ static bool is_sound_webp_frame(struct probe *probe, const uint8_t *tag, uint64_
 }
 
 /* The list of a film's frames is entered rather than skipped. */
-static enum finding check_riff_chunks(struct probe *probe, uint64_t end)
+static enum format_finding check_riff_chunks(struct file_probe *probe, uint64_t end)
 {
     bool coarse_pcm = false;
 
@@ -71,7 +71,7 @@ static enum finding check_riff_chunks(struct probe *probe, uint64_t end)
     return FINDING_SOUND;
 }
 
-enum finding check_riff(struct probe *probe)
+enum format_finding check_riff(struct file_probe *probe)
 {
     uint8_t header[12];
 
@@ -81,7 +81,7 @@ enum finding check_riff(struct probe *probe)
 
     uint64_t length = get_le32(header + 4);
     bool streamed = length >= INT32_MAX - 0xffff && length > probe->size; /* a placeholder */
-    enum finding finding = check_riff_chunks(probe, streamed ? probe->size : length + 8);
+    enum format_finding finding = check_riff_chunks(probe, streamed ? probe->size : length + 8);
 
     if (finding == FINDING_BROKEN)
         return finding;
@@ -95,7 +95,8 @@ struct box {
     uint64_t end;
 };
 
-static enum finding read_box(struct probe *probe, uint64_t at, uint64_t end, struct box *box)
+static enum format_finding read_box(struct file_probe *probe, uint64_t at, uint64_t end,
+                                    struct box *box)
 {
     uint8_t header[16];
 
@@ -114,7 +115,7 @@ static enum finding read_box(struct probe *probe, uint64_t at, uint64_t end, str
 }
 
 /* Whether the track is H.264 or H.265, with a length of four bytes before each unit. */
-static bool describes_video_units(struct probe *probe, const struct box *box)
+static bool describes_video_units(struct file_probe *probe, const struct box *box)
 {
     struct span span = probe_view(probe, box->body, min_u64(box->end - box->body, 256));
     const uint8_t *avc = span_find(span, "avcC");
@@ -126,7 +127,7 @@ static bool describes_video_units(struct probe *probe, const struct box *box)
 }
 
 /* The frames have no checksums, but the index says where such lengths must be. */
-static bool points_at_video_units(struct probe *probe, const struct box *box)
+static bool points_at_video_units(struct file_probe *probe, const struct box *box)
 {
     size_t width = is_among(box->type, "co64") ? 8 : 4;
     uint64_t chunks = excess(box->end - box->body, 8) / width;
@@ -146,7 +147,7 @@ static bool points_at_video_units(struct probe *probe, const struct box *box)
     return true;
 }
 
-static bool holds_sound_boxes(struct probe *probe, const struct box *parent, unsigned nesting)
+static bool holds_sound_boxes(struct file_probe *probe, const struct box *parent, unsigned nesting)
 {
     bool video = false;
     struct box box;
@@ -166,7 +167,7 @@ static bool holds_sound_boxes(struct probe *probe, const struct box *parent, uns
     return true;
 }
 
-enum finding check_mp4(struct probe *probe)
+enum format_finding check_mp4(struct file_probe *probe)
 {
     bool indexed = false;
     bool filled = false;
@@ -178,7 +179,7 @@ enum finding check_mp4(struct probe *probe)
         if (probe_exhausted(probe))
             return FINDING_SOUND;
 
-        enum finding finding = read_box(probe, at, probe->size, &box);
+        enum format_finding finding = read_box(probe, at, probe->size, &box);
 
         /* Cameras append data of their own. */
         if (finding != FINDING_SOUND)
@@ -198,7 +199,7 @@ static unsigned ebml_width(uint8_t first)
 }
 
 /* Segments and clusters are entered, since a live recording does not know their lengths. */
-enum finding check_matroska(struct probe *probe)
+enum format_finding check_matroska(struct file_probe *probe)
 {
     uint64_t end = probe->size;
     bool in_segment = false;

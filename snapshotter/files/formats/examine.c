@@ -17,11 +17,11 @@
 #define NOISE_SIZE_MIN 64
 
 struct examination {
-    struct probe probe;
+    struct file_probe probe;
     uint8_t head[SAMPLE_RUN_BYTES];
     struct span opening; /* `head` without its padding */
-    enum encoding encoding;
-    struct sample sample;
+    enum text_encoding encoding;
+    struct byte_sample sample;
     uint8_t depth;
     uint64_t spent;
 };
@@ -40,7 +40,7 @@ static uint8_t depth_for(uint64_t effort)
     return depth;
 }
 
-static bool is_blank_at(struct probe *probe, uint64_t offset)
+static bool is_blank_at(struct file_probe *probe, uint64_t offset)
 {
     struct span span = probe_view(probe, offset, SAMPLE_CELL_BYTES);
 
@@ -57,12 +57,12 @@ static bool ran_into_zeros(struct examination *exam)
            is_blank_at(&exam->probe, flaw + SAMPLE_CELL_BYTES);
 }
 
-static enum finding check_at(struct examination *exam, format_check *check, unsigned depth)
+static enum format_finding check_at(struct examination *exam, format_check *check, unsigned depth)
 {
     /* The rest of the effort is for the first sample and the lesser depths. */
     probe_restart(&exam->probe, depth == 0 ? effort_at(0) / 2 : effort_at(depth) / 8 * 7);
 
-    enum finding finding = check(&exam->probe);
+    enum format_finding finding = check(&exam->probe);
 
     if (finding == FINDING_BROKEN && ran_into_zeros(exam))
         finding = FINDING_SHORT;
@@ -70,21 +70,22 @@ static enum finding check_at(struct examination *exam, format_check *check, unsi
     return finding;
 }
 
-static bool is_flaw(enum finding finding)
+static bool is_flaw(enum format_finding finding)
 {
     return finding == FINDING_SHORT || finding == FINDING_BROKEN;
 }
 
 /* Most files pass whole at the first try, and need no other. */
-static enum finding check_format(struct examination *exam, format_check *check, uint8_t *depth)
+static enum format_finding check_format(struct examination *exam, format_check *check,
+                                        uint8_t *depth)
 {
-    enum finding deepest = check_at(exam, check, exam->depth);
+    enum format_finding deepest = check_at(exam, check, exam->depth);
 
     *depth = CONDITION_DEPTH_WHOLE;
     if (deepest == FINDING_FOREIGN || (!is_flaw(deepest) && !exam->probe.partial))
         return deepest;
     for (*depth = 0; *depth < exam->depth; ++*depth) {
-        enum finding finding = check_at(exam, check, *depth);
+        enum format_finding finding = check_at(exam, check, *depth);
 
         if (is_flaw(finding))
             return finding;
@@ -92,7 +93,7 @@ static enum finding check_format(struct examination *exam, format_check *check, 
     return deepest;
 }
 
-static enum condition_kind kind_of(enum finding finding)
+static enum condition_kind kind_of(enum format_finding finding)
 {
     static const enum condition_kind kinds[] = {
         [FINDING_SOUND] = CONDITION_VALID,      [FINDING_LOCKED] = CONDITION_LOCKED,
@@ -104,16 +105,16 @@ static enum condition_kind kind_of(enum finding finding)
 }
 
 /* RTF is the one kind of text that must not be cut short. */
-static bool is_unclosed_rtf(struct probe *probe)
+static bool is_unclosed_rtf(struct file_probe *probe)
 {
     return probe_has(probe, 0, "{\\rtf") &&
            !span_find(probe_view(probe, excess(probe->size, 16), 16), "}");
 }
 
 /* Text is slow to judge and grows in small steps, so it gets a part of the allowance. */
-static enum finding check_text(struct probe *probe)
+static enum format_finding check_text(struct file_probe *probe)
 {
-    enum encoding encoding = text_encoding(probe_view(probe, 0, SAMPLE_CELL_BYTES));
+    enum text_encoding encoding = text_encoding(probe_view(probe, 0, SAMPLE_CELL_BYTES));
     uint64_t runs = probe->allowance / 16 / SAMPLE_RUN_BYTES;
 
     if (is_unclosed_rtf(probe))
@@ -121,25 +122,25 @@ static enum finding check_text(struct probe *probe)
     if (probe->size <= (uint64_t)FIRST_RUNS * SAMPLE_RUN_BYTES)
         return FINDING_SOUND;
 
-    struct sample sample = sample_range(probe, 0, probe->size, runs, encoding);
+    struct byte_sample sample = sample_range(probe, 0, probe->size, runs, encoding);
 
     /* A table of all characters can pass for one cell of noise. */
     return sample.cells[CELL_NOISE] + sample.cells[CELL_LACED] > 1 ? FINDING_BROKEN : FINDING_SOUND;
 }
 
-static unsigned noisy_cells(const struct sample *sample)
+static unsigned noisy_cells(const struct byte_sample *sample)
 {
     return sample->cells[CELL_NOISE] + sample->cells[CELL_LACED] + sample->cells[CELL_ENCODED];
 }
 
-static unsigned dense_cells(const struct sample *sample)
+static unsigned dense_cells(const struct byte_sample *sample)
 {
     return sample->cells[CELL_NOISE] + sample->cells[CELL_LACED] + sample->cells[CELL_DENSE];
 }
 
 static bool is_noise(const struct examination *exam, enum signature signature)
 {
-    const struct sample *sample = &exam->sample;
+    const struct byte_sample *sample = &exam->sample;
 
     if (exam->probe.size < NOISE_SIZE_MIN)
         return false;
@@ -154,7 +155,7 @@ static bool is_noise(const struct examination *exam, enum signature signature)
 }
 
 /* Whether all is text, but for zeros where some of it has yet to be written. */
-static bool is_text(const struct sample *sample)
+static bool is_text(const struct byte_sample *sample)
 {
     return sample->first != CELL_BLANK && dense_cells(sample) == 0 &&
            sample->cells[CELL_BINARY] <= (sample->last == CELL_BLANK) &&
@@ -197,7 +198,7 @@ static void judge_by_sample(struct examination *exam, struct condition *conditio
 
 static enum start_kind start_of(const struct examination *exam)
 {
-    enum cell first = exam->sample.first;
+    enum sample_cell first = exam->sample.first;
     enum likeness likeness = sample_first_bytes(exam->opening);
 
     if (first == CELL_BLANK)
@@ -218,7 +219,7 @@ static uint8_t rank_of_size(uint64_t size)
 /* Gives all but the kind and the format. */
 static struct condition take_sample(struct examination *exam, unsigned runs)
 {
-    const struct sample *sample = &exam->sample;
+    const struct byte_sample *sample = &exam->sample;
 
     probe_restart(&exam->probe, 0);
     exam->sample = sample_range(&exam->probe, 0, exam->probe.size, runs, exam->encoding);
@@ -252,7 +253,7 @@ static struct condition judge(struct examination *exam)
         condition = take_sample(exam, END_RUNS);
         condition.format = format.id;
 
-        enum finding finding = check_format(exam, format.check, &condition.depth);
+        enum format_finding finding = check_format(exam, format.check, &condition.depth);
 
         condition.kind = kind_of(finding);
         if (finding != FINDING_FOREIGN)

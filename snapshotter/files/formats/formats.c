@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/files/formats/formats.h"
 
-struct magic {
+struct format_magic {
     const char *bytes;
     uint16_t length;
     uint16_t offset;
@@ -9,7 +9,7 @@ struct magic {
 };
 
 /* Encrypted from the header on, so that there is nothing to check. */
-static enum finding check_envelope(struct probe *probe)
+static enum format_finding check_envelope(struct file_probe *probe)
 {
     (void)probe;
     return FINDING_LOCKED;
@@ -18,7 +18,7 @@ static enum finding check_envelope(struct probe *probe)
 /* clang-format off */
 #define AT(offset, bytes, id, check) {bytes, sizeof(bytes) - 1, offset, {id, check}}
 
-static const struct magic magics[] = {
+static const struct format_magic magics[] = {
     AT(0, "PK\3\4", ID_ZIP, check_zip),
     AT(0, "\xd0\xcf\x11\xe0", ID_OLE, check_ole),
     AT(0, "%PDF-", ID_PDF, check_pdf),

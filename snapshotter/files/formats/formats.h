@@ -36,7 +36,7 @@ enum format_id {
     ID_ENCRYPTED,
 };
 
-typedef enum finding format_check(struct probe *probe);
+typedef enum format_finding format_check(struct file_probe *probe);
 
 struct format {
     enum format_id id;
@@ -55,7 +55,7 @@ format_check check_tar, check_7z, check_rar4, check_rar5; /* archives.c */
 format_check check_pgp;
 
 /* A JPEG inside another file. */
-enum finding check_jpeg_in(struct probe *probe, uint64_t start, uint64_t end);
+enum format_finding check_jpeg_in(struct file_probe *probe, uint64_t start, uint64_t end);
 
 bool zip_is_office_document(const uint8_t *head);
 

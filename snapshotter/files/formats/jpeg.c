@@ -21,7 +21,7 @@ static bool is_restart(unsigned marker)
 }
 
 /* Leaves `at` on the marker that ends the scan. */
-static enum finding skip_scan(struct probe *probe, uint64_t *at, uint64_t end)
+static enum format_finding skip_scan(struct file_probe *probe, uint64_t *at, uint64_t end)
 {
     unsigned restarts = 0;
 
@@ -51,7 +51,7 @@ static enum finding skip_scan(struct probe *probe, uint64_t *at, uint64_t end)
 }
 
 /* Exif can fill the first 64 KiB, and damage there would otherwise be stepped over. */
-static bool is_sound_exif(struct probe *probe, uint64_t at, uint64_t length)
+static bool is_sound_exif(struct file_probe *probe, uint64_t at, uint64_t length)
 {
     struct span exif = probe_view(probe, at, min_u64(length, 512));
 
@@ -71,7 +71,7 @@ static bool is_sound_exif(struct probe *probe, uint64_t at, uint64_t length)
     return untyped < 3;
 }
 
-static enum finding check_segments(struct probe *probe, uint64_t at, uint64_t end)
+static enum format_finding check_segments(struct file_probe *probe, uint64_t at, uint64_t end)
 {
     bool scanned = false;
 
@@ -102,7 +102,7 @@ static enum finding check_segments(struct probe *probe, uint64_t at, uint64_t en
             continue;
         scanned = true;
 
-        enum finding finding = skip_scan(probe, &at, end);
+        enum format_finding finding = skip_scan(probe, &at, end);
 
         if (finding != FINDING_SOUND)
             return finding;
@@ -110,7 +110,7 @@ static enum finding check_segments(struct probe *probe, uint64_t at, uint64_t en
     return FINDING_SOUND;
 }
 
-enum finding check_jpeg_in(struct probe *probe, uint64_t start, uint64_t end)
+enum format_finding check_jpeg_in(struct file_probe *probe, uint64_t start, uint64_t end)
 {
     if (!probe_has(probe, start, "\xff\xd8\xff"))
         return FINDING_BROKEN;
@@ -118,7 +118,7 @@ enum finding check_jpeg_in(struct probe *probe, uint64_t start, uint64_t end)
 }
 
 /* Phones append all sorts of data, so a last marker cannot be required. Half a scan is telling. */
-static bool ends_amid_scan(struct probe *probe)
+static bool ends_amid_scan(struct file_probe *probe)
 {
     struct span tail = probe_view(probe, excess(probe->size, TAIL_BYTES), TAIL_BYTES);
     unsigned escapes = 0;
@@ -134,9 +134,9 @@ static bool ends_amid_scan(struct probe *probe)
 }
 
 /* A pass that did not reach the end must agree with one that did, so both look at the tail. */
-enum finding check_jpeg(struct probe *probe)
+enum format_finding check_jpeg(struct file_probe *probe)
 {
-    enum finding finding = check_jpeg_in(probe, 0, probe->size);
+    enum format_finding finding = check_jpeg_in(probe, 0, probe->size);
 
     return finding == FINDING_SOUND && ends_amid_scan(probe) ? FINDING_SHORT : finding;
 }

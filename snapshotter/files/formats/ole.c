@@ -22,7 +22,7 @@
 #define BIFF_TYPE_MAX 0x10ff
 
 struct ole {
-    struct probe *probe;
+    struct file_probe *probe;
     uint32_t sector_bytes;
     uint64_t sectors; /* in the file */
     uint8_t *table;   /* the number of each sector's successor, as stored */
@@ -30,7 +30,7 @@ struct ole {
     bool locked;
 };
 
-struct stream {
+struct ole_stream {
     uint32_t sector;
     uint64_t within;
 };
@@ -47,16 +47,16 @@ static uint32_t successor(const struct ole *ole, uint32_t sector)
 }
 
 /* Noise names sectors that are far beyond the end, and a cut file some that are near it. */
-static enum finding check_sector_number(const struct ole *ole, uint32_t sector)
+static enum format_finding check_sector_number(const struct ole *ole, uint32_t sector)
 {
     if (sector < ole->sectors)
         return FINDING_SOUND;
     return sector < 1 << 22 ? FINDING_SHORT : FINDING_BROKEN;
 }
 
-static enum finding load_table_sector(struct ole *ole, uint32_t sector)
+static enum format_finding load_table_sector(struct ole *ole, uint32_t sector)
 {
-    enum finding finding = check_sector_number(ole, sector);
+    enum format_finding finding = check_sector_number(ole, sector);
     uint64_t first = ole->known;
 
     if (finding != FINDING_SOUND)
@@ -73,13 +73,13 @@ static enum finding load_table_sector(struct ole *ole, uint32_t sector)
 }
 
 /* The table's sectors are listed in the header, and then in a chain of further lists. */
-static enum finding load_table(struct ole *ole, const uint8_t *header, uint64_t wanted)
+static enum format_finding load_table(struct ole *ole, const uint8_t *header, uint64_t wanted)
 {
     uint32_t next_list = get_le32(header + 68);
     uint64_t count = get_le32(header + 44);
     uint8_t list[4096];
     size_t listed = HEADER_TABLE_SECTORS;
-    enum finding finding = FINDING_SOUND;
+    enum format_finding finding = FINDING_SOUND;
 
     memcpy(list, header + HEADER_TABLE_AT, listed * 4);
     for (size_t i = 0; count > 0 && ole->known < wanted && finding == FINDING_SOUND; count--) {
@@ -98,7 +98,7 @@ static enum finding load_table(struct ole *ole, const uint8_t *header, uint64_t 
 }
 
 /* False if the chain ends first. */
-static bool stream_skip(struct ole *ole, struct stream *stream, uint64_t length)
+static bool stream_skip(struct ole *ole, struct ole_stream *stream, uint64_t length)
 {
     for (stream->within += length; stream->within >= ole->sector_bytes;) {
         stream->within -= ole->sector_bytes;
@@ -109,7 +109,7 @@ static bool stream_skip(struct ole *ole, struct stream *stream, uint64_t length)
     return !probe_exhausted(ole->probe);
 }
 
-static bool stream_read(struct ole *ole, struct stream *stream, uint8_t *bytes, size_t length)
+static bool stream_read(struct ole *ole, struct ole_stream *stream, uint8_t *bytes, size_t length)
 {
     while (length > 0) {
         size_t part = min_u64(length, ole->sector_bytes - stream->within);
@@ -124,7 +124,7 @@ static bool stream_read(struct ole *ole, struct stream *stream, uint8_t *bytes, 
 }
 
 /* The headers of Excel's records stay in the clear even under a password. */
-static bool is_sound_workbook(struct ole *ole, struct stream stream, uint64_t size)
+static bool is_sound_workbook(struct ole *ole, struct ole_stream stream, uint64_t size)
 {
     uint8_t header[4];
     unsigned previous = 0;
@@ -149,7 +149,7 @@ static bool is_sound_workbook(struct ole *ole, struct stream stream, uint64_t si
 }
 
 /* After its header, Word keeps the text, uncompressed. */
-static bool is_sound_word_document(struct ole *ole, struct stream stream)
+static bool is_sound_word_document(struct ole *ole, struct ole_stream stream)
 {
     uint8_t start[SMALL_STREAM - SAMPLE_CELL_BYTES];
 
@@ -164,7 +164,7 @@ static bool is_sound_word_document(struct ole *ole, struct stream stream)
     return !sample_holds_noise((struct span){start, sizeof start});
 }
 
-static bool is_sound_presentation(struct ole *ole, struct stream stream, uint64_t size)
+static bool is_sound_presentation(struct ole *ole, struct ole_stream stream, uint64_t size)
 {
     uint8_t header[8];
 
@@ -195,10 +195,10 @@ static bool is_named(const uint8_t *entry, const char *name)
     return true;
 }
 
-static enum finding check_entry(struct ole *ole, const uint8_t *entry)
+static enum format_finding check_entry(struct ole *ole, const uint8_t *entry)
 {
     unsigned type = entry[66];
-    struct stream stream = {.sector = get_le32(entry + 116)};
+    struct ole_stream stream = {.sector = get_le32(entry + 116)};
     uint64_t size = get_le32(entry + 120);
     bool sound = true;
 
@@ -218,10 +218,10 @@ static enum finding check_entry(struct ole *ole, const uint8_t *entry)
     return sound ? FINDING_SOUND : FINDING_BROKEN;
 }
 
-static enum finding check_directory(struct ole *ole, uint32_t first)
+static enum format_finding check_directory(struct ole *ole, uint32_t first)
 {
-    enum finding finding = check_sector_number(ole, first);
-    struct stream directory = {.sector = first};
+    enum format_finding finding = check_sector_number(ole, first);
+    struct ole_stream directory = {.sector = first};
     uint8_t entry[ENTRY_BYTES];
 
     for (uint64_t seen = 0; finding == FINDING_SOUND; seen += sizeof entry) {
@@ -237,7 +237,7 @@ static enum finding check_directory(struct ole *ole, uint32_t first)
     return finding;
 }
 
-enum finding check_ole(struct probe *probe)
+enum format_finding check_ole(struct file_probe *probe)
 {
     uint8_t header[HEADER_BYTES];
 
@@ -262,7 +262,7 @@ enum finding check_ole(struct probe *probe)
         return FINDING_SOUND;
     }
 
-    enum finding finding = load_table(&ole, header, wanted);
+    enum format_finding finding = load_table(&ole, header, wanted);
 
     if (finding == FINDING_SOUND)
         finding = check_directory(&ole, get_le32(header + 48));

@@ -28,7 +28,7 @@ struct object {
 };
 
 struct pdf {
-    struct probe *probe;
+    struct file_probe *probe;
     uint64_t at;
     struct span ahead; /* the bytes from `at` on, if they are in view */
     struct object object;
@@ -121,7 +121,7 @@ static void skip_comment(struct pdf *pdf)
 static uint64_t find_stream_end(struct pdf *pdf, uint64_t start)
 {
     static const char keyword[] = "endstream";
-    struct probe *probe = pdf->probe;
+    struct file_probe *probe = pdf->probe;
     uint64_t at = start;
 
     while (!probe_exhausted(probe)) {
@@ -153,12 +153,12 @@ static uint64_t stated_stream_end(struct pdf *pdf, uint64_t start)
 }
 
 /* Leaves `resume` where the search for the end of the stream is to start. */
-static enum finding check_flate(struct pdf *pdf, uint64_t start, uint64_t *resume)
+static enum format_finding check_flate(struct pdf *pdf, uint64_t start, uint64_t *resume)
 {
-    struct probe *probe = pdf->probe;
+    struct file_probe *probe = pdf->probe;
     struct inflated inflated;
-    enum finding finding = probe_inflate(probe, start, probe->size, WRAPPING_ZLIB,
-                                         probe_share(probe, start), &inflated);
+    enum format_finding finding = probe_inflate(probe, start, probe->size, WRAPPING_ZLIB,
+                                                probe_share(probe, start), &inflated);
     uint64_t reached = probe->last_offset;
 
     if (finding == FINDING_SOUND) {
@@ -172,7 +172,7 @@ static enum finding check_flate(struct pdf *pdf, uint64_t start, uint64_t *resum
     return end < reached || end <= start + 2 ? FINDING_SOUND : finding;
 }
 
-static enum finding check_stream(struct pdf *pdf)
+static enum format_finding check_stream(struct pdf *pdf)
 {
     while (peek(pdf) == ' ')
         take(pdf);
@@ -184,7 +184,7 @@ static enum finding check_stream(struct pdf *pdf)
     uint64_t start = pdf->at;
     uint64_t resume = start;
     enum filter filter = pdf->encrypted ? FILTER_OTHER : pdf->object.filter;
-    enum finding finding = FINDING_SOUND;
+    enum format_finding finding = FINDING_SOUND;
 
     if (filter == FILTER_FLATE)
         finding = check_flate(pdf, start, &resume);
@@ -216,7 +216,7 @@ static void note_name(struct pdf *pdf, const char *name)
     pdf->linearized |= pdf->at < 1024 && strcmp(name, "/Linearized") == 0;
 }
 
-static enum finding note_word(struct pdf *pdf, const char *word)
+static enum format_finding note_word(struct pdf *pdf, const char *word)
 {
     struct object *object = &pdf->object;
 
@@ -239,9 +239,9 @@ static bool is_binary(int byte)
     return byte > '~' || (byte < ' ' && byte != '\0' && !isspace(byte));
 }
 
-static enum finding check_objects(struct pdf *pdf)
+static enum format_finding check_objects(struct pdf *pdf)
 {
-    enum finding finding = FINDING_SOUND;
+    enum format_finding finding = FINDING_SOUND;
     char word[WORD_MAX];
 
     for (int byte; finding == FINDING_SOUND && (byte = take(pdf)) != END_OF_INPUT;) {
@@ -264,7 +264,7 @@ static enum finding check_objects(struct pdf *pdf)
 }
 
 /* The key is named in the last trailer, or in the stream that stands for one. */
-static bool is_encrypted(struct probe *probe, struct span tail)
+static bool is_encrypted(struct file_probe *probe, struct span tail)
 {
     const uint8_t *keyword = span_find_last(tail, "startxref");
     char digits[WORD_MAX] = {0};
@@ -280,7 +280,7 @@ static bool is_encrypted(struct probe *probe, struct span tail)
 }
 
 /* Finds the last end marker within `reach` of the end. */
-static bool find_trailer(struct probe *probe, uint64_t reach, uint64_t *end)
+static bool find_trailer(struct file_probe *probe, uint64_t reach, uint64_t *end)
 {
     uint64_t start = excess(probe->size, reach);
     struct span tail = probe_view(probe, start, reach);
@@ -291,7 +291,7 @@ static bool find_trailer(struct probe *probe, uint64_t reach, uint64_t *end)
     return marker != NULL;
 }
 
-enum finding check_pdf(struct probe *probe)
+enum format_finding check_pdf(struct file_probe *probe)
 {
     struct pdf pdf = {.probe = probe};
     struct span head = probe_view(probe, 0, 64);
@@ -308,7 +308,7 @@ enum finding check_pdf(struct probe *probe)
         pdf.encrypted = is_encrypted(
             probe, probe_view(probe, excess(end, TAIL_BYTES), min_u64(end, TAIL_BYTES)));
 
-    enum finding finding = check_objects(&pdf);
+    enum format_finding finding = check_objects(&pdf);
 
     if (finding == FINDING_BROKEN)
         return finding;

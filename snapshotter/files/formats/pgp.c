@@ -28,7 +28,7 @@ static struct packet parse_packet(const uint8_t *at)
     return (struct packet){at[0] & 63, 3, (size_t)(at[1] - 192) * 256 + at[2] + 192};
 }
 
-enum finding check_pgp(struct probe *probe)
+enum format_finding check_pgp(struct file_probe *probe)
 {
     uint64_t at = 0;
 

@@ -19,7 +19,7 @@ static bool is_png_type(const uint8_t *type)
 }
 
 /* For a file too long to follow: whether the last chunk of pixels in it goes past its end. */
-static bool png_ends_amid_pixels(struct probe *probe)
+static bool png_ends_amid_pixels(struct file_probe *probe)
 {
     if (span_find(probe_view(probe, excess(probe->size, 1024), 1024), "IEND"))
         return false;
@@ -32,7 +32,7 @@ static bool png_ends_amid_pixels(struct probe *probe)
            get_be32(type - 4) + 8 > (size_t)(tail.bytes + tail.length - type);
 }
 
-static enum finding check_png_chunks(struct probe *probe)
+static enum format_finding check_png_chunks(struct file_probe *probe)
 {
     if (!probe_has(probe, 4, "\r\n\x1a\n"))
         return FINDING_BROKEN;
@@ -63,9 +63,9 @@ static enum finding check_png_chunks(struct probe *probe)
     return FINDING_SOUND;
 }
 
-enum finding check_png(struct probe *probe)
+enum format_finding check_png(struct file_probe *probe)
 {
-    enum finding finding = check_png_chunks(probe);
+    enum format_finding finding = check_png_chunks(probe);
 
     return finding == FINDING_SOUND && png_ends_amid_pixels(probe) ? FINDING_SHORT : finding;
 }
@@ -76,7 +76,7 @@ static uint64_t gif_palette_bytes(uint8_t flags)
 }
 
 /* Writers fill their blocks. Many changes of length mean that the lengths are being misread. */
-static enum finding skip_gif_blocks(struct probe *probe, uint64_t *at)
+static enum format_finding skip_gif_blocks(struct file_probe *probe, uint64_t *at)
 {
     unsigned changes = 0;
 
@@ -91,7 +91,7 @@ static enum finding skip_gif_blocks(struct probe *probe, uint64_t *at)
     return FINDING_SOUND;
 }
 
-enum finding check_gif(struct probe *probe)
+enum format_finding check_gif(struct file_probe *probe)
 {
     uint8_t header[13];
     bool pictured = false;
@@ -109,7 +109,7 @@ enum finding check_gif(struct probe *probe)
         pictured |= header[0] == GIF_IMAGE;
         at += header[0] == GIF_IMAGE ? 11 + gif_palette_bytes(header[9]) : 2;
 
-        enum finding finding = skip_gif_blocks(probe, &at);
+        enum format_finding finding = skip_gif_blocks(probe, &at);
 
         if (finding != FINDING_SOUND)
             return finding;
@@ -127,7 +127,7 @@ enum tiff_tag {
 };
 
 struct tiff {
-    struct probe *probe;
+    struct file_probe *probe;
     bool little;
 };
 
@@ -149,7 +149,7 @@ static uint64_t tiff_number(struct tiff tiff, uint64_t at, size_t width)
     return tiff.little ? get_le32(bytes) : get_be32(bytes);
 }
 
-static enum finding read_tiff_entry(struct tiff tiff, uint64_t at, struct tiff_page *page)
+static enum format_finding read_tiff_entry(struct tiff tiff, uint64_t at, struct tiff_page *page)
 {
     uint64_t tag = tiff_number(tiff, at, 2);
     uint64_t type = tiff_number(tiff, at + 2, 2);
@@ -174,7 +174,7 @@ static enum finding read_tiff_entry(struct tiff tiff, uint64_t at, struct tiff_p
     return FINDING_SOUND;
 }
 
-static enum finding check_tiff_pixels(struct probe *probe, const struct tiff_page *page)
+static enum format_finding check_tiff_pixels(struct file_probe *probe, const struct tiff_page *page)
 {
     uint64_t end = page->last_strip + page->last_length;
     struct inflated inflated;
@@ -192,7 +192,7 @@ static enum finding check_tiff_pixels(struct probe *probe, const struct tiff_pag
 }
 
 /* Moves `at` to the next page's directory. */
-static enum finding check_tiff_page(struct tiff tiff, uint64_t *at)
+static enum format_finding check_tiff_page(struct tiff tiff, uint64_t *at)
 {
     struct tiff_page page = {.compression = 1};
     uint64_t entries = tiff_number(tiff, *at, 2);
@@ -203,7 +203,7 @@ static enum finding check_tiff_page(struct tiff tiff, uint64_t *at)
         if (!probe_holds(tiff.probe, *at, TIFF_ENTRY_BYTES))
             return FINDING_SHORT;
 
-        enum finding finding = read_tiff_entry(tiff, *at, &page);
+        enum format_finding finding = read_tiff_entry(tiff, *at, &page);
 
         if (finding != FINDING_SOUND)
             return finding;
@@ -212,11 +212,11 @@ static enum finding check_tiff_page(struct tiff tiff, uint64_t *at)
     return check_tiff_pixels(tiff.probe, &page);
 }
 
-enum finding check_tiff(struct probe *probe)
+enum format_finding check_tiff(struct file_probe *probe)
 {
     struct tiff tiff = {probe, probe_has(probe, 0, "II")};
     uint64_t at = tiff_number(tiff, 4, 4);
-    enum finding finding = FINDING_SOUND;
+    enum format_finding finding = FINDING_SOUND;
 
     if (at + 2 <= probe->size && tiff_number(tiff, at, 2) == 0)
         return FINDING_BROKEN;
@@ -229,7 +229,7 @@ enum finding check_tiff(struct probe *probe)
     return finding;
 }
 
-enum finding check_bmp(struct probe *probe)
+enum format_finding check_bmp(struct file_probe *probe)
 {
     uint8_t header[BMP_HEADER_BYTES];
 

@@ -20,7 +20,7 @@ struct probe_buffers {
     uint8_t window[PROBE_VIEW_MAX];
 };
 
-int probe_open(struct probe *probe, const struct specimen *specimen)
+int probe_open(struct file_probe *probe, const struct specimen *specimen)
 {
     struct probe_buffers *buffers = malloc(sizeof *buffers);
 
@@ -32,18 +32,18 @@ int probe_open(struct probe *probe, const struct specimen *specimen)
         free(buffers);
         return -ENOMEM;
     }
-    *probe = (struct probe){.size = specimen->size, .buffers = buffers};
+    *probe = (struct file_probe){.size = specimen->size, .buffers = buffers};
     probe_restart(probe, 0);
     return 0;
 }
 
-void probe_close(struct probe *probe)
+void probe_close(struct file_probe *probe)
 {
     inflateEnd(&probe->buffers->inflater);
     free(probe->buffers);
 }
 
-void probe_restart(struct probe *probe, uint64_t allowance)
+void probe_restart(struct file_probe *probe, uint64_t allowance)
 {
     probe->allowance = allowance;
     probe->spent = 0;
@@ -52,7 +52,7 @@ void probe_restart(struct probe *probe, uint64_t allowance)
     probe->buffers->length = 0;
 }
 
-static void fetch(struct probe *probe, uint8_t *buffer, size_t length, uint64_t offset)
+static void fetch(struct file_probe *probe, uint8_t *buffer, size_t length, uint64_t offset)
 {
     const struct specimen *specimen = probe->buffers->specimen;
 
@@ -77,7 +77,7 @@ static size_t buffered_at(const struct probe_buffers *buffers, uint64_t offset)
 }
 
 /* Reads further ahead for as long as the reader goes on where it stopped. */
-static void move_window(struct probe *probe, uint64_t offset, size_t needed)
+static void move_window(struct file_probe *probe, uint64_t offset, size_t needed)
 {
     struct probe_buffers *buffers = probe->buffers;
     size_t kept = buffered_at(buffers, offset);
@@ -93,7 +93,7 @@ static void move_window(struct probe *probe, uint64_t offset, size_t needed)
     buffers->length = length;
 }
 
-static struct span view(struct probe *probe, uint64_t offset, uint64_t length)
+static struct span view(struct file_probe *probe, uint64_t offset, uint64_t length)
 {
     struct probe_buffers *buffers = probe->buffers;
 
@@ -106,7 +106,7 @@ static struct span view(struct probe *probe, uint64_t offset, uint64_t length)
     return (struct span){buffers->window + (offset - buffers->start), length};
 }
 
-struct span probe_view(struct probe *probe, uint64_t offset, uint64_t length)
+struct span probe_view(struct file_probe *probe, uint64_t offset, uint64_t length)
 {
     uint64_t before = probe->spent;
     struct span span = view(probe, offset, length);
@@ -116,14 +116,14 @@ struct span probe_view(struct probe *probe, uint64_t offset, uint64_t length)
     return span;
 }
 
-struct span probe_next(struct probe *probe, uint64_t offset, uint64_t end)
+struct span probe_next(struct file_probe *probe, uint64_t offset, uint64_t end)
 {
     if (offset < end)
         view(probe, offset, 1);
     return view(probe, offset, min_u64(excess(end, offset), buffered_at(probe->buffers, offset)));
 }
 
-bool probe_read(struct probe *probe, uint64_t offset, void *buffer, size_t length)
+bool probe_read(struct file_probe *probe, uint64_t offset, void *buffer, size_t length)
 {
     struct span span = probe_view(probe, offset, length);
 
@@ -132,7 +132,7 @@ bool probe_read(struct probe *probe, uint64_t offset, void *buffer, size_t lengt
     return span.length == length;
 }
 
-bool probe_has(struct probe *probe, uint64_t offset, const char *text)
+bool probe_has(struct file_probe *probe, uint64_t offset, const char *text)
 {
     size_t length = strlen(text);
     struct span span = probe_view(probe, offset, length);
@@ -140,7 +140,7 @@ bool probe_has(struct probe *probe, uint64_t offset, const char *text)
     return span.length == length && memcmp(span.bytes, text, length) == 0;
 }
 
-bool probe_exhausted(struct probe *probe)
+bool probe_exhausted(struct file_probe *probe)
 {
     probe->spent += TURN_COST;
     if (probe->spent < probe->allowance && !probe->failed)
@@ -149,14 +149,14 @@ bool probe_exhausted(struct probe *probe)
     return true;
 }
 
-uint64_t probe_share(const struct probe *probe, uint64_t offset)
+uint64_t probe_share(const struct file_probe *probe, uint64_t offset)
 {
     uint64_t sixteenths = min_u64(offset / divide_up(probe->size, 16), 16);
 
     return excess(probe->allowance / 64 * (44 + sixteenths), probe->spent);
 }
 
-bool probe_affords(struct probe *probe, uint64_t offset, uint64_t cost)
+bool probe_affords(struct file_probe *probe, uint64_t offset, uint64_t cost)
 {
     if (cost <= probe_share(probe, offset))
         return true;
@@ -164,7 +164,7 @@ bool probe_affords(struct probe *probe, uint64_t offset, uint64_t cost)
     return false;
 }
 
-uint32_t probe_crc32(struct probe *probe, uint64_t offset, uint64_t length)
+uint32_t probe_crc32(struct file_probe *probe, uint64_t offset, uint64_t length)
 {
     uint64_t end = offset + length;
     uint64_t least_spent = probe->spent + length / 2; /* even if it was all in the window */
@@ -176,8 +176,8 @@ uint32_t probe_crc32(struct probe *probe, uint64_t offset, uint64_t length)
     return crc;
 }
 
-enum finding probe_inflate(struct probe *probe, uint64_t offset, uint64_t end,
-                           enum wrapping wrapping, uint64_t limit, struct inflated *inflated)
+enum format_finding probe_inflate(struct file_probe *probe, uint64_t offset, uint64_t end,
+                                  enum wrapping wrapping, uint64_t limit, struct inflated *inflated)
 {
     static const int window_bits[] = {-MAX_WBITS, MAX_WBITS, MAX_WBITS + 16};
     z_stream *stream = &probe->buffers->inflater;

@@ -8,7 +8,7 @@
 
 #define PROBE_VIEW_MAX ((size_t)64 << 10)
 
-enum finding {
+enum format_finding {
     FINDING_SOUND, /* as far as the allowance went */
     FINDING_LOCKED,
     FINDING_SHORT,
@@ -16,7 +16,7 @@ enum finding {
     FINDING_FOREIGN, /* it only shares a short signature with the format */
 };
 
-struct probe {
+struct file_probe {
     uint64_t size;
     uint64_t allowance;
     uint64_t spent;
@@ -31,32 +31,32 @@ struct span {
     size_t length;
 };
 
-int probe_open(struct probe *probe, const struct specimen *specimen);
-void probe_close(struct probe *probe);
+int probe_open(struct file_probe *probe, const struct specimen *specimen);
+void probe_close(struct file_probe *probe);
 
 /* Starts a pass that owes nothing to those before it. */
-void probe_restart(struct probe *probe, uint64_t allowance);
+void probe_restart(struct file_probe *probe, uint64_t allowance);
 
 /* Fewer than `length` bytes only at the end of the file, or beyond PROBE_VIEW_MAX. */
-struct span probe_view(struct probe *probe, uint64_t offset, uint64_t length);
+struct span probe_view(struct file_probe *probe, uint64_t offset, uint64_t length);
 
 /* As many bytes as are cheap to get, for going through a range. Empty only at its end. */
-struct span probe_next(struct probe *probe, uint64_t offset, uint64_t end);
+struct span probe_next(struct file_probe *probe, uint64_t offset, uint64_t end);
 
 /* False, with zeros for what is missing, if the file ends first. */
-bool probe_read(struct probe *probe, uint64_t offset, void *buffer, size_t length);
-bool probe_has(struct probe *probe, uint64_t offset, const char *text);
+bool probe_read(struct file_probe *probe, uint64_t offset, void *buffer, size_t length);
+bool probe_has(struct file_probe *probe, uint64_t offset, const char *text);
 
 /* Every loop asks this. It also charges for a turn, so that none goes on for free. */
-bool probe_exhausted(struct probe *probe);
+bool probe_exhausted(struct file_probe *probe);
 
 /* What may be spent on an optional check at `offset`, so that some is left for further on. */
-uint64_t probe_share(const struct probe *probe, uint64_t offset);
+uint64_t probe_share(const struct file_probe *probe, uint64_t offset);
 
 /* Whether that share covers `cost`. If not, the caller is taken to skip the check. */
-bool probe_affords(struct probe *probe, uint64_t offset, uint64_t cost);
+bool probe_affords(struct file_probe *probe, uint64_t offset, uint64_t cost);
 
-uint32_t probe_crc32(struct probe *probe, uint64_t offset, uint64_t length);
+uint32_t probe_crc32(struct file_probe *probe, uint64_t offset, uint64_t length);
 
 enum wrapping {
     WRAPPING_NONE,
@@ -72,10 +72,11 @@ struct inflated {
 };
 
 /* Inflates what starts at `offset` and must stop by `end`, until about `limit` is spent. */
-enum finding probe_inflate(struct probe *probe, uint64_t offset, uint64_t end,
-                           enum wrapping wrapping, uint64_t limit, struct inflated *inflated);
+enum format_finding probe_inflate(struct file_probe *probe, uint64_t offset, uint64_t end,
+                                  enum wrapping wrapping, uint64_t limit,
+                                  struct inflated *inflated);
 
-static inline bool probe_holds(const struct probe *probe, uint64_t offset, uint64_t length)
+static inline bool probe_holds(const struct file_probe *probe, uint64_t offset, uint64_t length)
 {
     return offset <= probe->size && length <= probe->size - offset;
 }

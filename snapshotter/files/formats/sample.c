@@ -52,14 +52,14 @@ static bool is_laced(struct span run)
            (even == ENTROPY_PLAIN && odd == ENTROPY_RANDOM);
 }
 
-static enum cell kind_of_text(struct span cell)
+static enum sample_cell kind_of_text(struct span cell)
 {
     bool has_words = memchr(cell.bytes, ' ', cell.length / 2) != NULL;
 
     return !has_words && entropy_of_span(cell) == ENTROPY_ENCODED ? CELL_ENCODED : CELL_TEXT;
 }
 
-static enum cell kind_of_cell(struct span cell, enum encoding encoding)
+static enum sample_cell kind_of_cell(struct span cell, enum text_encoding encoding)
 {
     if (all_zero(cell.bytes, cell.length))
         return CELL_BLANK;
@@ -73,7 +73,7 @@ static enum cell kind_of_cell(struct span cell, enum encoding encoding)
 }
 
 /* CELL_KINDS if its cells must be judged one by one. */
-static enum cell kind_of_run(struct span run, enum encoding encoding)
+static enum sample_cell kind_of_run(struct span run, enum text_encoding encoding)
 {
     struct span opening = {run.bytes, min_u64(run.length, SAMPLE_CELL_BYTES)};
 
@@ -84,9 +84,9 @@ static enum cell kind_of_run(struct span run, enum encoding encoding)
     return is_laced(run) ? CELL_LACED : CELL_KINDS;
 }
 
-static void add_run(struct sample *sample, struct span run, enum encoding encoding)
+static void add_run(struct byte_sample *sample, struct span run, enum text_encoding encoding)
 {
-    enum cell shared = kind_of_run(run, encoding);
+    enum sample_cell shared = kind_of_run(run, encoding);
     size_t cells = max_u64(run.length / SAMPLE_CELL_BYTES, 1);
 
     for (size_t i = 0; i < cells; i++) {
@@ -110,11 +110,11 @@ static uint64_t choose_run(uint64_t index, uint64_t runs, uint64_t available)
     return index == 0 ? 0 : index * step + mix_u64(index) % step;
 }
 
-struct sample sample_range(struct probe *probe, uint64_t start, uint64_t end, uint64_t runs,
-                           enum encoding encoding)
+struct byte_sample sample_range(struct file_probe *probe, uint64_t start, uint64_t end,
+                                uint64_t runs, enum text_encoding encoding)
 {
     uint64_t available = divide_up(end - start, SAMPLE_RUN_BYTES);
-    struct sample sample = {0};
+    struct byte_sample sample = {0};
 
     probe->partial |= runs < available;
     runs = min_u64(runs, available);
@@ -129,7 +129,7 @@ struct sample sample_range(struct probe *probe, uint64_t start, uint64_t end, ui
     return sample;
 }
 
-enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t end)
+enum format_finding sample_uncompressed(struct file_probe *probe, uint64_t start, uint64_t end)
 {
     uint64_t first = divide_up(start, LANE_BYTES) * LANE_BYTES;
     uint64_t length = excess(min_u64(end, probe->size), first);
@@ -148,7 +148,7 @@ enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t e
 
 bool sample_holds_noise(struct span run)
 {
-    struct sample sample = {0};
+    struct byte_sample sample = {0};
 
     add_run(&sample, run, ENCODING_BYTES);
     return sample.cells[CELL_NOISE] + sample.cells[CELL_LACED] > 0;

@@ -3,12 +3,12 @@
 #ifndef REDOUBT_SNAPSHOTTER_FILES_FORMATS_SAMPLE_H
 #define REDOUBT_SNAPSHOTTER_FILES_FORMATS_SAMPLE_H
 
-#include "snapshotter/files/formats/text.h"
+#include "snapshotter/files/formats/plain_text.h"
 
 #define SAMPLE_RUN_BYTES 4096
 #define SAMPLE_CELL_BYTES 512
 
-enum cell {
+enum sample_cell {
     CELL_BLANK,
     CELL_TEXT,
     CELL_ENCODED, /* noise as base64, hex or the like */
@@ -19,19 +19,19 @@ enum cell {
     CELL_KINDS,
 };
 
-struct sample {
+struct byte_sample {
     unsigned cells[CELL_KINDS];
     unsigned total;
-    enum cell first;
-    enum cell last;
+    enum sample_cell first;
+    enum sample_cell last;
 };
 
 /* Takes the first and last run of a range, and others between them up to `runs` in all. */
-struct sample sample_range(struct probe *probe, uint64_t start, uint64_t end, uint64_t runs,
-                           enum encoding encoding);
+struct byte_sample sample_range(struct file_probe *probe, uint64_t start, uint64_t end,
+                                uint64_t runs, enum text_encoding encoding);
 
 /* For a range that its format stores uncompressed: broken if a whole run of it is noise. */
-enum finding sample_uncompressed(struct probe *probe, uint64_t start, uint64_t end);
+enum format_finding sample_uncompressed(struct file_probe *probe, uint64_t start, uint64_t end);
 
 /* Whether any cell of a run is noise. */
 bool sample_holds_noise(struct span run);

@@ -38,7 +38,7 @@ static bool has_ogg_crc(struct span page)
     return (uint32_t)~crc == get_be32(stored);
 }
 
-enum finding check_ogg(struct probe *probe)
+enum format_finding check_ogg(struct file_probe *probe)
 {
     bool ended = false;
 
@@ -65,7 +65,7 @@ enum finding check_ogg(struct probe *probe)
 }
 
 /* The length of the layer III frame that starts there, or 0. */
-static unsigned mp3_frame_length(struct probe *probe, uint64_t at)
+static unsigned mp3_frame_length(struct file_probe *probe, uint64_t at)
 {
     static const uint16_t kilobits[2][16] = {
         {0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160},
@@ -87,7 +87,7 @@ static unsigned mp3_frame_length(struct probe *probe, uint64_t at)
     return (mpeg1 ? 144 : 72) * bits / rate + (header[2] >> 1 & 1);
 }
 
-static bool starts_mp3_frames(struct probe *probe, uint64_t at)
+static bool starts_mp3_frames(struct file_probe *probe, uint64_t at)
 {
     for (unsigned frames = 0; frames < MP3_FRAMES_MIN; frames++) {
         unsigned length = mp3_frame_length(probe, at);
@@ -99,7 +99,7 @@ static bool starts_mp3_frames(struct probe *probe, uint64_t at)
     return true;
 }
 
-static uint64_t id3_length(struct probe *probe, uint64_t at)
+static uint64_t id3_length(struct file_probe *probe, uint64_t at)
 {
     uint8_t header[10];
     uint64_t length = 0;
@@ -112,14 +112,14 @@ static uint64_t id3_length(struct probe *probe, uint64_t at)
     return sizeof header + length;
 }
 
-static bool is_mp3_trailer(struct probe *probe, uint64_t at)
+static bool is_mp3_trailer(struct file_probe *probe, uint64_t at)
 {
     return probe->size - at <= MP3_SLACK || probe_has(probe, at, "APETAGEX") ||
            probe_has(probe, at, "LYRICS") || probe_has(probe, at, "TAG");
 }
 
 /* Recordings often stop amid a frame, and have no length to show that they were cut. */
-static enum finding check_mp3_frames(struct probe *probe, uint64_t at)
+static enum format_finding check_mp3_frames(struct file_probe *probe, uint64_t at)
 {
     while (at < probe->size && !probe_exhausted(probe)) {
         uint64_t length = mp3_frame_length(probe, at);
@@ -133,7 +133,7 @@ static enum finding check_mp3_frames(struct probe *probe, uint64_t at)
     return FINDING_SOUND;
 }
 
-static enum finding find_mp3_frames(struct probe *probe, uint64_t start)
+static enum format_finding find_mp3_frames(struct file_probe *probe, uint64_t start)
 {
     uint8_t gap[MP3_SLACK];
 
@@ -151,7 +151,7 @@ static enum finding find_mp3_frames(struct probe *probe, uint64_t start)
     return FINDING_BROKEN;
 }
 
-enum finding check_mp3(struct probe *probe)
+enum format_finding check_mp3(struct file_probe *probe)
 {
     uint64_t start = id3_length(probe, 0);
 
@@ -171,7 +171,7 @@ enum finding check_mp3(struct probe *probe)
 }
 
 /* Frames have no lengths, so only the metadata and the start of the first are checked. */
-enum finding check_flac(struct probe *probe)
+enum format_finding check_flac(struct file_probe *probe)
 {
     uint8_t header[4] = {0};
     uint64_t at = 4;

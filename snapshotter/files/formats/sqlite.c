@@ -18,7 +18,7 @@ static bool is_sound_tree_page(const uint8_t *page, uint32_t page_size)
     return cells * 2 < page_size && get_be16(page + 1) < page_size;
 }
 
-static bool is_sound_page(struct probe *probe, uint64_t at, uint32_t page_size)
+static bool is_sound_page(struct file_probe *probe, uint64_t at, uint32_t page_size)
 {
     uint8_t page[12 + 2 * POINTERS_SEEN];
 
@@ -29,7 +29,7 @@ static bool is_sound_page(struct probe *probe, uint64_t at, uint32_t page_size)
     return page[0] <= 5 || get_be32(page) <= probe->size / page_size;
 }
 
-enum finding check_sqlite(struct probe *probe)
+enum format_finding check_sqlite(struct file_probe *probe)
 {
     uint8_t header[HEADER_BYTES];
 

@@ -20,7 +20,7 @@ struct directory {
     uint64_t end;
 };
 
-struct entry {
+struct zip_entry {
     uint16_t flags;
     uint16_t method;
     uint32_t crc;
@@ -46,9 +46,9 @@ bool zip_is_office_document(const uint8_t *head)
 }
 
 /* The fields that local and central headers share. */
-static struct entry parse_entry(const uint8_t *flags)
+static struct zip_entry parse_entry(const uint8_t *flags)
 {
-    return (struct entry){
+    return (struct zip_entry){
         .flags = get_le16(flags),
         .method = get_le16(flags + 2),
         .crc = get_le32(flags + 8),
@@ -60,7 +60,7 @@ static struct entry parse_entry(const uint8_t *flags)
 }
 
 /* Takes the numbers that need 64 bits from the extra fields. */
-static void widen_entry(struct probe *probe, uint64_t extra_offset, struct entry *entry)
+static void widen_entry(struct file_probe *probe, uint64_t extra_offset, struct zip_entry *entry)
 {
     uint64_t *numbers[] = {&entry->size, &entry->packed, &entry->offset};
     struct span extra = probe_view(probe, extra_offset, entry->extra_length);
@@ -77,7 +77,7 @@ static void widen_entry(struct probe *probe, uint64_t extra_offset, struct entry
     }
 }
 
-static bool read_end_record(struct probe *probe, uint64_t at, struct directory *directory)
+static bool read_end_record(struct file_probe *probe, uint64_t at, struct directory *directory)
 {
     uint8_t record[END64_BYTES];
     uint64_t length;
@@ -99,7 +99,7 @@ static bool read_end_record(struct probe *probe, uint64_t at, struct directory *
     return directory->start <= at && length == at - directory->start;
 }
 
-static bool find_directory(struct probe *probe, uint64_t reach, struct directory *directory)
+static bool find_directory(struct file_probe *probe, uint64_t reach, struct directory *directory)
 {
     uint64_t start = excess(probe->size, reach);
     struct span tail = probe_view(probe, start, reach);
@@ -108,7 +108,8 @@ static bool find_directory(struct probe *probe, uint64_t reach, struct directory
     return record && read_end_record(probe, start + (uint64_t)(record - tail.bytes), directory);
 }
 
-static enum finding check_data(struct probe *probe, const struct entry *entry, uint64_t at)
+static enum format_finding check_data(struct file_probe *probe, const struct zip_entry *entry,
+                                      uint64_t at)
 {
     struct inflated inflated;
 
@@ -124,7 +125,7 @@ static enum finding check_data(struct probe *probe, const struct entry *entry, u
     return inflated.whole && inflated.crc != entry->crc ? FINDING_BROKEN : FINDING_SOUND;
 }
 
-static enum finding check_entry(struct probe *probe, const struct entry *entry)
+static enum format_finding check_entry(struct file_probe *probe, const struct zip_entry *entry)
 {
     uint8_t header[LOCAL_BYTES];
 
@@ -134,7 +135,7 @@ static enum finding check_entry(struct probe *probe, const struct entry *entry)
         memcmp(header, "PK\3\4", 4) != 0)
         return FINDING_BROKEN;
 
-    struct entry local = parse_entry(header + 6);
+    struct zip_entry local = parse_entry(header + 6);
     uint64_t data = entry->offset + LOCAL_BYTES + local.name_length + local.extra_length;
 
     if (local.method != entry->method || !probe_holds(probe, data, entry->packed))
@@ -142,7 +143,7 @@ static enum finding check_entry(struct probe *probe, const struct entry *entry)
     return check_data(probe, entry, data);
 }
 
-static bool take_entry(struct probe *probe, uint64_t *at, struct entry *entry)
+static bool take_entry(struct file_probe *probe, uint64_t *at, struct zip_entry *entry)
 {
     uint8_t header[CENTRAL_BYTES];
 
@@ -156,12 +157,12 @@ static bool take_entry(struct probe *probe, uint64_t *at, struct entry *entry)
     return true;
 }
 
-static enum finding check_directory(struct probe *probe, struct directory directory)
+static enum format_finding check_directory(struct file_probe *probe, struct directory directory)
 {
-    enum finding sound = FINDING_SOUND;
+    enum format_finding sound = FINDING_SOUND;
 
     for (uint64_t at = directory.start; at < directory.end && !probe_exhausted(probe);) {
-        struct entry entries[BATCH];
+        struct zip_entry entries[BATCH];
         size_t count = 0;
 
         while (count < BATCH && at < directory.end && !probe_exhausted(probe))
@@ -178,10 +179,10 @@ static enum finding check_directory(struct probe *probe, struct directory direct
 }
 
 /* Moves past an entry whose sizes come after it, in one of several layouts. */
-static enum finding skip_streamed(struct probe *probe, uint64_t *at)
+static enum format_finding skip_streamed(struct file_probe *probe, uint64_t *at)
 {
     struct inflated inflated;
-    enum finding finding =
+    enum format_finding finding =
         probe_inflate(probe, *at, probe->size, WRAPPING_NONE, probe->allowance, &inflated);
 
     if (!inflated.whole)
@@ -192,14 +193,14 @@ static enum finding skip_streamed(struct probe *probe, uint64_t *at)
     return FINDING_SOUND;
 }
 
-static enum finding skip_local(struct probe *probe, uint64_t *at)
+static enum format_finding skip_local(struct file_probe *probe, uint64_t *at)
 {
     uint8_t header[LOCAL_BYTES];
 
     if (!probe_read(probe, *at, header, sizeof header))
         return FINDING_SHORT;
 
-    struct entry entry = parse_entry(header + 6);
+    struct zip_entry entry = parse_entry(header + 6);
     bool inflatable = entry.method == METHOD_DEFLATED && !(entry.flags & FLAG_ENCRYPTED);
 
     if (entry.method > METHOD_MAX || entry.name_length > 4096)
@@ -216,10 +217,10 @@ static enum finding skip_local(struct probe *probe, uint64_t *at)
 }
 
 /* With no directory the archive is flawed. Its entries tell whether it was only cut short. */
-static enum finding check_from_front(struct probe *probe)
+static enum format_finding check_from_front(struct file_probe *probe)
 {
-    enum finding finding = FINDING_SOUND;
-    struct entry entry;
+    enum format_finding finding = FINDING_SOUND;
+    struct zip_entry entry;
 
     for (uint64_t at = 0; finding == FINDING_SOUND;) {
         if (probe_exhausted(probe) || !probe_holds(probe, at, CENTRAL_BYTES))
@@ -232,7 +233,7 @@ static enum finding check_from_front(struct probe *probe)
     return finding;
 }
 
-enum finding check_zip(struct probe *probe)
+enum format_finding check_zip(struct file_probe *probe)
 {
     struct directory directory;
 

@@ -13,7 +13,7 @@
 #define VIEWS (LEDGER_TREES_KEPT + 1)
 
 static struct ledger *ledger;
-static struct view *views[VIEWS]; /* the latest first */
+static struct snapshot_view *views[VIEWS]; /* the latest first */
 
 static void forget_all(void)
 {
@@ -24,7 +24,7 @@ static void forget_all(void)
 
 static int advance(const json_t *arguments)
 {
-    const struct view *view = views[0];
+    const struct snapshot_view *view = views[0];
     struct scope scope = {0};
     int error =
         views[1] ? view_scope(views[1], view, member_number(arguments, "effort") != 0, &scope) : 0;
@@ -42,7 +42,7 @@ static int advance(const json_t *arguments)
 /* A snapshot that cannot be opened leaves the ledger as it was. */
 int run_step(struct task *task)
 {
-    struct view *view;
+    struct snapshot_view *view;
     if (member_flag(task->arguments, "first"))
         forget_all();
     int error =
@@ -103,7 +103,7 @@ static int emit_damaged(void *files, const struct damaged_file *file)
 static int pack_from(struct task *task, struct tar *tar, const json_t *snapshot,
                      const GArray *files)
 {
-    struct view *view = NULL;
+    struct snapshot_view *view = NULL;
     int error = 0;
     for (size_t i = 0; !error && i < files->len; i++) {
         const struct damaged_file *file = &g_array_index(files, struct damaged_file, i);

@@ -10,7 +10,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-static int copy_out(struct tree *tree, struct file_ref file, uint64_t size)
+static int copy_out(struct file_tree *tree, struct file_ref file, uint64_t size)
 {
     static uint8_t buffer[EXCHANGE_BYTES];
     struct byte_range data = {0};
@@ -31,7 +31,7 @@ static int copy_out(struct tree *tree, struct file_ref file, uint64_t size)
 
 struct packing {
     struct tar *tar;
-    struct tree *tree;
+    struct file_tree *tree;
     size_t cut; /* of each path, so that the tar holds the folder under its own name */
 };
 
@@ -44,10 +44,10 @@ static int pack_entry(void *context, uint64_t folder, const char *path,
                    path + packing->cut);
 }
 
-static int pack(struct task *task, struct tree *tree, struct file_ref top, bool is_folder)
+static int pack(struct task *task, struct file_tree *tree, struct file_ref top, bool is_folder)
 {
     struct packing packing = {tar_begin(), tree, (size_t)(path_name(top.path) - top.path)};
-    struct tree_walk walk = {.visit = pack_entry, .context = &packing};
+    struct file_walk walk = {.visit = pack_entry, .context = &packing};
     int error = *top.path ? tar_add(packing.tar, tree, top, path_name(top.path)) : 0;
     if (!error && is_folder)
         error = tree_walk(tree, top, &walk);
@@ -69,7 +69,7 @@ static int match_stream(void *context, const char *name, uint64_t size)
 }
 
 /* FILE:STREAM, as Windows writes it. */
-static int get_stream(struct tree *tree, const char *wanted)
+static int get_stream(struct file_tree *tree, const char *wanted)
 {
     const char *colon = strrchr(path_name(wanted), ':');
     if (!colon || !tree->calls->streams)
@@ -87,7 +87,7 @@ static int get_stream(struct tree *tree, const char *wanted)
     return copy_out(tree, (struct file_ref){status.id, path, search.name}, search.size);
 }
 
-static int get(struct task *task, struct tree *tree, const char *wanted)
+static int get(struct task *task, struct file_tree *tree, const char *wanted)
 {
     g_autofree char *path = NULL;
     struct file_status status;
@@ -104,7 +104,7 @@ static int get(struct task *task, struct tree *tree, const char *wanted)
 int run_get(struct task *task)
 {
     AUTO_FREE char *wanted = wire_member(task->arguments, "path");
-    struct view *view;
+    struct snapshot_view *view;
     int error = view_open(json_object_get(task->arguments, "snapshot"), NULL, &view, task->problem);
     if (error)
         return error;

@@ -4,7 +4,7 @@
 #include "snapshotter/files/helper/operations.h"
 #include "snapshotter/files/helper/parent.h"
 #include "snapshotter/files/helper/view.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <sys/stat.h>
 
@@ -27,7 +27,7 @@ json_t *describe_status(const struct file_status *status)
 }
 
 struct totals {
-    struct tree *tree;
+    struct file_tree *tree;
     GHashTable *linked; /* files with several names take their space once */
     uint64_t size, allocated, files, unreadable;
 };
@@ -59,11 +59,11 @@ static int add_stream(void *streams, const char *name, uint64_t size)
     return 0;
 }
 
-static int list_one(struct tree *tree, struct file_ref file, uint64_t *unreadable)
+static int list_one(struct file_tree *tree, struct file_ref file, uint64_t *unreadable)
 {
     g_autoptr(GHashTable) linked = id_set_new();
     struct totals totals = {.tree = tree, .linked = linked};
-    struct tree_walk walk = {.visit = add_to_totals, .context = &totals};
+    struct file_walk walk = {.visit = add_to_totals, .context = &totals};
     struct file_status status;
     int error = tree->calls->stat(tree, file, &status);
     if (!error && S_ISDIR(status.mode)) {
@@ -86,7 +86,7 @@ static int list_one(struct tree *tree, struct file_ref file, uint64_t *unreadabl
     return 0;
 }
 
-static int list_folder(struct tree *tree, struct file_ref folder, uint64_t *unreadable)
+static int list_folder(struct file_tree *tree, struct file_ref folder, uint64_t *unreadable)
 {
     g_autoptr(GArray) entries = NULL;
     int error = tree_entries(tree, folder, &entries);
@@ -107,7 +107,7 @@ int run_list(struct task *task)
     AUTO_FREE char *wanted = wire_member(task->arguments, "path");
     g_autofree char *path = NULL;
     struct file_status status;
-    struct view *view;
+    struct snapshot_view *view;
     uint64_t unreadable = 0;
     int error = view_open(json_object_get(task->arguments, "snapshot"), NULL, &view, task->problem);
     if (error)
@@ -137,7 +137,8 @@ static void emit_change(struct file_change change)
         S_ISDIR(latest->mode) ? 0 : as_number(latest->size)));
 }
 
-static int emit_changes(struct task *task, const struct view *old, const struct view *new)
+static int emit_changes(struct task *task, const struct snapshot_view *old,
+                        const struct snapshot_view *new)
 {
     struct file_changes changes = {0};
     struct scope scope;
@@ -155,7 +156,7 @@ static int emit_changes(struct task *task, const struct view *old, const struct 
 
 int run_changes(struct task *task)
 {
-    struct view *old, *new = NULL;
+    struct snapshot_view *old, *new = NULL;
     int error = view_open(json_object_get(task->arguments, "old"), NULL, &old, task->problem);
     if (!error)
         error = view_open(json_object_get(task->arguments, "new"), old, &new, task->problem);

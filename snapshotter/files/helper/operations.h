@@ -4,7 +4,7 @@
 #define REDOUBT_SNAPSHOTTER_FILES_HELPER_OPERATIONS_H
 
 #include "common/problem.h"
-#include "snapshotter/files/trees/tree.h"
+#include "snapshotter/files/trees/file_tree.h"
 
 #include <jansson.h>
 

@@ -4,7 +4,7 @@
 #include "snapshotter/files/helper/operations.h"
 #include "snapshotter/files/helper/parent.h"
 #include "snapshotter/files/helper/view.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -14,17 +14,18 @@
 #define SETTLING_MS 60000
 #define SUMMED_BYTES_MAX ((uint64_t)64 << 20)
 
-typedef int view_visitor(void *context, const struct view *earlier, const struct view *view);
+typedef int view_visitor(void *context, const struct snapshot_view *earlier,
+                         const struct snapshot_view *view);
 
 /* Passes over snapshots that cannot be read, unless that is all of them. */
 static int visit_views(struct task *task, view_visitor *visit, void *context)
 {
     const json_t *snapshots = json_object_get(task->arguments, "snapshots");
-    struct view *earlier = NULL;
+    struct snapshot_view *earlier = NULL;
     json_int_t skipped = 0;
     int error = 0, opening_error = 0;
     for (size_t i = 0; !error && i < json_array_size(snapshots); i++) {
-        struct view *view;
+        struct snapshot_view *view;
         opening_error = view_open(json_array_get(snapshots, i), earlier, &view, task->problem);
         skipped += opening_error == -EUCLEAN || opening_error == -EIO || opening_error == -EBADMSG;
         if (opening_error)
@@ -40,17 +41,17 @@ static int visit_views(struct task *task, view_visitor *visit, void *context)
     return error;
 }
 
-struct match {
+struct name_match {
     uint64_t first, last; /* generations; `last` is 0 while it is there */
     uint64_t size;
     uint32_t mode;
 };
 
-struct finding {
+struct name_finding {
     GPatternSpec *pattern;
     bool whole_path;
     GTree *matches; /* by path */
-    const struct view *view;
+    const struct snapshot_view *view;
     uint64_t latest;
 };
 
@@ -61,28 +62,29 @@ static char *fold(const char *text)
     return g_utf8_normalize(folded, -1, G_NORMALIZE_NFC);
 }
 
-static bool is_sought(const struct finding *finding, const char *path)
+static bool is_sought(const struct name_finding *finding, const char *path)
 {
     g_autofree char *folded = fold(finding->whole_path ? path : path_name(path));
     return g_pattern_spec_match_string(finding->pattern, folded);
 }
 
-static void note_presence(struct finding *finding, const char *path, uint32_t mode, uint64_t size)
+static void note_presence(struct name_finding *finding, const char *path, uint32_t mode,
+                          uint64_t size)
 {
-    struct match *match = g_tree_lookup(finding->matches, path);
+    struct name_match *match = g_tree_lookup(finding->matches, path);
     if (!match) {
-        match = g_new(struct match, 1);
+        match = g_new(struct name_match, 1);
         match->first = finding->view->generation;
         g_tree_insert(finding->matches, g_strdup(path), match);
     }
-    *match = (struct match){match->first, 0, S_ISDIR(mode) ? 0 : MIN(size, INT64_MAX), mode};
+    *match = (struct name_match){match->first, 0, S_ISDIR(mode) ? 0 : MIN(size, INT64_MAX), mode};
 }
 
 static int note_walked(void *context, uint64_t folder, const char *path,
                        const struct tree_entry *entry)
 {
-    struct finding *finding = context;
-    struct tree *tree = finding->view->tree;
+    struct name_finding *finding = context;
+    struct file_tree *tree = finding->view->tree;
     struct file_status status;
     hint_put(parent_hints(), entry->id, folder);
     if (is_sought(finding, path) &&
@@ -91,11 +93,11 @@ static int note_walked(void *context, uint64_t folder, const char *path,
     return 0;
 }
 
-static void note_changes(struct finding *finding, const GArray *list, uint64_t earlier)
+static void note_changes(struct name_finding *finding, const GArray *list, uint64_t earlier)
 {
     const struct file_change *changes = (const struct file_change *)list->data;
     for (size_t i = 0; i < list->len; i++) {
-        struct match *match =
+        struct name_match *match =
             changes[i].old ? g_tree_lookup(finding->matches, changes[i].old->path) : NULL;
         if (match)
             match->last = earlier;
@@ -106,14 +108,15 @@ static void note_changes(struct finding *finding, const GArray *list, uint64_t e
                           changes[i].new->size);
 }
 
-static int find_in(void *context, const struct view *earlier, const struct view *view)
+static int find_in(void *context, const struct snapshot_view *earlier,
+                   const struct snapshot_view *view)
 {
-    struct finding *finding = context;
+    struct name_finding *finding = context;
     finding->view = view;
     finding->latest = view->generation;
     if (!earlier)
         return tree_walk(view->tree, tree_root(view->tree),
-                         &(struct tree_walk){.visit = note_walked, .context = finding});
+                         &(struct file_walk){.visit = note_walked, .context = finding});
 
     struct file_changes changes = {0};
     struct scope scope;
@@ -129,8 +132,9 @@ static int find_in(void *context, const struct view *earlier, const struct view 
 
 static gboolean emit_match(void *path, void *value, void *context)
 {
-    const struct match *match = value;
-    const uint64_t last = match->last ? match->last : ((const struct finding *)context)->latest;
+    const struct name_match *match = value;
+    const uint64_t last =
+        match->last ? match->last : ((const struct name_finding *)context)->latest;
     parent_emit(json_pack("{s:o, s:s, s:I, s:I, s:I, s:b}", "path", wire_name(path), "type",
                           type_name(match->mode), "size", (json_int_t)match->size, "first",
                           (json_int_t)match->first, "last", (json_int_t)last, "present",
@@ -152,7 +156,7 @@ int run_find(struct task *task)
         strpbrk(folded, "*?") ? g_strdup(folded) : g_strconcat("*", folded, "*", NULL);
     g_autoptr(GPatternSpec) pattern = g_pattern_spec_new(glob);
     g_autoptr(GTree) matches = g_tree_new_full(by_text, NULL, g_free, g_free);
-    struct finding finding = {
+    struct name_finding finding = {
         .pattern = pattern, .whole_path = strchr(typed, '/'), .matches = matches};
     const int error = visit_views(task, find_in, &finding);
     if (!error)
@@ -171,7 +175,7 @@ struct file_history {
 };
 
 /* Tells a new version from a new owner or mode. A large file goes by its times instead. */
-static uint64_t sum_contents(struct tree *tree, struct file_ref file,
+static uint64_t sum_contents(struct file_tree *tree, struct file_ref file,
                              const struct file_status *status)
 {
     static uint8_t buffer[256 << 10];
@@ -191,7 +195,7 @@ static void end_version(struct file_history *lineage)
         parent_emit(g_steal_pointer(&lineage->version));
 }
 
-static void begin_version(struct file_history *lineage, const struct view *view,
+static void begin_version(struct file_history *lineage, const struct snapshot_view *view,
                           struct file_ref file, const struct file_status *status)
 {
     struct condition condition = {.kind = CONDITION_VALID};
@@ -215,7 +219,8 @@ static void begin_version(struct file_history *lineage, const struct view *view,
                                                        (json_int_t)view->generation));
 }
 
-static int trace_in(void *context, const struct view *earlier, const struct view *view)
+static int trace_in(void *context, const struct snapshot_view *earlier,
+                    const struct snapshot_view *view)
 {
     struct file_history *lineage = context;
     g_autofree char *path = NULL;

@@ -10,7 +10,7 @@
 #define CHUNKS 1024
 #define AHEAD_MAX (EXCHANGE_BYTES / CHUNK_BYTES)
 
-struct chunk {
+struct cached_chunk {
     uint64_t end;    /* its number plus one; 0 while it holds nothing */
     uint32_t streak; /* how many chunks came with it */
 };
@@ -26,7 +26,7 @@ static int fetch(struct snapshot_disk *disk, uint64_t offset, size_t length, con
 /* Each miss that follows on from a cached chunk reads twice as far ahead. */
 static int load(struct snapshot_disk *disk, uint64_t number, size_t wanted_bytes)
 {
-    const struct chunk *before = &disk->chunks[(number + CHUNKS - 1) % CHUNKS];
+    const struct cached_chunk *before = &disk->chunks[(number + CHUNKS - 1) % CHUNKS];
     const size_t wanted = (wanted_bytes + CHUNK_BYTES - 1) / CHUNK_BYTES;
     const size_t count =
         MIN(MAX(number && before->end == number ? 2 * before->streak : 1, wanted), AHEAD_MAX);
@@ -34,7 +34,7 @@ static int load(struct snapshot_disk *disk, uint64_t number, size_t wanted_bytes
     const uint8_t *bytes;
     const int error = fetch(disk, number * CHUNK_BYTES, length, &bytes);
     for (size_t done = 0; !error && done < length; done += CHUNK_BYTES, number++) {
-        disk->chunks[number % CHUNKS] = (struct chunk){number + 1, (uint32_t)count};
+        disk->chunks[number % CHUNKS] = (struct cached_chunk){number + 1, (uint32_t)count};
         memcpy(disk->bytes + number % CHUNKS * CHUNK_BYTES, bytes + done,
                MIN(CHUNK_BYTES, length - done));
     }
@@ -66,7 +66,7 @@ void snapshot_disk_open(struct snapshot_disk *disk, const char *name, uint64_t s
     *disk = (struct snapshot_disk){.disk = {read_disk, size},
                                    .name = g_strdup(name),
                                    .full_size = size,
-                                   .chunks = g_new0(struct chunk, CHUNKS),
+                                   .chunks = g_new0(struct cached_chunk, CHUNKS),
                                    .bytes = g_malloc(CHUNKS * CHUNK_BYTES)};
 }
 

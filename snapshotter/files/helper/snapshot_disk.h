@@ -5,7 +5,7 @@
 
 #include "snapshotter/files/readers/readers.h"
 
-struct chunk;
+struct cached_chunk;
 
 struct snapshot_disk {
     struct disk disk;
@@ -14,7 +14,7 @@ struct snapshot_disk {
     uint64_t full_size; /* of the snapshot */
     int failure;        /* the parent's latest, which a library may have hidden */
     struct problem problem;
-    struct chunk *chunks;
+    struct cached_chunk *chunks;
     uint8_t *bytes;
 };
 

@@ -3,7 +3,7 @@
 
 #include "common/bytes.h"
 #include "snapshotter/files/helper/parent.h"
-#include "snapshotter/files/trees/walk.h"
+#include "snapshotter/files/trees/file_walk.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -21,9 +21,9 @@ struct tar {
 };
 
 /* One member, while it is written. */
-struct member {
+struct tar_member {
     struct tar *tar;
-    struct tree *tree;
+    struct file_tree *tree;
     struct file_ref file;
     const char *name;
     struct archive_entry *entry;
@@ -112,7 +112,7 @@ static struct archive_entry *new_entry(const char *name, const struct file_statu
     return entry;
 }
 
-static int next_data(const struct member *member, uint64_t offset, struct byte_range *data)
+static int next_data(const struct tar_member *member, uint64_t offset, struct byte_range *data)
 {
     const uint64_t size = (uint64_t)archive_entry_size(member->entry);
     *data = (struct byte_range){0};
@@ -125,7 +125,7 @@ static int next_data(const struct member *member, uint64_t offset, struct byte_r
     return error;
 }
 
-static int map_holes(const struct member *member)
+static int map_holes(const struct tar_member *member)
 {
     const uint64_t size = (uint64_t)archive_entry_size(member->entry);
     struct byte_range data = {0};
@@ -148,7 +148,7 @@ static void pass_hole(struct tar *tar, uint64_t length)
     }
 }
 
-static int copy_range(const struct member *member, struct byte_range range)
+static int copy_range(const struct tar_member *member, struct byte_range range)
 {
     struct tar *tar = member->tar;
     while (range.length > 0) {
@@ -164,7 +164,7 @@ static int copy_range(const struct member *member, struct byte_range range)
 }
 
 /* Frees the entry. */
-static int write_member(const struct member *member)
+static int write_member(const struct tar_member *member)
 {
     const uint64_t size = (uint64_t)archive_entry_size(member->entry);
     struct byte_range data = {0};
@@ -184,7 +184,7 @@ static int write_member(const struct member *member)
 /* As Windows names it, and as ntfs-3g takes it with streams_interface=windows. */
 static int add_stream(void *context, const char *stream, uint64_t size)
 {
-    struct member member = *(const struct member *)context;
+    struct tar_member member = *(const struct tar_member *)context;
     g_autofree char *name = g_strconcat(member.name, ":", stream, NULL);
     struct file_status status;
     const int error = member.tree->calls->stat(member.tree, member.file, &status);
@@ -197,7 +197,7 @@ static int add_stream(void *context, const char *stream, uint64_t size)
     return write_member(&member);
 }
 
-static int set_link_target(const struct member *member)
+static int set_link_target(const struct tar_member *member)
 {
     char *target = (char *)member->tar->buffer;
     const ssize_t got =
@@ -208,7 +208,7 @@ static int set_link_target(const struct member *member)
 }
 
 /* Files of different snapshots are one only if nothing changed between them. */
-static void link_to_first_name(const struct member *member, const struct file_status *status)
+static void link_to_first_name(const struct tar_member *member, const struct file_status *status)
 {
     char *key = g_strdup_printf("%" G_GUINT64_FORMAT " %u %lld.%ld", status->id, status->generation,
                                 (long long)status->changed.tv_sec, status->changed.tv_nsec);
@@ -222,7 +222,7 @@ static void link_to_first_name(const struct member *member, const struct file_st
     g_free(key);
 }
 
-static int add_member(struct member *member)
+static int add_member(struct tar_member *member)
 {
     const struct tree_calls *calls = member->tree->calls;
     struct file_status status;
@@ -240,9 +240,9 @@ static int add_member(struct member *member)
     return error ? error : lacking ? lacking : targetless;
 }
 
-int tar_add(struct tar *tar, struct tree *tree, struct file_ref file, const char *name)
+int tar_add(struct tar *tar, struct file_tree *tree, struct file_ref file, const char *name)
 {
-    const int error = add_member(&(struct member){tar, tree, file, name, NULL});
+    const int error = add_member(&(struct tar_member){tar, tree, file, name, NULL});
     if (!tree_error_is_local(error))
         return error;
     parent_emit(json_pack("{s:o}", "incomplete", wire_name(file.path)));

@@ -68,7 +68,7 @@ static int choose_part(struct snapshot_disk *disk, uint64_t wanted, enum content
                                disk->name, partitions.count, partitions.count == 1 ? "" : "s");
 }
 
-static void add_ranges(struct view *view, const json_t *extents)
+static void add_ranges(struct snapshot_view *view, const json_t *extents)
 {
     const uint64_t start = view->disk.start, end = start + view->disk.disk.size;
     for (size_t i = 0; i < json_array_size(extents); i++) {
@@ -85,7 +85,7 @@ static void add_ranges(struct view *view, const json_t *extents)
 }
 
 /* Without them all is compared, which is only slower. */
-static void load_ranges(struct view *view, const struct view *earlier)
+static void load_ranges(struct snapshot_view *view, const struct snapshot_view *earlier)
 {
     if (!earlier || earlier->disk.start != view->disk.start)
         return;
@@ -102,8 +102,8 @@ static void load_ranges(struct view *view, const struct view *earlier)
     } while (offset && view->changed);
 }
 
-static int open_tree(struct view *view, enum content content, const struct view *earlier,
-                     struct problem *problem)
+static int open_tree(struct snapshot_view *view, enum content content,
+                     const struct snapshot_view *earlier, struct problem *problem)
 {
     struct earlier_tree known = {0};
     struct problem cause = {""};
@@ -119,10 +119,10 @@ static int open_tree(struct view *view, enum content content, const struct view 
     return error ? problem_set(problem, -EUCLEAN, "%s: %s", view->disk.name, cause.text) : 0;
 }
 
-int view_open(const json_t *snapshot, const struct view *earlier, struct view **opened,
-              struct problem *problem)
+int view_open(const json_t *snapshot, const struct snapshot_view *earlier,
+              struct snapshot_view **opened, struct problem *problem)
 {
-    struct view *view = g_new0(struct view, 1);
+    struct snapshot_view *view = g_new0(struct snapshot_view, 1);
     enum content content = CONTENT_UNKNOWN;
     view->generation = member_number(snapshot, "generation");
     view->time_ms = member_number(snapshot, "time_ms");
@@ -138,7 +138,7 @@ int view_open(const json_t *snapshot, const struct view *earlier, struct view **
     return error;
 }
 
-void view_close(struct view *view)
+void view_close(struct snapshot_view *view)
 {
     if (!view)
         return;
@@ -150,7 +150,8 @@ void view_close(struct view *view)
     g_free(view);
 }
 
-int view_scope(const struct view *old, const struct view *new, bool in_a_hurry, struct scope *scope)
+int view_scope(const struct snapshot_view *old, const struct snapshot_view *new, bool in_a_hurry,
+               struct scope *scope)
 {
     *scope = (struct scope){0};
     if (!new->changed || (new->tree->may_be_torn && !in_a_hurry))
@@ -159,7 +160,8 @@ int view_scope(const struct view *old, const struct view *new, bool in_a_hurry, 
                       new->changed->len, parent_hints(), scope);
 }
 
-int view_explain(const struct view *view, int error, const char *path, struct problem *problem)
+int view_explain(const struct snapshot_view *view, int error, const char *path,
+                 struct problem *problem)
 {
     AUTO_FREE char *shown = escape_name(*path ? path : "/");
     const char *name = view->disk.name;
@@ -182,7 +184,7 @@ int view_explain(const struct view *view, int error, const char *path, struct pr
 }
 
 struct tree_file {
-    struct tree *tree;
+    struct file_tree *tree;
     struct file_ref file;
 };
 
@@ -192,7 +194,7 @@ static ssize_t read_tree_file(void *context, void *buffer, size_t length, uint64
     return source->tree->calls->read(source->tree, source->file, buffer, length, offset);
 }
 
-int examine_in_tree(void *unused, struct tree *tree, struct file_ref file, uint64_t size,
+int examine_in_tree(void *unused, struct file_tree *tree, struct file_ref file, uint64_t size,
                     uint64_t effort, struct condition *condition, uint64_t *spent)
 {
     struct tree_file source = {tree, file};

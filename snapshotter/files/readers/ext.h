@@ -22,7 +22,7 @@ struct ext_node {
 };
 
 struct ext_tree {
-    struct tree tree;
+    struct file_tree tree;
     struct disk *disk;
     struct jbd2 *journal; /* NULL if there is nothing to replay */
     ext2_filsys fs;
@@ -47,7 +47,7 @@ struct ext_run {
     uint64_t block, length;
 };
 
-static inline struct ext_tree *ext_of(struct tree *tree)
+static inline struct ext_tree *ext_of(struct file_tree *tree)
 {
     return (struct ext_tree *)tree;
 }
@@ -66,27 +66,29 @@ uint32_t ext_written_inodes(const struct ext_tree *ext, dgrp_t group);
 int ext_load_inode(struct ext_tree *ext, ext2_ino_t number, struct ext_file *file);
 /* The same, but only for a user's file that exists. */
 int ext_find_file(struct ext_tree *ext, struct file_ref ref, struct ext_file *file);
-int ext_stat(struct tree *tree, struct file_ref ref, struct file_status *status);
+int ext_stat(struct file_tree *tree, struct file_ref ref, struct file_status *status);
 
 /* ext_map.c: the run, of at least one block, that starts at a file's block `index`. */
 int ext_map(struct ext_tree *ext, const struct ext_file *file, uint64_t index, struct ext_run *run);
 
 /* ext_data.c */
-ssize_t ext_read(struct tree *tree, struct file_ref ref, void *buffer, size_t length,
+ssize_t ext_read(struct file_tree *tree, struct file_ref ref, void *buffer, size_t length,
                  uint64_t offset);
-int ext_next_data(struct tree *tree, struct file_ref ref, uint64_t offset, struct byte_range *data);
+int ext_next_data(struct file_tree *tree, struct file_ref ref, uint64_t offset,
+                  struct byte_range *data);
 
 /* ext_folder.c */
-int ext_list(struct tree *tree, struct file_ref ref, entry_visitor *visit, void *context);
-int ext_parents(struct tree *tree, uint64_t id, id_visitor *visit, void *context);
+int ext_list(struct file_tree *tree, struct file_ref ref, entry_visitor *visit, void *context);
+int ext_parents(struct file_tree *tree, uint64_t id, id_visitor *visit, void *context);
 
 /* ext_attributes.c */
-int ext_attributes(struct tree *tree, struct file_ref ref, attribute_visitor *visit, void *context);
+int ext_attributes(struct file_tree *tree, struct file_ref ref, attribute_visitor *visit,
+                   void *context);
 /* Appends all that is stored in the inode: the place of its map, then an attribute's value. */
 int ext_inline_data(struct ext_tree *ext, const struct ext_file *file, GByteArray *data);
 
 /* ext_touched.c */
-int ext_touched(struct tree *tree, struct tree *old, const struct byte_range *ranges, size_t count,
-                id_visitor *visit, void *context);
+int ext_touched(struct file_tree *tree, struct file_tree *old, const struct byte_range *ranges,
+                size_t count, id_visitor *visit, void *context);
 
 #endif

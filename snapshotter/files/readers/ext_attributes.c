@@ -67,7 +67,8 @@ static int visit_attribute(char *name, char *value, size_t length, void *context
     return visit->result ? XATTR_ABORT : 0;
 }
 
-int ext_attributes(struct tree *tree, struct file_ref ref, attribute_visitor *visit, void *context)
+int ext_attributes(struct file_tree *tree, struct file_ref ref, attribute_visitor *visit,
+                   void *context)
 {
     struct ext_tree *ext = ext_of(tree);
     struct visit state = {visit, context, 0};

@@ -66,7 +66,7 @@ static int read_mapped(struct ext_tree *ext, const struct ext_file *file, uint8_
     return 0;
 }
 
-ssize_t ext_read(struct tree *tree, struct file_ref ref, void *buffer, size_t length,
+ssize_t ext_read(struct file_tree *tree, struct file_ref ref, void *buffer, size_t length,
                  uint64_t offset)
 {
     struct ext_tree *ext = ext_of(tree);
@@ -101,7 +101,8 @@ static int skip_runs(struct ext_tree *ext, const struct ext_file *file, bool hol
     return 0;
 }
 
-int ext_next_data(struct tree *tree, struct file_ref ref, uint64_t offset, struct byte_range *data)
+int ext_next_data(struct file_tree *tree, struct file_ref ref, uint64_t offset,
+                  struct byte_range *data)
 {
     struct ext_tree *ext = ext_of(tree);
     struct ext_file file;

@@ -16,17 +16,17 @@ enum {
 /* What Linux allows without the feature large_dir: some 50 million entries. */
 #define MAX_FOLDER_BYTES ((uint64_t)2 << 30)
 
-struct entry {
+struct ext_entry {
     uint32_t inode;
     uint8_t type, name_length;
     const char *name; /* not terminated */
 };
 
-typedef int entry_taker(void *context, const struct entry *entry);
+typedef int entry_taker(void *context, const struct ext_entry *entry);
 
-struct folder_visit {
+struct ext_folder_visit {
     struct ext_tree *ext;
-    struct listing listing;
+    struct folder_listing listing;
     entry_visitor *visit;
     void *context;
 };
@@ -48,13 +48,13 @@ static int parse_entries(const struct ext_tree *ext, const uint8_t *bytes, size_
 
     for (size_t at = 0, length; at < size; at += length) {
         const uint8_t *record = bytes + at;
-        struct entry entry;
+        struct ext_entry entry;
         int result;
 
         if (size - at < ENTRY_HEADER_BYTES)
             return -EUCLEAN;
-        entry = (struct entry){get_le32(record), has_types ? record[7] : EXT2_FT_UNKNOWN, record[6],
-                               (const char *)record + ENTRY_HEADER_BYTES};
+        entry = (struct ext_entry){get_le32(record), has_types ? record[7] : EXT2_FT_UNKNOWN,
+                                   record[6], (const char *)record + ENTRY_HEADER_BYTES};
         length = record_length(ext, record);
         if (length % 4 || length < (size_t)ENTRY_HEADER_BYTES + entry.name_length ||
             length > size - at)
@@ -76,7 +76,7 @@ static int walk_inline(struct ext_tree *ext, const struct ext_file *folder, entr
     int result = ext_inline_data(ext, folder, data);
 
     if (!result)
-        result = take(context, &(struct entry){get_le32(data->data), EXT2_FT_DIR, 2, ".."});
+        result = take(context, &(struct ext_entry){get_le32(data->data), EXT2_FT_DIR, 2, ".."});
     if (!result)
         result = parse_entries(ext, data->data + PARENT_BYTES, EXT_INODE_DATA_BYTES - PARENT_BYTES,
                                take, context);
@@ -124,14 +124,14 @@ static int walk(struct ext_tree *ext, const struct ext_file *folder, entry_taker
                                                        : walk_blocks(ext, folder, take, context);
 }
 
-static bool is_named(const struct entry *entry, const char *name)
+static bool is_named(const struct ext_entry *entry, const char *name)
 {
     return entry->name_length == strlen(name) && memcmp(entry->name, name, strlen(name)) == 0;
 }
 
 static int give_entry(void *context, const char *name, uint32_t id, uint16_t type)
 {
-    struct folder_visit *visit = context;
+    struct ext_folder_visit *visit = context;
     bool is_folder = type == EXT2_FT_DIR;
 
     if (type == EXT2_FT_UNKNOWN) {
@@ -146,18 +146,18 @@ static int give_entry(void *context, const char *name, uint32_t id, uint16_t typ
     return visit->visit(visit->context, name, id, is_folder);
 }
 
-static int keep_entry(void *context, const struct entry *entry)
+static int keep_entry(void *context, const struct ext_entry *entry)
 {
-    struct folder_visit *visit = context;
+    struct ext_folder_visit *visit = context;
 
     if (ext_is_own(visit->ext, entry->inode))
         return 0;
     return listing_add(&visit->listing, entry->name, entry->name_length, entry->inode, entry->type);
 }
 
-int ext_list(struct tree *tree, struct file_ref ref, entry_visitor *visit, void *context)
+int ext_list(struct file_tree *tree, struct file_ref ref, entry_visitor *visit, void *context)
 {
-    struct folder_visit state = {.ext = ext_of(tree), .visit = visit, .context = context};
+    struct ext_folder_visit state = {.ext = ext_of(tree), .visit = visit, .context = context};
     struct ext_file folder;
     int error = ext_find_file(state.ext, ref, &folder);
 
@@ -171,7 +171,7 @@ int ext_list(struct tree *tree, struct file_ref ref, entry_visitor *visit, void 
     return listing_finish(&state.listing, walk(state.ext, &folder, keep_entry, &state));
 }
 
-static int take_parent(void *context, const struct entry *entry)
+static int take_parent(void *context, const struct ext_entry *entry)
 {
     if (is_named(entry, "."))
         return 0;
@@ -179,7 +179,7 @@ static int take_parent(void *context, const struct entry *entry)
     return is_named(entry, "..") ? FOUND : -EUCLEAN;
 }
 
-int ext_parents(struct tree *tree, uint64_t id, id_visitor *visit, void *context)
+int ext_parents(struct file_tree *tree, uint64_t id, id_visitor *visit, void *context)
 {
     struct ext_file folder;
     uint32_t parent = 0;

@@ -85,7 +85,7 @@ static uint64_t allocated_bytes(struct ext_tree *ext, struct ext_file *file)
     return sectors * 512;
 }
 
-int ext_stat(struct tree *tree, struct file_ref ref, struct file_status *status)
+int ext_stat(struct file_tree *tree, struct file_ref ref, struct file_status *status)
 {
     struct ext_file file;
     const struct ext2_inode_large *inode = &file.inode;

@@ -14,7 +14,7 @@ enum {
     MAX_JOURNAL_RUNS = 1 << 17,
 };
 
-static void ext_close(struct tree *tree)
+static void ext_close(struct file_tree *tree)
 {
     struct ext_tree *ext = ext_of(tree);
 
@@ -180,7 +180,7 @@ static const char *kind_of(struct ext2_super_block *super)
     return ext2fs_has_feature_journal(super) ? "ext3" : "ext2";
 }
 
-int ext_tree_open(struct disk *disk, const struct earlier_tree *earlier, struct tree **tree,
+int ext_tree_open(struct disk *disk, const struct earlier_tree *earlier, struct file_tree **tree,
                   struct problem *problem)
 {
     struct ext_tree *ext = g_new0(struct ext_tree, 1);
@@ -197,7 +197,7 @@ int ext_tree_open(struct disk *disk, const struct earlier_tree *earlier, struct 
     }
     ext->earlier = NULL;
     ext->changed = (struct range_list){0};
-    ext->tree = (struct tree){
+    ext->tree = (struct file_tree){
         .calls = &calls,
         .kind = kind_of(ext->fs->super),
         .root = EXT2_ROOT_INO,

@@ -10,7 +10,7 @@
 #include "common/bytes.h"
 #include "snapshotter/files/readers/ext.h"
 
-struct comparison {
+struct ext_comparison {
     struct ext_tree *sides[2];
     struct range_list changed;
     GArray *journalled; /* uint64_t, ascending: blocks of either journal that may differ */
@@ -35,7 +35,7 @@ static bool same_layout(ext2_filsys one, ext2_filsys other)
     return true;
 }
 
-static bool may_differ(const struct comparison *comparison, uint64_t block)
+static bool may_differ(const struct ext_comparison *comparison, uint64_t block)
 {
     return !jbd2_same_block(comparison->sides[0]->journal, comparison->sides[1]->journal, block,
                             comparison->sides[0]->block_size, comparison->changed);
@@ -48,7 +48,7 @@ static int compare_blocks(gconstpointer one, gconstpointer other)
     return (a > b) - (a < b);
 }
 
-static void list_journalled(struct comparison *comparison)
+static void list_journalled(struct ext_comparison *comparison)
 {
     GArray *blocks = comparison->journalled;
     guint kept = 0;
@@ -62,7 +62,7 @@ static void list_journalled(struct comparison *comparison)
     g_array_sort(blocks, compare_blocks);
 }
 
-static void mark_journalled(struct comparison *comparison, uint64_t table, uint64_t count)
+static void mark_journalled(struct ext_comparison *comparison, uint64_t table, uint64_t count)
 {
     const uint64_t *blocks = (const uint64_t *)(void *)comparison->journalled->data;
     size_t low = 0, high = comparison->journalled->len;
@@ -79,7 +79,7 @@ static void mark_journalled(struct comparison *comparison, uint64_t table, uint6
         comparison->marks[blocks[low] - table] = true;
 }
 
-static void mark_changed(struct comparison *comparison, uint64_t table, uint64_t count)
+static void mark_changed(struct ext_comparison *comparison, uint64_t table, uint64_t count)
 {
     uint32_t size = comparison->sides[0]->block_size;
     struct range_list changed = comparison->changed;
@@ -104,7 +104,7 @@ static int read_inodes(struct ext_tree *ext, uint64_t block, uint64_t written, u
     return error;
 }
 
-static int compare_inodes(struct comparison *comparison, dgrp_t group, uint64_t index)
+static int compare_inodes(struct ext_comparison *comparison, dgrp_t group, uint64_t index)
 {
     struct ext_tree *ext = comparison->sides[0];
     size_t size = EXT2_INODE_SIZE(ext->fs->super), per_block = ext->block_size / size;
@@ -133,7 +133,7 @@ static int compare_inodes(struct comparison *comparison, dgrp_t group, uint64_t 
     return result;
 }
 
-static int compare_group(struct comparison *comparison, dgrp_t group)
+static int compare_group(struct ext_comparison *comparison, dgrp_t group)
 {
     ext2_filsys fs = comparison->sides[0]->fs;
     uint64_t per_block = EXT2_INODES_PER_BLOCK(fs->super);
@@ -162,14 +162,14 @@ static int compare_group(struct comparison *comparison, dgrp_t group)
 }
 
 // NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
-int ext_touched(struct tree *tree, struct tree *old, const struct byte_range *ranges, size_t count,
-                id_visitor *visit, void *context)
+int ext_touched(struct file_tree *tree, struct file_tree *old, const struct byte_range *ranges,
+                size_t count, id_visitor *visit, void *context)
 {
     struct ext_tree *ext = ext_of(tree);
     g_autoptr(GArray) journalled = g_array_new(false, false, sizeof(uint64_t));
     g_autofree uint8_t *marks = g_malloc(ext->fs->inode_blocks_per_group);
     g_autofree uint8_t *bytes = g_malloc(2 * (size_t)ext->block_size);
-    struct comparison comparison = {
+    struct ext_comparison comparison = {
         .sides = {ext, ext_of(old)},
         .changed = {ranges, count},
         .journalled = journalled,

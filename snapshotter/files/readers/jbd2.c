@@ -25,7 +25,7 @@ enum block_type {
     REVOKE,
 };
 
-enum feature {
+enum jbd2_feature {
     HAS_REVOKES = 1,
     HAS_64BIT = 2,
     HAS_ASYNC_COMMIT = 4,
@@ -54,19 +54,19 @@ enum {
 };
 
 /* A copy of a block, or its revocation. */
-struct record {
+struct jbd2_record {
     uint64_t block; /* first, as the key in `newest` */
     uint32_t position, sequence, checksum;
     bool escaped, revoked;
 };
 
-struct transaction {
+struct jbd2_transaction {
     uint32_t position, length;
     uint32_t first_record, records;
 };
 
 /* What must be equal for two journals' blocks to mean the same. */
-struct format {
+struct jbd2_format {
     uint32_t block_size, features, seed;
     uint32_t first, end; /* the ring */
     uint32_t has_checksum_v1;
@@ -74,13 +74,13 @@ struct format {
 
 struct jbd2 {
     struct disk *disk;
-    struct format format;
+    struct jbd2_format format;
     GArray *runs, *transactions, *records;
     uint32_t first_sequence;
     GHashTable *newest;
 };
 
-struct scan {
+struct jbd2_scan {
     struct jbd2 *journal;
     uint32_t position, sequence;
     uint32_t passed; /* blocks, which ends a ring that has no end */
@@ -98,7 +98,7 @@ static uint16_t get_be16(const uint8_t *at)
     return (uint16_t)(at[0] << 8 | at[1]);
 }
 
-static bool has_checksums(const struct format *format)
+static bool has_checksums(const struct jbd2_format *format)
 {
     return format->features & (HAS_CHECKSUM_V2 | HAS_CHECKSUM_V3);
 }
@@ -132,7 +132,7 @@ static int read_at(const struct jbd2 *journal, uint32_t position, uint8_t *buffe
                                offset_of(journal, position));
 }
 
-static uint32_t ahead(const struct format *format, uint32_t position, uint32_t blocks)
+static uint32_t ahead(const struct jbd2_format *format, uint32_t position, uint32_t blocks)
 {
     uint64_t within = (uint64_t)position - format->first + blocks;
 
@@ -150,7 +150,7 @@ static bool is_sealed(uint32_t seed, const uint8_t *bytes, size_t length, size_t
     return sum == get_be32(bytes + field);
 }
 
-static bool copy_is_intact(const struct format *format, const struct record *record,
+static bool copy_is_intact(const struct jbd2_format *format, const struct jbd2_record *record,
                            const uint8_t *copy)
 {
     uint32_t sequence = htobe32(record->sequence), sum;
@@ -163,20 +163,20 @@ static bool copy_is_intact(const struct format *format, const struct record *rec
 }
 
 /* The bytes of a descriptor or revoke block that come before its checksum. */
-static size_t usable_bytes(const struct format *format)
+static size_t usable_bytes(const struct jbd2_format *format)
 {
     return format->block_size - (has_checksums(format) ? 4 : 0);
 }
 
-static bool tail_is_intact(const struct format *format, const uint8_t *block)
+static bool tail_is_intact(const struct jbd2_format *format, const uint8_t *block)
 {
     return !has_checksums(format) ||
            is_sealed(format->seed, block, format->block_size, usable_bytes(format));
 }
 
-static int advance(struct scan *scan, uint32_t blocks)
+static int advance(struct jbd2_scan *scan, uint32_t blocks)
 {
-    const struct format *format = &scan->journal->format;
+    const struct jbd2_format *format = &scan->journal->format;
 
     if (blocks > format->end - format->first - scan->passed)
         return END_OF_LOG;
@@ -185,7 +185,7 @@ static int advance(struct scan *scan, uint32_t blocks)
     return 0;
 }
 
-static int add_records(struct jbd2 *journal, const struct record *records, uint32_t count)
+static int add_records(struct jbd2 *journal, const struct jbd2_record *records, uint32_t count)
 {
     if (count > MAX_RECORDS - journal->records->len)
         return -ENOTSUP;
@@ -193,7 +193,7 @@ static int add_records(struct jbd2 *journal, const struct record *records, uint3
     return 0;
 }
 
-static size_t tag_bytes(const struct format *format)
+static size_t tag_bytes(const struct jbd2_format *format)
 {
     if (format->features & HAS_CHECKSUM_V3)
         return 16;
@@ -201,14 +201,14 @@ static size_t tag_bytes(const struct format *format)
            (format->features & HAS_64BIT ? 4 : 0);
 }
 
-static bool sums_transactions(const struct format *format)
+static bool sums_transactions(const struct jbd2_format *format)
 {
     return format->has_checksum_v1 && format->features & HAS_ASYNC_COMMIT;
 }
 
-static int check_copy(struct scan *scan, const struct record *record)
+static int check_copy(struct jbd2_scan *scan, const struct jbd2_record *record)
 {
-    const struct format *format = &scan->journal->format;
+    const struct jbd2_format *format = &scan->journal->format;
     int error = read_at(scan->journal, record->position, scan->copy);
 
     if (error)
@@ -218,10 +218,10 @@ static int check_copy(struct scan *scan, const struct record *record)
     return copy_is_intact(format, record, scan->copy) ? 0 : END_OF_LOG;
 }
 
-static int scan_tag(struct scan *scan, const uint8_t *tag)
+static int scan_tag(struct jbd2_scan *scan, const uint8_t *tag)
 {
-    const struct format *format = &scan->journal->format;
-    struct record record = {
+    const struct jbd2_format *format = &scan->journal->format;
+    struct jbd2_record record = {
         .block = get_be32(tag),
         .position = scan->position,
         .sequence = scan->sequence,
@@ -237,9 +237,9 @@ static int scan_tag(struct scan *scan, const uint8_t *tag)
     return result ? result : add_records(scan->journal, &record, 1);
 }
 
-static int scan_descriptor(struct scan *scan)
+static int scan_descriptor(struct jbd2_scan *scan)
 {
-    const struct format *format = &scan->journal->format;
+    const struct jbd2_format *format = &scan->journal->format;
     size_t size = tag_bytes(format);
 
     if (!tail_is_intact(format, scan->block))
@@ -257,9 +257,9 @@ static int scan_descriptor(struct scan *scan)
     return 0;
 }
 
-static int scan_revokes(struct scan *scan)
+static int scan_revokes(struct jbd2_scan *scan)
 {
-    const struct format *format = &scan->journal->format;
+    const struct jbd2_format *format = &scan->journal->format;
     size_t size = format->features & HAS_64BIT ? 8 : 4;
     size_t used = get_be32(scan->block + HEADER_BYTES);
     int error = 0;
@@ -267,7 +267,7 @@ static int scan_revokes(struct scan *scan)
     if (!tail_is_intact(format, scan->block) || used > usable_bytes(format))
         return END_OF_LOG;
     for (size_t at = HEADER_BYTES + 4; !error && at + size <= used; at += size) {
-        struct record record = {
+        struct jbd2_record record = {
             .block = get_be32(scan->block + at), .sequence = scan->sequence, .revoked = true};
 
         if (size == 8)
@@ -277,9 +277,9 @@ static int scan_revokes(struct scan *scan)
     return error;
 }
 
-static bool commit_is_intact(struct scan *scan)
+static bool commit_is_intact(struct jbd2_scan *scan)
 {
-    const struct format *format = &scan->journal->format;
+    const struct jbd2_format *format = &scan->journal->format;
 
     if (sums_transactions(format))
         return get_be32(scan->block + COMMIT_CHECKSUM_AT) == scan->checksum_v1;
@@ -291,7 +291,7 @@ static bool commit_is_intact(struct scan *scan)
 }
 
 /* Returns 0 once the commit block is passed. */
-static int read_transaction(struct scan *scan)
+static int read_transaction(struct jbd2_scan *scan)
 {
     scan->checksum_v1 = UINT32_MAX;
     for (;;) {
@@ -319,10 +319,10 @@ static int read_transaction(struct scan *scan)
     }
 }
 
-static bool is_untouched(const struct jbd2 *journal, const struct transaction *transaction,
+static bool is_untouched(const struct jbd2 *journal, const struct jbd2_transaction *transaction,
                          struct range_list changed)
 {
-    const struct format *format = &journal->format;
+    const struct jbd2_format *format = &journal->format;
     uint32_t position = transaction->position, left = transaction->length;
 
     while (left) {
@@ -340,39 +340,40 @@ static bool is_untouched(const struct jbd2 *journal, const struct transaction *t
 }
 
 /* The transaction that comes next, if `earlier` has read the same bytes. */
-static const struct transaction *
-known_transaction(const struct scan *scan, const struct jbd2 *earlier, struct range_list changed)
+static const struct jbd2_transaction *known_transaction(const struct jbd2_scan *scan,
+                                                        const struct jbd2 *earlier,
+                                                        struct range_list changed)
 {
-    const struct transaction *known;
+    const struct jbd2_transaction *known;
 
     if (!earlier || scan->sequence - earlier->first_sequence >= earlier->transactions->len)
         return NULL;
-    known = &g_array_index(earlier->transactions, struct transaction,
+    known = &g_array_index(earlier->transactions, struct jbd2_transaction,
                            scan->sequence - earlier->first_sequence);
     return known->position == scan->position && is_untouched(earlier, known, changed) ? known
                                                                                       : NULL;
 }
 
-static int take_transaction(struct scan *scan, const struct jbd2 *earlier,
-                            const struct transaction *known)
+static int take_transaction(struct jbd2_scan *scan, const struct jbd2 *earlier,
+                            const struct jbd2_transaction *known)
 {
     int result = advance(scan, known->length);
 
     if (result || !known->records)
         return result;
     return add_records(scan->journal,
-                       &g_array_index(earlier->records, struct record, known->first_record),
+                       &g_array_index(earlier->records, struct jbd2_record, known->first_record),
                        known->records);
 }
 
-static int scan_log(struct scan *scan, const struct jbd2 *earlier, struct range_list changed)
+static int scan_log(struct jbd2_scan *scan, const struct jbd2 *earlier, struct range_list changed)
 {
     struct jbd2 *journal = scan->journal;
 
     for (;; scan->sequence++) {
-        const struct transaction *known = known_transaction(scan, earlier, changed);
-        struct transaction next = {.position = scan->position,
-                                   .first_record = journal->records->len};
+        const struct jbd2_transaction *known = known_transaction(scan, earlier, changed);
+        struct jbd2_transaction next = {.position = scan->position,
+                                        .first_record = journal->records->len};
         uint32_t passed = scan->passed;
         int result = known ? take_transaction(scan, earlier, known) : read_transaction(scan);
 
@@ -388,7 +389,7 @@ static int scan_log(struct scan *scan, const struct jbd2 *earlier, struct range_
     }
 }
 
-static int read_features(struct format *format, const uint8_t *super)
+static int read_features(struct jbd2_format *format, const uint8_t *super)
 {
     format->has_checksum_v1 = get_be32(super + 0x24) & 1;
     format->features = get_be32(super + 0x28);
@@ -410,10 +411,10 @@ static int read_features(struct format *format, const uint8_t *super)
 }
 
 /* Leaves the position at 0 if the log is empty. */
-static int read_superblock(struct scan *scan)
+static int read_superblock(struct jbd2_scan *scan)
 {
     struct jbd2 *journal = scan->journal;
-    struct format *format = &journal->format;
+    struct jbd2_format *format = &journal->format;
     const struct jbd2_run *last = run_at(journal, UINT32_MAX);
     const uint8_t *super = scan->block;
     int error = read_at(journal, 0, scan->block);
@@ -453,8 +454,8 @@ static guint hash_block(gconstpointer block)
 static void index_records(struct jbd2 *journal)
 {
     for (guint i = 0; i < journal->records->len; i++) {
-        struct record *record = &g_array_index(journal->records, struct record, i);
-        const struct record *last = g_hash_table_lookup(journal->newest, record);
+        struct jbd2_record *record = &g_array_index(journal->records, struct jbd2_record, i);
+        const struct jbd2_record *last = g_hash_table_lookup(journal->newest, record);
 
         if (!last || !last->revoked || last->sequence != record->sequence)
             g_hash_table_add(journal->newest, record);
@@ -467,15 +468,15 @@ int jbd2_scan(struct disk *disk, uint32_t block_size, GArray *runs, const struct
 {
     g_autofree uint8_t *buffers = g_malloc(2 * (size_t)block_size);
     struct jbd2 *journal = g_new(struct jbd2, 1);
-    struct scan scan = {.journal = journal, .block = buffers, .copy = buffers + block_size};
+    struct jbd2_scan scan = {.journal = journal, .block = buffers, .copy = buffers + block_size};
     int error;
 
     *journal = (struct jbd2){
         .disk = disk,
         .format.block_size = block_size,
         .runs = g_array_ref(runs),
-        .transactions = g_array_new(false, false, sizeof(struct transaction)),
-        .records = g_array_new(false, false, sizeof(struct record)),
+        .transactions = g_array_new(false, false, sizeof(struct jbd2_transaction)),
+        .records = g_array_new(false, false, sizeof(struct jbd2_record)),
         .newest = g_hash_table_new(hash_block, g_int64_equal),
     };
     error = runs->len ? read_superblock(&scan) : -EUCLEAN;
@@ -502,9 +503,10 @@ void jbd2_free(struct jbd2 *journal)
     g_free(journal);
 }
 
-static const struct record *newest_copy(const struct jbd2 *journal, uint64_t block)
+static const struct jbd2_record *newest_copy(const struct jbd2 *journal, uint64_t block)
 {
-    const struct record *record = journal ? g_hash_table_lookup(journal->newest, &block) : NULL;
+    const struct jbd2_record *record =
+        journal ? g_hash_table_lookup(journal->newest, &block) : NULL;
 
     return record && !record->revoked ? record : NULL;
 }
@@ -516,7 +518,7 @@ bool jbd2_holds(const struct jbd2 *journal, uint64_t block)
 
 int jbd2_read(const struct jbd2 *journal, uint64_t block, uint8_t *buffer)
 {
-    const struct record *record = newest_copy(journal, block);
+    const struct jbd2_record *record = newest_copy(journal, block);
     int error = record ? read_at(journal, record->position, buffer) : -ENOENT;
 
     if (error)
@@ -538,7 +540,7 @@ void jbd2_list(const struct jbd2 *journal, GArray *blocks)
         return;
     g_hash_table_iter_init(&each, journal->newest);
     while (g_hash_table_iter_next(&each, &key, NULL)) {
-        const struct record *record = key;
+        const struct jbd2_record *record = key;
 
         if (!record->revoked)
             g_array_append_vals(blocks, &record->block, 1);
@@ -548,7 +550,7 @@ void jbd2_list(const struct jbd2 *journal, GArray *blocks)
 bool jbd2_same_block(const struct jbd2 *one, const struct jbd2 *other, uint64_t block,
                      uint32_t block_size, struct range_list changed)
 {
-    const struct record *a = newest_copy(one, block), *b = newest_copy(other, block);
+    const struct jbd2_record *a = newest_copy(one, block), *b = newest_copy(other, block);
     uint64_t offset = a ? offset_of(one, a->position) : block * block_size;
 
     if (!a != !b)

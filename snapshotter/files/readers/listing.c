@@ -13,10 +13,10 @@ enum {
 /* By all listings under way. Visitors list folders too, as deep as a hostile tree leads them. */
 static _Thread_local size_t held_bytes;
 
-struct listing listing_start(listing_visitor *visit, void *context)
+struct folder_listing listing_start(listing_visitor *visit, void *context)
 {
-    return (struct listing){visit, context, g_array_new(false, false, sizeof(uint64_t)),
-                            g_string_new(NULL)};
+    return (struct folder_listing){visit, context, g_array_new(false, false, sizeof(uint64_t)),
+                                   g_string_new(NULL)};
 }
 
 /* A radix sort by id. */
@@ -40,7 +40,7 @@ static void sort_keys(uint64_t *keys, size_t count)
     }
 }
 
-static int visit_entries(struct listing *listing)
+static int visit_entries(struct folder_listing *listing)
 {
     uint64_t *keys = (uint64_t *)(void *)listing->keys->data;
     int result = 0;
@@ -56,7 +56,7 @@ static int visit_entries(struct listing *listing)
     return result;
 }
 
-int listing_finish(struct listing *listing, int result)
+int listing_finish(struct folder_listing *listing, int result)
 {
     if (!result)
         result = visit_entries(listing);
@@ -66,7 +66,7 @@ int listing_finish(struct listing *listing, int result)
     return result;
 }
 
-int listing_add(struct listing *listing, const char *name, size_t length, uint32_t id,
+int listing_add(struct folder_listing *listing, const char *name, size_t length, uint32_t id,
                 uint16_t note)
 {
     uint64_t key = (uint64_t)id << 32 | listing->names->len;

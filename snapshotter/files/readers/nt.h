@@ -28,7 +28,7 @@ struct nt_file {
 };
 
 struct nt_tree {
-    struct tree tree;
+    struct file_tree tree;
     struct disk *disk;
     ntfs_volume *volume;
     uint64_t serial;
@@ -39,7 +39,7 @@ struct nt_tree {
     struct nt_file file;
 };
 
-static inline struct nt_tree *nt_of(struct tree *tree)
+static inline struct nt_tree *nt_of(struct file_tree *tree)
 {
     return (struct nt_tree *)tree;
 }
@@ -67,25 +67,27 @@ char *nt_decode(const void *text, size_t characters);
 int nt_find_link(struct nt_tree *nt);
 
 /* nt_status.c */
-int nt_stat(struct tree *tree, struct file_ref ref, struct file_status *status);
-int nt_parents(struct tree *tree, uint64_t id, id_visitor *visit, void *context);
-int nt_attributes(struct tree *tree, struct file_ref ref, attribute_visitor *visit, void *context);
+int nt_stat(struct file_tree *tree, struct file_ref ref, struct file_status *status);
+int nt_parents(struct file_tree *tree, uint64_t id, id_visitor *visit, void *context);
+int nt_attributes(struct file_tree *tree, struct file_ref ref, attribute_visitor *visit,
+                  void *context);
 
 /* nt_data.c */
 /* Makes one of the streams of `nt->file` its `data`. */
 int nt_select_stream(struct nt_tree *nt, const char *name);
-ssize_t nt_read(struct tree *tree, struct file_ref ref, void *buffer, size_t length,
+ssize_t nt_read(struct file_tree *tree, struct file_ref ref, void *buffer, size_t length,
                 uint64_t offset);
-int nt_next_data(struct tree *tree, struct file_ref ref, uint64_t offset, struct byte_range *found);
-int nt_streams(struct tree *tree, struct file_ref ref, stream_visitor *visit, void *context);
+int nt_next_data(struct file_tree *tree, struct file_ref ref, uint64_t offset,
+                 struct byte_range *found);
+int nt_streams(struct file_tree *tree, struct file_ref ref, stream_visitor *visit, void *context);
 
 /* nt_folder.c */
-int nt_list(struct tree *tree, struct file_ref ref, entry_visitor *visit, void *context);
+int nt_list(struct file_tree *tree, struct file_ref ref, entry_visitor *visit, void *context);
 /* Fills `nt->own`. */
 int nt_find_own(struct nt_tree *nt);
 
 /* nt_touched.c */
-int nt_touched(struct tree *tree, struct tree *old, const struct byte_range *ranges, size_t count,
-               id_visitor *visit, void *context);
+int nt_touched(struct file_tree *tree, struct file_tree *old, const struct byte_range *ranges,
+               size_t count, id_visitor *visit, void *context);
 
 #endif

@@ -6,7 +6,7 @@
 #include "common/bytes.h"
 #include "snapshotter/files/readers/nt.h"
 
-struct stream {
+struct nt_stream {
     char *name;
     uint64_t size;
 };
@@ -61,7 +61,7 @@ static int select_contents(struct nt_tree *nt, struct file_ref ref, const char *
     return nt->file.data->data_flags & ATTR_IS_ENCRYPTED ? -ENOTSUP : 0;
 }
 
-ssize_t nt_read(struct tree *tree, struct file_ref ref, void *buffer, size_t length,
+ssize_t nt_read(struct file_tree *tree, struct file_ref ref, void *buffer, size_t length,
                 uint64_t offset)
 {
     struct nt_tree *nt = nt_of(tree);
@@ -143,7 +143,8 @@ static struct byte_range stretch_from(const struct nt_tree *nt, uint64_t offset)
     return (struct byte_range){start, excess(end, start)};
 }
 
-int nt_next_data(struct tree *tree, struct file_ref ref, uint64_t offset, struct byte_range *found)
+int nt_next_data(struct file_tree *tree, struct file_ref ref, uint64_t offset,
+                 struct byte_range *found)
 {
     struct nt_tree *nt = nt_of(tree);
     const char *link;
@@ -169,7 +170,7 @@ int nt_next_data(struct tree *tree, struct file_ref ref, uint64_t offset, struct
 static int add_stream(void *streams, const ATTR_RECORD *attribute)
 {
     size_t name_at = le16_to_cpu(attribute->name_offset);
-    struct stream stream;
+    struct nt_stream stream;
 
     /* A long list of runs continues in further attributes of the same name. */
     if (!attribute->name_length || (attribute->non_resident && attribute->lowest_vcn))
@@ -185,15 +186,15 @@ static int add_stream(void *streams, const ATTR_RECORD *attribute)
     return 0;
 }
 
-int nt_streams(struct tree *tree, struct file_ref ref, stream_visitor *visit, void *context)
+int nt_streams(struct file_tree *tree, struct file_ref ref, stream_visitor *visit, void *context)
 {
-    g_autoptr(GArray) streams = g_array_new(false, false, sizeof(struct stream));
+    g_autoptr(GArray) streams = g_array_new(false, false, sizeof(struct nt_stream));
     int result = nt_select(nt_of(tree), ref.id);
 
     if (!result)
         result = nt_each_attribute(nt_of(tree), AT_DATA, add_stream, streams);
     for (guint i = 0; i < streams->len; i++) {
-        struct stream *stream = &g_array_index(streams, struct stream, i);
+        struct nt_stream *stream = &g_array_index(streams, struct nt_stream, i);
 
         if (!result)
             result = visit(context, stream->name, stream->size);

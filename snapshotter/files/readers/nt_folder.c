@@ -16,11 +16,11 @@ enum {
 #define MAX_INDEX_BYTES ((uint64_t)4 << 30)
 
 struct index_walk {
-    struct listing listing;
+    struct folder_listing listing;
     int result;
 };
 
-struct folder_visit {
+struct nt_folder_visit {
     struct nt_tree *nt;
     entry_visitor *visit;
     void *context;
@@ -80,7 +80,7 @@ static int walk_index(struct nt_tree *nt, uint64_t id, listing_visitor *visit, v
  */
 static int give_entry(void *context, const char *name, uint32_t id, uint16_t sequence)
 {
-    struct folder_visit *visit = context;
+    struct nt_folder_visit *visit = context;
     const struct nt_file *file = &visit->nt->file;
     int error = nt_select(visit->nt, id);
 
@@ -94,9 +94,9 @@ static int give_entry(void *context, const char *name, uint32_t id, uint16_t seq
     return visit->visit(visit->context, name, id, nt_is_folder(file));
 }
 
-int nt_list(struct tree *tree, struct file_ref ref, entry_visitor *visit, void *context)
+int nt_list(struct file_tree *tree, struct file_ref ref, entry_visitor *visit, void *context)
 {
-    struct folder_visit state = {nt_of(tree), visit, context};
+    struct nt_folder_visit state = {nt_of(tree), visit, context};
     int error = nt_select(state.nt, ref.id);
 
     if (error)
@@ -127,7 +127,7 @@ int nt_find_own(struct nt_tree *nt)
 {
     g_autoptr(GArray) folders = g_array_new(false, false, sizeof(uint32_t));
     struct own_search search = {nt, folders};
-    struct folder_visit visit = {nt, add_own, &search};
+    struct nt_folder_visit visit = {nt, add_own, &search};
 
     add_own(&search, "$Extend", FILE_Extend, true);
     for (guint i = 0; i < folders->len; i++) {

@@ -8,7 +8,7 @@
 #include "common/bytes.h"
 #include "snapshotter/files/readers/nt.h"
 
-static void nt_close(struct tree *tree)
+static void nt_close(struct file_tree *tree)
 {
     struct nt_tree *nt = nt_of(tree);
 
@@ -83,7 +83,7 @@ static int refuse(struct problem *problem, int error)
     return problem_set(problem, error, "cannot read the NTFS filesystem: %s", error_text(error));
 }
 
-int ntfs_tree_open(struct disk *disk, struct tree **tree, struct problem *problem)
+int ntfs_tree_open(struct disk *disk, struct file_tree **tree, struct problem *problem)
 {
     struct nt_tree *nt = g_new(struct nt_tree, 1);
     int error;

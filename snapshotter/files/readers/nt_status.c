@@ -64,7 +64,7 @@ static int stat_stream(struct nt_tree *nt, const char *name, struct file_status 
     return 0;
 }
 
-int nt_stat(struct tree *tree, struct file_ref ref, struct file_status *status)
+int nt_stat(struct file_tree *tree, struct file_ref ref, struct file_status *status)
 {
     struct nt_tree *nt = nt_of(tree);
     g_autoptr(GArray) parents = g_array_new(false, false, sizeof(uint64_t));
@@ -87,7 +87,7 @@ int nt_stat(struct tree *tree, struct file_ref ref, struct file_status *status)
     return ref.stream ? stat_stream(nt, ref.stream, status) : 0;
 }
 
-int nt_parents(struct tree *tree, uint64_t id, id_visitor *visit, void *context)
+int nt_parents(struct file_tree *tree, uint64_t id, id_visitor *visit, void *context)
 {
     g_autoptr(GArray) parents = g_array_new(false, false, sizeof(uint64_t));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_int64_hash, g_int64_equal);
@@ -103,7 +103,8 @@ int nt_parents(struct tree *tree, uint64_t id, id_visitor *visit, void *context)
 }
 
 // NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
-int nt_attributes(struct tree *tree, struct file_ref ref, attribute_visitor *visit, void *context)
+int nt_attributes(struct file_tree *tree, struct file_ref ref, attribute_visitor *visit,
+                  void *context)
 {
     struct nt_tree *nt = nt_of(tree);
     struct SECURITY_CONTEXT security = {.vol = nt->volume};

@@ -6,7 +6,7 @@
 #include "snapshotter/files/readers/nt.h"
 #include "snapshotter/files/readers/ranges.h"
 
-struct comparison {
+struct nt_comparison {
     struct nt_tree *sides[2];
     MFT_RECORD *records[2];
     uint64_t next; /* the lowest id that is not yet compared */
@@ -41,14 +41,14 @@ static uint64_t owner_of(const MFT_RECORD *record, uint64_t id)
                : id;
 }
 
-static int visit_file(const struct comparison *comparison, uint64_t id)
+static int visit_file(const struct nt_comparison *comparison, uint64_t id)
 {
     if (nt_is_own(comparison->sides[0], id) && nt_is_own(comparison->sides[1], id))
         return 0;
     return comparison->visit(comparison->context, id);
 }
 
-static int compare_record(struct comparison *comparison, uint64_t id)
+static int compare_record(struct nt_comparison *comparison, uint64_t id)
 {
     MFT_RECORD **records = comparison->records;
     uint64_t now, before;
@@ -66,7 +66,7 @@ static int compare_record(struct comparison *comparison, uint64_t id)
 }
 
 /* From one byte of the MFT up to another. */
-static int compare_records(struct comparison *comparison, uint64_t from, uint64_t to)
+static int compare_records(struct nt_comparison *comparison, uint64_t from, uint64_t to)
 {
     uint64_t size = comparison->sides[0]->volume->mft_record_size;
     int result = 0;
@@ -77,7 +77,7 @@ static int compare_records(struct comparison *comparison, uint64_t from, uint64_
     return result;
 }
 
-static int compare_run(struct comparison *comparison, const runlist_element *run,
+static int compare_run(struct nt_comparison *comparison, const runlist_element *run,
                        struct range_list changed, uint64_t common)
 {
     uint64_t cluster = comparison->sides[0]->volume->cluster_size;
@@ -95,7 +95,7 @@ static int compare_run(struct comparison *comparison, const runlist_element *run
     return result;
 }
 
-static int compare_tables(struct comparison *comparison, struct range_list changed)
+static int compare_tables(struct nt_comparison *comparison, struct range_list changed)
 {
     const ntfs_attr *now = comparison->sides[0]->volume->mft_na;
     const ntfs_attr *before = comparison->sides[1]->volume->mft_na;
@@ -111,13 +111,13 @@ static int compare_tables(struct comparison *comparison, struct range_list chang
 }
 
 // NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow g_autofree
-int nt_touched(struct tree *tree, struct tree *old, const struct byte_range *ranges, size_t count,
-               id_visitor *visit, void *context)
+int nt_touched(struct file_tree *tree, struct file_tree *old, const struct byte_range *ranges,
+               size_t count, id_visitor *visit, void *context)
 {
     struct nt_tree *nt = nt_of(tree);
     g_autofree MFT_RECORD *now = g_malloc(nt->volume->mft_record_size);
     g_autofree MFT_RECORD *before = g_malloc(nt->volume->mft_record_size);
-    struct comparison comparison = {{nt, nt_of(old)}, {now, before}, 0, visit, context};
+    struct nt_comparison comparison = {{nt, nt_of(old)}, {now, before}, 0, visit, context};
 
     if (old->calls != tree->calls || !same_layout(nt, nt_of(old)))
         return -ENOTSUP;

@@ -3,7 +3,7 @@
 #ifndef REDOUBT_SNAPSHOTTER_FILES_READERS_RANGES_H
 #define REDOUBT_SNAPSHOTTER_FILES_READERS_RANGES_H
 
-#include "snapshotter/files/trees/tree.h"
+#include "snapshotter/files/trees/file_tree.h"
 
 struct range_list {
     const struct byte_range *ranges;

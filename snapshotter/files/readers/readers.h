@@ -4,7 +4,7 @@
 #define REDOUBT_SNAPSHOTTER_FILES_READERS_READERS_H
 
 #include "common/problem.h"
-#include "snapshotter/files/trees/tree.h"
+#include "snapshotter/files/trees/file_tree.h"
 
 /* One filesystem's bytes: a whole volume, or a partition. It caches and reads ahead. */
 struct disk {
@@ -15,7 +15,7 @@ struct disk {
 
 /* An earlier state of the same disk, from which a reader may take what has not changed. */
 struct earlier_tree {
-    struct tree *tree; /* of any kind; borrowed for the call */
+    struct file_tree *tree; /* of any kind; borrowed for the call */
     const struct byte_range *changed;
     size_t count;
 };
@@ -24,8 +24,8 @@ struct earlier_tree {
  * Each opens a filesystem that may have been mounted at the time, and writes nothing. `disk` must
  * outlive the tree. `earlier` may be NULL.
  */
-int ext_tree_open(struct disk *disk, const struct earlier_tree *earlier, struct tree **tree,
+int ext_tree_open(struct disk *disk, const struct earlier_tree *earlier, struct file_tree **tree,
                   struct problem *problem);
-int ntfs_tree_open(struct disk *disk, struct tree **tree, struct problem *problem);
+int ntfs_tree_open(struct disk *disk, struct file_tree **tree, struct problem *problem);
 
 #endif

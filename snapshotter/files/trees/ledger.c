@@ -103,7 +103,7 @@ int ledger_examine(struct ledger *ledger, struct tracked *file)
 static bool stat_in_both(const struct ledger *ledger, struct file_ref file,
                          struct file_status *then, struct file_status *earlier_status)
 {
-    struct tree *before = ledger->before.tree, *earlier = ledger->earlier.tree;
+    struct file_tree *before = ledger->before.tree, *earlier = ledger->earlier.tree;
     return earlier && before->calls->stat(before, file, then) == 0 &&
            earlier->calls->stat(earlier, file, earlier_status) == 0 &&
            then->id == earlier_status->id && then->generation == earlier_status->generation;
@@ -192,7 +192,7 @@ static bool is_at_line_end(const char *seam)
 static bool is_cut_amid_line(const struct ledger *ledger, const struct tracked *file,
                              const struct version *old)
 {
-    struct tree *then = old->step->tree, *now = ledger->now.tree;
+    struct file_tree *then = old->step->tree, *now = ledger->now.tree;
     const struct file_ref ref = {.id = file->id, .path = file->path};
     const size_t length = MIN(file->size, SEAM_BYTES);
     const uint64_t start = file->size - length;
@@ -209,7 +209,7 @@ static bool is_only_padded(const struct version *older, const struct version *ol
 {
     const size_t kept = MIN(older->size, SEAM_BYTES);
     const size_t length = kept + MIN(old->size - MIN(old->size, older->size), SEAM_BYTES);
-    struct tree *first = older->step->tree, *second = old->step->tree;
+    struct file_tree *first = older->step->tree, *second = old->step->tree;
     char before[2 * SEAM_BYTES] = {0}, after[2 * SEAM_BYTES];
     return length > kept &&
            first->calls->read(first, older->file, before, kept, older->size - kept) ==

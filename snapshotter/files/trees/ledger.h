@@ -7,19 +7,19 @@
 #define REDOUBT_SNAPSHOTTER_FILES_TREES_LEDGER_H
 
 #include "snapshotter/files/trees/condition.h"
-#include "snapshotter/files/trees/tree.h"
+#include "snapshotter/files/trees/file_tree.h"
 
 struct examiner {
     void *context;
     /* As `examine` in formats/examine.h. An error ends the step; a bad file is no error. */
-    int (*examine)(void *context, struct tree *tree, struct file_ref file, uint64_t size,
+    int (*examine)(void *context, struct file_tree *tree, struct file_ref file, uint64_t size,
                    uint64_t effort, struct condition *condition, uint64_t *spent);
 };
 
 struct scope;
 
 struct ledger_step {
-    struct tree *tree;
+    struct file_tree *tree;
     uint64_t label;            /* the caller's name for this state; ascending, and not 0 */
     uint64_t time_ms;          /* on any one clock */
     const struct scope *scope; /* where it can differ from the step before; NULL if unknown */

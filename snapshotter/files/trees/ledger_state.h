@@ -3,7 +3,7 @@
 #ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_LEDGER_STATE_H
 #define REDOUBT_SNAPSHOTTER_FILES_TREES_LEDGER_STATE_H
 
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 #include "snapshotter/files/trees/ledger.h"
 
 #define MINUTE_MS ((uint64_t)60000)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/files/trees/scope.h"
 
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -9,8 +9,8 @@
 /* With more, comparing everything takes less memory and little more time. */
 #define CHANGED_MAX 500000
 
-struct search {
-    struct tree *old, *new;
+struct scope_search {
+    struct file_tree *old, *new;
     struct hint *hints;
     GHashTable *ids;
     GArray *folders;    /* in `ids`, and yet to be climbed from */
@@ -21,7 +21,7 @@ struct search {
 
 static int add_folder(void *context, uint64_t id)
 {
-    struct search *search = context;
+    struct scope_search *search = context;
     if (id_set_add(search->ids, id))
         g_array_append_val(search->folders, id);
     return 0;
@@ -32,7 +32,7 @@ static void *as_key(uint64_t number)
     return GSIZE_TO_POINTER(number); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static int stat_if_there(struct tree *tree, uint64_t id, struct file_status *status)
+static int stat_if_there(struct file_tree *tree, uint64_t id, struct file_status *status)
 {
     const int error = tree->calls->stat(tree, (struct file_ref){.id = id}, status);
     if (error)
@@ -43,7 +43,7 @@ static int stat_if_there(struct tree *tree, uint64_t id, struct file_status *sta
 /* A file that went changed its folder, which is then found by itself. */
 static int consider(void *context, uint64_t id)
 {
-    struct search *search = context;
+    struct scope_search *search = context;
     struct file_status old, new;
     int error = stat_if_there(search->old, id, &old);
     if (!error)
@@ -64,7 +64,7 @@ static int consider(void *context, uint64_t id)
 
 static int note_entry(void *context, const char *name, uint64_t id, bool is_folder)
 {
-    struct search *search = context;
+    struct scope_search *search = context;
     (void)name;
     if (is_folder)
         return 0;
@@ -79,7 +79,7 @@ static int note_entry(void *context, const char *name, uint64_t id, bool is_fold
     return add_folder(search, search->listing);
 }
 
-static int look_in(struct search *search, uint64_t folder)
+static int look_in(struct scope_search *search, uint64_t folder)
 {
     if (!folder || !id_set_add(search->listed, folder))
         return 0;
@@ -89,7 +89,7 @@ static int look_in(struct search *search, uint64_t folder)
     return tree_error_is_local(error) ? 0 : error;
 }
 
-static int look_where_likely(struct search *search)
+static int look_where_likely(struct scope_search *search)
 {
     int error = 0;
     for (size_t i = 0; !error && i < search->folders->len; i++)
@@ -104,7 +104,7 @@ static int look_where_likely(struct search *search)
 static int note_walked(void *context, uint64_t folder, const char *path,
                        const struct tree_entry *entry)
 {
-    struct search *search = context;
+    struct scope_search *search = context;
     (void)path;
     if (entry->is_folder)
         return 0;
@@ -112,13 +112,13 @@ static int note_walked(void *context, uint64_t folder, const char *path,
     return search->ids && id_set_has(search->ids, entry->id) ? add_folder(search, folder) : 0;
 }
 
-static int look_everywhere(struct search *search)
+static int look_everywhere(struct scope_search *search)
 {
     return tree_walk(search->new, tree_root(search->new),
-                     &(struct tree_walk){.visit = note_walked, .context = search});
+                     &(struct file_walk){.visit = note_walked, .context = search});
 }
 
-static int climb(struct search *search)
+static int climb(struct scope_search *search)
 {
     int error = 0;
     for (size_t i = 0; !error && i < search->folders->len; i++) {
@@ -129,8 +129,8 @@ static int climb(struct search *search)
     return error;
 }
 
-int scope_find(struct tree *old, struct tree *new, const struct byte_range *ranges, size_t count,
-               struct hint *hints, struct scope *scope)
+int scope_find(struct file_tree *old, struct file_tree *new, const struct byte_range *ranges,
+               size_t count, struct hint *hints, struct scope *scope)
 {
     scope->ids = NULL;
     if (old->calls != new->calls || !new->calls->touched || !new->calls->parents)
@@ -140,7 +140,7 @@ int scope_find(struct tree *old, struct tree *new, const struct byte_range *rang
     g_autoptr(GHashTable) sought = id_set_new();
     g_autoptr(GHashTable) listed = id_set_new();
     g_autoptr(GArray) folders = g_array_new(false, false, sizeof(uint64_t));
-    struct search search = {old, new, hints, ids, folders, sought, listed, 0};
+    struct scope_search search = {old, new, hints, ids, folders, sought, listed, 0};
     int error = new->calls->touched(new, old, ranges, count, consider, &search);
     if (!error && g_hash_table_size(sought))
         error = look_where_likely(&search);
@@ -159,7 +159,7 @@ void scope_clear(struct scope *scope)
         g_hash_table_unref(scope->ids);
 }
 
-int scope_prepare(struct tree *tree, struct hint *hints)
+int scope_prepare(struct file_tree *tree, struct hint *hints)
 {
-    return look_everywhere(&(struct search){.new = tree, .hints = hints});
+    return look_everywhere(&(struct scope_search){.new = tree, .hints = hints});
 }

@@ -10,7 +10,7 @@
 #define CANDIDATES_MAX 64 /* under one key; it keeps the work linear */
 
 /* From the surest. Each gives the key under which a deleted file waits for its successor. */
-enum likeness {
+enum kinship {
     LIKE_PATH,   /* report.docx, then report.docx.locked beside it */
     LIKE_COPY,   /* the same name and size, elsewhere */
     LIKE_STEM,   /* report.locked beside it */
@@ -19,7 +19,7 @@ enum likeness {
     LIKENESSES,
 };
 
-static char *key_of(enum likeness likeness, const char *path, uint64_t size)
+static char *key_of(enum kinship likeness, const char *path, uint64_t size)
 {
     const char *extension = name_extension(path_name(path));
     switch (likeness) {
@@ -42,7 +42,7 @@ static bool is_waiting(const struct loss *loss)
 }
 
 /* The latest come first in each list. */
-static GHashTable *index_deletions(const struct ledger *ledger, enum likeness likeness)
+static GHashTable *index_deletions(const struct ledger *ledger, enum kinship likeness)
 {
     GHashTable *index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (size_t i = 0; i < ledger->losses->len; i++) {
@@ -73,7 +73,7 @@ static bool are_close_in_time(const struct loss *loss, const struct tracked *fil
     return MAX(loss->since_ms, file->changed_ms) - MIN(loss->since_ms, file->changed_ms) <= span_ms;
 }
 
-static bool is_candidate(const struct ledger *ledger, enum likeness likeness,
+static bool is_candidate(const struct ledger *ledger, enum kinship likeness,
                          const struct loss *loss, const struct tracked *file)
 {
     /* Others were tried in an earlier step. */
@@ -85,7 +85,7 @@ static bool is_candidate(const struct ledger *ledger, enum likeness likeness,
 }
 
 /* True if it has settled what became of the deleted file. */
-static bool pair(enum likeness likeness, struct loss *loss, struct tracked *file)
+static bool pair(enum kinship likeness, struct loss *loss, struct tracked *file)
 {
     const enum damage_kind kind = succession_kind(loss, file);
     if (likeness == LIKE_COPY && kind == DAMAGE_DELETED && !loss->one_of_many) {
@@ -105,7 +105,7 @@ static bool pair(enum likeness likeness, struct loss *loss, struct tracked *file
 
 struct pairing {
     struct ledger *ledger;
-    enum likeness likeness;
+    enum kinship likeness;
     GHashTable *index;
 };
 
@@ -155,7 +155,7 @@ static int try_file(const struct pairing *pairing, struct tracked *file)
     return try_key(pairing, key, file);
 }
 
-static int pair_by(struct ledger *ledger, enum likeness likeness)
+static int pair_by(struct ledger *ledger, enum kinship likeness)
 {
     g_autoptr(GHashTable) index = index_deletions(ledger, likeness);
     const struct pairing pairing = {ledger, likeness, index};
@@ -222,7 +222,7 @@ static int excuse_rotations(struct ledger *ledger)
 int ledger_match_successors(struct ledger *ledger)
 {
     int error = excuse_rotations(ledger);
-    for (enum likeness likeness = 0; !error && likeness < LIKENESSES; likeness++)
+    for (enum kinship likeness = 0; !error && likeness < LIKENESSES; likeness++)
         error = pair_by(ledger, likeness);
     return error;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* redoubt bench files */
-#include "bench/command/files.h"
+#include "bench/command/file_runs.h"
 
 #include "admin/fileserver/share/clamd_proxy.h"
 #include "bench/command/network.h"

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What `redoubt restore` tells of its plan and of the result. */
-#ifndef REDOUBT_ADMIN_FILESERVER_RESTORE_REPORT_H
-#define REDOUBT_ADMIN_FILESERVER_RESTORE_REPORT_H
+#ifndef REDOUBT_ADMIN_FILESERVER_RESTORE_PLAN_REPORT_H
+#define REDOUBT_ADMIN_FILESERVER_RESTORE_PLAN_REPORT_H
 
 #include "admin/fileserver/restore/apply.h"
 
 #include <jansson.h>
 
-size_t plan_count(const struct plan *plan, enum outcome outcome);
+size_t plan_count(const struct plan *plan, enum item_outcome outcome);
 
 /* Unless `whole`, a long list is cut short. */
 void report_plan(const struct plan *plan, bool whole);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* How two trees differ. Files are matched by identity, and then by path. */
-#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_CHANGES_H
-#define REDOUBT_SNAPSHOTTER_FILES_TREES_CHANGES_H
+#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_CHANGES_H
+#define REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_CHANGES_H
 
 #include "snapshotter/files/trees/scope.h"
 
@@ -28,13 +28,13 @@ struct file_changes {
 };
 
 /* `scope` may be NULL. Clear `changes` also after a failure. */
-int changes_find(struct tree *old, struct tree *new, const struct scope *scope,
+int changes_find(struct file_tree *old, struct file_tree *new, const struct scope *scope,
                  struct file_changes *changes);
 void changes_clear(struct file_changes *changes);
 void change_clear(struct file_change *change); /* frees one early, and leaves it in the list */
 
 /* Whether `redoubt restore` has been at work between the two. */
-bool changes_show_restore(struct tree *old, struct tree *new);
+bool changes_show_restore(struct file_tree *old, struct file_tree *new);
 
 /* Reading a file is no change. */
 bool status_differs(const struct file_status *old, const struct file_status *new);

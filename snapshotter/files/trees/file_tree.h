@@ -7,8 +7,8 @@
  * -ENOTSUP for what the reader cannot decode, and otherwise what the disk said. A visitor returns 0
  * to go on; anything else ends the call, which returns it. Visitors may call the tree again.
  */
-#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_TREE_H
-#define REDOUBT_SNAPSHOTTER_FILES_TREES_TREE_H
+#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_TREE_H
+#define REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_TREE_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -42,37 +42,39 @@ typedef int attribute_visitor(void *context, const char *name, const void *value
 typedef int stream_visitor(void *context, const char *name, uint64_t size);
 typedef int id_visitor(void *context, uint64_t id);
 
-struct tree;
+struct file_tree;
 
 struct tree_calls {
     /* In any order, without "." and ".." or the filesystem's own files. */
-    int (*list)(struct tree *tree, struct file_ref folder, entry_visitor *visit, void *context);
+    int (*list)(struct file_tree *tree, struct file_ref folder, entry_visitor *visit,
+                void *context);
     /* -ENOENT also for an id that is free, or is the filesystem's own. */
-    int (*stat)(struct tree *tree, struct file_ref file, struct file_status *status);
+    int (*stat)(struct file_tree *tree, struct file_ref file, struct file_status *status);
     /* Short only at the end. A symbolic link reads as its target. */
-    ssize_t (*read)(struct tree *tree, struct file_ref file, void *buffer, size_t length,
+    ssize_t (*read)(struct file_tree *tree, struct file_ref file, void *buffer, size_t length,
                     uint64_t offset);
     /* The first stretch at or after `offset` that is no hole; of length 0 if there is none. */
-    int (*next_data)(struct tree *tree, struct file_ref file, uint64_t offset,
+    int (*next_data)(struct file_tree *tree, struct file_ref file, uint64_t offset,
                      struct byte_range *data);
     /* Extended attributes and ACLs, named and encoded as getxattr gives them on a mount. */
-    int (*attributes)(struct tree *tree, struct file_ref file, attribute_visitor *visit,
+    int (*attributes)(struct file_tree *tree, struct file_ref file, attribute_visitor *visit,
                       void *context);
-    void (*close)(struct tree *tree);
+    void (*close)(struct file_tree *tree);
 
     /* Each of the rest may be NULL. */
-    int (*streams)(struct tree *tree, struct file_ref file, stream_visitor *visit, void *context);
+    int (*streams)(struct file_tree *tree, struct file_ref file, stream_visitor *visit,
+                   void *context);
     /*
      * Visits at least every id whose record differs from that in `old`, given the ascending ranges
      * in which the two disks differ. -ENOTSUP if they are not one filesystem in one layout.
      */
-    int (*touched)(struct tree *tree, struct tree *old, const struct byte_range *ranges,
+    int (*touched)(struct file_tree *tree, struct file_tree *old, const struct byte_range *ranges,
                    size_t count, id_visitor *visit, void *context);
     /* The folders that hold it. -ENOTSUP where its record does not say. */
-    int (*parents)(struct tree *tree, uint64_t id, id_visitor *visit, void *context);
+    int (*parents)(struct file_tree *tree, uint64_t id, id_visitor *visit, void *context);
 };
 
-struct tree {
+struct file_tree {
     const struct tree_calls *calls;
     const char *kind; /* "ext4", "NTFS" */
     bool ignores_case;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finding and visiting files, within bounds however corrupt the tree is. */
-#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_WALK_H
-#define REDOUBT_SNAPSHOTTER_FILES_TREES_WALK_H
+#ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_WALK_H
+#define REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_WALK_H
 
-#include "snapshotter/files/trees/tree.h"
+#include "snapshotter/files/trees/file_tree.h"
 
 #include <glib.h>
 
@@ -15,7 +15,7 @@ struct tree_entry {
     bool is_folder;
 };
 
-static inline struct file_ref tree_root(const struct tree *tree)
+static inline struct file_ref tree_root(const struct file_tree *tree)
 {
     return (struct file_ref){.id = tree->root, .path = ""};
 }
@@ -24,7 +24,7 @@ static inline struct file_ref tree_root(const struct tree *tree)
 bool tree_error_is_local(int error);
 
 /* An array of tree_entry, to be unreferenced: sorted, and without names that no file can have. */
-int tree_entries(struct tree *tree, struct file_ref folder, GArray **entries);
+int tree_entries(struct file_tree *tree, struct file_ref folder, GArray **entries);
 
 char *path_join(const char *folder, const char *name); /* for g_free, as is the next */
 char *path_folder(const char *path);
@@ -34,9 +34,9 @@ const char *path_name(const char *path);
  * Follows no symbolic link. Accents match in either spelling, and on NTFS letters in either case.
  * `found` gets the path as the tree spells it, for g_free.
  */
-int tree_lookup(struct tree *tree, const char *path, char **found, struct file_status *status);
+int tree_lookup(struct file_tree *tree, const char *path, char **found, struct file_status *status);
 
-struct tree_walk {
+struct file_walk {
     /* Before what a folder holds. Returns as a visitor does. */
     int (*visit)(void *context, uint64_t folder, const char *path, const struct tree_entry *entry);
     void *context;
@@ -45,7 +45,7 @@ struct tree_walk {
 };
 
 /* Visits all below `folder`. */
-int tree_walk(struct tree *tree, struct file_ref folder, struct tree_walk *walk);
+int tree_walk(struct file_tree *tree, struct file_ref folder, struct file_walk *walk);
 
 /* Sets of ids. */
 static inline GHashTable *id_set_new(void)

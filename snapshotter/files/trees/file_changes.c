@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include "common/bytes.h"
 
@@ -8,14 +8,14 @@
 
 /* One side's files that have no like on the other, under the same path. */
 struct gathering {
-    struct tree *tree;
+    struct file_tree *tree;
     GPtrArray *files;
     GHashTable *entered; /* a corrupt tree can have one large folder under many names */
     struct file_changes *changes;
 };
 
 struct comparing {
-    struct tree *old, *new;
+    struct file_tree *old, *new;
     struct gathering gone, come;
     GHashTable *scope, *entered;
     struct file_changes *changes;
@@ -97,7 +97,7 @@ static int gather_one(void *context, uint64_t folder, const char *path,
 
 static int gather(struct gathering *side, const char *path, const struct tree_entry *entry)
 {
-    struct tree_walk walk = {.visit = gather_one, .context = side, .entered = side->entered};
+    struct file_walk walk = {.visit = gather_one, .context = side, .entered = side->entered};
     int error = entry ? gather_one(side, 0, path, entry) : 0;
     if (!error && entry && entry->is_folder)
         error = tree_walk(side->tree, (struct file_ref){.id = entry->id, .path = path}, &walk);
@@ -250,7 +250,7 @@ static void free_unless_listed(void *file)
         g_free(file);
 }
 
-static struct gathering start_gathering(struct tree *tree, struct file_changes *changes)
+static struct gathering start_gathering(struct file_tree *tree, struct file_changes *changes)
 {
     return (struct gathering){tree, g_ptr_array_new_with_free_func(free_unless_listed),
                               id_set_new(), changes};
@@ -262,7 +262,7 @@ static void end_gathering(struct gathering *side)
     g_hash_table_unref(side->entered);
 }
 
-int changes_find(struct tree *old, struct tree *new, const struct scope *scope,
+int changes_find(struct file_tree *old, struct file_tree *new, const struct scope *scope,
                  struct file_changes *changes)
 {
     g_autoptr(GHashTable) entered = id_set_new();
@@ -299,7 +299,7 @@ void changes_clear(struct file_changes *changes)
 }
 
 /* All zeros unless it is there and root's alone, since anyone may make a folder of that name. */
-static struct file_status status_of_own(struct tree *tree, const char *path)
+static struct file_status status_of_own(struct file_tree *tree, const char *path)
 {
     g_autofree char *found = NULL;
     struct file_status status;
@@ -308,13 +308,13 @@ static struct file_status status_of_own(struct tree *tree, const char *path)
     return own ? status : (struct file_status){0};
 }
 
-static bool own_folder_changed(struct tree *old, struct tree *new, const char *path)
+static bool own_folder_changed(struct file_tree *old, struct file_tree *new, const char *path)
 {
     const struct file_status before = status_of_own(old, path), after = status_of_own(new, path);
     return after.mode && status_differs(&before, &after);
 }
 
-bool changes_show_restore(struct tree *old, struct tree *new)
+bool changes_show_restore(struct file_tree *old, struct file_tree *new)
 {
     return status_of_own(new, SET_ASIDE_FOLDER).mode &&
            (own_folder_changed(old, new, SET_ASIDE_FOLDER) ||

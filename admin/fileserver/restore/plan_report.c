@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "admin/fileserver/restore/report.h"
+#include "admin/fileserver/restore/plan_report.h"
 
 #include "admin/cli/output.h"
 #include "common/escape.h"
 #include "common/units.h"
 #include "common/words.h"
-#include "snapshotter/files/trees/changes.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,7 +23,7 @@ struct tally {
     uint64_t files, bytes, leftovers, displaced, in_snapshot;
 };
 
-static struct tally tally_of(const struct plan *plan, enum outcome outcome)
+static struct tally tally_of(const struct plan *plan, enum item_outcome outcome)
 {
     struct tally tally = {0};
     for (size_t i = 0; i < plan->items->len; i++) {
@@ -39,7 +39,7 @@ static struct tally tally_of(const struct plan *plan, enum outcome outcome)
     return tally;
 }
 
-size_t plan_count(const struct plan *plan, enum outcome outcome)
+size_t plan_count(const struct plan *plan, enum item_outcome outcome)
 {
     size_t count = 0;
     for (size_t i = 0; i < plan->items->len; i++)
@@ -96,7 +96,7 @@ static void print_exceptions(const struct plan *plan)
     }
 }
 
-static void print_filler(const struct plan *plan, enum outcome outcome, const char *fate)
+static void print_filler(const struct plan *plan, enum item_outcome outcome, const char *fate)
 {
     for (size_t i = 0; i < plan->filler->len; i++) {
         const struct plan_item *item = plan->filler->pdata[i];

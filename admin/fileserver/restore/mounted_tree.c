@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "admin/fileserver/restore/mounted.h"
+#include "admin/fileserver/restore/mounted_tree.h"
 
 #include "admin/cli/command.h"
 #include "common/bytes.h"
@@ -12,35 +12,35 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-struct mounted {
-    struct tree tree;
+struct mounted_tree {
+    struct file_tree tree;
     int root;
     uint64_t failures;
 };
 
-int mounted_root(const struct tree *tree)
+int mounted_root(const struct file_tree *tree)
 {
-    return ((const struct mounted *)tree)->root;
+    return ((const struct mounted_tree *)tree)->root;
 }
 
-uint64_t mounted_failures(const struct tree *tree)
+uint64_t mounted_failures(const struct file_tree *tree)
 {
-    return ((const struct mounted *)tree)->failures;
+    return ((const struct mounted_tree *)tree)->failures;
 }
 
-static int counted(struct tree *tree, int result)
+static int counted(struct file_tree *tree, int result)
 {
-    ((struct mounted *)tree)->failures +=
+    ((struct mounted_tree *)tree)->failures +=
         result == -EIO || result == -EUCLEAN || result == -EBADMSG;
     return result;
 }
 
-int mounted_find(struct tree *tree, const char *path)
+int mounted_find(struct file_tree *tree, const char *path)
 {
     return counted(tree, inode_find(mounted_root(tree), path));
 }
 
-int mounted_open_file(struct tree *tree, const char *path)
+int mounted_open_file(struct file_tree *tree, const char *path)
 {
     AUTO_CLOSE const int inode = mounted_find(tree, path);
     return inode < 0 ? inode : counted(tree, inode_open(inode, O_RDONLY));
@@ -55,7 +55,7 @@ static bool is_folder(DIR *folder, const struct dirent *entry)
            S_ISDIR(status.st_mode);
 }
 
-static int visit_entries(struct tree *tree, DIR *folder, entry_visitor *visit, void *context)
+static int visit_entries(struct file_tree *tree, DIR *folder, entry_visitor *visit, void *context)
 {
     int result = 0;
     while (!result) {
@@ -69,7 +69,7 @@ static int visit_entries(struct tree *tree, DIR *folder, entry_visitor *visit, v
     return result;
 }
 
-static int list(struct tree *tree, struct file_ref folder, entry_visitor *visit, void *context)
+static int list(struct file_tree *tree, struct file_ref folder, entry_visitor *visit, void *context)
 {
     if (interrupted())
         return -EINTR;
@@ -87,7 +87,7 @@ static int list(struct tree *tree, struct file_ref folder, entry_visitor *visit,
     return result;
 }
 
-static int status_of(struct tree *tree, struct file_ref file, struct file_status *status)
+static int status_of(struct file_tree *tree, struct file_ref file, struct file_status *status)
 {
     return counted(tree, inode_status_at(mounted_root(tree), file.path, status));
 }
@@ -103,7 +103,7 @@ static ssize_t read_target(int inode, void *buffer, size_t length, uint64_t offs
     return (ssize_t)length;
 }
 
-static ssize_t read_at(struct tree *tree, struct file_ref file, void *buffer, size_t length,
+static ssize_t read_at(struct file_tree *tree, struct file_ref file, void *buffer, size_t length,
                        uint64_t offset)
 {
     AUTO_CLOSE const int inode = mounted_find(tree, file.path);
@@ -116,21 +116,21 @@ static ssize_t read_at(struct tree *tree, struct file_ref file, void *buffer, si
     return got < 0 ? counted(tree, (int)got) : got;
 }
 
-static int next_data(struct tree *tree, struct file_ref file, uint64_t offset,
+static int next_data(struct file_tree *tree, struct file_ref file, uint64_t offset,
                      struct byte_range *data)
 {
     AUTO_CLOSE const int opened = mounted_open_file(tree, file.path);
     return opened < 0 ? opened : counted(tree, find_data(opened, offset, data));
 }
 
-static int attributes(struct tree *tree, struct file_ref file, attribute_visitor *visit,
+static int attributes(struct file_tree *tree, struct file_ref file, attribute_visitor *visit,
                       void *context)
 {
     AUTO_CLOSE const int inode = mounted_find(tree, file.path);
     return inode < 0 ? inode : inode_attributes(inode, visit, context);
 }
 
-static void close_tree(struct tree *tree)
+static void close_tree(struct file_tree *tree)
 {
     close(mounted_root(tree));
     g_free(tree);
@@ -143,7 +143,7 @@ static const struct tree_calls calls = {.list = list,
                                         .attributes = attributes,
                                         .close = close_tree};
 
-int mounted_tree_open(const char *directory, struct tree **tree)
+int mounted_tree_open(const char *directory, struct file_tree **tree)
 {
     struct stat status;
     struct statvfs usage;
@@ -153,12 +153,12 @@ int mounted_tree_open(const char *directory, struct tree **tree)
         descriptor_close(&root);
         return error;
     }
-    struct mounted *mounted = g_new(struct mounted, 1);
-    *mounted = (struct mounted){.tree = {.calls = &calls,
-                                         .kind = "mounted",
-                                         .root = status.st_ino,
-                                         .population = excess(usage.f_files, usage.f_ffree)},
-                                .root = root};
+    struct mounted_tree *mounted = g_new(struct mounted_tree, 1);
+    *mounted = (struct mounted_tree){.tree = {.calls = &calls,
+                                              .kind = "mounted",
+                                              .root = status.st_ino,
+                                              .population = excess(usage.f_files, usage.f_ffree)},
+                                     .root = root};
     *tree = &mounted->tree;
     return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "snapshotter/files/formats/text.h"
+#include "snapshotter/files/formats/plain_text.h"
 
 #include <ctype.h>
 
@@ -15,7 +15,7 @@ static bool is_control(unsigned character)
     return character < ' ' && !(usual >> character & 1);
 }
 
-static unsigned unit_at(const uint8_t *at, enum encoding encoding)
+static unsigned unit_at(const uint8_t *at, enum text_encoding encoding)
 {
     if (encoding == ENCODING_BYTES)
         return *at;
@@ -32,7 +32,7 @@ static size_t strays_in_bytes(struct span span)
 }
 
 /* Controls, halves of surrogate pairs, and characters for private use. */
-static size_t strays_in_utf16(struct span span, enum encoding encoding)
+static size_t strays_in_utf16(struct span span, enum text_encoding encoding)
 {
     size_t strays = 0;
     bool after_high = false;
@@ -48,7 +48,7 @@ static size_t strays_in_utf16(struct span span, enum encoding encoding)
     return strays;
 }
 
-bool text_is_readable(struct span span, enum encoding encoding)
+bool text_is_readable(struct span span, enum text_encoding encoding)
 {
     size_t strays =
         encoding == ENCODING_BYTES ? strays_in_bytes(span) : strays_in_utf16(span, encoding);
@@ -57,7 +57,7 @@ bool text_is_readable(struct span span, enum encoding encoding)
 }
 
 /* Such text has few spaces. ASCII read as UTF-16 gives the same characters, but no high bits. */
-static bool is_east_asian(struct span span, enum encoding encoding)
+static bool is_east_asian(struct span span, enum text_encoding encoding)
 {
     size_t units = span.length / 2;
     size_t fitting = 0;
@@ -74,7 +74,7 @@ static bool is_east_asian(struct span span, enum encoding encoding)
     return fitting == units && high * 8 >= units && !text_is_readable(span, ENCODING_BYTES);
 }
 
-enum encoding text_encoding(struct span head)
+enum text_encoding text_encoding(struct span head)
 {
     size_t length = min_u64(head.length, 512);
     size_t ascii[2] = {0};
@@ -96,7 +96,7 @@ enum encoding text_encoding(struct span head)
 }
 
 /* The ASCII in `head`, in lower case, from its first visible character. */
-static void take_opening(struct span head, enum encoding encoding, char opening[OPENING_MAX])
+static void take_opening(struct span head, enum text_encoding encoding, char opening[OPENING_MAX])
 {
     size_t step = encoding == ENCODING_BYTES ? 1 : 2;
     size_t length = 0;
@@ -151,7 +151,7 @@ static bool demands_ransom(const char *opening)
            (strstr(opening, "bitcoin") || strstr(opening, ".onion") || strstr(opening, "ransom"));
 }
 
-enum text_kind text_kind_of(struct span head, enum encoding encoding)
+enum text_kind text_kind_of(struct span head, enum text_encoding encoding)
 {
     char opening[OPENING_MAX];
 

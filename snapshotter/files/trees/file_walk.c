@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "snapshotter/files/trees/walk.h"
+#include "snapshotter/files/trees/file_walk.h"
 
 #include "common/name.h"
 
@@ -32,7 +32,7 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
 }
 
-int tree_entries(struct tree *tree, struct file_ref folder, GArray **entries)
+int tree_entries(struct file_tree *tree, struct file_ref folder, GArray **entries)
 {
     *entries = g_array_new(false, false, sizeof(struct tree_entry));
     g_array_set_clear_func(*entries, clear_entry);
@@ -67,7 +67,7 @@ static bool differs_only_in_case(const char *a, const char *b)
     return strcmp(folded_a, folded_b) == 0;
 }
 
-static const struct tree_entry *choose_entry(const struct tree *tree, const GArray *entries,
+static const struct tree_entry *choose_entry(const struct file_tree *tree, const GArray *entries,
                                              const char *name)
 {
     const struct tree_entry *all = (const struct tree_entry *)entries->data, *best = NULL;
@@ -86,7 +86,8 @@ static const struct tree_entry *choose_entry(const struct tree *tree, const GArr
     return NULL;
 }
 
-static int step_down(struct tree *tree, const char *name, char **path, struct file_status *status)
+static int step_down(struct file_tree *tree, const char *name, char **path,
+                     struct file_status *status)
 {
     g_autoptr(GArray) entries = NULL;
     if (!S_ISDIR(status->mode))
@@ -101,7 +102,7 @@ static int step_down(struct tree *tree, const char *name, char **path, struct fi
     return tree->calls->stat(tree, (struct file_ref){.id = entry->id, .path = *path}, status);
 }
 
-int tree_lookup(struct tree *tree, const char *path, char **found, struct file_status *status)
+int tree_lookup(struct file_tree *tree, const char *path, char **found, struct file_status *status)
 {
     g_auto(GStrv) names = g_strsplit(path, "/", -1);
     *found = g_strdup("");
@@ -113,8 +114,8 @@ int tree_lookup(struct tree *tree, const char *path, char **found, struct file_s
 }
 
 struct walker {
-    struct tree *tree;
-    struct tree_walk *walk;
+    struct file_tree *tree;
+    struct file_walk *walk;
     GHashTable *entered;
 };
 
@@ -139,7 +140,7 @@ static int walk_folder(struct walker *walker, struct file_ref folder)
     return error;
 }
 
-int tree_walk(struct tree *tree, struct file_ref folder, struct tree_walk *walk)
+int tree_walk(struct file_tree *tree, struct file_ref folder, struct file_walk *walk)
 {
     g_autoptr(GHashTable) entered = walk->entered ? g_hash_table_ref(walk->entered) : id_set_new();
     return walk_folder(&(struct walker){tree, walk, entered}, folder);

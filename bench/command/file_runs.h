@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What the parts of `redoubt bench files` share: its plan, and the times that it takes. */
-#ifndef REDOUBT_BENCH_COMMAND_FILES_H
-#define REDOUBT_BENCH_COMMAND_FILES_H
+#ifndef REDOUBT_BENCH_COMMAND_FILE_RUNS_H
+#define REDOUBT_BENCH_COMMAND_FILE_RUNS_H
 
 #include "bench/command/bench.h"
 #include "bench/command/fileset.h"
