@@ -7,8 +7,8 @@ import pathlib
 import tarfile
 
 import tap
-from office import Office, ask, need_mounts, run, scramble, unpacked
-from servers import Server, make_volume, redoubt
+from office import Office, run, scramble, unpacked
+from servers import Server, ask, make_volume, need_mounts, redoubt
 
 HOSTILE = "bell\a \x1b[2J \u009b \u202e back\\slash\n"
 SPARSE_BYTES = 1 << 30
@@ -191,6 +191,8 @@ def test_corrupt():
     looping = redoubt("files", "list", "bad.rdbt", "looping", check=False)
     tap.ok(looping.returncode == 3 and " a/" in looping.stdout and "corrupt" in looping.stderr,
            "a folder that holds itself is listed once, and reported", looping.stderr)
+    tap.equal(redoubt("files", "find", "bad.rdbt", "b", check=False).returncode, 3,
+              "also by find")
     broken = redoubt("files", "list", "bad.rdbt", "broken", check=False)
     tap.ok(broken.returncode == 1 and "broken: " in broken.stderr,
            "a corrupt filesystem gives a message", broken.stderr)

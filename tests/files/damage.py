@@ -6,8 +6,8 @@ import shutil
 import time
 
 import tap
-from office import DOCUMENTS, Office, ask, need_mounts, noise, replace, run, scramble, unpacked
-from servers import redoubt
+from office import DOCUMENTS, Office, noise, replace, run, scramble, unpacked
+from servers import ask, need_mounts, redoubt
 
 
 def behind_signature(path):
@@ -200,7 +200,7 @@ def test_overwritten_filesystem():
     redoubt("snapshot", "create", office.volume, "wiped")
     plan = ask("recover", office.volume)
     tap.equal((plan["proposed"], plan["timeline"][-1]["verdict"], plan["damage"]),
-              (good, "suspect", None), "an overwritten filesystem is suspect, and never 'no damage'")
+              (good, "suspect", None), "an overwritten filesystem is never called undamaged")
 
 
 def test_alarm_by_hand():

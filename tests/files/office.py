@@ -4,8 +4,6 @@
 import atexit
 import io
 import itertools
-import json
-import os
 import pathlib
 import random
 import struct
@@ -13,7 +11,7 @@ import subprocess
 import tarfile
 
 import tap
-from servers import Server, make_volume, redoubt
+from servers import Server, ask, make_volume, redoubt
 
 SAMPLES = pathlib.Path("/usr/share/forensics-samples/original-files")
 DOCUMENTS = [path for path in sorted(SAMPLES.glob("*/*"))
@@ -23,25 +21,8 @@ PARTITION_START, PARTITION_BYTES = 3 << 20, 200 << 20
 noise = random.Random(15).randbytes
 
 
-def need_mounts():
-    if os.geteuid() != 0:
-        tap.skip_main_job("mounting needs root")
-    if not os.path.exists("/dev/fuse"):
-        tap.skip_main_job("the kernel offers no /dev/fuse")
-    if subprocess.run(["losetup", "--find"], capture_output=True).returncode:
-        tap.skip_main_job("the kernel offers no loop device")
-
-
 def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
-
-
-def ask(*arguments):
-    """The JSON that a command prints, whatever its exit status."""
-    result = redoubt(*arguments, "--json", check=False)
-    if not result.stdout:
-        raise RuntimeError(f"redoubt {arguments}: {result.stderr}")
-    return json.loads(result.stdout)
 
 
 def unpacked(tar):

@@ -9,8 +9,8 @@ import signal
 import subprocess
 
 import tap
-from office import Office, ask, need_mounts, noise, replace, run, scramble
-from servers import redoubt
+from office import Office, noise, replace, run, scramble
+from servers import ask, need_mounts, redoubt
 
 POLICY = pathlib.Path(tap.SCRATCH, "fast.policy")
 

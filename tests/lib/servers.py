@@ -3,6 +3,7 @@
 
 import atexit
 import ctypes
+import json
 import os
 import signal
 import socket
@@ -26,6 +27,23 @@ def redoubt(*arguments, check=True, **options):
     if check and result.returncode:
         raise RuntimeError(f"redoubt {arguments} exited with {result.returncode}: {result.stderr}")
     return result
+
+
+def ask(*arguments):
+    """The JSON that a command prints, whatever its exit status."""
+    result = redoubt(*arguments, "--json", check=False)
+    if not result.stdout:
+        raise RuntimeError(f"redoubt {arguments}: {result.stderr}")
+    return json.loads(result.stdout)
+
+
+def need_mounts():
+    if os.geteuid() != 0:
+        tap.skip_main_job("mounting needs root")
+    if not os.path.exists("/dev/fuse"):
+        tap.skip_main_job("the kernel offers no /dev/fuse")
+    if subprocess.run(["losetup", "--find"], capture_output=True).returncode:
+        tap.skip_main_job("the kernel offers no loop device")
 
 
 def make_volume(path, size, *options):

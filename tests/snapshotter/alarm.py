@@ -10,8 +10,8 @@ import nbd
 
 import tap
 from scratch import Files
-from servers import Server, make_volume, redoubt
-from watching import ask, events, run, settled, snapshots, write_policy
+from servers import Server, ask, make_volume, redoubt
+from watching import events, run, settled, snapshots, write_policy
 
 VOLUME = make_volume("office.rdbt", "64M")
 POLICY = write_policy("office", f"""

@@ -7,8 +7,7 @@ import struct
 
 import tap
 from scratch import Files
-from servers import Server, make_volume, redoubt
-from watching import ask
+from servers import Server, ask, make_volume, redoubt
 from workloads.content import Content
 
 MIB = 1 << 20

@@ -14,7 +14,7 @@ import statistics
 import traceback
 
 import tap
-from watching import need_mounts
+from servers import need_mounts
 from workloads import evaluation, tuning
 from workloads.corpus import Corpus
 from workloads.stage import make_image

@@ -4,8 +4,7 @@
 import os
 
 import tap
-from servers import redoubt
-from watching import ask
+from servers import ask, redoubt
 
 CLEAN = """[schedule quick]
 every = 30s

@@ -12,8 +12,8 @@ import nbd
 
 import tap
 from scratch import Files
-from servers import Server, make_volume, redoubt
-from watching import ask, events, settled, snapshots, write_policy
+from servers import Server, ask, make_volume, redoubt
+from watching import events, settled, snapshots, write_policy
 
 MIB = 1 << 20
 POLICY = write_policy("all", """

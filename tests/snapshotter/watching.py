@@ -6,7 +6,7 @@ import os
 import subprocess
 
 import tap
-from servers import redoubt
+from servers import ask
 
 FAST_SCHEDULE = "[schedule fast]\nevery = 1s\nkeep = 1h\n"
 
@@ -16,14 +16,6 @@ def write_policy(name, text):
     with open(path, "w") as file:
         file.write(text)
     return path
-
-
-def ask(*arguments):
-    """The JSON that a command prints, whatever its exit status."""
-    result = redoubt(*arguments, "--json", check=False)
-    if not result.stdout:
-        raise RuntimeError(f"redoubt {arguments}: {result.stderr}")
-    return json.loads(result.stdout)
 
 
 def snapshots(volume):
@@ -48,15 +40,6 @@ def settled(volume):
         return listed and listed[-1]["verdict"] not in (None, "none") and listed[-1]
 
     return tap.wait_for(newest)
-
-
-def need_mounts():
-    if os.geteuid() != 0:
-        tap.skip_main_job("mounting needs root")
-    if not os.path.exists("/dev/fuse"):
-        tap.skip_main_job("the kernel offers no /dev/fuse")
-    if subprocess.run(["losetup", "--find"], capture_output=True).returncode:
-        tap.skip_main_job("the kernel offers no loop device")
 
 
 def run(*command):

@@ -53,6 +53,7 @@ struct name_finding {
     GTree *matches; /* by path */
     const struct snapshot_view *view;
     uint64_t latest;
+    uint64_t unreadable; /* in the worst snapshot */
 };
 
 static char *fold(const char *text)
@@ -114,9 +115,12 @@ static int find_in(void *context, const struct snapshot_view *earlier,
     struct name_finding *finding = context;
     finding->view = view;
     finding->latest = view->generation;
-    if (!earlier)
-        return tree_walk(view->tree, tree_root(view->tree),
-                         &(struct file_walk){.visit = note_walked, .context = finding});
+    if (!earlier) {
+        struct file_walk walk = {.visit = note_walked, .context = finding};
+        const int error = tree_walk(view->tree, tree_root(view->tree), &walk);
+        finding->unreadable = walk.unreadable;
+        return error;
+    }
 
     struct file_changes changes = {0};
     struct scope scope;
@@ -125,6 +129,7 @@ static int find_in(void *context, const struct snapshot_view *earlier,
         error = changes_find(earlier->tree, view->tree, &scope, &changes);
     if (!error)
         note_changes(finding, changes.list, earlier->generation);
+    finding->unreadable = MAX(finding->unreadable, changes.unreadable);
     changes_clear(&changes);
     scope_clear(&scope);
     return error;
@@ -161,6 +166,7 @@ int run_find(struct task *task)
     const int error = visit_views(task, find_in, &finding);
     if (!error)
         g_tree_foreach(matches, emit_match, &finding);
+    json_object_set_new(task->result, "unreadable", json_integer((json_int_t)finding.unreadable));
     return error;
 }
 

@@ -4,17 +4,13 @@
  * not change in the same one. If the inode comes first, the file stays `unsettled` and is looked at
  * again. If the contents come first, the state before that is asked for the good version.
  */
-#include "snapshotter/files/trees/ledger_state.h"
+#include "snapshotter/files/trees/ledger_versions.h"
 #include "snapshotter/files/trees/name_rules.h"
 
 #include <sys/stat.h>
 
-#define EFFORT_SHALLOW ((uint64_t)64 << 10)
-#define EFFORT_USUAL ((uint64_t)4 << 20)
-#define EFFORT_THOROUGH ((uint64_t)64 << 20)
 #define SETTLING_MS MINUTE_MS /* Linux by itself writes dirty data within about 35 s */
 #define WEEK_MS (168 * HOUR_MS)
-#define SEAM_BYTES 256
 #define TRACKED_MAX 200000
 
 static void free_tracked(void *file)
@@ -49,87 +45,6 @@ void ledger_free(struct ledger *ledger)
     g_ptr_array_set_free_func(ledger->losses, free_loss);
     g_ptr_array_unref(ledger->losses);
     g_free(ledger);
-}
-
-static bool is_hurried(const struct ledger *ledger)
-{
-    return ledger->now.effort && ledger->spent >= ledger->now.effort;
-}
-
-static uint64_t full_effort(const struct ledger *ledger)
-{
-    if (!ledger->now.effort)
-        return EFFORT_THOROUGH;
-    return is_hurried(ledger) ? EFFORT_SHALLOW : EFFORT_USUAL;
-}
-
-/* One state of a file. */
-struct version {
-    const struct ledger_step *step;
-    struct file_ref file;
-    uint64_t size;
-    struct condition condition;
-};
-
-static int examine_version(struct ledger *ledger, struct version *version, uint64_t effort)
-{
-    uint64_t spent = 0;
-    const int error =
-        ledger->examiner.examine(ledger->examiner.context, version->step->tree, version->file,
-                                 version->size, effort, &version->condition, &spent);
-    ledger->spent += MAX(spent, EFFORT_SHALLOW);
-    return error;
-}
-
-static int examine_tracked(struct ledger *ledger, struct tracked *file, uint64_t effort)
-{
-    struct version version = {&ledger->now, {.id = file->id, .path = file->path}, file->size, {0}};
-    const int error = file->is_regular ? examine_version(ledger, &version, effort) : 0;
-    file->condition = version.condition;
-    if (file->cut_short && file->condition.kind == CONDITION_VALID) {
-        file->condition.kind = CONDITION_UNFINISHED;
-        file->condition.depth = 0;
-    }
-    file->examined = true;
-    return error;
-}
-
-int ledger_examine(struct ledger *ledger, struct tracked *file)
-{
-    return file->examined ? 0 : examine_tracked(ledger, file, full_effort(ledger));
-}
-
-/* In the two steps before this one. The earlier may have been pruned since, which is no failure. */
-static bool stat_in_both(const struct ledger *ledger, struct file_ref file,
-                         struct file_status *then, struct file_status *earlier_status)
-{
-    struct file_tree *before = ledger->before.tree, *earlier = ledger->earlier.tree;
-    return earlier && before->calls->stat(before, file, then) == 0 &&
-           earlier->calls->stat(earlier, file, earlier_status) == 0 &&
-           then->id == earlier_status->id && then->generation == earlier_status->generation;
-}
-
-/* Amid a write that extends it, a file on NTFS can be unreadable. */
-static void prefer_earlier_version(struct ledger *ledger, struct version *version)
-{
-    const bool unreadable = version->condition.kind == CONDITION_UNREADABLE;
-    struct file_status then, earlier_status;
-    if (!stat_in_both(ledger, version->file, &then, &earlier_status) ||
-        (!unreadable && status_differs(&then, &earlier_status)))
-        return;
-
-    struct version older = {&ledger->earlier, version->file, earlier_status.size, {0}};
-    if (examine_version(ledger, &older, full_effort(ledger)) == 0 &&
-        (unreadable || harm_between(older.condition, version->condition) != HARM_NONE))
-        *version = older;
-}
-
-static int examine_old(struct ledger *ledger, struct version *old, uint64_t effort)
-{
-    const int error = examine_version(ledger, old, effort);
-    if (!error && old->condition.kind != CONDITION_VALID)
-        prefer_earlier_version(ledger, old);
-    return error;
 }
 
 static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
@@ -178,79 +93,23 @@ static bool is_oddly_renamed(const char *old_path, const struct tracked *file)
     return name_gains_odd_extension(path_name(old_path), path_name(file->path));
 }
 
-/* Looks at one character on either side, and so past the zeros of UTF-16. */
-static bool is_at_line_end(const char *seam)
-{
-    const char last = seam[-1] ?: seam[-2], next = seam[0] ?: seam[1];
-    return last == '\n' || next == '\n' || next == '\r';
-}
-
-/*
- * Text has no end to check, so it is compared with the old around its new end. People who shorten
- * a file stop at the end of a line.
- */
-static bool is_cut_amid_line(const struct ledger *ledger, const struct tracked *file,
-                             const struct version *old)
-{
-    struct file_tree *then = old->step->tree, *now = ledger->now.tree;
-    const struct file_ref ref = {.id = file->id, .path = file->path};
-    const size_t length = MIN(file->size, SEAM_BYTES);
-    const uint64_t start = file->size - length;
-    char before[SEAM_BYTES + 2], after[SEAM_BYTES];
-    return old->condition.is_text && file->condition.is_text && length >= 2 &&
-           file->size < old->size &&
-           then->calls->read(then, old->file, before, length + 2, start) == (ssize_t)length + 2 &&
-           now->calls->read(now, ref, after, length, start) == (ssize_t)length &&
-           memcmp(before, after, length) == 0 && !is_at_line_end(before + length);
-}
-
-/* Whether `old` is `older` at its end, with zeros behind: its new size came before its new data. */
-static bool is_only_padded(const struct version *older, const struct version *old)
-{
-    const size_t kept = MIN(older->size, SEAM_BYTES);
-    const size_t length = kept + MIN(old->size - MIN(old->size, older->size), SEAM_BYTES);
-    struct file_tree *first = older->step->tree, *second = old->step->tree;
-    char before[2 * SEAM_BYTES] = {0}, after[2 * SEAM_BYTES];
-    return length > kept &&
-           first->calls->read(first, older->file, before, kept, older->size - kept) ==
-               (ssize_t)kept &&
-           second->calls->read(second, old->file, after, length, older->size - kept) ==
-               (ssize_t)length &&
-           memcmp(before, after, length) == 0;
-}
-
-/* The step before may have caught the very write that did the harm, too early for it to show. */
-static void skip_torn_version(struct ledger *ledger, struct version *old)
-{
-    struct file_status then, status;
-    if (old->step != &ledger->before || !stat_in_both(ledger, old->file, &then, &status) ||
-        !status_differs(&then, &status))
-        return;
-
-    struct version older = {&ledger->earlier, old->file, status.size, {0}};
-    if ((old->condition.kind == CONDITION_PLAIN || is_only_padded(&older, old)) &&
-        examine_version(ledger, &older, full_effort(ledger)) == 0 &&
-        older.condition.kind == CONDITION_VALID)
-        *old = older;
-}
-
 /* For a file with no loss so far, which was `old` in the step before. */
 static int look_for_harm(struct ledger *ledger, struct tracked *file, struct version old,
                          uint64_t effort)
 {
     if (!file->is_regular || name_is_temporary(path_name(old.file.path)))
         return 0;
-    int error = examine_tracked(ledger, file, effort);
+    int error = ledger_examine_anew(ledger, file, effort);
     const bool valid = file->condition.kind == CONDITION_VALID;
     if (!error)
-        error = examine_old(ledger, &old, valid ? EFFORT_SHALLOW : effort);
-    if (!error && valid && is_cut_amid_line(ledger, file, &old)) {
+        error = version_examine_old(ledger, &old, valid ? EFFORT_SHALLOW : effort);
+    if (!error && valid && version_is_cut_amid_line(ledger, file, &old)) {
         file->cut_short = true;
-        error = examine_tracked(ledger, file, effort);
+        error = ledger_examine_anew(ledger, file, effort);
     }
     const enum harm harm = harm_between(old.condition, file->condition);
     if (!error && harm != HARM_NONE)
-        skip_torn_version(ledger, &old);
+        version_skip_torn(ledger, &old);
     if (!error && (harm != HARM_NONE || is_oddly_renamed(old.file.path, file)))
         set_remains(open_loss(ledger, kind_of(harm), &old, file), file);
     return error;
@@ -261,7 +120,7 @@ static int reconsider(struct ledger *ledger, struct tracked *file, bool rewritte
 {
     struct loss *loss = file->loss;
     const struct condition known = file->condition;
-    const int error = examine_tracked(ledger, file, full_effort(ledger));
+    const int error = ledger_examine_anew(ledger, file, ledger_full_effort(ledger));
     if (error)
         return error;
     if (file->condition.kind == CONDITION_UNREADABLE) {
@@ -320,7 +179,7 @@ static int note_change(struct ledger *ledger, const struct file_change *change,
         return reconsider(ledger, file, rewritten);
     return look_for_harm(ledger, file,
                          (struct version){&ledger->before, seen_ref(old), old->size, {0}},
-                         full_effort(ledger));
+                         ledger_full_effort(ledger));
 }
 
 static void lose_remains(struct loss *loss)
@@ -341,8 +200,9 @@ static int note_removal(struct ledger *ledger, const struct seen_file *old, stru
         return 0;
 
     struct version good = {&ledger->before, seen_ref(old), old->size, {.kind = CONDITION_PLAIN}};
-    const int error =
-        S_ISREG(old->mode) && !is_hurried(ledger) ? examine_old(ledger, &good, EFFORT_SHALLOW) : 0;
+    const int error = S_ISREG(old->mode) && !ledger_is_hurried(ledger)
+                          ? version_examine_old(ledger, &good, EFFORT_SHALLOW)
+                          : 0;
     if (error)
         return error;
     loss = open_loss(ledger, DAMAGE_DELETED, &good, file);
@@ -432,7 +292,8 @@ static int look_again(struct ledger *ledger, struct tracked *file)
         return loss_is_harm(file->loss) && !loss_may_be_a_save(file->loss)
                    ? 0
                    : reconsider(ledger, file, false);
-    return look_for_harm(ledger, file, old, first_time ? full_effort(ledger) : EFFORT_SHALLOW);
+    return look_for_harm(ledger, file, old,
+                         first_time ? ledger_full_effort(ledger) : EFFORT_SHALLOW);
 }
 
 static int look_at_unsettled(struct ledger *ledger)

@@ -9,8 +9,8 @@ import subprocess
 import time
 
 import tap
-from servers import Server, make_volume, redoubt
-from watching import ask, run, snapshots
+from servers import Server, ask, make_volume, redoubt
+from watching import run, snapshots
 from workloads.share import FILMS, OFFICE, ROOT, Share
 
 MIB = 1 << 20

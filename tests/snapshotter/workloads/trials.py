@@ -10,8 +10,8 @@ import subprocess
 import tarfile
 import time
 
-from servers import redoubt
-from watching import ask, events
+from servers import ask, redoubt
+from watching import events
 from workloads.share import ROOT
 from workloads.stage import MIB, staged
 
