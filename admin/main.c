@@ -45,7 +45,7 @@ static const char *usual_name(const char *word)
         {"backup", "replicate"},   {"check", "scrub"},      {"format", "create"},
         {"fsck", "scrub"},         {"info", "status"},      {"init", "create"},
         {"list", "snapshot list"}, {"ls", "snapshot list"}, {"mount", "attach"},
-        {"restore", "recover"},    {"umount", "detach"},    {"unmount", "detach"},
+        {"undelete", "restore"},   {"umount", "detach"},    {"unmount", "detach"},
         {"version", "--version"},
     };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {

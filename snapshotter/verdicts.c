@@ -65,10 +65,8 @@ static int judge(struct verdicts *verdicts, struct docket *docket,
     note_method(verdicts, !by_files, problem);
     if (has_lost_filesystem(verdicts, docket, entry, error))
         return condemn(verdicts, docket, entry, verdict, problem);
-    if (docket_condemns(docket, entry) || *verdict == VERDICT_SUSPECT ||
-        (by_files && verdicts->trail.compared && !verdicts->trail.unexplained))
-        return 0;
-    if (by_files && !entry->parent)
+    if (docket_condemns(docket, entry) || entry->verdict != VERDICT_NONE ||
+        *verdict == VERDICT_SUSPECT || (by_files && !blocks_have_a_say(verdicts, docket, entry)))
         return 0;
     error = judge_by_blocks(verdicts, docket, entry, &of_blocks, problem);
     if (!error && (!by_files || of_blocks == VERDICT_SUSPECT))

@@ -22,7 +22,7 @@ fails "no command" 2 'Usage:' redoubt
 fails "a mistyped command" 2 'did you mean "status"' redoubt stauts v.rdbt
 fails "a mistyped second word" 2 'did you mean "snapshot list"' redoubt snapshot lsit v.rdbt
 fails "a mistyped first word" 2 'did you mean "snapshot list"' redoubt snapshots list v.rdbt
-fails "another tool's word" 2 'did you mean "recover"' redoubt restore v.rdbt
+fails "another tool's word" 2 'did you mean "detach"' redoubt unmount /srv/office
 fails "a word like no command" 2 'help. lists them' redoubt xyzzy
 fails "half a command" 2 'snapshot delete' redoubt snapshot
 fails "a mistyped option" 2 'did you mean --size' redoubt create v.rdbt --szie 1G

@@ -47,9 +47,13 @@ size_t plan_count(const struct plan *plan, enum item_outcome outcome)
     return count;
 }
 
-static struct phrase counted(uint64_t count, const char *noun)
+struct counted_noun {
+    char text[64];
+};
+
+static struct counted_noun counted(uint64_t count, const char *noun)
 {
-    struct phrase phrase;
+    struct counted_noun phrase;
     (void)snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " %s%s", count, noun,
                    count == 1 ? "" : "s");
     return phrase;
