@@ -41,8 +41,17 @@ static int condemn(struct verdicts *verdicts, struct docket *docket,
                : 0;
 }
 
-/* Whoever writes to the disk itself changes no file, so blocks are asked about what is left over.
+/*
+ * Whoever writes to the disk itself changes no file, so blocks are asked about what is left over.
+ * What comes before the base has been acknowledged, and is nothing to compare with.
  */
+static bool blocks_have_a_say(const struct verdicts *verdicts, const struct docket *docket,
+                              const struct listed_snapshot *entry)
+{
+    return verdicts->trail.compared ? verdicts->trail.unexplained
+                                    : entry->parent && entry != docket->base;
+}
+
 static int judge(struct verdicts *verdicts, struct docket *docket,
                  const struct listed_snapshot *entry, enum snapshot_verdict *verdict,
                  struct problem *problem)

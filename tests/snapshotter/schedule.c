@@ -95,12 +95,12 @@ static void test_steady_work(void)
     start_afresh();
     run_for(32 * DAY - HOUR, BUSY | SPARSE);
     run_for(HOUR, BUSY);
-    tap_is(taken, 360, "steady work gets a snapshot every 10 s");
-    tap_is(count_aged(0, 10 * MINUTE, false), 60, "all of the last 10 minutes are kept");
+    tap_is(taken, 720, "steady work gets a snapshot every 5 s");
+    tap_is(count_aged(0, 10 * MINUTE, false), 120, "all of the last 10 minutes are kept");
     tap_is(count_aged(10 * MINUTE, HOUR, false), 50, "then one a minute, for an hour");
     tap_is(count_aged(HOUR, 48 * HOUR, true), 47, "then one an hour, locked, for 48 hours");
     tap_is(count_aged(48 * HOUR, 30 * DAY, true), 28, "then one a day, locked, for 30 days");
-    tap_is(history.count, 60 + 50 + 47 + 28, "and no others");
+    tap_is(history.count, 120 + 50 + 47 + 28, "and no others");
 }
 
 static void test_downtime(bool restart)
@@ -112,7 +112,7 @@ static void test_downtime(bool restart)
         pruning = (struct pruning_clock){0};
         add(ORIGIN_ROLLBACK, 0); /* recovery, while no snapshotter ran */
     }
-    run_for(10 * SECOND, BUSY);
+    run_for(5 * SECOND, BUSY);
     tap_is(taken, 1, "five days %s end in one snapshot, not a burst", restart ? "down" : "asleep");
     tap_is(entries[history.count - 1].locked_until_ms - entries[history.count - 1].arrived_ms,
            30 * DAY, "which is that day's locked one");
