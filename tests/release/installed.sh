@@ -135,6 +135,10 @@ ok "the guard takes a frozen snapshot" booted redoubt guard snapshot /srv/office
 must booted redoubt snapshot create $VOLUME good
 ok "the snapshotter takes its own" \
     eventually reports 'any(.[]; .name | startswith("auto-"))' snapshot list $VOLUME
+ok "the installed helper reads files" \
+    reports 'any(.[]; .path == "report.txt")' files list $VOLUME good
+ok "and does so under the snapshotter's unit" \
+    eventually booted journalctl --unit redoubt-snapshotter@office --grep 'verdicts go by files'
 must smb 'put /srv/second report.txt'
 ok "the first draft is a Previous Version" eventually a_version_shows 'first draft'
 
