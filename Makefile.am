@@ -45,20 +45,25 @@ MODULES = nbdkit-redoubt-plugin.so
 
 noinst_PROGRAMS =
 dist_doc_DATA = LICENSE
-EXTRA_DIST = $(SCRIPT_TESTS)
+EXTRA_DIST = $(SCRIPT_TESTS) $(PLAIN_TESTS)
 CLEANFILES = $(FUZZERS)
 
 # C_TESTS       TAP programs, each built from the .c file of the same name
 # SCRIPT_TESTS  TAP scripts, .sh or .py
+# PLAIN_TESTS   TAP scripts that spend their time in other programs; sanitized builds leave them out
 # THREAD_TESTS  those C_TESTS that also run under ThreadSanitizer
 # FUZZERS       libFuzzer targets, each built from the .c file of the same name
 C_TESTS =
 SCRIPT_TESTS =
+PLAIN_TESTS =
 THREAD_TESTS =
 FUZZERS =
 check_PROGRAMS = $(C_TESTS)
 EXTRA_PROGRAMS = $(FUZZERS)
 TESTS = $(SCRIPT_TESTS) $(C_TESTS)
+if !SANITIZED
+TESTS += $(PLAIN_TESTS)
+endif
 
 TEST_EXTENSIONS = .sh .py
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/autotools/tap-driver.sh

@@ -25,25 +25,13 @@ struct call_rule {
     uint64_t mask, value;
 };
 
-#define ALLOW(name)                                                                                \
-    {                                                                                              \
-        .call = #name, .action = SCMP_ACT_ALLOW                                                    \
-    }
-#define ALLOW_IF(name, argument, mask, value)                                                      \
-    {                                                                                              \
-#name, SCMP_ACT_ALLOW, argument, mask, value                                               \
-    }
-#define ALLOW_WITH(name, argument, value) ALLOW_IF(name, argument, UINT32_MAX, value)
-#define REFUSE(name, error)                                                                        \
-    {                                                                                              \
-        .call = #name, .action = SCMP_ACT_ERRNO(error)                                             \
-    }
-#define ASK(name)                                                                                  \
-    {                                                                                              \
-        .call = #name, .action = SCMP_ACT_NOTIFY                                                   \
-    }
-
 /* clang-format off */
+#define ALLOW(name) {.call = #name, .action = SCMP_ACT_ALLOW}
+#define ALLOW_IF(name, argument, mask, value) {#name, SCMP_ACT_ALLOW, argument, mask, value}
+#define ALLOW_WITH(name, argument, value) ALLOW_IF(name, argument, UINT32_MAX, value)
+#define REFUSE(name, error) {.call = #name, .action = SCMP_ACT_ERRNO(error)}
+#define ASK(name) {.call = #name, .action = SCMP_ACT_NOTIFY}
+
 static const struct call_rule common_rules[] = {
     /* Descriptors. Not all of fcntl, since F_SETOWN aims signals at other processes. */
     ALLOW(close), ALLOW(lseek), ALLOW(_llseek), ALLOW(fstat), ALLOW(fstat64), ALLOW(fsync),

@@ -104,7 +104,7 @@ static void note_changes(struct name_finding *finding, const GArray *list, uint6
             match->last = earlier;
     }
     for (size_t i = 0; i < list->len; i++)
-        if (changes[i].new &&is_sought(finding, changes[i].new->path))
+        if (changes[i].new != NULL && is_sought(finding, changes[i].new->path))
             note_presence(finding, changes[i].new->path, changes[i].new->mode,
                           changes[i].new->size);
 }

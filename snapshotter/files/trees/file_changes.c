@@ -47,12 +47,12 @@ static gboolean is_same_file(const void *left, const void *right)
 
 bool change_is_rename(struct file_change change)
 {
-    return change.old && change.new &&strcmp(change.old->path, change.new->path) != 0;
+    return change.new != NULL &&change.old &&strcmp(change.old->path, change.new->path) != 0;
 }
 
 bool change_is_in_place(struct file_change change)
 {
-    return change.old && change.new &&is_same_file(change.old, change.new);
+    return change.new != NULL &&change.old &&is_same_file(change.old, change.new);
 }
 
 bool change_may_rewrite(struct file_change change)
