@@ -71,6 +71,8 @@ static const struct call_rule program_rules[] = {
     {"openat", SCMP_ACT_ERRNO(EINVAL), 2, O_DIRECT, O_DIRECT},
     ALLOW(newfstatat), ALLOW(statx), ALLOW(access), ALLOW(faccessat), ALLOW(getcwd), ALLOW(dup2),
     ALLOW(dup3), ALLOW_WITH(fcntl, 1, F_SETLK), REFUSE(ioctl, ENOTTY),
+    /* xfs_repair from 6.10 on keeps its tables in files in memory. */
+    ALLOW(memfd_create), ALLOW(ftruncate), ALLOW(fallocate),
     /* "No link", so that realpath takes the disk's name as it is. */
     REFUSE(readlink, EINVAL), REFUSE(readlinkat, EINVAL),
     /* Threads, but no processes. A filter cannot see the flags of clone3. */

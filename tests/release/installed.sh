@@ -38,7 +38,8 @@ finished_booting() {
 
 boot() {
     local options=(--quiet --register=no --private-network --link-journal=no --console=pipe
-        --capability=CAP_IPC_LOCK --system-call-filter='fanotify_init fanotify_mark')
+        --capability=CAP_IPC_LOCK --system-call-filter='fanotify_init fanotify_mark'
+        --system-call-filter='landlock_create_ruleset landlock_add_rule landlock_restrict_self')
     if [[ -d /run/systemd/system ]]; then
         options+=(--property=DeviceAllow={/dev/fuse,/dev/loop-control,block-loop})
     else

@@ -15,6 +15,8 @@ snapshot_later() {
 # expect PATH...: they are to end up as they are now.
 expect() {
     must cp -a --parents --remove-destination "$@" wanted
+    # Some versions of cp leave a copy the ACL that it has inherited.
+    getfacl --recursive --physical "$@" | env --chdir=wanted setfacl --restore=-
 }
 
 good_work() {

@@ -158,7 +158,7 @@ ordinary() {
 fails "and for an ordinary user" 0 'passed' ordinary journalled
 fails "who also finds damage" 3 'failed' ordinary broken
 
-# unit_filter CALLS COMMAND...: as under SystemCallFilter=CALLS.
+# unit_filter CALLS COMMAND...: as under SystemCallFilter=CALLS, less those marked with ~.
 unit_filter() {
     "$PYTHON" -c 'import ctypes, errno, os, subprocess, sys
 def expand(words):
@@ -171,7 +171,8 @@ def expand(words):
 library = ctypes.CDLL("libseccomp.so.2")
 library.seccomp_init.restype = ctypes.c_void_p
 rules = ctypes.c_void_p(library.seccomp_init(0x50000 | errno.EPERM))
-for call in expand(sys.argv[1].split()):
+words = sys.argv[1].split()
+for call in set(expand(words)) - {word[1:].encode() for word in words if word[0] == "~"}:
     library.seccomp_rule_add(rules, 0x7FFF0000, library.seccomp_syscall_resolve_name(call), 0)
 assert library.seccomp_load(rules) == 0
 os.execvp(sys.argv[2], sys.argv[2:])' "$@"
@@ -181,7 +182,7 @@ calls=$(sed -n 's/^SystemCallFilter=//p' "$REDOUBT_SOURCE/admin/systemd/redoubt-
 ASAN_OPTIONS+=:detect_leaks=0 fails "the snapshotter's unit allows what it needs" 0 'passed' \
     unit_filter "$calls" redoubt validate v.rdbt journalled
 ASAN_OPTIONS+=:detect_leaks=0 fails "without Landlock no checker runs" 1 'cannot restrict.*Landlock' \
-    unit_filter "${calls/landlock_create_ruleset/}" redoubt validate v.rdbt journalled
+    unit_filter "$calls ~landlock_create_ruleset" redoubt validate v.rdbt journalled
 
 make_volume full.rdbt 320M --capacity 64M
 start_server full full.rdbt
