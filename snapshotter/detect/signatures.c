@@ -30,6 +30,7 @@ static const struct magic signatures[] = {
     AT(0, "MSWIM"), AT(0, "!<arch>"), AT(0, "\xed\xab\xee\xdb"), AT(0, "hsqs"), AT(0, "xar!"),
     AT(257, "ustar"), AT(0, "07070"), AT(0, "PACK\0"), AT(0, "\xfftOc"), AT(0, "\x78\x01"),
     AT(0, "\x78\x5e"), AT(0, "\x78\x9c"), AT(0, "\x78\xda"), AT(0, "mozLz4"),
+    AT(0, "\x1f\x9d\x90"), AT(0, "\x1f\x9d"), /* compress: with its usual codes, or with any */
     /* Documents, databases and fonts */
     AT(0, "%PDF"), AT(0, "%!PS"), AT(0, "\xd0\xcf\x11\xe0"), AT(0, "{\\rtf"), AT(0, "<?xml"),
     AT(0, "!BDN"), AT(0, "SQLite format"), AT(0, "\x37\x7f\x06"), AT(0, "\xd9\xd5\x05\xf9"),

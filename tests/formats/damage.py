@@ -62,6 +62,10 @@ for attack in ("noise", "noise behind a quarter", "noise behind zip's signature"
                "even 16 bytes", "odd 16 bytes", "hex of noise", "zeroed", "a note"):
     tap.ok(judge(records, ATTACKS[attack](records)).harm != "none", f"{attack} harms them")
 
+hexes = [b"%x" % digit + noise(len(PROSE)).hex().encode() for digit in range(16)]
+tap.equal({judge(PROSE, data)[1:3] for data in hexes}, {("noise", "scrambled")},
+          "hex of noise is noise, whichever digit it starts with")
+
 docx = files["a-text.docx"]
 with open("letter", "wb") as letter:
     letter.write(docx)

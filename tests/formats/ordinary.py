@@ -91,6 +91,10 @@ harmless("a log that grows", log[:20], log[:900], log, log + bytes(5000) + log)
 harmless("text that is edited or shortened", PROSE, PROSE[:1], PROSE[:700], PROSE.upper(), table)
 mail = b"From: a@example.org\nMIME-Version: 1.0\n\n" + PROSE[:900]
 harmless("mail that gets an attachment", mail, mail + base64.encodebytes(noise(99999)))
+tap.equal(judge.kind(b"\x1f\x9d\x90" + noise(9000)), "plain",
+          "what compress has packed is known by its signature, however dense it is")
+keys = PROSE[:900] + base64.encodebytes(noise(20000))
+harmless("prose that is mostly base64, saved again", keys, keys, keys + PROSE[:99])
 for text, pages in [("Größe der Tür: 2 m. ", ["cp1252", "cp850"]),
                     ("Счёт за прошлый месяц оплачен. ", ["cp1251", "koi8-r"]),
                     ("先月の請求書は支払い済みです。", ["shift_jis", "iso2022_jp"]),

@@ -19,8 +19,11 @@ static enum entropy_kind entropy_of_span(struct span span)
 
     memcpy(block, span.bytes, span.length);
     memset(block + span.length, 0, sizeof block - span.length);
-    /* Two leading zeros would be taken for a database's page number. */
-    block[0] |= 1;
+    /*
+     * Two leading zeros would be taken for a database's page number. Any other byte must stay,
+     * since one symbol from outside its alphabet makes hex look uneven.
+     */
+    block[0] = block[0] ?: 1;
 
     struct entropy entropy = entropy_of_block(block);
 

@@ -24,7 +24,10 @@ static bool is_opaque(struct condition condition)
 static bool was_drowned(struct condition before, struct condition after)
 {
     int growth = after.size_rank - before.size_rank;
-    int explained = before.dense_percent + before.blank_percent + growth * PERCENT_PER_SIZE_RANK;
+    /* Base64 and hex are noise, but not dense. */
+    int was_noise =
+        before.noise_percent > before.dense_percent ? before.noise_percent : before.dense_percent;
+    int explained = was_noise + before.blank_percent + growth * PERCENT_PER_SIZE_RANK;
 
     return before.dense_percent <= QUIET_PERCENT && growth >= 0 &&
            after.noise_percent >= explained + DROWNED_PERCENT;
