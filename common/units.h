@@ -8,6 +8,11 @@
 #include <stdint.h>
 #include <time.h>
 
+#define MINUTE_MS ((uint64_t)60 * 1000)
+#define HOUR_MS (60 * MINUTE_MS)
+#define DAY_MS (24 * HOUR_MS)
+#define WEEK_MS (7 * DAY_MS)
+
 /* Each parser returns NULL, or else what is wrong with the text. None guesses at what is meant. */
 
 /* 4096, 1.5T, 100GiB, 100g, "100 GB". Every unit is a power of 1024. 100 has lost its unit. */

@@ -7,9 +7,7 @@
 #include "common/members.h"
 #include "common/units.h"
 
-#define HOUR_MS ((uint64_t)3600000)
-#define WEEK_MS (168 * HOUR_MS)
-#define LATELY_MS 600000
+#define LATELY_MS (10 * MINUTE_MS)
 #define NEEDED_LOCKS_MAX 256
 #define STEP_LIMIT_MS 120000
 #define PAUSE_MS_MIN 10000
@@ -64,7 +62,7 @@ static int stride_to(struct trail *trail, const struct listed_snapshot *stop, bo
 static int catch_up(struct verdicts *verdicts, const struct docket *docket,
                     const struct listed_snapshot *entry, struct problem *problem)
 {
-    static const uint64_t strides_ms[] = {WEEK_MS, 24 * HOUR_MS, HOUR_MS, LATELY_MS};
+    static const uint64_t strides_ms[] = {WEEK_MS, DAY_MS, HOUR_MS, LATELY_MS};
     const struct listed_snapshot *stop = snapshot_list_find(&docket->history, entry->parent);
     /* What has made the helper fail once may lie in the past. */
     const bool strides =
@@ -252,7 +250,7 @@ int look_back_by_files(struct verdicts *verdicts, struct docket *docket, struct 
         error = trail_weigh(&verdicts->trail, WEIGH_ALARMED | WEIGH_AT_REST, &suspicion, problem);
     verdicts->trail.at = 0;
     if (error || !suspicion.files ||
-        (!suspicion.suspect && suspicion.latest_ms + 24 * HOUR_MS < history->clock_ms))
+        (!suspicion.suspect && suspicion.latest_ms + DAY_MS < history->clock_ms))
         return error;
     verdicts->damage_ms = suspicion.latest_ms;
     verdicts->told_files = suspicion.files;

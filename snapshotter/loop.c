@@ -27,7 +27,7 @@
 #define CEPH_POLL_MS 5000    /* looking for a server takes a new connection to the cluster */
 #define ROUND_MS_MAX 10000   /* other people's snapshots get a verdict even under a slow schedule */
 #define CONFIRMATION_MS 2000 /* an attachment writes its dirty data within this */
-#define RETELL_MS (3600 * 1000)
+#define RETELL_MS HOUR_MS
 
 /* A task that keeps failing is told of once an hour. */
 struct trouble {

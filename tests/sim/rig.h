@@ -3,6 +3,7 @@
 #ifndef REDOUBT_TESTS_SIM_RIG_H
 #define REDOUBT_TESTS_SIM_RIG_H
 
+#include "common/units.h"
 #include "store/api/blocks.h"
 #include "store/api/check.h"
 #include "tests/sim/disk.h"
@@ -11,8 +12,6 @@
 
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
-#define MINUTE_MS ((uint64_t)60 * 1000)
-#define DAY_MS (MINUTE_MS * 60 * 24)
 
 /* Must not move once set up: the volume's callbacks point to it. */
 struct rig {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Forecasts of space against what deletion then frees, and what the walks cost in reads. */
 #include "common/bytes.h"
+#include "common/units.h"
 #include "crypto/cipher.h"
 #include "io/file.h"
 #include "store/api/blocks.h"
@@ -18,7 +19,6 @@
 
 #define MIB ((uint64_t)1 << 20)
 #define VOLUME_BYTES ((uint64_t)1 << 40)
-#define DAY_MS ((uint64_t)86400 * 1000)
 #define VERSIONS_KEPT 64
 
 static struct keyring *keyring;

@@ -11,7 +11,6 @@
 #include <zlib.h>
 
 #define EFFORT ((uint64_t)64 << 20)
-#define SETTLING_MS 60000
 #define SUMMED_BYTES_MAX ((uint64_t)64 << 20)
 
 typedef int view_visitor(void *context, const struct snapshot_view *earlier,

@@ -10,11 +10,16 @@
 #ifndef REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_TREE_H
 #define REDOUBT_SNAPSHOTTER_FILES_TREES_FILE_TREE_H
 
+#include "common/units.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
+
+/* How much later than its inode a file's contents may reach the disk. Linux takes about 35 s. */
+#define SETTLING_MS MINUTE_MS
 
 /* A reader of a disk goes by `id` alone, and that of a mounted directory by `path` alone. */
 struct file_ref {

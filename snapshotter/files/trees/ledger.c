@@ -9,8 +9,6 @@
 
 #include <sys/stat.h>
 
-#define SETTLING_MS MINUTE_MS /* Linux by itself writes dirty data within about 35 s */
-#define WEEK_MS (168 * HOUR_MS)
 #define TRACKED_MAX 200000
 
 static void free_tracked(void *file)

@@ -6,9 +6,6 @@
 #include "snapshotter/files/trees/file_changes.h"
 #include "snapshotter/files/trees/ledger.h"
 
-#define MINUTE_MS ((uint64_t)60000)
-#define HOUR_MS (60 * MINUTE_MS)
-
 struct loss;
 
 /* A file that is there now, and has changed since the first step. */

@@ -12,7 +12,7 @@
 #define ATTACK_EXTENSION_FILES 3
 #define BURST_FILES 10
 #define BURST_GAP_MS 20000
-#define BURST_AGE_MS (24 * HOUR_MS)
+#define BURST_AGE_MS DAY_MS
 #define EXPLAINING_FILES 5
 
 /* Those of one kind from the last `span_ms`, oldest first. */
