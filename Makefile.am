@@ -7,7 +7,7 @@ ACLOCAL_AMFLAGS = -I build-aux/autotools
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/plugin -I$(top_srcdir) \
 	$(NBDKIT_CFLAGS) $(GCRYPT_CFLAGS) $(URING_CFLAGS) $(LZ4_CFLAGS) $(JANSSON_CFLAGS) \
 	$(LIBNBD_CFLAGS) $(INIH_CFLAGS) $(UTF8PROC_CFLAGS) $(GLIB_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(PARSER_CFLAGS)
+	$(SECCOMP_CFLAGS) $(PARSER_CFLAGS) $(FUSE_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fstack-protector-strong \
 	-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes \
 	$(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
@@ -19,7 +19,7 @@ libredoubt_la_SOURCES =
 libredoubt_la_LIBADD = $(GCRYPT_LIBS) $(URING_LIBS) $(LZ4_LIBS) $(JANSSON_LIBS) $(UTF8PROC_LIBS) \
 	$(INIH_LIBS)
 libadmin_la_SOURCES =
-libadmin_la_LIBADD = libtrees.la $(LIBNBD_LIBS) $(SECCOMP_LIBS)
+libadmin_la_LIBADD = librelay.la libtrees.la $(SECCOMP_LIBS)
 
 # libparsers reads clients' bytes and links to GPL code, so only the helper may use it.
 noinst_LTLIBRARIES += libtrees.la libparsers.la
@@ -97,6 +97,7 @@ include snapshotter/local.am
 include admin/remote/local.am
 include admin/cli/local.am
 include admin/fileserver/relay/local.am
+include admin/fileserver/relay/fuse/local.am
 include admin/fileserver/attach/local.am
 include admin/fileserver/share/local.am
 include admin/fileserver/guard/local.am

@@ -27,6 +27,7 @@ REDOUBT_LIBRARY([URING], [liburing >= 2.2], [liburing-dev])
 REDOUBT_LIBRARY([LZ4], [liblz4], [liblz4-dev])
 REDOUBT_LIBRARY([JANSSON], [jansson >= 2.14], [libjansson-dev])
 REDOUBT_LIBRARY([LIBNBD], [libnbd >= 1.14], [libnbd-dev])
+REDOUBT_LIBRARY([FUSE], [fuse3 >= 3.14], [libfuse3-dev])
 REDOUBT_LIBRARY([INIH], [inih], [libinih-dev])
 REDOUBT_LIBRARY([UTF8PROC], [libutf8proc], [libutf8proc-dev])
 REDOUBT_LIBRARY([GLIB], [glib-2.0 >= 2.74], [libglib2.0-dev])
@@ -85,7 +86,7 @@ helper_from_bindir=`from_bindir "$libexecdir/redoubt"`
 AC_DEFINE_UNQUOTED([REDOUBT_PLUGIN_FROM_BINDIR], ["$plugin_from_bindir"],
     [The directory of the installed plugin, relative to that of the installed command.])
 AC_DEFINE_UNQUOTED([REDOUBT_HELPER_FROM_BINDIR], ["$helper_from_bindir"],
-    [The same for the helper that reads files.])
+    [The same for the programs that it starts.])
 
 # nbdkit resolves the short name "redoubt" in its own plugin directory only.
 AC_ARG_WITH([nbdkit-link],

@@ -13,6 +13,10 @@ enum message_field {
     AT_WRITER = 16,
     AT_SESSION = 24,
     AT_MARK = 32,
+    AT_SEGMENT = 40,
+    AT_LENGTH = 44,
+    AT_OFFSET = 48,
+    AT_POSITION = 56,
 };
 
 enum report_field {
@@ -53,6 +57,10 @@ void lease_message_encode(const struct lease_message *message, uint8_t sector[LE
     put_le64(sector + AT_WRITER, message->writer);
     put_le64(sector + AT_SESSION, message->session);
     put_le64(sector + AT_MARK, message->mark);
+    put_le32(sector + AT_SEGMENT, message->segment);
+    put_le32(sector + AT_LENGTH, message->length);
+    put_le64(sector + AT_OFFSET, message->offset);
+    put_le64(sector + AT_POSITION, message->position);
 }
 
 bool lease_message_decode(const uint8_t sector[LEASE_SECTOR_BYTES], struct lease_message *message)
@@ -63,6 +71,10 @@ bool lease_message_decode(const uint8_t sector[LEASE_SECTOR_BYTES], struct lease
         .writer = get_le64(sector + AT_WRITER),
         .session = get_le64(sector + AT_SESSION),
         .mark = get_le64(sector + AT_MARK),
+        .segment = get_le32(sector + AT_SEGMENT),
+        .length = get_le32(sector + AT_LENGTH),
+        .offset = get_le64(sector + AT_OFFSET),
+        .position = get_le64(sector + AT_POSITION),
     };
     return memcmp(sector, MESSAGE_MAGIC, MAGIC_BYTES) == 0 && message->writer != 0;
 }

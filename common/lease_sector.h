@@ -20,6 +20,9 @@ enum lease_verb {
     LEASE_FLUSH,     /* makes durable the changes up to `mark`, and that it does */
     LEASE_RELEASE,
     LEASE_LOSS,
+    LEASE_MAP,   /* the shared memory `segment`, for the next two on this connection */
+    LEASE_READ,  /* `length` bytes from `offset` in the export to `position` in that memory */
+    LEASE_WRITE, /* and the other way */
 };
 
 /* Of the connection that asks. */
@@ -49,6 +52,8 @@ struct lease_message {
     uint64_t session; /* rises each time that it replaces its connections */
     uint64_t mark;    /* counts its changes */
     enum loss_cause loss;
+    uint32_t segment, length;
+    uint64_t offset, position;
 };
 
 struct lease_report {

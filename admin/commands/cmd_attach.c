@@ -12,7 +12,7 @@
 static const struct command_option options[] = {
     {"mkfs", OPTION_TEXT, "ext4|xfs|f2fs", "format the volume, which must be blank"},
     {"options", OPTION_TEXT, "LIST", "further mount options, as for mount -o"},
-    {"driver", OPTION_TEXT, "nbd|fuse", "insist on the kernel's driver, or on nbdfuse"},
+    {"driver", OPTION_TEXT, "nbd|fuse", "insist on the kernel's driver, or on a loop device"},
     {0},
 };
 
@@ -82,7 +82,7 @@ static const struct command attach = {
     .operands = "URI MOUNTPOINT",
     .group = GROUP_FILE_SERVER,
     .summary = "Mount a volume or a snapshot on this file server",
-    .details = "Uses the kernel's nbd driver where there is one, else nbdfuse and a loop device. "
+    .details = "Uses the kernel's nbd driver where there is one, else FUSE and a loop device. "
                "If the server restarts, programs wait for it and no write is lost. Before the "
                "volume is full, saves fail as on a full disk. A snapshot is "
                "mounted read-only, with its journal replayed in memory. Needs root.",

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* redoubt iscsi: a relay, a FUSE file on it and a tgtd on that, watched until told to stop. */
+/* redoubt iscsi: a relay's FUSE file and a tgtd on that, watched until told to stop. */
 #include "admin/fileserver/attach/bridge.h"
 #include "admin/fileserver/attach/losses.h"
 #include "admin/fileserver/iscsi/tgt.h"
@@ -95,10 +95,10 @@ static int supervise(const struct run_state *state, const struct target *target,
     enum loss_cause reported = LOSS_NONE;
     for (unsigned restarts = 0; !interrupted(); sleep_ms(WATCH_MS)) {
         (void)losses_report(state, &reported);
-        if (!bridge_file_works(state))
+        if (!bridge_relay_runs(state))
             return problem_set(problem, -ENOLINK,
-                               "the relay or nbdfuse ended. Take "
-                               "the disk offline on the initiator before starting this again");
+                               "the relay ended. Take the disk offline on the initiator before "
+                               "starting this again");
         if (tgt_runs(state))
             continue;
         restarts = monotonic_ms() - started < STEADY_MS ? restarts + 1 : 1;
@@ -118,8 +118,6 @@ static int export(const struct run_state *state, const struct bridge_plan *plan,
 {
     struct bridge bridge;
     int error = bridge_start(state, plan, &bridge, problem);
-    if (!error)
-        error = bridge_start_file(state, plan, problem);
     if (error)
         return error;
     target->file = bridge_file(state);

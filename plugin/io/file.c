@@ -21,6 +21,10 @@
 #include <unistd.h>
 
 #define EARLY_WRITEBACK_BYTES ((size_t)256 << 10)
+#define BYPASS_READ_BYTES ((size_t)64 << 10)
+#define BYPASS_WRITE_BYTES ((size_t)256 << 10)
+#define BYPASS_RUN_BYTES ((size_t)32 << 10) /* on average: the cache sorts and joins shorter ones  \
+                                             */
 #define ZERO_FILL_STEP ((size_t)1 << 20)
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
@@ -31,6 +35,13 @@ struct file {
     int fd;
     int sync_fd;  /* see open_for_syncing; -1 if read-only */
     int claim_fd; /* keeps mounts and other exclusive users off a device; else -1 */
+
+    /*
+     * After a direct write the kernel drops the cached copy, but cannot if another write has made a
+     * part of the same folio dirty meanwhile. So direct writes share the gate, and others do not.
+     */
+    int bypass_fd; /* with O_DIRECT; -1 if that is impossible, or `fd` has it */
+    pthread_rwlock_t write_gate;
 
     pthread_mutex_t sync_lock;
     _Atomic uint64_t syncs_begun;
@@ -50,30 +61,44 @@ static struct file *file_of(struct io *io)
  * single span, and with buffered writes, which ext4 hands one at a time to a kernel worker.
  */
 static bool ring_wins(const struct file *file, const struct io_batch *batch,
-                      enum io_direction direction)
+                      enum io_direction direction, bool direct)
 {
     return file->options.engine == IO_ENGINE_URING && batch->count > 1 &&
-           (direction == IO_READ || file->options.direct);
+           (direction == IO_READ || direct);
 }
 
-static int transfer(struct file *file, enum io_direction direction, const struct io_run *runs,
-                    size_t count)
+static int transfer(struct file *file, enum io_direction direction, bool bypass,
+                    const struct io_run *runs, size_t count)
 {
+    const int fd = bypass ? file->bypass_fd : file->fd;
     int error = 0;
     for (size_t done = 0; done < count && !error;) {
         struct io_batch batch;
         done += io_batch_gather(&batch, runs + done, count - done);
-        if (ring_wins(file, &batch, direction))
-            error = io_ring_transfer(&batch, file->fd, direction, file->options.notice);
+        if (ring_wins(file, &batch, direction, bypass || file->options.direct))
+            error = io_ring_transfer(&batch, fd, direction, file->options.notice);
         if (!error)
-            error = io_batch_finish(&batch, file->fd, direction);
+            error = io_batch_finish(&batch, fd, direction);
     }
     return error;
 }
 
+static bool bypasses_cache(const struct file *file, enum io_direction direction,
+                           const struct io_run *runs, size_t count)
+{
+    if (file->bypass_fd < 0 || !file->io.caches_above)
+        return false;
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += runs[i].length;
+    return direction == IO_READ ? bytes >= BYPASS_READ_BYTES
+                                : bytes >= BYPASS_WRITE_BYTES && bytes / count >= BYPASS_RUN_BYTES;
+}
+
 static int file_read(struct io *io, const struct io_run *runs, size_t count)
 {
-    return transfer(file_of(io), IO_READ, runs, count);
+    struct file *file = file_of(io);
+    return transfer(file, IO_READ, bypasses_cache(file, IO_READ, runs, count), runs, count);
 }
 
 /*
@@ -92,8 +117,16 @@ static void start_writeback(const struct file *file, const struct io_run *runs, 
 static int file_write(struct io *io, const struct io_run *runs, size_t count)
 {
     struct file *file = file_of(io);
-    const int error = file->options.read_only ? -EROFS : transfer(file, IO_WRITE, runs, count);
-    if (!error && !file->options.direct)
+    if (file->options.read_only)
+        return -EROFS;
+    if (file->options.direct)
+        return transfer(file, IO_WRITE, false, runs, count);
+
+    const bool bypass = bypasses_cache(file, IO_WRITE, runs, count);
+    (bypass ? pthread_rwlock_rdlock : pthread_rwlock_wrlock)(&file->write_gate);
+    const int error = transfer(file, IO_WRITE, bypass, runs, count);
+    pthread_rwlock_unlock(&file->write_gate);
+    if (!error && !bypass)
         start_writeback(file, runs, count);
     return error;
 }
@@ -229,8 +262,11 @@ static void file_close(struct io *io)
         close(file->claim_fd);
     if (file->sync_fd >= 0)
         close(file->sync_fd);
+    if (file->bypass_fd >= 0)
+        close(file->bypass_fd);
     if (file->fd >= 0)
         close(file->fd);
+    pthread_rwlock_destroy(&file->write_gate);
     pthread_mutex_destroy(&file->sync_lock);
     pthread_mutex_destroy(&file->growth_lock);
     free(file);
@@ -377,6 +413,13 @@ static int open_locked(struct file *file, const char *path)
     return error;
 }
 
+static int open_again(const struct file *file, int flags)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
+    return open(path, flags | O_CLOEXEC);
+}
+
 /*
  * The kernel tells each open file once of a failed writeback, and NFS may do so in answer to a
  * later write, where it looks like a refusal of that write alone. A file of its own still tells the
@@ -384,10 +427,16 @@ static int open_locked(struct file *file, const char *path)
  */
 static int open_for_syncing(struct file *file)
 {
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file->fd);
-    file->sync_fd = open(path, O_WRONLY | O_CLOEXEC);
+    file->sync_fd = open_again(file, O_WRONLY);
     return file->sync_fd < 0 ? -errno : 0;
+}
+
+/* Where that fails, everything goes through the cache. */
+static void open_for_bypassing(struct file *file)
+{
+    if (!file->options.direct && allows_direct_pages(file->fd))
+        file->bypass_fd =
+            open_again(file, O_RDWR | O_DIRECT | (fcntl(file->fd, F_GETFL) & O_NOATIME));
 }
 
 int io_file_open(const char *path, const struct io_file_options *options, struct io **io)
@@ -395,8 +444,13 @@ int io_file_open(const char *path, const struct io_file_options *options, struct
     struct file *file = malloc(sizeof *file);
     if (!file)
         return -ENOMEM;
-    *file = (struct file){
-        .io.ops = &file_ops, .options = *options, .fd = -1, .sync_fd = -1, .claim_fd = -1};
+    *file = (struct file){.io.ops = &file_ops,
+                          .options = *options,
+                          .fd = -1,
+                          .sync_fd = -1,
+                          .claim_fd = -1,
+                          .bypass_fd = -1,
+                          .write_gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
     pthread_mutex_init(&file->sync_lock, NULL);
     pthread_mutex_init(&file->growth_lock, NULL);
 
@@ -407,6 +461,8 @@ int io_file_open(const char *path, const struct io_file_options *options, struct
         file_close(&file->io);
         return error;
     }
+    if (!options->read_only)
+        open_for_bypassing(file);
     if (options->engine == IO_ENGINE_URING)
         io_ring_probe(options->notice);
     *io = &file->io;

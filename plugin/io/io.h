@@ -8,6 +8,7 @@
 #define REDOUBT_IO_IO_H
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -46,7 +47,15 @@ struct io {
     const struct io_ops *ops;
     bool fixed_size;      /* a device, which `allocate` cannot grow */
     bool copies_on_write; /* every write takes new room from the host, whatever was allocated */
+    /* Clients that cache what they use. While there is one, the host need not keep large requests.
+     */
+    atomic_uint caches_above;
 };
+
+static inline void io_note_cache_above(struct io *io, bool present)
+{
+    io->caches_above += present ? 1U : -1U;
+}
 
 static inline bool io_lacks_room(int error)
 {

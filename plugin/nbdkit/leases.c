@@ -52,11 +52,15 @@ int leases_join(struct lease_user *user, struct open_volume *opened, struct vers
     if (user->head)
         user->head->users++;
     pthread_mutex_unlock(&heads_lock);
+    if (user->head && user->by_lease)
+        io_note_cache_above(open_volume_io(opened), true);
     return user->head ? 0 : -ENOMEM;
 }
 
 void leases_part(struct lease_user *user)
 {
+    if (user->head && user->by_lease)
+        io_note_cache_above(open_volume_io(user->head->opened), false);
     pthread_mutex_lock(&heads_lock);
     if (user->head && --user->head->users == 0) {
         struct leased_head **link = &heads;
@@ -170,26 +174,23 @@ static int flush_to_mark(struct lease_user *user, struct volume *volume, uint64_
     return error ? error : volume_flush(volume);
 }
 
-int leases_obey(struct lease_user *user, struct volume *volume,
-                const uint8_t sector[LEASE_SECTOR_BYTES])
+int leases_obey(struct lease_user *user, struct volume *volume, const struct lease_message *message)
 {
-    struct lease_message message;
-    if (!lease_message_decode(sector, &message))
-        return -EINVAL;
-    switch (message.verb) {
+    switch (message->verb) {
     case LEASE_BEGIN:
     case LEASE_RESUME:
-        return claim_lease(user, volume, &message);
+        return claim_lease(user, volume, message);
     case LEASE_FLUSH:
-        return flush_to_mark(user, volume, message.mark);
+        return flush_to_mark(user, volume, message->mark);
     case LEASE_RELEASE: {
-        const int error = end_lease(user->head, volume, message.writer);
+        const int error = end_lease(user->head, volume, message->writer);
         return error ? error : volume_flush(volume);
     }
     case LEASE_LOSS:
-        return write_loss_record(user->head->opened, volume, message.writer, message.loss);
+        return write_loss_record(user->head->opened, volume, message->writer, message->loss);
+    default:
+        return -EINVAL;
     }
-    return -EINVAL;
 }
 
 int leases_report(struct lease_user *user, struct volume *volume,

@@ -31,7 +31,7 @@ void leases_leave(struct lease_user *user);
 
 /* A write and a read of the lease sector. */
 int leases_obey(struct lease_user *user, struct volume *volume,
-                const uint8_t sector[LEASE_SECTOR_BYTES]);
+                const struct lease_message *message);
 int leases_report(struct lease_user *user, struct volume *volume,
                   uint8_t sector[LEASE_SECTOR_BYTES]);
 

@@ -166,7 +166,7 @@ static int plugin_get_ready(void)
 {
     /* A limit on file size should be ENOSPC to the client, not the end of the server. */
     (void)signal(SIGXFSZ, SIG_IGN);
-    /* Each volume takes four descriptors, and each of nbdkit's threads may take a ring. */
+    /* Each volume takes five descriptors, and each of nbdkit's threads may take a ring. */
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
         descriptors.rlim_cur = descriptors.rlim_max;

@@ -131,39 +131,78 @@ static int read_lease(struct nbd_connection *handle, void *sector)
     return volume ? leave_volume(handle, leases_report(&handle->lease, volume, sector)) : -1;
 }
 
-/* Here EIO says that the volume has just turned read-only. */
-static int write_lease(struct nbd_connection *handle, const void *sector)
+static int read_contents(struct nbd_connection *handle, void *buffer, uint32_t count,
+                         uint64_t offset)
 {
-    struct volume *volume = enter_volume(handle);
-    if (!volume)
-        return -1;
-    const int error = leases_obey(&handle->lease, volume, sector);
-    return leave_volume(handle, error == -EIO ? -EROFS : error);
-}
-
-int request_read(void *connection, void *buffer, uint32_t count, uint64_t offset, uint32_t flags)
-{
-    (void)flags;
-    struct nbd_connection *handle = connection;
-    if (is_for_lease(handle, count, offset))
-        return read_lease(handle, buffer);
     struct volume *volume = begin(handle, false);
     if (!volume)
         return -1;
     return end(handle, volume_read(volume, handle->client.version, buffer, count, offset));
 }
 
-int request_write(void *connection, const void *buffer, uint32_t count, uint64_t offset,
-                  uint32_t flags)
+static int write_contents(struct nbd_connection *handle, const void *buffer, uint32_t count,
+                          uint64_t offset, uint32_t flags)
 {
-    struct nbd_connection *handle = connection;
-    if (is_for_lease(handle, count, offset))
-        return write_lease(handle, buffer);
     struct volume *volume = begin(handle, true);
     if (!volume)
         return -1;
     int error = volume_write(volume, handle->client.version, buffer, count, offset);
     return end_write(handle, volume, error, flags);
+}
+
+/* Declining is no fault, and is not logged: the client goes on through its socket. */
+static int map_memory(struct nbd_connection *handle, uint32_t segment)
+{
+    struct shared_memory *memory = shared_memory_map(segment), *none = NULL;
+    if (memory && atomic_compare_exchange_strong(&handle->shared, &none, memory))
+        return 0;
+    shared_memory_unmap(memory);
+    nbdkit_set_error(EPERM);
+    return -1;
+}
+
+static int transfer_in_memory(struct nbd_connection *handle, const struct lease_message *message,
+                              uint32_t flags)
+{
+    void *data = shared_memory_at(handle->shared, message->position, message->length);
+    if (!data)
+        return fail_request(handle, -EINVAL);
+    return message->verb == LEASE_READ
+               ? read_contents(handle, data, message->length, message->offset)
+               : write_contents(handle, data, message->length, message->offset, flags);
+}
+
+static int write_lease(struct nbd_connection *handle, const void *sector, uint32_t flags)
+{
+    struct lease_message message;
+    if (!lease_message_decode(sector, &message))
+        return fail_request(handle, -EINVAL);
+    if (message.verb == LEASE_MAP)
+        return map_memory(handle, message.segment);
+    if (message.verb == LEASE_READ || message.verb == LEASE_WRITE)
+        return transfer_in_memory(handle, &message, flags);
+    struct volume *volume = enter_volume(handle);
+    if (!volume)
+        return -1;
+    /* Here EIO says that the volume has just turned read-only. */
+    const int error = leases_obey(&handle->lease, volume, &message);
+    return leave_volume(handle, error == -EIO ? -EROFS : error);
+}
+
+int request_read(void *connection, void *buffer, uint32_t count, uint64_t offset, uint32_t flags)
+{
+    (void)flags;
+    return is_for_lease(connection, count, offset)
+               ? read_lease(connection, buffer)
+               : read_contents(connection, buffer, count, offset);
+}
+
+int request_write(void *connection, const void *buffer, uint32_t count, uint64_t offset,
+                  uint32_t flags)
+{
+    return is_for_lease(connection, count, offset)
+               ? write_lease(connection, buffer, flags)
+               : write_contents(connection, buffer, count, offset, flags);
 }
 
 int request_zero(void *connection, uint32_t count, uint64_t offset, uint32_t flags)

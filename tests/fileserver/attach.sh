@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
-# attach and detach through nbdfuse and a loop device. guest.sh tries the kernel's driver.
+# attach and detach through FUSE and a loop device. guest.sh tries the kernel's driver.
 source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
 
 mkdir volumes

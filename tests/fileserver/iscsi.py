@@ -131,7 +131,7 @@ def test_durability(name, letter, write):
     disk = target.login()
     write(disk, 16384, letter * 4096)
     disk.write(32768, letter * 4096)
-    target.kill("nbdkit")
+    target.kill("redoubt-relay")
     crash_and_restart()
     tap.equal((stored(16384), stored(32768)), (letter * 4096, bytes(4096)),
               f"{name} reaches the volume, where a plain write is lost in a crash")

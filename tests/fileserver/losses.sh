@@ -61,22 +61,20 @@ is "without a word" "$OUTPUT" ""
 open_office
 ok "and the server has noted no loss" loss_is None
 
-for part in relay fuse; do
-    must smb_on office "put letter unsynced"
-    kill_part $part
-    everyone_hears process-ended "a process of the attachment ended"
-    rm office.rdbt.events.jsonl
-    stop s
-    start_server s office.rdbt --policy policy
-    # So that the next round cannot pass on this one's record.
-    kill_part monitor
-    nbd_python -u "$(uri s)" -c 'h.pwrite(h.pread(512, 0), 0)'
-    fails "after another client's write, saving fails" 1 "$REFUSED" save refused
-    fails "and detach names the cause, even without its monitor" 3 'another client' redoubt detach office
-    ok "to the server too" loss_is other-writer
-    must redoubt alarm acknowledge office.rdbt
-    open_office
-done
+must smb_on office "put letter unsynced"
+kill_part relay
+everyone_hears process-ended "a process of the attachment ended"
+
+rm office.rdbt.events.jsonl
+stop s
+start_server s office.rdbt --policy policy
+kill_part monitor
+nbd_python -u "$(uri s)" -c 'h.pwrite(h.pread(512, 0), 0)'
+fails "after another client's write, saving fails" 1 "$REFUSED" save refused
+fails "and detach names the cause, even without its monitor" 3 'another client' redoubt detach office
+ok "to the server too" loss_is other-writer
+must redoubt alarm acknowledge office.rdbt
+open_office
 
 # An attachment outlives a failed request, and what befalls it later is news again.
 printf '[alarm]\nread-only = yes\n' >>policy
@@ -108,7 +106,7 @@ fails "with an older copy under it, saving fails" 1 "$REFUSED" save wednesday
 everyone_hears older-copy "an older copy"
 is "the copy has nothing of the later days" "$(ls office/*day)" office/monday
 
-for part in monitor relay fuse; do kill_part $part; done
+for part in monitor relay; do kill_part $part; done
 stop s
 fails "after a crash of the file server, as it were" 3 'may have been lost' redoubt detach office
 start_server s office.rdbt --policy policy

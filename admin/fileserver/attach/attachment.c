@@ -61,15 +61,13 @@ static int take_down(const struct run_state *state, bool force, struct problem *
     return error;
 }
 
-static int check_formattable(const struct run_state *state, const struct bridge *bridge,
-                             const char *found, struct problem *problem)
+static int check_formattable(const struct bridge *bridge, const char *found,
+                             struct problem *problem)
 {
     if (bridge->read_only)
         return problem_set(problem, -EROFS, "the export is read-only: attach it without --mkfs");
-    AUTO_FREE char *socket = bridge_socket(state);
-    int blank = found[0] ? 0 : export_is_blank(socket, problem);
-    if (blank)
-        return blank < 0 ? blank : 0;
+    if (bridge->blank && !found[0])
+        return 0;
     return problem_set(problem, -EEXIST,
                        "the volume holds %s, so it was not formatted. Attach it without --mkfs, or "
                        "create a new volume",
@@ -96,7 +94,7 @@ static int format_and_mount(const struct attach_plan *plan, const struct attachm
     AUTO_FREE char *found = NULL;
     int error = filesystem_probe(device, &found, problem);
     if (!error && plan->format)
-        error = check_formattable(state, bridge, found, problem);
+        error = check_formattable(bridge, found, problem);
     if (error)
         return error;
     const struct filesystem *filesystem = plan->format;
@@ -123,8 +121,11 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
     struct bridge_plan bridge_plan = plan->bridge;
     struct bridge bridge;
     bridge_plan.overlay = true; /* mounting replays the journal, even when read-only */
-    int error = bridge_start(state, &bridge_plan, &bridge, problem);
-    int device = error ? error : device_connect(state, &bridge_plan, plan->driver, problem);
+    bridge_plan.checks_blank = plan->format;
+    int error = device_choose(plan->driver, &bridge_plan, problem);
+    if (!error)
+        error = bridge_start(state, &bridge_plan, &bridge, problem);
+    int device = error ? error : device_connect(state, &bridge_plan, problem);
     if (device < 0)
         return device;
 
@@ -148,9 +149,8 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
         /* Or the next attempt would refuse to format what this one left. */
         bridge_set_impatient(state, true);
         (void)fsync(device);
-        AUTO_FREE char *socket = bridge_socket(state);
         if (!attachment_is_mounted(attachment))
-            export_make_blank(socket);
+            device_make_blank(device, bridge.size);
     }
     close(device);
     return error;

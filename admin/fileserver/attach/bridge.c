@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/attach/bridge.h"
 
+#include "admin/fileserver/attach/blank.h"
 #include "admin/fileserver/attach/daemon.h"
+#include "admin/fileserver/relay/relay_session.h"
 #include "common/heap_text.h"
 #include "common/own_program.h"
 #include "common/percent.h"
@@ -20,6 +22,7 @@
 #include <unistd.h>
 
 #define RELAY_MODULE "nbdkit-redoubt-relay-plugin.so"
+#define RELAY_PROGRAM "redoubt-relay"
 #define DEFAULT_PATIENCE_MS ((uint64_t)10 * 60 * 1000)
 #define LAST_FLUSH_LIMIT_MS 120000
 #define RELEASE_LIMIT_MS 5000
@@ -153,11 +156,7 @@ static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct p
 {
     struct nbd_handle *nbd;
     struct problem cause;
-    int error = export_connect(
-        &(struct export_address){.uri = plan->uri, .name = plan->export_name}, &nbd, &cause);
-    if (error && plan->export_name)
-        return problem_set(problem, error, "cannot connect to %s: %s", plan->export_name,
-                           cause.text);
+    int error = export_connect(&(struct export_address){.uri = plan->uri}, &nbd, &cause);
     if (error) {
         AUTO_FREE char *offers = error == -EACCES ? describe_offers(plan->uri) : NULL;
         return problem_set(problem, error, "cannot connect to %s: %s%s", plan->uri, cause.text,
@@ -166,8 +165,10 @@ static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct p
     *bridge = (struct bridge){.identity = export_identity_of(nbd),
                               .size = (uint64_t)nbd_get_size(nbd),
                               .read_only = nbd_is_read_only(nbd) != 0};
+    const int blank = plan->checks_blank ? export_is_blank(nbd, problem) : 0;
+    bridge->blank = blank > 0;
     export_disconnect(nbd);
-    return 0;
+    return blank < 0 ? blank : 0;
 }
 
 /* The server tells hosts apart, but not two users on one host. Returns the locked descriptor. */
@@ -188,50 +189,62 @@ static int claim_for_writing(const struct bridge_plan *plan, const struct bridge
                        "filesystem does not survive two writers. Detach it first");
 }
 
-static void relay_arguments(const struct run_state *state, const struct bridge_plan *plan,
-                            const char *module, bool overlay, struct words *argv)
+static void socket_relay_arguments(const struct run_state *state, const struct bridge_plan *plan,
+                                   const char *module, bool overlay, struct words *argv)
 {
-    words_add_all(argv, WORDS("nbdkit", "--foreground", "--log=stderr", "--tls=off"));
+    words_add_all(argv,
+                  WORDS("nbdkit", "--foreground", "--log=stderr", "--tls=off", "--threads=4"));
     words_add(argv, "--unix=%s/" STATE_SOCKET, state->directory);
-    words_add(argv, "--pidfile=%s/relay.pid", state->directory);
-    words_add(argv, "--threads=%d", plan->light ? 2 : 4);
+    words_add(argv, "--pidfile=%s/relay.ready", state->directory);
     if (overlay)
         words_add(argv, "--filter=cow");
     words_add(argv, "%s", module);
     words_add(argv, "uri=%s", plan->uri);
-    if (plan->export_name)
-        words_add(argv, "export=%s", plan->export_name);
-    /* The relay's own flushes and heartbeats must find one free. */
-    words_add(argv, "connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS + 1);
-    words_add(argv, "outlive-parent=%d", !plan->supervised);
+    words_add(argv, "connections=%u", RELAY_CONNECTIONS);
     words_add(argv, "patience-ms=%ju", (uintmax_t)plan->patience_ms);
     words_add(argv, "board=%s/board", state->directory);
 }
 
-static int start_relay(const struct run_state *state, const struct bridge_plan *plan, bool overlay,
-                       int claim, struct problem *problem)
+static int start_relay(const struct run_state *state, struct daemon relay, struct problem *problem)
 {
-    char *module = installed_file(REDOUBT_PLUGIN_FROM_BINDIR, RELAY_MODULE, problem);
+    AUTO_FREE char *ready = state_path(state, "relay.ready");
+    relay.name = "relay";
+    relay.ready_file = ready;
+    return daemon_start(state, &relay, problem);
+}
+
+static int start_socket_relay(const struct run_state *state, const struct bridge_plan *plan,
+                              bool overlay, int claim, struct problem *problem)
+{
+    AUTO_FREE char *module = installed_file(REDOUBT_PLUGIN_FROM_BINDIR, RELAY_MODULE, problem);
     if (!module)
         return -ENOENT;
-    struct words argv = {0}, environment = {0};
-    relay_arguments(state, plan, module, overlay, &argv);
+    struct words argv = {0};
+    socket_relay_arguments(state, plan, module, overlay, &argv);
     /* The overlay holds decrypted blocks, which must not reach a disk. */
-    words_add(&environment, "TMPDIR=%s", access("/dev/shm", W_OK) ? state->directory : "/dev/shm");
-
-    AUTO_FREE char *ready = state_path(state, "relay.pid");
-    int error = daemon_start(state,
-                             &(struct daemon){.name = "relay",
-                                              .argv = argv.list,
-                                              .environment = environment.list,
-                                              .ready_file = ready,
-                                              .extra = claim,
-                                              .orphan_signal = plan->supervised ? SIGTERM : 0},
-                             problem);
+    AUTO_FREE char *temporary =
+        text_format("TMPDIR=%s", access("/dev/shm", W_OK) ? state->directory : "/dev/shm");
+    const int error = start_relay(
+        state, (struct daemon){.argv = argv.list, .environment = WORDS(temporary), .extra = claim},
+        problem);
     words_free(&argv);
-    words_free(&environment);
-    free(module);
     return error;
+}
+
+static int start_file_relay(const struct run_state *state, const struct bridge_plan *plan,
+                            const char *use, int claim, struct problem *problem)
+{
+    AUTO_FREE char *program = installed_file(REDOUBT_HELPER_FROM_BINDIR, RELAY_PROGRAM, problem);
+    AUTO_FREE char *mountpoint = state_path(state, "fuse");
+    AUTO_FREE char *patience = text_format("%ju", (uintmax_t)plan->patience_ms);
+    if (!program)
+        return -ENOENT;
+    if (mkdir(mountpoint, 0700) && errno != EEXIST)
+        return problem_set(problem, -errno, "cannot create %s: %s", mountpoint, error_text(-errno));
+    const struct daemon relay = {.argv = WORDS(program, use, plan->uri, state->directory, patience),
+                                 .extra = claim,
+                                 .orphan_signal = plan->supervised ? SIGTERM : 0};
+    return start_relay(state, relay, problem);
 }
 
 static int record(const struct run_state *state, const struct bridge_plan *plan,
@@ -258,10 +271,14 @@ int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
     if (claim < 0)
         return claim;
 
-    /* Children inherit both: their allocations must not wait for the writeback that they serve. */
+    /* Children inherit both: none may wait for the writeback that it serves, or be killed for it.
+     */
     writeback_become_flusher();
     writeback_shield_from_oom();
-    error = start_relay(state, plan, plan->overlay && bridge->read_only, claim, problem);
+    const bool overlay = plan->overlay && bridge->read_only;
+    error = plan->as_socket
+                ? start_socket_relay(state, plan, overlay, claim, problem)
+                : start_file_relay(state, plan, overlay ? "overlay" : "disk", claim, problem);
     if (claim)
         close(claim);
     if (!error && !bridge->read_only && !bridge->identity.has_lease)
@@ -270,24 +287,23 @@ int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
     return error ? error : record(state, plan, bridge, problem);
 }
 
-int bridge_start_file(const struct run_state *state, const struct bridge_plan *plan,
-                      struct problem *problem)
+int bridge_start_for_snapshots(const struct run_state *state, const struct bridge_plan *plan,
+                               struct problem *problem)
 {
-    AUTO_FREE char *ready = state_path(state, "fuse.pid");
-    AUTO_FREE char *file = bridge_file(state);
-    AUTO_FREE char *socket = bridge_socket(state);
-    AUTO_FREE char *directory = state_path(state, "fuse");
-    if (mkdir(directory, 0700) && errno != EEXIST)
-        return problem_set(problem, -errno, "cannot create %s: %s", file, error_text(-errno));
-    AUTO_FREE char *connections =
-        text_format("--connections=%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
-    const struct daemon nbdfuse = {
-        .name = "fuse",
-        .argv = WORDS("nbdfuse", connections, "--pidfile", ready, file, "--unix", socket),
-        .ready_file = ready,
-        .orphan_signal = plan->supervised ? SIGTERM : 0,
-    };
-    return daemon_start(state, &nbdfuse, problem);
+    return start_file_relay(state, plan, "snapshots", 0, problem);
+}
+
+int bridge_open_snapshot(const struct run_state *state, const char *export_name,
+                         struct problem *problem)
+{
+    if (strchr(export_name, '/'))
+        return problem_set(problem, -EINVAL, "its name has a slash, which Redoubt never allows");
+    AUTO_FREE char *path = text_format("%s/fuse/%s", state->directory, export_name);
+    const int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_DIRECT | O_CLOEXEC, 0600);
+    if (file >= 0)
+        return file;
+    return problem_set(problem, -errno, "cannot connect to it: %s",
+                       errno == EACCES ? "the server no longer offers it" : error_text(-errno));
 }
 
 char *bridge_socket(const struct run_state *state)
@@ -300,9 +316,9 @@ char *bridge_file(const struct run_state *state)
     return state_path(state, "fuse/disk");
 }
 
-bool bridge_file_works(const struct run_state *state)
+bool bridge_relay_runs(const struct run_state *state)
 {
-    return daemon_runs(state, "relay") && daemon_runs(state, "fuse");
+    return daemon_runs(state, "relay");
 }
 
 char *bridge_uri(const struct run_state *state)
@@ -385,7 +401,6 @@ int bridge_stop(const struct run_state *state, bool force, struct problem *probl
 {
     if (unmount_file(state, force) && !force)
         return problem_set(problem, -EBUSY, "its device is still in use");
-    daemon_stop(state, "fuse", 0, RELEASE_LIMIT_MS); /* it ends by itself once unmounted */
     daemon_stop(state, "relay", SIGTERM, force ? RELEASE_LIMIT_MS : LAST_FLUSH_LIMIT_MS);
     return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* An export brought to this host: the relay's socket, and on request a FUSE file on top of it. */
+/* An export brought to this host by a relay, as a FUSE file or as a socket for the nbd driver. */
 #ifndef REDOUBT_ADMIN_FILESERVER_ATTACH_BRIDGE_H
 #define REDOUBT_ADMIN_FILESERVER_ATTACH_BRIDGE_H
 
@@ -10,21 +10,19 @@
 
 struct bridge_plan {
     const char *uri;
-    const char *export_name; /* NULL for that of the URI */
     uint64_t patience_ms;
+    bool as_socket;
+    bool checks_blank;
     bool overlay;    /* makes a read-only export take writes, which are thrown away */
-    bool light;      /* seldom used: few connections and threads */
-    bool supervised; /* its processes end with this one */
+    bool supervised; /* its relay, which must be for a file, ends with this process */
 };
-
-/* Side by side, since an nbdkit may take one request at a time from each. */
-#define BRIDGE_CONNECTIONS 8
 
 /* What the export turned out to be. */
 struct bridge {
     struct export_identity identity;
     uint64_t size;
     bool read_only;
+    bool blank; /* if that was checked */
 };
 
 extern const struct command_option bridge_options[];
@@ -35,8 +33,13 @@ int bridge_plan_from(struct invocation *invocation, char **uri, struct bridge_pl
 /* Refuses a writable export that this host already uses. After a failure, call bridge_stop. */
 int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
                  struct bridge *bridge, struct problem *problem);
-int bridge_start_file(const struct run_state *state, const struct bridge_plan *plan,
-                      struct problem *problem);
+
+/* Instead, a relay for any number of that server's snapshots. */
+int bridge_start_for_snapshots(const struct run_state *state, const struct bridge_plan *plan,
+                               struct problem *problem);
+/* Returns a descriptor of one's file, which has an overlay and lasts until it is closed. */
+int bridge_open_snapshot(const struct run_state *state, const char *export_name,
+                         struct problem *problem);
 
 char *bridge_socket(const struct run_state *state);
 char *bridge_file(const struct run_state *state);
@@ -46,8 +49,7 @@ char *bridge_uri(const struct run_state *state);
 struct export_identity bridge_identity(const struct run_state *state);
 bool bridge_is_writable(const struct run_state *state);
 
-/* Whether the relay and the file's process both still run. */
-bool bridge_file_works(const struct run_state *state);
+bool bridge_relay_runs(const struct run_state *state);
 
 /* Have the relay give up rather than wait, so that nothing above it hangs. The last sets both. */
 void bridge_skip_outage(const struct run_state *state, bool skip);

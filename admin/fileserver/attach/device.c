@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/attach/device.h"
 
+#include "admin/fileserver/relay/relay_session.h"
 #include "common/child.h"
 #include "common/heap_text.h"
 #include "common/units.h"
@@ -50,13 +51,12 @@ static char *nbd_owner(const char *device)
     return read_fact("/sys/block/%s/pid", basename(device));
 }
 
-static int connect_nbd(const struct run_state *state, const struct bridge_plan *plan,
-                       struct problem *problem)
+static int connect_nbd(const struct run_state *state, struct problem *problem)
 {
     static const char connected[] = "Connected /dev/nbd";
     AUTO_FREE char *output = NULL;
     AUTO_FREE char *socket = bridge_socket(state);
-    AUTO_FREE char *connections = text_format("%d", plan->light ? 1 : BRIDGE_CONNECTIONS);
+    AUTO_FREE char *connections = text_format("%u", RELAY_REQUESTS);
     int status =
         child_run(WORDS("nbd-client", "-unix", socket, "-block-size", SECTOR_SIZE_TEXT, "-name",
                         "relay", "-connections", connections, "-timeout", NBD_TIMEOUT_S_TEXT),
@@ -99,38 +99,45 @@ static int configure_loop(int control, int file, char **device, struct problem *
     return problem_set(problem, error, "cannot set up %s: %s", *device, error_text(error));
 }
 
-static int connect_loop(const struct run_state *state, const struct bridge_plan *plan,
-                        struct problem *problem)
+int device_loop_over(int file, char **device, struct problem *problem)
 {
-    int error = bridge_start_file(state, plan, problem);
-    if (error)
-        return error;
-    int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    const int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     if (control < 0)
-        return problem_set(problem, -errno, "this kernel offers neither nbd nor loop devices: %s",
+        return problem_set(problem, -errno, "this kernel offers no loop devices: %s",
                            error_text(-errno));
-    AUTO_FREE char *device = bridge_file(state);
-    int file = open(device, O_RDWR | O_DIRECT | O_CLOEXEC);
-    int loop = file >= 0
-                   ? configure_loop(control, file, &device, problem)
-                   : problem_set(problem, -errno, "cannot open %s: %s", device, error_text(-errno));
+    const int loop = configure_loop(control, file, device, problem);
     close(control);
-    if (file >= 0)
-        close(file);
-    if (loop >= 0 && (error = state_put(state, "device", device, problem)))
+    return loop;
+}
+
+static int connect_loop(const struct run_state *state, struct problem *problem)
+{
+    AUTO_FREE char *path = bridge_file(state);
+    AUTO_FREE char *device = NULL;
+    const int file = open(path, O_RDWR | O_DIRECT | O_CLOEXEC);
+    if (file < 0)
+        return problem_set(problem, -errno, "cannot open %s: %s", path, error_text(-errno));
+    const int loop = device_loop_over(file, &device, problem);
+    close(file);
+    const int error = loop < 0 ? 0 : state_put(state, "device", device, problem);
+    if (error)
         close(loop);
     return error ? error : loop;
 }
 
-int device_connect(const struct run_state *state, const struct bridge_plan *plan,
-                   enum device_driver driver, struct problem *problem)
+int device_choose(enum device_driver driver, struct bridge_plan *plan, struct problem *problem)
 {
-    if (driver != DRIVER_FUSE && child_installed("nbd-client") && kernel_has_nbd())
-        return connect_nbd(state, plan, problem);
-    if (driver == DRIVER_NBD)
+    plan->as_socket = driver != DRIVER_FUSE && child_installed("nbd-client") && kernel_has_nbd();
+    if (driver == DRIVER_NBD && !plan->as_socket)
         return problem_set(problem, -ENODEV,
                            "--driver nbd needs the kernel's nbd module and the package nbd-client");
-    return connect_loop(state, plan, problem);
+    return 0;
+}
+
+int device_connect(const struct run_state *state, const struct bridge_plan *plan,
+                   struct problem *problem)
+{
+    return plan->as_socket ? connect_nbd(state, problem) : connect_loop(state, problem);
 }
 
 char *device_path(const struct run_state *state)

@@ -11,9 +11,13 @@ enum device_driver {
     DRIVER_FUSE
 };
 
-/* Returns a descriptor of the device, to be held until it is mounted, or a negative errno. */
+/* Sets `as_socket`, before the bridge is started. */
+int device_choose(enum device_driver driver, struct bridge_plan *plan, struct problem *problem);
+
+/* Both return a descriptor of the device, to be held until it is mounted, or a negative errno. */
 int device_connect(const struct run_state *state, const struct bridge_plan *plan,
-                   enum device_driver driver, struct problem *problem);
+                   struct problem *problem);
+int device_loop_over(int file, char **device, struct problem *problem);
 
 char *device_path(const struct run_state *state); /* empty if there is none */
 

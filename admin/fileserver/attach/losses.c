@@ -18,8 +18,7 @@ enum loss_cause losses_check(const struct run_state *state)
 {
     if (!bridge_is_writable(state))
         return LOSS_NONE;
-    if (daemon_has_ended(state, "relay") || daemon_has_ended(state, "fuse") ||
-        device_was_disconnected(state))
+    if (daemon_has_ended(state, "relay") || device_was_disconnected(state))
         losses_note(state, LOSS_PROCESS_ENDED);
     return bridge_status(state).loss;
 }

@@ -7,7 +7,10 @@
 
 #include <stdbool.h>
 
-/* `uri` is the attachment's. -EMEDIUMTYPE if it was taken before the volume was formatted. */
+/*
+ * `uri` is the attachment's, and `mountpoint` is absolute. -EMEDIUMTYPE if it was taken before the
+ * volume was formatted.
+ */
 int snapshot_mount(const char *uri, const char *export_name, const char *mountpoint,
                    struct problem *problem);
 bool snapshot_mount_works(const char *mountpoint);
@@ -15,7 +18,7 @@ bool snapshot_mount_works(const char *mountpoint);
 /* By force: the snapshot may be gone, and whoever has a file of it open loses no work. */
 void snapshot_unmount(const char *mountpoint);
 
-/* All in that directory whose names begin with @. */
+/* All in that directory whose names begin with @, and then their relay. Due after any mount. */
 void snapshot_unmount_all(const char *directory);
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef REDOUBT_ADMIN_FILESERVER_RELAY_BACKLOG_H
 #define REDOUBT_ADMIN_FILESERVER_RELAY_BACKLOG_H
 
+#include "admin/fileserver/relay/buffers.h"
 #include "admin/fileserver/relay/request.h"
 
 #include <stddef.h>
@@ -10,6 +11,7 @@
 struct kept_change {
     struct kept_change *next;
     struct nbd_request request;
+    struct buffers *holder; /* of a write's data; NULL if that follows here */
     uint8_t data[];
 };
 
@@ -20,8 +22,9 @@ struct backlog {
     uint64_t added, dropped; /* changes, ever */
 };
 
-struct kept_change *
-change_copy(const struct nbd_request *request); /* to be freed; NULL without memory */
+/* Holds on to a large write that lies in `buffers`, and copies any other. NULL without memory. */
+struct kept_change *change_keep(const struct nbd_request *request, struct buffers *buffers);
+void change_free(struct kept_change *change); /* takes NULL */
 
 void backlog_add(struct backlog *backlog, struct kept_change *change);
 

@@ -17,12 +17,13 @@ static struct nbd_request for_sector(struct nbd_handle *nbd, enum request_kind k
                                 .target = sector};
 }
 
-int lease_send(struct nbd_handle *nbd, const struct lease_message *message,
+int lease_send(struct nbd_handle *nbd, const struct lease_message *message, uint32_t flags,
                const struct board *board)
 {
     uint8_t sector[LEASE_SECTOR_BYTES];
     lease_message_encode(message, sector);
-    const struct nbd_request request = for_sector(nbd, REQUEST_WRITE, sector);
+    struct nbd_request request = for_sector(nbd, REQUEST_WRITE, sector);
+    request.flags = flags;
     return request_send(nbd, &request, board);
 }
 
@@ -37,9 +38,9 @@ int lease_ask(struct nbd_handle *nbd, struct lease_report *report, const struct 
 static int send_news(struct nbd_handle *nbd, const struct lease_news *news)
 {
     struct lease_message message = {.verb = LEASE_LOSS, .writer = news->writer, .loss = news->loss};
-    const int error = news->loss ? lease_send(nbd, &message, NULL) : 0;
+    const int error = news->loss ? lease_send(nbd, &message, 0, NULL) : 0;
     message.verb = LEASE_RELEASE;
-    return error || !news->ended ? error : lease_send(nbd, &message, NULL);
+    return error || !news->ended ? error : lease_send(nbd, &message, 0, NULL);
 }
 
 int lease_tell(const char *uri, const struct lease_news *news, struct problem *problem)

@@ -7,7 +7,7 @@
 #include "admin/fileserver/relay/export.h"
 
 /* On a connection that was made `by_lease`. Both fail as request_send does. */
-int lease_send(struct nbd_handle *nbd, const struct lease_message *message,
+int lease_send(struct nbd_handle *nbd, const struct lease_message *message, uint32_t flags,
                const struct board *board);
 int lease_ask(struct nbd_handle *nbd, struct lease_report *report, const struct board *board);
 

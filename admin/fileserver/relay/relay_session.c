@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/relay/relay_session.h"
 
-#include "admin/fileserver/relay/request.h"
-
 #include <errno.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 static struct export_traits traits_of(struct nbd_handle *nbd)
 {
@@ -16,7 +16,6 @@ static struct export_traits traits_of(struct nbd_handle *nbd)
         .can_trim = nbd_can_trim(nbd) == 1,
         .can_zero = nbd_can_zero(nbd) == 1,
         .can_fua = nbd_can_fua(nbd) == 1,
-        .can_extents = nbd_can_meta_context(nbd, LIBNBD_CONTEXT_BASE_ALLOCATION) == 1,
         .can_multi_conn = nbd_can_multi_conn(nbd) == 1,
     };
 }
@@ -32,7 +31,7 @@ static int claim(struct nbd_handle *nbd, const struct board *board,
                  struct problem *problem)
 {
     struct lease_report report;
-    int error = lease_send(nbd, message, board);
+    int error = lease_send(nbd, message, 0, board);
     if (!error)
         error = lease_ask(nbd, &report, board);
     if (error == -EPROTO || (!error && report.standing == LEASE_UNCLAIMED))
@@ -45,6 +44,31 @@ static int claim(struct nbd_handle *nbd, const struct board *board,
         return 0;
     return refuse(report.standing == LEASE_OLDER_COPY ? LOSS_OLDER_COPY : LOSS_OTHER_WRITER, final,
                   problem);
+}
+
+/* Whoever gets our plaintext through a local socket learns nothing more from the buffers. */
+static bool find_local_user(struct nbd_handle *nbd, uid_t *user)
+{
+    struct ucred peer = {0};
+    (void)getsockopt(nbd_aio_get_fd(nbd), SOL_SOCKET, SO_PEERCRED, &peer,
+                     &(socklen_t){sizeof peer});
+    *user = peer.uid;
+    return peer.pid > 0 && nbd_get_tls_negotiated(nbd) == 0;
+}
+
+/* If the server declines, all goes through the sockets. The next request finds a broken one. */
+static bool offer_buffers(const struct relay_session *session)
+{
+    const struct lease_message offer = {
+        .verb = LEASE_MAP, .writer = session->writer, .segment = buffers_segment(session->buffers)};
+    uid_t user;
+    if (!session->writer || !find_local_user(session->idle[0], &user))
+        return false;
+    bool mapped = buffers_grant(session->buffers, user);
+    for (unsigned i = 0; mapped && i < session->idle_count; i++)
+        mapped = lease_send(session->idle[i], &offer, 0, session->board) == 0;
+    (void)buffers_grant(session->buffers, geteuid());
+    return mapped;
 }
 
 static int connect_all(struct relay_session *session, enum lease_verb verb, uint64_t flushed,
@@ -67,6 +91,7 @@ static int connect_all(struct relay_session *session, enum lease_verb verb, uint
         if (session->writer && (error = claim(nbd, session->board, &message, final, problem)))
             return error;
     }
+    session->shares_buffers = offer_buffers(session);
     return 0;
 }
 
@@ -115,11 +140,22 @@ void relay_session_end(struct relay_session *session)
         export_disconnect(session->idle[--session->idle_count]);
 }
 
-int relay_session_flush(const struct relay_session *session, struct nbd_handle *nbd, uint64_t mark)
+int relay_session_send(const struct relay_session *session, struct nbd_handle *nbd,
+                       const struct nbd_request *request, uint64_t mark)
 {
-    if (!session->writer)
-        return request_send(nbd, &(struct nbd_request){.kind = REQUEST_FLUSH}, session->board);
-    const struct lease_message flush = {
-        .verb = LEASE_FLUSH, .writer = session->writer, .mark = mark};
-    return lease_send(nbd, &flush, session->board);
+    const void *data = request->kind == REQUEST_READ ? request->target : request->source;
+    struct lease_message message = {.writer = session->writer};
+    if (request->kind == REQUEST_FLUSH && session->writer) {
+        message.verb = LEASE_FLUSH;
+        message.mark = mark;
+    } else if (session->shares_buffers && request->length >= RELAY_SHARED_BYTES_MIN &&
+               buffers_contain(session->buffers, data)) {
+        message.verb = request->kind == REQUEST_READ ? LEASE_READ : LEASE_WRITE;
+        message.offset = request->offset;
+        message.length = request->length;
+        message.position = buffers_position(session->buffers, data);
+    } else {
+        return request_send(nbd, request, session->board);
+    }
+    return lease_send(nbd, &message, request->flags, session->board);
 }

@@ -6,20 +6,27 @@
 #ifndef REDOUBT_ADMIN_FILESERVER_RELAY_RELAY_SESSION_H
 #define REDOUBT_ADMIN_FILESERVER_RELAY_RELAY_SESSION_H
 
+#include "admin/fileserver/relay/buffers.h"
 #include "admin/fileserver/relay/lease_client.h"
+#include "admin/fileserver/relay/request.h"
 
+#define RELAY_REQUESTS 8U /* side by side, each on a connection: nbdkit may take one at a time */
+#define RELAY_CONNECTIONS (RELAY_REQUESTS + 1) /* the relay's own requests must find one free */
 #define RELAY_CONNECTIONS_MAX 16U
+#define RELAY_SHARED_BYTES_MIN 16384U /* less is as fast through the socket */
 
 /* What the export was like at the first connection. */
 struct export_traits {
     struct export_identity identity;
     uint64_t size;
-    bool writable, can_trim, can_zero, can_fua, can_extents, can_multi_conn;
+    bool writable, can_trim, can_zero, can_fua, can_multi_conn;
 };
 
 struct relay_session {
     struct export_address address;
     const struct board *board;
+    struct buffers *buffers;
+    atomic_bool shares_buffers; /* the server has mapped them, for every connection */
     struct export_traits traits;
     unsigned wanted;
     uint64_t writer, number; /* `writer` is 0 without a lease */
@@ -27,7 +34,7 @@ struct relay_session {
     unsigned idle_count;
 };
 
-/* Needs `address`, `board` and `wanted`. Takes the lease if the export has one. */
+/* Needs `address`, `board`, `buffers` and `wanted`. Takes the lease if the export has one. */
 int relay_session_begin(struct relay_session *session, struct problem *problem);
 
 /* Whether a lost connection can be replaced at all. */
@@ -43,6 +50,7 @@ int relay_session_resume(struct relay_session *session, uint64_t flushed, enum l
 void relay_session_end(struct relay_session *session);
 
 /* On any of its connections, without the lock. `mark` counts the changes acknowledged so far. */
-int relay_session_flush(const struct relay_session *session, struct nbd_handle *nbd, uint64_t mark);
+int relay_session_send(const struct relay_session *session, struct nbd_handle *nbd,
+                       const struct nbd_request *request, uint64_t mark);
 
 #endif

@@ -20,8 +20,6 @@ static int64_t start(struct nbd_handle *nbd, const struct nbd_request *r)
     switch (r->kind) {
     case REQUEST_READ:
         return nbd_aio_pread(nbd, r->target, r->length, r->offset, none, r->flags);
-    case REQUEST_EXTENTS:
-        return nbd_aio_block_status(nbd, r->length, r->offset, r->extents, none, r->flags);
     case REQUEST_FLUSH:
         return nbd_aio_flush(nbd, none, r->flags);
     case REQUEST_WRITE:

@@ -11,7 +11,6 @@
 
 enum request_kind {
     REQUEST_READ,
-    REQUEST_EXTENTS,
     REQUEST_FLUSH,
     REQUEST_WRITE,
     REQUEST_ZERO,
@@ -23,9 +22,8 @@ struct nbd_request {
     uint32_t flags; /* LIBNBD_CMD_FLAG_* */
     uint64_t offset;
     uint32_t length;
-    void *target;                /* of a read */
-    const void *source;          /* of a write */
-    nbd_extent_callback extents; /* of a request for them */
+    void *target;       /* of a read */
+    const void *source; /* of a write */
 };
 
 bool request_changes_data(const struct nbd_request *request);

@@ -22,8 +22,8 @@
 #include "common/bytes.h"
 #include "common/units.h"
 
+#include <err.h>
 #include <errno.h>
-#include <nbdkit-plugin.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -58,6 +58,7 @@ struct upstream {
     struct backlog backlog;
     uint64_t written_bytes; /* ever */
     uint64_t changed_ms;
+    uint64_t shrunk_at; /* the count of changes then */
 };
 
 static const struct nbd_request flush = {.kind = REQUEST_FLUSH};
@@ -72,8 +73,7 @@ static void give_up(struct upstream *up, enum loss_cause cause, const char *reas
     if (up->session.traits.writable && (cause != LOSS_OUTAGE || up->backlog.first))
         board_note_loss(up->board, cause);
     up->board->gave_up = true;
-    nbdkit_error("gave up on the server: %s. Every request now fails: detach and attach again",
-                 reason);
+    warnx("gave up on the server: %s. Every request now fails: detach and attach again", reason);
     pthread_cond_broadcast(&up->available);
 }
 
@@ -94,8 +94,8 @@ static bool wait_for_room(struct upstream *up, struct room_wait *wait)
 {
     const uint64_t now = monotonic_ms();
     if (!wait->waiting && up->board->waiting++ == 0)
-        nbdkit_error("the volume is full, or its host is short of space or memory; writes wait "
-                     "until there is room. See `redoubt status` on the storage host");
+        warnx("the volume is full, or its host is short of space or memory; writes wait "
+              "until there is room. See `redoubt status` on the storage host");
     if (!wait->waiting || !(up->board->skip_full || up->closing))
         wait->last_wanted_ms = now;
     wait->waiting = true;
@@ -109,20 +109,13 @@ static void end_wait(struct upstream *up, const struct room_wait *wait)
         up->board->waiting--;
 }
 
-static int send_on(struct upstream *up, struct nbd_handle *nbd, const struct nbd_request *request,
-                   uint64_t mark)
-{
-    return request->kind == REQUEST_FLUSH ? relay_session_flush(&up->session, nbd, mark)
-                                          : request_send(nbd, request, up->board);
-}
-
 /* On the oldest connection: if that still works, the others lead to the same server process. */
 static int repeat(struct upstream *up, const struct nbd_request *request)
 {
     struct room_wait wait = {0};
     int error;
     do
-        error = send_on(up, up->session.idle[0], request, up->backlog.added);
+        error = relay_session_send(&up->session, up->session.idle[0], request, up->backlog.added);
     while (is_shortage(error) && wait_for_room(up, &wait));
     end_wait(up, &wait);
     return error;
@@ -153,8 +146,7 @@ static enum loss_cause reconnect(struct upstream *up, struct problem *problem)
                     "export is unchanged");
         return LOSS_OUTAGE;
     }
-    nbdkit_error("lost the server; requests wait for up to %s",
-                 format_duration(up->patience_ms).text);
+    warnx("lost the server; requests wait for up to %s", format_duration(up->patience_ms).text);
     for (uint64_t began = monotonic_ms(), last_wanted = began;; sleep_ms(RETRY_MS)) {
         enum loss_cause final = LOSS_NONE;
         int error = relay_session_resume(&up->session, up->backlog.dropped, &final, problem);
@@ -182,8 +174,8 @@ static void mend_link(struct upstream *up)
     if (final) {
         give_up(up, final, problem.text);
     } else if (up->state == LINK_BROKEN) {
-        nbdkit_error("the server is back; repeated %ju unflushed changes",
-                     (uintmax_t)(up->backlog.added - up->backlog.dropped));
+        warnx("the server is back; repeated %ju unflushed changes",
+              (uintmax_t)(up->backlog.added - up->backlog.dropped));
         up->state = LINK_UP;
         backlog_drop(&up->backlog, up->backlog.added);
         pthread_cond_broadcast(&up->available);
@@ -228,7 +220,7 @@ static int attempt(struct upstream *up, const struct nbd_request *request,
 {
     const uint64_t mark = up->backlog.added;
     struct nbd_handle *nbd = lend(up);
-    const int error = send_on(up, nbd, request, mark);
+    const int error = relay_session_send(&up->session, nbd, request, mark);
     take_back(up, nbd, error);
     if (!error && change)
         note_change(up, change);
@@ -265,6 +257,14 @@ static void beat(struct upstream *up)
         (void)attempt(up, &read, NULL);
 }
 
+static void shrink_once_quiet(struct upstream *up, uint64_t now)
+{
+    if (up->backlog.first || up->shrunk_at == up->backlog.added || now < up->changed_ms + QUIET_MS)
+        return;
+    up->shrunk_at = up->backlog.added;
+    buffers_shrink(up->session.buffers);
+}
+
 static void rest(struct upstream *up, uint64_t until_ms)
 {
     const struct timespec until = timespec_of_ms(until_ms);
@@ -295,6 +295,7 @@ static void *run_upkeep(void *argument)
             mend_link(up);
         } else if (usable && now >= next_beat && !up->closing) {
             beat(up);
+            shrink_once_quiet(up, now);
             next_beat = monotonic_ms() + interval;
             flush_failed = false;
         } else if (usable && unflushed && flush_is_due(up, now)) {
@@ -348,10 +349,11 @@ static int send_through_shortage(struct upstream *up, const struct nbd_request *
 }
 
 /* Even one with FUA is kept: replaying an older change without it would undo it. */
-static struct kept_change *copy_once_possible(const struct nbd_request *request)
+static struct kept_change *keep_once_possible(const struct nbd_request *request,
+                                              struct buffers *buffers)
 {
     struct kept_change *change;
-    while (!(change = change_copy(request)))
+    while (!(change = change_keep(request, buffers)))
         sleep_ms(RETRY_MS);
     return change;
 }
@@ -363,14 +365,14 @@ static struct kept_change *copy_once_possible(const struct nbd_request *request)
 static void note_failure(struct upstream *up, const struct nbd_request *request)
 {
     const bool gave_up = up->state == LINK_GIVEN_UP;
-    if (up->session.traits.writable && request->kind != REQUEST_TRIM &&
-        request->kind != REQUEST_EXTENTS)
+    if (up->session.traits.writable && request->kind != REQUEST_TRIM)
         board_note_loss(up->board, gave_up ? LOSS_OUTAGE : LOSS_REQUEST_FAILED);
 }
 
 int upstream_request(struct upstream *up, const struct nbd_request *request)
 {
-    struct kept_change *change = request_changes_data(request) ? copy_once_possible(request) : NULL;
+    struct kept_change *change =
+        request_changes_data(request) ? keep_once_possible(request, up->session.buffers) : NULL;
     int error = 0;
     pthread_mutex_lock(&up->lock);
     if (change && up->backlog.bytes >= BACKLOG_FULL_BYTES)
@@ -381,7 +383,7 @@ int upstream_request(struct upstream *up, const struct nbd_request *request)
         note_failure(up, request);
     pthread_mutex_unlock(&up->lock);
     if (error)
-        free(change);
+        change_free(change);
     return error;
 }
 
@@ -405,7 +407,9 @@ int upstream_open(const struct upstream_options *options, struct upstream **upst
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .available = PTHREAD_COND_INITIALIZER,
         .upkeep_work = PTHREAD_COND_INITIALIZER,
-        .session = {.address = options->address, .wanted = options->connections},
+        .session = {.address = options->address,
+                    .buffers = options->buffers,
+                    .wanted = options->connections},
     };
     up->session.board = up->board;
     const int error = up->board ? relay_session_begin(&up->session, problem) : -EIO;
@@ -424,6 +428,11 @@ int upstream_open(const struct upstream_options *options, struct upstream **upst
 const struct export_traits *upstream_traits(const struct upstream *up)
 {
     return &up->session.traits;
+}
+
+bool upstream_shares_buffers(const struct upstream *up)
+{
+    return up->session.shares_buffers;
 }
 
 int upstream_start(struct upstream *up)

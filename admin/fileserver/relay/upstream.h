@@ -9,6 +9,7 @@
 
 struct upstream_options {
     struct export_address address;
+    struct buffers *buffers; /* requests need not lie in them, but are faster if they do */
     unsigned connections;
     uint64_t patience_ms; /* how long an outage may last */
     const char *board_file;
@@ -16,10 +17,11 @@ struct upstream_options {
 
 struct upstream;
 
-/* The strings of `options` must outlive it. */
+/* What `options` points to must outlive it. Later messages go to stderr. */
 int upstream_open(const struct upstream_options *options, struct upstream **upstream,
                   struct problem *problem);
 const struct export_traits *upstream_traits(const struct upstream *upstream);
+bool upstream_shares_buffers(const struct upstream *upstream); /* with its server, for now */
 
 /* Starts the thread that reconnects: once, after any fork and before any request. */
 int upstream_start(struct upstream *upstream);

@@ -5,11 +5,8 @@
 #include "admin/fileserver/restore/mounted_tree.h"
 #include "common/escape.h"
 #include "common/name.h"
-#include "common/writeback.h"
 
 #include <errno.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 #define STATE_KIND "restore"
 #define LISTED_MAX 20000 /* twice what nbdkit can list */
@@ -115,8 +112,10 @@ void history_close(struct history *history)
 {
     for (size_t i = 0; i < HISTORY_TREES; i++)
         unmount(history, history->mounts[i]);
-    if (history->state.fd >= 0)
+    if (history->state.fd >= 0) {
+        snapshot_unmount_all(history->state.directory);
         state_remove(&history->state);
+    }
     state_close(&history->state);
     g_ptr_array_unref(history->line);
     g_ptr_array_unref(history->snapshots);
@@ -178,9 +177,6 @@ static int mount(const struct history *history, struct history_mount *made, stru
     AUTO_FREE char *shown = escape_name(made->snapshot->name);
     struct problem cause;
     int error = snapshot_mount(history->uri, made->snapshot->export_name, mountpoint, &cause);
-    /* Those favours were for the relay. We make dirty pages, and must not get ahead of it. */
-    (void)prctl(PR_SET_IO_FLUSHER, 0, 0, 0, 0);
-    writeback_expose_to_oom(getpid());
     if (!error && (error = mounted_tree_open(mountpoint, &made->tree))) {
         problem_set(&cause, error, "%s", error_text(error));
         unmount(history, *made);
