@@ -162,18 +162,73 @@ def test_second_thoughts(office):
               "files that an attack emptied stay lost when they are deleted")
 
 
-def test_restore_is_no_attack(office):
-    paths = office.fill("renamed", 60)
+def test_namesakes(office):
+    """A ledger and its namesake differ in one byte, between the places that a sample has."""
+    def ledger(total):
+        return f"{'1,paid' * 1500},{total}\n" + "2,open\n" * 60_000
+
+    texts = {"small": "paid: {}\n".format, "large": ledger}
+    early = [office.root / f"Books/{kind}-{size}.csv" for kind in ("moved", "lost") for size in texts]
+    late = [office.root / f"Books/{kind}-small.csv" for kind in ("moved later", "lost later")]
+    for folder in "Books", "Elsewhere":
+        (office.root / folder).mkdir()
+    for path in early + late:
+        path.write_text(texts[path.stem[-5:]](1))
     since = office.snapshot()
+
+    def add_namesakes(paths):
+        for path in paths:
+            text = texts[path.stem[-5:]](1 if "moved" in path.name else 2)
+            (office.root / "Elsewhere" / path.name).write_text(text)
+
+    add_namesakes(early)
+    for path in early + late:
+        path.unlink()
+    for _ in range(4):
+        office.snapshot()
+    add_namesakes(late)
+    tap.equal(lost_paths(office, since, "--deleted"),
+              {office.name(path) for path in early + late if "lost" in path.name},
+              "a file has moved only if its contents have, whether they come at once or later")
+
+
+def test_restore_is_no_attack(office):
+    paths, others = office.fill("A/renamed", 60), office.fill("others", 40)
     aside = office.root / ".redoubt-restore"
+    kept = aside / "20310405-060708/A/renamed"
     aside.mkdir(mode=0o700)
+    kept.mkdir(parents=True)
+    since = office.snapshot()
+
+    def verdict():
+        return ask("assess", office.volume, since, office.snapshot())["verdict"]
+
     for path in paths:
-        path.rename(aside / path.name)
-    verdicts = [ask("assess", office.volume, since, office.snapshot())["verdict"]]
+        path.rename(kept / path.name)
+    verdicts = [verdict()]
     os.chown(aside, 1000, 1000)
-    verdicts.append(ask("assess", office.volume, since, office.snapshot())["verdict"])
-    tap.equal(verdicts, ["clean", "suspect"],
+    tap.equal(verdicts + [verdict()], ["clean", "suspect"],
               "what restore sets aside is not lost, but a user's folder of that name hides nothing")
+
+    os.chown(aside, 0, 0)
+    (aside / "staging").mkdir(mode=0o700)
+    shutil.copytree(others[0].parent, kept.parents[1] / "others")
+    for path in others:
+        path.unlink()
+    tap.equal((verdict(), lost_paths(office, since)), ("suspect", set(map(office.name, others))),
+              "what somebody else deletes while restore is at work is lost")
+
+
+def test_restore_short_of_space(office):
+    paths = [path.rename(f"{path}.crypt") for path in office.fill("renamed", 60)]
+    since = office.snapshot()
+    (office.root / ".redoubt-restore").mkdir(mode=0o700)
+    for path in paths:
+        shutil.copy(path, path.with_suffix(""))
+    for path in paths:
+        path.unlink()
+    tap.equal(lost_paths(office, since), set(),
+              "nor is a renamed file lost that restore deletes, once it is back under its name")
 
 
 def test_waves():
@@ -258,6 +313,8 @@ for filesystem in "ext4", "ntfs":
 test_mass_deletion(Office("deletion", "ext4"))
 test_second_thoughts(Office("thoughts", "ext4"))
 test_restore_is_no_attack(Office("aside", "ext4"))
+test_restore_short_of_space(Office("short", "ext4"))
+test_namesakes(Office("namesakes", "ext4"))
 test_waves()
 test_overwritten_filesystem()
 test_alarm_by_hand()

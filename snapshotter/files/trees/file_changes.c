@@ -297,26 +297,3 @@ void changes_clear(struct file_changes *changes)
     if (changes->list)
         g_array_unref(g_steal_pointer(&changes->list));
 }
-
-/* All zeros unless it is there and root's alone, since anyone may make a folder of that name. */
-static struct file_status status_of_own(struct file_tree *tree, const char *path)
-{
-    g_autofree char *found = NULL;
-    struct file_status status;
-    const bool own = tree_lookup(tree, path, &found, &status) == 0 && status.uid == 0 &&
-                     (status.mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | S_IRWXU);
-    return own ? status : (struct file_status){0};
-}
-
-static bool own_folder_changed(struct file_tree *old, struct file_tree *new, const char *path)
-{
-    const struct file_status before = status_of_own(old, path), after = status_of_own(new, path);
-    return after.mode && status_differs(&before, &after);
-}
-
-bool changes_show_restore(struct file_tree *old, struct file_tree *new)
-{
-    return status_of_own(new, SET_ASIDE_FOLDER).mode &&
-           (own_folder_changed(old, new, SET_ASIDE_FOLDER) ||
-            own_folder_changed(old, new, SET_ASIDE_FOLDER "/" SET_ASIDE_STAGING));
-}

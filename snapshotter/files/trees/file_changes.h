@@ -33,9 +33,6 @@ int changes_find(struct file_tree *old, struct file_tree *new, const struct scop
 void changes_clear(struct file_changes *changes);
 void change_clear(struct file_change *change); /* frees one early, and leaves it in the list */
 
-/* Whether `redoubt restore` has been at work between the two. */
-bool changes_show_restore(struct file_tree *old, struct file_tree *new);
-
 /* Reading a file is no change. */
 bool status_differs(const struct file_status *old, const struct file_status *new);
 

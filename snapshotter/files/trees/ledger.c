@@ -204,7 +204,6 @@ static int note_removal(struct ledger *ledger, const struct seen_file *old, stru
     if (error)
         return error;
     loss = open_loss(ledger, DAMAGE_DELETED, &good, file);
-    loss->by_restore = ledger->restoring;
     loss->is_folder = S_ISDIR(old->mode);
     loss->is_irregular = !S_ISREG(old->mode);
     return 0;
@@ -363,14 +362,16 @@ int ledger_advance(struct ledger *ledger, const struct ledger_step *step)
     if (!ledger->before.tree)
         return 0;
 
+    const size_t known = ledger->losses->len;
     struct file_changes changes;
     int error = changes_find(ledger->before.tree, step->tree, step->scope, &changes);
     ledger->unreadable = changes.unreadable;
     ledger->most_unreadable = MAX(ledger->most_unreadable, changes.unreadable);
-    ledger->restoring = !error && changes_show_restore(ledger->before.tree, step->tree);
     if (!error)
         error = apply_changes(ledger, changes.list);
     changes_clear(&changes);
+    if (!error)
+        ledger_excuse_restore(ledger, known);
     if (!error)
         error = look_at_unsettled(ledger);
     if (!error)
@@ -380,9 +381,11 @@ int ledger_advance(struct ledger *ledger, const struct ledger_step *step)
     for (size_t i = 0; step->ignores_deletions && i < ledger->losses->len; i++)
         loss_at(ledger->losses, i)->closed |= loss_at(ledger->losses, i)->kind == DAMAGE_DELETED;
     drop_closed(ledger);
-    if (!error)
-        ledger_mark_masses(ledger);
-    return error;
+    if (error)
+        return error;
+    ledger_mark_masses(ledger);
+    ledger_remember_deleted(ledger);
+    return 0;
 }
 
 static gboolean has_expired(void *path, void *value, void *oldest_ms)

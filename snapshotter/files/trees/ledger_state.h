@@ -28,6 +28,7 @@ struct loss {
     uint64_t last_good, good_id, good_size;
     uint64_t first_bad, since_ms;
     uint64_t population; /* of the tree just before */
+    uint64_t digest;     /* of a deleted file's contents; 0 if none was taken */
     struct condition good;
     struct tracked *remains;
     struct loss *next_alike; /* while successors are sought */
@@ -36,7 +37,7 @@ struct loss {
     bool by_successor; /* `remains` is another file */
     bool one_of_many;  /* of a deletion or a renaming: it counts as damage */
     bool in_attack;    /* emptied among many, so that deleting it then is no ordinary work */
-    bool by_restore;   /* `redoubt restore` was at work when it was deleted */
+    bool by_restore;   /* it was `redoubt restore` that took it away */
     bool closed;
 };
 
@@ -47,8 +48,8 @@ struct ledger {
     GPtrArray *losses;                       /* oldest first */
     uint64_t spent;
     uint64_t unreadable, most_unreadable; /* in the latest step, and in any */
-    bool restoring;
-    uint64_t made_good; /* losses that were an attack's, and have been closed */
+    bool restoring;                       /* `redoubt restore` was at work in the latest step */
+    uint64_t made_good;                   /* losses that were an attack's, and have been closed */
     uint64_t changed_bytes, changed_bytes_before; /* the sizes of what each step changed */
 };
 
@@ -57,6 +58,17 @@ int ledger_examine(struct ledger *ledger, struct tracked *file);
 
 /* Finds what became of deleted files: an invalid successor, or a copy elsewhere. */
 int ledger_match_successors(struct ledger *ledger);
+
+/* The deletions and the added files among which the latest step can have made a pair. */
+struct candidates {
+    GPtrArray *losses, *files;
+};
+
+void ledger_excuse_moves(struct ledger *ledger, const struct candidates *candidates);
+void ledger_remember_deleted(struct ledger *ledger); /* for copies that turn up later */
+
+/* Sets `restoring`, and `by_restore` on the losses from `first` on, which are the latest step's. */
+void ledger_excuse_restore(struct ledger *ledger, size_t first);
 
 /* What `successor` makes of the deletion: DAMAGE_REPLACED, DAMAGE_RENAMED or DAMAGE_DELETED. */
 enum damage_kind succession_kind(const struct loss *loss, const struct tracked *successor);
@@ -83,6 +95,24 @@ static inline struct loss *loss_at(const GPtrArray *losses, size_t index)
 static inline bool loss_is_harm(const struct loss *loss)
 {
     return loss->kind != DAMAGE_RENAMED && loss->kind != DAMAGE_DELETED;
+}
+
+static inline bool loss_is_waiting(const struct loss *loss)
+{
+    return loss->kind == DAMAGE_DELETED && !loss->closed && !loss->is_folder;
+}
+
+/* Others were tried in an earlier step. */
+static inline bool ledger_is_new_pair(const struct ledger *ledger, const struct loss *loss,
+                                      const struct tracked *file)
+{
+    return loss->first_bad >= ledger->before.label || file->changed_in == ledger->now.label;
+}
+
+static inline bool are_close_in_time(const struct loss *loss, const struct tracked *file,
+                                     uint64_t span_ms)
+{
+    return MAX(loss->since_ms, file->changed_ms) - MIN(loss->since_ms, file->changed_ms) <= span_ms;
 }
 
 static inline bool condition_is_incomplete(struct condition condition)

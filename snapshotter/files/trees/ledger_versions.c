@@ -29,7 +29,7 @@ static int examine_version(struct ledger *ledger, struct version *version, uint6
 
 int ledger_examine_anew(struct ledger *ledger, struct tracked *file, uint64_t effort)
 {
-    struct version version = {&ledger->now, {.id = file->id, .path = file->path}, file->size, {0}};
+    struct version version = version_now(ledger, file);
     const int error = file->is_regular ? examine_version(ledger, &version, effort) : 0;
     file->condition = version.condition;
     if (file->cut_short && file->condition.kind == CONDITION_VALID) {

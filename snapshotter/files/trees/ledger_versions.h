@@ -15,6 +15,11 @@ struct version {
     struct condition condition;
 };
 
+static inline struct version version_now(const struct ledger *ledger, const struct tracked *file)
+{
+    return (struct version){&ledger->now, {.id = file->id, .path = file->path}, file->size, {0}};
+}
+
 /* Whether the step has used up its effort, and what a file then gets. */
 bool ledger_is_hurried(const struct ledger *ledger);
 uint64_t ledger_full_effort(const struct ledger *ledger);

@@ -214,8 +214,8 @@ GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions)
         find_burst(ledger, &first, &end);
     for (size_t i = 0; i < ledger->losses->len; i++) {
         struct loss *loss = loss_at(ledger->losses, i);
-        const bool wanted =
-            (i >= first && i < end) || (deletions == DELETIONS_ALL && loss->kind == DAMAGE_DELETED);
+        const bool wanted = (i >= first && i < end && !loss->by_restore) ||
+                            (deletions == DELETIONS_ALL && loss->kind == DAMAGE_DELETED);
         if (counts(loss) || (wanted && !loss->is_folder))
             g_ptr_array_add(damage, loss);
     }

@@ -3,8 +3,6 @@
 #include "snapshotter/files/trees/ledger_state.h"
 #include "snapshotter/files/trees/name_rules.h"
 
-#include <inttypes.h>
-
 #define NAMELESS_PAIRING_MS MINUTE_MS
 #define ROTATION_MS MINUTE_MS
 #define CANDIDATES_MAX 64 /* under one key; it keeps the work linear */
@@ -12,19 +10,16 @@
 /* From the surest. Each gives the key under which a deleted file waits for its successor. */
 enum kinship {
     LIKE_PATH,   /* report.docx, then report.docx.locked beside it */
-    LIKE_COPY,   /* the same name and size, elsewhere */
     LIKE_STEM,   /* report.locked beside it */
     LIKE_NAME,   /* report.docx.locked elsewhere */
     LIKE_FOLDER, /* noise under any name beside it */
     LIKENESSES,
 };
 
-static char *key_of(enum kinship likeness, const char *path, uint64_t size)
+static char *key_of(enum kinship likeness, const char *path)
 {
     const char *extension = name_extension(path_name(path));
     switch (likeness) {
-    case LIKE_COPY:
-        return g_strdup_printf("%" PRIu64 "/%s", size, path_name(path));
     case LIKE_STEM:
         return *extension ? g_strndup(path, (size_t)(extension - 1 - path)) : g_strdup(path);
     case LIKE_NAME:
@@ -36,20 +31,15 @@ static char *key_of(enum kinship likeness, const char *path, uint64_t size)
     }
 }
 
-static bool is_waiting(const struct loss *loss)
-{
-    return loss->kind == DAMAGE_DELETED && !loss->closed && !loss->is_folder;
-}
-
 /* The latest come first in each list. */
-static GHashTable *index_deletions(const struct ledger *ledger, enum kinship likeness)
+static GHashTable *index_deletions(const GPtrArray *losses, enum kinship likeness)
 {
     GHashTable *index = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (size_t i = 0; i < ledger->losses->len; i++) {
-        struct loss *loss = loss_at(ledger->losses, i);
-        if (!is_waiting(loss))
+    for (size_t i = 0; i < losses->len; i++) {
+        struct loss *loss = loss_at(losses, i);
+        if (!loss_is_waiting(loss))
             continue;
-        char *key = key_of(likeness, loss->path, loss->good_size);
+        char *key = key_of(likeness, loss->path);
         loss->next_alike = g_hash_table_lookup(index, key);
         g_hash_table_insert(index, key, loss);
     }
@@ -68,16 +58,10 @@ enum damage_kind succession_kind(const struct loss *loss, const struct tracked *
                : DAMAGE_DELETED;
 }
 
-static bool are_close_in_time(const struct loss *loss, const struct tracked *file, uint64_t span_ms)
-{
-    return MAX(loss->since_ms, file->changed_ms) - MIN(loss->since_ms, file->changed_ms) <= span_ms;
-}
-
 static bool is_candidate(const struct ledger *ledger, enum kinship likeness,
                          const struct loss *loss, const struct tracked *file)
 {
-    /* Others were tried in an earlier step. */
-    if (loss->first_bad < ledger->before.label && file->changed_in != ledger->now.label)
+    if (!ledger_is_new_pair(ledger, loss, file))
         return false;
     if (likeness == LIKE_FOLDER)
         return are_close_in_time(loss, file, NAMELESS_PAIRING_MS);
@@ -88,10 +72,6 @@ static bool is_candidate(const struct ledger *ledger, enum kinship likeness,
 static bool pair(enum kinship likeness, struct loss *loss, struct tracked *file)
 {
     const enum damage_kind kind = succession_kind(loss, file);
-    if (likeness == LIKE_COPY && kind == DAMAGE_DELETED && !loss->one_of_many) {
-        file->added = false; /* it has only moved, and stands for no second file */
-        return loss->closed = true;
-    }
     if (kind == DAMAGE_DELETED || (likeness > LIKE_STEM && kind != DAMAGE_REPLACED) ||
         (likeness == LIKE_FOLDER && file->condition.kind != CONDITION_NOISE))
         return false;
@@ -149,27 +129,74 @@ static int try_beginnings(const struct pairing *pairing, struct tracked *file)
 
 static int try_file(const struct pairing *pairing, struct tracked *file)
 {
-    if (pairing->likeness != LIKE_COPY && pairing->likeness != LIKE_FOLDER)
+    if (pairing->likeness != LIKE_FOLDER)
         return try_beginnings(pairing, file);
-    g_autofree char *key = key_of(pairing->likeness, file->path, file->size);
+    g_autofree char *key = key_of(pairing->likeness, file->path);
     return try_key(pairing, key, file);
 }
 
-static int pair_by(struct ledger *ledger, enum kinship likeness)
+static int pair_by(struct ledger *ledger, const struct candidates *candidates,
+                   enum kinship likeness)
 {
-    g_autoptr(GHashTable) index = index_deletions(ledger, likeness);
+    g_autoptr(GHashTable) index = index_deletions(candidates->losses, likeness);
     const struct pairing pairing = {ledger, likeness, index};
-    GHashTableIter files;
-    void *value;
     int result = 0;
-    g_hash_table_iter_init(&files, ledger->tracked);
-    while (result >= 0 && g_hash_table_size(index) &&
-           g_hash_table_iter_next(&files, NULL, &value)) {
-        struct tracked *file = value;
-        if (file->added && file->is_regular && !file->loss && !file->leftover)
+    for (size_t i = 0; result >= 0 && g_hash_table_size(index) && i < candidates->files->len; i++) {
+        struct tracked *file = candidates->files->pdata[i];
+        if (file->added && !file->loss)
             result = try_file(&pairing, file);
     }
     return MIN(result, 0);
+}
+
+/* Its folder with the slash, its name, and each beginning of that which may be another's name. */
+static void add_leads(GHashTable *leads, const char *path)
+{
+    const char *name = path_name(path);
+    g_hash_table_add(leads, g_strndup(path, (size_t)(name - path)));
+    g_hash_table_add(leads, g_strdup(name));
+    for (size_t end = 1; end < strlen(name); end++)
+        if (g_ascii_ispunct(name[end]))
+            g_hash_table_add(leads, g_strndup(name, end));
+}
+
+static bool has_lead(GHashTable *leads, const char *path, GString *folder)
+{
+    const char *name = path_name(path);
+    g_string_append_len(g_string_truncate(folder, 0), path, name - path);
+    return g_hash_table_contains(leads, name) || g_hash_table_contains(leads, folder->str);
+}
+
+/* Deletions wait for an hour. Most steps add a few files, which bear on hardly any of them. */
+static void find_candidates(const struct ledger *ledger, const struct candidates *found)
+{
+    g_autoptr(GHashTable) leads = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) folder = g_string_new("");
+    size_t old = 0, recent = 0;
+    for (size_t i = 0; i < ledger->losses->len; i++) {
+        const struct loss *loss = loss_at(ledger->losses, i);
+        *(loss->first_bad < ledger->before.label ? &old : &recent) += loss_is_waiting(loss);
+    }
+
+    GHashTableIter files;
+    void *value;
+    g_hash_table_iter_init(&files, ledger->tracked);
+    while (old + recent && g_hash_table_iter_next(&files, NULL, &value)) {
+        struct tracked *file = value;
+        const bool changed = file->changed_in == ledger->now.label;
+        if (!file->added || !file->is_regular || file->loss || file->leftover)
+            continue;
+        if (changed || recent)
+            g_ptr_array_add(found->files, file);
+        if (changed && old)
+            add_leads(leads, file->path);
+    }
+    for (size_t i = 0; found->files->len && i < ledger->losses->len; i++) {
+        struct loss *loss = loss_at(ledger->losses, i);
+        if (loss_is_waiting(loss) &&
+            (loss->first_bad >= ledger->before.label || has_lead(leads, loss->path, folder)))
+            g_ptr_array_add(found->losses, loss);
+    }
 }
 
 static GHashTable *index_emptied_texts(const struct ledger *ledger)
@@ -221,8 +248,16 @@ static int excuse_rotations(struct ledger *ledger)
 
 int ledger_match_successors(struct ledger *ledger)
 {
+    g_autoptr(GPtrArray) losses = g_ptr_array_new();
+    g_autoptr(GPtrArray) files = g_ptr_array_new();
+    const struct candidates candidates = {losses, files};
     int error = excuse_rotations(ledger);
-    for (enum kinship likeness = 0; !error && likeness < LIKENESSES; likeness++)
-        error = pair_by(ledger, likeness);
+    find_candidates(ledger, &candidates);
+    if (!error)
+        error = pair_by(ledger, &candidates, LIKE_PATH);
+    if (!error && losses->len)
+        ledger_excuse_moves(ledger, &candidates);
+    for (enum kinship likeness = LIKE_STEM; !error && likeness < LIKENESSES; likeness++)
+        error = pair_by(ledger, &candidates, likeness);
     return error;
 }
