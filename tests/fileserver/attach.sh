@@ -44,11 +44,28 @@ fails "read-only" 1 'Read-only' touch past/new
 ok "and detaches" redoubt detach past/
 is "unchanged" "$(nbdcopy "$(uri s office@live)" - | sha256sum)" "$before"
 
+head -c 20M /dev/urandom >large
+cached=$(fincore -bno RES volumes/office.rdbt)
+must dd if=large of="$mount/large" bs=1M conv=fsync
+ok "a large file reads back" cmp large <(dd if="$mount/large" bs=1M iflag=direct status=none)
+if [[ $(stat -fc %T .) == tmpfs ]]; then
+    skip "and is not cached a second time" "tmpfs cannot be bypassed"
+else
+    ok "and is not cached a second time" \
+        test "$(fincore -bno RES volumes/office.rdbt)" -lt $((cached + (8 << 20)))
+fi
+rm "$mount/large"
+
+file=$(echo "$REDOUBT_ATTACH_DIR"/mount-*/fuse/disk)
+fails "the lease sector is out of the relay's file" 1 'Invalid argument' \
+    dd if=payload of="$file" bs=512 seek=$((64 << 11)) count=1 conv=notrunc
+
 exec {held}<"$mount/kept"
 fails "a busy filesystem stays attached" 1 'in use' redoubt detach "$mount"
 exec {held}<&-
 
 dd if=payload of="$mount/unflushed" bs=4096 count=700 oflag=direct status=none
+dd if=payload of="$mount/unflushed-large" bs=1M count=2 oflag=direct status=none
 crash s
 (cp payload "$mount/during" && sync "$mount/during") &
 writer=$!
@@ -69,7 +86,19 @@ fails "a filesystem is never formatted" 1 'holds ext4' attach "$office" m --mkfs
 ok "it attaches again" attach "$office" m --json
 like "and reports as JSON" "$OUTPUT" '"filesystem": *"ext4"'
 ok "with the write that the crash caught unflushed" cmp -n $((700 * 4096)) payload m/unflushed
+ok "also a large one" cmp -n $((2 << 20)) payload m/unflushed-large
 ok "and the one made meanwhile" cmp payload m/during
+
+# The overlay has larger blocks than this filesystem.
+must mkfs.ext4 -q -b 1024 small.img 64M
+must nbdcopy small.img "$(uri s odd)"
+must attach "$(uri s odd)" small
+cp payload small/kept && sync small/kept
+must redoubt snapshot create volumes/odd.rdbt live
+must redoubt detach small
+must attach "$(uri s odd@live)" small
+ok "a journal of small blocks is replayed too" cmp payload small/kept
+must redoubt detach small
 
 if grep -qw xfs /proc/filesystems || modprobe -q xfs; then
     ok "XFS attaches" attach "$(uri s big)" x --mkfs xfs

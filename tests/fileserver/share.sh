@@ -36,6 +36,15 @@ fetch() {
     cat fetched
 }
 
+has_snapshot_clients() {
+    (($(json_of redoubt status office.rdbt 'sum("@" in c["export"] for c in it["clients"])') == $1))
+}
+
+# has_replaced PID: not even a zombie is left of it.
+has_replaced() {
+    [[ ! -e /proc/$1 ]] && has_snapshot_clients 2
+}
+
 # The choice of versions goes by days, so all snapshots must fall on one.
 while ((EPOCHSECONDS % 86400 > 86400 - 120)); do sleep 1; done
 
@@ -80,6 +89,12 @@ crash s
 start_server s office.rdbt
 ok "versions outlast a crash of the server" eventually smb_on office "get $two/report.txt fetched"
 is "intact" "$(<fetched)" 'second draft'
+is "one process serves them all" "$(pgrep -cf "$REDOUBT_ATTACH_DIR/snapshots-")" 1
+ok "which has let go of the others" eventually has_snapshot_clients 2
+read -r relay _ < <(cat "$REDOUBT_ATTACH_DIR"/snapshots-*/relay.process)
+must kill -KILL "$relay"
+ok "if it is killed, another takes its place" eventually has_replaced "$relay"
+ok "and serves them again" eventually smb_on office "get $one/a/b/gone.txt fetched"
 
 mkdir signatures
 echo "Redoubt.Test:0:*:$(printf HARMLESS-TEST-MARKER | od -An -tx1 -v | tr -d ' \n')" \

@@ -7,11 +7,13 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define THREADS 4
+#define LARGE_PAGES ((size_t)64)
 
 static const struct io_file_options creating = {.create = true};
 static const struct io_file_options writing = {0};
@@ -127,26 +129,63 @@ static int use_after_fork(void)
     return fixture_count_rings() != 0 || !fixture_round_trip(shared, 0, 77);
 }
 
-static void test_threads_and_forks(void)
+static unsigned count_passing_threads(void *(*body)(void *number))
 {
-    shared = fixture_open(tap_scratch("shared"), creating);
-    int rings = fixture_count_rings();
     pthread_t threads[THREADS];
     unsigned numbers[THREADS], passed = 0;
     for (unsigned i = 0; i < THREADS; i++) {
         numbers[i] = i;
-        tap_require(pthread_create(&threads[i], NULL, round_trip_and_sync, &numbers[i]) == 0);
+        tap_require(pthread_create(&threads[i], NULL, body, &numbers[i]) == 0);
     }
     for (unsigned i = 0; i < THREADS; i++) {
         void *result;
         tap_require(pthread_join(threads[i], &result) == 0);
         passed += result != NULL;
     }
-    tap_is(passed, THREADS, "threads read, write and sync at once");
+    return passed;
+}
+
+static void test_threads_and_forks(void)
+{
+    shared = fixture_open(tap_scratch("shared"), creating);
+    int rings = fixture_count_rings();
+    tap_is(count_passing_threads(round_trip_and_sync), THREADS,
+           "threads read, write and sync at once");
     tap_is(fixture_count_rings(), rings, "their rings end with them");
     tap_is(fixture_in_child(use_after_fork), 0, "a child drops the inherited ring and goes on");
     tap_ok(fixture_round_trip(shared, 0, 78), "the parent's ring is unharmed");
     tap_is(fixture_try_open(tap_scratch("shared"), writing), -EWOULDBLOCK, "as is its lock");
+    shared->ops->close(shared);
+}
+
+/* Rewrites its own stretch, through the cache and past it in turn, next to the other threads'. */
+static void *mix_transfers(void *number)
+{
+    const uint64_t start = *(unsigned *)number * (LARGE_PAGES + 1) * PAGE;
+    char *large = aligned_alloc(PAGE, LARGE_PAGES * PAGE);
+    _Alignas(PAGE) char page[PAGE];
+    bool passed = large;
+    for (int round = 1; round < 100 && passed; round++) {
+        memset(large, round, LARGE_PAGES * PAGE);
+        passed = io_write(shared, start, large, LARGE_PAGES * PAGE) == 0 &&
+                 io_read(shared, start, page, PAGE) == 0 && page[0] == round;
+        memset(page, -round, PAGE);
+        passed = passed && io_write(shared, start + PAGE, page, PAGE) == 0 &&
+                 io_read(shared, start, large, LARGE_PAGES * PAGE) == 0 && large[0] == round &&
+                 large[PAGE] == (char)-round &&
+                 io_write(shared, start + LARGE_PAGES * PAGE, page, PAGE) == 0;
+    }
+    free(large);
+    return passed ? number : NULL;
+}
+
+static void test_bypass(void)
+{
+    shared = fixture_open(tap_scratch("bypass"), creating);
+    io_note_cache_above(shared, true);
+    tap_is(count_passing_threads(mix_transfers), THREADS,
+           "what goes past the cache and what goes through it see each other");
+    tap_is(shared->ops->sync(shared), 0, "and the kernel has not lost track of either");
     shared->ops->close(shared);
 }
 
@@ -160,5 +199,6 @@ int main(void)
     test_resuming();
     test_space();
     test_threads_and_forks();
+    test_bypass();
     return tap_done();
 }

@@ -2,6 +2,7 @@
 """Volumes and servers for tests written in Python. Servers are stopped when the test ends."""
 
 import atexit
+import contextlib
 import ctypes
 import json
 import os
@@ -134,8 +135,8 @@ class Server:
 class TlsServer(Server):
     """The same on a loopback port, with the key NAME.psk, which is made if it is absent."""
 
-    def __init__(self, volume, *options, name="tls"):
-        self.address = ("127.0.0.1", free_port())
+    def __init__(self, volume, *options, name="tls", address=None):
+        self.address = address or ("127.0.0.1", free_port())
         self.psk = os.path.join(tap.SCRATCH, f"{name}.psk")
         super().__init__(volume, *options, name=name)
 
@@ -145,7 +146,8 @@ class TlsServer(Server):
     def _answers(self):
         if self.process.poll() is not None:
             raise RuntimeError(f"the server ended: {self.log()}")
-        with socket.socket() as connection:
+        # A server that was just killed may still listen for a moment.
+        with socket.socket() as connection, contextlib.suppress(ConnectionResetError):
             return connection.connect_ex(self.address) == 0 and connection.recv(1)
 
     def uri(self, export="", user="redoubt"):
