@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* redoubt bench clients. A subject is an attached export; the first is the unencrypted one. */
+/* redoubt bench clients. A subject is a kind of disk; the first is the reference. */
 #include "bench/command/bench.h"
 #include "bench/command/dbench.h"
+#include "bench/command/host.h"
 #include "bench/command/mounted.h"
 #include "bench/command/statistics.h"
 #include "bench/command/task.h"
+#include "common/bytes.h"
 #include "common/heap_text.h"
 #include "common/units.h"
 
@@ -18,6 +20,8 @@
 #define DEFAULT_SECONDS_LEAST 10
 #define TIME_LEAST_MS 2000 /* in less, dbench takes no sample */
 #define TIME_MOST_MS 3600000
+#define DEFAULT_KEEP_MS 600000 /* of the default policy's fastest schedule */
+#define GIB ((double)(1 << 30))
 
 static const struct command_option options[] = {
     {"clients", OPTION_TEXT, "N,...", "how many at once (default: " DEFAULT_CLIENTS ")"},
@@ -40,10 +44,12 @@ struct clients_plan {
 /* Of one subject under one number of clients, by run. */
 struct samples {
     double throughput[RUNS_MOST], response[RUNS_MOST], slowest[RUNS_MOST];
+    double cpu_per_gib[RUNS_MOST];
+    uint64_t verdicts, alarms; /* of all runs */
 };
 
 struct clients_subject {
-    struct mounted mounted;
+    const char *name;
     struct samples loads[BENCH_LIST_MAX];
 };
 
@@ -57,13 +63,16 @@ static const struct column columns[] = {
     {"response_seconds", "Response", UNIT_SECONDS, false},
     {"response_change", "Change", UNIT_CHANGE, false},
     {"slowest_seconds", "Slowest", UNIT_SECONDS, false},
+    {"cpu_seconds_per_gib", "CPU/GiB", UNIT_SECONDS, false},
+    {"verdicts", "Verdicts", UNIT_COUNT, true},
+    {"alarms", "Runs with an alarm", UNIT_COUNT, true},
     {"run_seconds", "Length of a run", UNIT_SECONDS, true},
     {0},
 };
 
 static const struct table_spec load_table = {
     "loads", "Throughput and response time",
-    "Medians of the runs. Each change is from the unencrypted export with as many clients. "
+    "Medians of the runs. Each change is from the reference with as many clients. "
     "Response is the mean time of an operation, and Slowest the longest of any run.",
     columns};
 
@@ -84,54 +93,76 @@ static uint64_t run_seconds(const struct clients_plan *plan, size_t load)
     return clients > DEFAULT_SECONDS_LEAST ? clients : DEFAULT_SECONDS_LEAST;
 }
 
-static struct server_spec subject_spec(const struct clients_plan *plan, size_t index)
+static const struct cipher *cipher_of(const struct clients_plan *plan, size_t subject)
 {
-    uint64_t most_clients = plan->clients.values[plan->clients.count - 1];
-    return mounted_spec(&plan->mounted, index ? plan->ciphers.values[index - 1] : NULL,
-                        most_clients * DBENCH_BYTES_PER_CLIENT);
+    return subject ? plan->ciphers.values[subject - 1] : NULL;
 }
 
-static int take_turn(struct bench *bench, const struct clients_plan *plan,
-                     struct clients_subject *subject, size_t load, size_t run)
+/* At worst, each snapshot that is kept holds all files once more. */
+static struct server_spec subject_spec(const struct clients_plan *plan, size_t subject, size_t load)
 {
-    struct mounted *mounted = &subject->mounted;
-    struct samples *samples = &subject->loads[load];
-    struct problem *problem = &bench->problem;
+    const uint64_t bytes = plan->clients.values[load] * DBENCH_BYTES_PER_CLIENT;
+    const uint64_t every_ms = plan->mounted.snapshot_every_ms;
+    const uint64_t kept_ms =
+        min_u64(run_seconds(plan, load) * 1200, every_ms ? 2 * every_ms : DEFAULT_KEEP_MS);
+    const uint64_t snapshots = kept_ms / mounted_period_ms(&plan->mounted) + 2;
+    return mounted_spec(cipher_of(plan, subject), bytes, snapshots * bytes);
+}
+
+static int run_load(const struct clients_plan *plan, const struct mounted *mounted, size_t load,
+                    size_t run, struct samples *samples, struct problem *problem)
+{
+    const uint64_t clients = plan->clients.values[load];
     struct dbench_result result = {0};
-    int error = mounted_attach(mounted, problem);
-    if (!error)
-        error = sync_filesystem(bench->scratch.data, problem);
-    if (!error)
-        error = mounted_start_snapshots(mounted, problem);
-    if (!error)
-        error = dbench_run(mounted->mountpoint, plan->clients.values[load], run_seconds(plan, load),
-                           &result, problem);
-    if (!error)
-        error = mounted_stop_snapshots(mounted, problem);
-    AUTO_FREE char *files = text_format("%s/" DBENCH_SUBDIRECTORY, mounted->mountpoint);
-    if (!error)
-        error = mounted_discard(mounted, files, problem);
-    if (!error)
-        error = mounted_detach(mounted, problem);
+    host_warm_memory(2 * clients * DBENCH_BYTES_PER_CLIENT);
+    const double busy = host_busy_seconds(), began = monotonic_seconds();
+    int error = dbench_run(mounted->mountpoint, clients, run_seconds(plan, load), &result, problem);
+    const double processors = (host_busy_seconds() - busy) / (monotonic_seconds() - began);
     samples->throughput[run] = result.throughput;
     samples->response[run] = result.response_seconds;
     samples->slowest[run] = result.slowest_seconds;
-    return error ? mounted_blame(mounted, error, problem) : 0;
+    samples->cpu_per_gib[run] = processors / (result.throughput / GIB);
+    return error;
 }
 
-static int play(struct bench *bench, const struct clients_plan *plan,
+static int take_turn(struct bench *bench, const struct clients_plan *plan,
+                     struct mounted_site *site, size_t subject, size_t load, size_t run,
+                     struct samples *samples)
+{
+    struct problem *problem = &bench->problem;
+    struct mounted mounted;
+    struct protection_tally tally = {0};
+    int error = mounted_open(&mounted, site, subject_spec(plan, subject, load), problem);
+    if (!error)
+        error = sync_filesystem(bench->scratch.data, problem);
+    if (!error)
+        error = run_load(plan, &mounted, load, run, samples, problem);
+    if (!error)
+        error = sync_filesystem(mounted.mountpoint, problem);
+    if (!error)
+        error = mounted_settle(&mounted, problem);
+    if (!error)
+        error = mounted_count(&mounted, &tally, problem);
+    if (error)
+        mounted_blame(&mounted, error, problem);
+    mounted_close(&mounted);
+    samples->verdicts += tally.verdicts;
+    samples->alarms += tally.alarm;
+    return error;
+}
+
+static int play(struct bench *bench, const struct clients_plan *plan, struct mounted_site *site,
                 struct clients_subject *subjects)
 {
     size_t count = subject_count(plan), turns = plan->clients.count * plan->runs * count;
     int error = 0;
     for (size_t turn = 0; turn < turns && !error; turn++) {
         size_t round = turn / count, load = round / plan->runs, run = round % plan->runs;
-        struct clients_subject *subject = &subjects[(round + turn) % count];
+        size_t index = (round + turn) % count;
         error = bench_step(bench, turn, turns, "%ju clients, run %zu, %s",
-                           (uintmax_t)plan->clients.values[load], run + 1,
-                           subject->mounted.server.name);
+                           (uintmax_t)plan->clients.values[load], run + 1, subjects[index].name);
         if (!error)
-            error = take_turn(bench, plan, subject, load, run);
+            error = take_turn(bench, plan, site, index, load, run, &subjects[index].loads[load]);
     }
     return error;
 }
@@ -144,7 +175,7 @@ static json_t *put_load(json_t *table, const struct clients_plan *plan,
     double response = summarize(own->response, plan->runs).median;
     json_t *row = report_row(table);
     put_count(row, "clients", plan->clients.values[load]);
-    put_text(row, "cipher", subjects[index].mounted.server.name);
+    put_text(row, "cipher", subjects[index].name);
     put_real(row, "throughput", throughput.median);
     put_real(row, "min_throughput", throughput.minimum);
     put_real(row, "max_throughput", throughput.maximum);
@@ -154,6 +185,9 @@ static json_t *put_load(json_t *table, const struct clients_plan *plan,
     put_real(row, "response_change",
              response / summarize(reference->response, plan->runs).median - 1);
     put_real(row, "slowest_seconds", summarize(own->slowest, plan->runs).maximum);
+    put_real(row, "cpu_seconds_per_gib", summarize(own->cpu_per_gib, plan->runs).median);
+    put_count(row, "verdicts", own->verdicts);
+    put_count(row, "alarms", own->alarms);
     put_count(row, "run_seconds", run_seconds(plan, load));
     put_reals(row, "throughput_by_run", own->throughput, plan->runs);
     put_reals(row, "response_seconds_by_run", own->response, plan->runs);
@@ -173,7 +207,7 @@ static void report_loads(json_t *report, const struct clients_plan *plan,
                     report,
                     "With %ju client%s, the cipher \"%s\" changes throughput by %s and response "
                     "time by %s.",
-                    (uintmax_t)clients, clients == 1 ? "" : "s", subjects[i].mounted.server.name,
+                    (uintmax_t)clients, clients == 1 ? "" : "s", subjects[i].name,
                     format_value(member_real(row, "throughput_change"), UNIT_CHANGE).text,
                     format_value(member_real(row, "response_change"), UNIT_CHANGE).text);
         }
@@ -190,7 +224,8 @@ static void report_loads(json_t *report, const struct clients_plan *plan,
                                         .series = "cipher"});
 }
 
-static void describe(json_t *report, const struct clients_plan *plan, const char *driver)
+static void describe(json_t *report, const struct clients_plan *plan,
+                     const struct mounted_site *site)
 {
     put_count(report_settings(report), "runs", plan->runs);
     report_method(report,
@@ -201,26 +236,7 @@ static void describe(json_t *report, const struct clients_plan *plan, const char
                   "decide the result.",
                   plan->seconds ? format_duration(plan->seconds * 1000).text
                                 : "a second per client and at least ten");
-    mounted_describe(&plan->mounted, driver, report);
-}
-
-static int open_subjects(struct bench *bench, const struct clients_plan *plan,
-                         struct clients_subject *subjects)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < subject_count(plan); i++) {
-        struct server_spec spec = subject_spec(plan, i);
-        bytes += server_space(&spec);
-    }
-    int error = scratch_require_space(bench->scratch.data, bytes, &bench->problem);
-    if (!error)
-        error = mounted_isolate(&bench->problem);
-    for (size_t i = 0; i < subject_count(plan) && !error; i++) {
-        struct server_spec spec = subject_spec(plan, i);
-        error = mounted_open(&subjects[i].mounted, &bench->scratch, &plan->mounted, &spec,
-                             &bench->problem);
-    }
-    return error;
+    mounted_describe(site, report);
 }
 
 static int measure(struct bench *bench, const void *context)
@@ -229,17 +245,22 @@ static int measure(struct bench *bench, const void *context)
     struct clients_subject *subjects = calloc(subject_count(plan), sizeof *subjects);
     if (!subjects)
         return problem_set(&bench->problem, -ENOMEM, "out of memory");
+    for (size_t i = 0; i < subject_count(plan); i++)
+        subjects[i].name = mounted_name(&plan->mounted, cipher_of(plan, i));
+    const struct server_spec largest = subject_spec(plan, 1, plan->clients.count - 1);
+    struct mounted_site site = {0};
     int error = task_require("dbench", "dbench", &bench->problem);
     if (!error)
-        error = open_subjects(bench, plan, subjects);
+        error = scratch_require_space(bench->scratch.data, server_space(&largest), &bench->problem);
     if (!error)
-        error = play(bench, plan, subjects);
+        error = mounted_site_open(&site, &plan->mounted, &bench->scratch, &bench->problem);
+    if (!error)
+        error = play(bench, plan, &site, subjects);
     if (!error) {
-        describe(bench->report, plan, subjects->mounted.driver);
+        describe(bench->report, plan, &site);
         report_loads(bench->report, plan, subjects);
     }
-    for (size_t i = 0; i < subject_count(plan); i++)
-        mounted_close(&subjects[i].mounted);
+    mounted_site_close(&site);
     free(subjects);
     return error;
 }
@@ -277,9 +298,9 @@ static const struct command bench_clients = {
     .operands = "",
     .group = GROUP_OTHER,
     .summary = "Measure what each cipher costs under many office clients",
-    .details = "Runs dbench's NetBench-style load on attached scratch volumes and on an "
-               "unencrypted export, and gives the change in throughput and response time. Needs "
-               "root, and takes about twenty minutes.",
+    .details = "Runs dbench's NetBench-style load on attached scratch volumes under the default "
+               "policy and on the bare disk, and gives the change in throughput and response time. "
+               "Needs root, and takes about twenty-five minutes.",
     .example = "redoubt bench clients --output clients.html\n"
                "redoubt bench clients --clients 60 --cipher all --runs 1",
     .takes = TAKES_JSON,

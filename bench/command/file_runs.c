@@ -10,14 +10,15 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define DEFAULT_RUNS 10
+#define DEFAULT_RUNS 5
+#define DEFAULT_DIRECTORY_RUNS 10
 #define DEFAULT_SIZE ((uint64_t)1 << 30)
 #define SIZE_LEAST ((uint64_t)8 << 20)
 #define SIZE_MOST ((uint64_t)256 << 30)
 
 static const struct command_option options[] = {
     {"size", OPTION_SIZE, "SIZE", "the data in each set of files, from 8M (default: 1G)"},
-    {"runs", OPTION_NUMBER, "N", "how many, with the first, which is reported apart (default: 10)"},
+    {"runs", OPTION_NUMBER, "N", "how many (default: 5; for directories 10, with the first apart)"},
     {"sets", OPTION_TEXT, "NAME,...", "only some of huge, large, medium and small"},
     {"cipher", OPTION_TEXT, "NAME,...|all", "a volume for each (default: that of `create`)"},
     {"antivirus", OPTION_FLAG, NULL, "have clamd scan the volumes' files as they are opened"},
@@ -67,8 +68,8 @@ static int plan_directories(const struct invocation *invocation, struct files_pl
     const char *const *directories = invocation->operands;
     if (invocation->operand_count != 2)
         return fail_usage(invocation, "give two directories to compare, the reference first");
-    for (const char *const *name =
-             WORDS("cipher", "antivirus", "clamd-socket", "link", "filesystem", "snapshot-every");
+    for (const char *const *name = WORDS("cipher", "antivirus", "clamd-socket", "link",
+                                         "filesystem", "reference", "snapshot-every", "tls");
          *name; name++)
         if (option_given(invocation, *name))
             return fail_usage(invocation, "--%s is for scratch volumes, not for directories",
@@ -123,15 +124,17 @@ static int measure(struct bench *bench, const void *context)
 
 static int run(struct invocation *invocation)
 {
-    struct files_plan plan = {.size = DEFAULT_SIZE, .runs = DEFAULT_RUNS};
+    const bool directories = invocation->operand_count > 0;
+    struct files_plan plan = {.size = DEFAULT_SIZE,
+                              .runs = directories ? DEFAULT_DIRECTORY_RUNS : DEFAULT_RUNS};
     int status = bench_bounded(invocation, "size", SIZE_LEAST, SIZE_MOST, &plan.size);
     if (!status)
-        status = bench_bounded(invocation, "runs", 2, FILES_RUNS_MAX, &plan.runs);
+        status = bench_bounded(invocation, "runs", directories ? 2 : 1, FILES_RUNS_MAX, &plan.runs);
     if (!status)
         status = choose_shapes(invocation, &plan);
     if (!status)
-        status = invocation->operand_count ? plan_directories(invocation, &plan)
-                                           : plan_volumes(invocation, &plan);
+        status =
+            directories ? plan_directories(invocation, &plan) : plan_volumes(invocation, &plan);
     if (status)
         return status;
     const struct benchmark benchmark = {"files",
@@ -147,15 +150,15 @@ static const struct command bench_files = {
     .group = GROUP_OTHER,
     .summary = "Time copying files through Samba, or to two directories",
     .details =
-        "Writes and reads 1 GiB of random data as 1 x 1 GiB (huge), 4 x 256 MiB (large), 256 x 4 "
+        "Writes and reads 1 GiB of zip archives as 1 x 1 GiB (huge), 4 x 256 MiB (large), 256 x 4 "
         "MiB (medium) and 2097 x 500 KiB (small), and checks every hash. PR is the time divided by "
         "the reference's: below 1 is faster.\n\n"
-        "Without operands it compares a scratch volume with an unencrypted export, both attached "
-        "and shared through a private Samba. That needs root, and takes about a quarter of an "
-        "hour.\n\n"
+        "Without operands it compares a scratch volume under the default policy, attached and "
+        "shared, with the bare disk, both through a private Samba. That needs root, and takes "
+        "about ten minutes.\n\n"
         "Given two directories, such as mounts of your own servers, it copies straight to a new "
         "subdirectory of each, and touches nothing else there.",
-    .example = "redoubt bench files --snapshot-every 2s --output files.html\n"
+    .example = "redoubt bench files --output files.html\n"
                "redoubt bench files --size 256M --runs 3 --cipher all --link 1gbit\n"
                "redoubt bench files /mnt/old-server /mnt/new-server",
     .takes = TAKES_JSON,

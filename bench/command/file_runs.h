@@ -9,7 +9,7 @@
 
 #define FILES_RUNS_MAX 100
 
-/* A subject is an export behind Samba, or a directory. The first is the reference. */
+/* A subject is a new filesystem behind Samba, or a directory. The first is the reference. */
 struct files_plan {
     uint64_t size, runs;
     struct file_shape shapes[FILE_SHAPES];
@@ -32,11 +32,14 @@ enum files_operation {
 /* Of one subject with one shape. */
 struct files_times {
     double seconds[FILES_OPERATIONS][FILES_RUNS_MAX];
+    double cpu_seconds[FILES_OPERATIONS][FILES_RUNS_MAX]; /* a write's go on to its last verdict */
+    double share_cpu_seconds[FILES_RUNS_MAX];             /* to share it anew before the read */
+    uint64_t verdicts;                                    /* of all runs */
 };
 
 struct files_results {
     struct files_times (*times)[FILE_SHAPES]; /* by subject */
-    const char *driver;                       /* as in struct mounted */
+    struct mounted_site site;                 /* unused for directories */
 };
 
 const char *files_subject_name(const struct files_plan *plan, size_t subject);

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The runs of `redoubt bench files`. Subjects take turns, in an order that rotates. A turn finishes
- * its own work, deleting and trimming included, before the next begins.
+ * its own work, and removes what it made, before the next begins.
  */
 #include "admin/cli/remove_tree.h"
 #include "bench/command/file_runs.h"
+#include "bench/command/host.h"
 #include "bench/command/smb.h"
 #include "bench/command/statistics.h"
 #include "common/heap_text.h"
@@ -15,49 +16,54 @@
 #include <sys/stat.h>
 
 #define SUBDIRECTORY "files"
-
-struct files_subject {
-    const char *name;
-    char *home;             /* the mount point, or our new subdirectory of the user's */
-    char *stored;           /* where in it the files go */
-    struct mounted mounted; /* unused for a directory */
-    const char *clamd_socket;
-};
+#define CACHED_COPIES 3 /* of a set that is read: in the image, in its filesystem, and received */
 
 struct file_runs {
     struct bench *bench;
     struct problem *problem;
     const struct files_plan *plan;
     const struct route *route;
-    struct files_subject *subjects;
+    struct files_results *results;
     struct smb smb;
     struct fileset set;
     const char *received; /* where reads put their files */
     uint64_t turns_done;
 };
 
+struct files_turn {
+    size_t subject, run;
+    const char *name;
+    char *home;             /* the mount point, or our new subdirectory of the user's */
+    char *stored;           /* where in it the files go */
+    struct mounted mounted; /* all zeros for a directory */
+    struct files_times *times;
+};
+
+typedef int files_step(struct file_runs *runs, struct files_turn *turn);
+
 /* How files get to a subject and back. Only `write` and `read` are timed. */
 struct route {
-    int (*open)(struct file_runs *runs, size_t index);
-    int (*begin)(struct file_runs *runs, struct files_subject *subject);
-    int (*write)(struct file_runs *runs, struct files_subject *subject);
-    int (*forget)(struct file_runs *runs, struct files_subject *subject); /* what is cached */
-    int (*read)(struct file_runs *runs, struct files_subject *subject);
-    int (*finish)(struct file_runs *runs, struct files_subject *subject);
-    void (*close)(struct files_subject *subject); /* also after a failure, or if never opened */
+    files_step *open, *write;
+    files_step *forget; /* what is cached */
+    files_step *read;
+    void (*close)(struct files_turn *turn); /* also after a failure */
 };
+
+static const struct cipher *cipher_of(const struct files_plan *plan, size_t subject)
+{
+    return subject ? plan->ciphers.values[subject - 1] : NULL;
+}
 
 const char *files_subject_name(const struct files_plan *plan, size_t subject)
 {
-    if (plan->directories)
-        return plan->directories[subject];
-    return subject ? plan->ciphers.values[subject - 1]->name : UNENCRYPTED;
+    return plan->directories ? plan->directories[subject]
+                             : mounted_name(&plan->mounted, cipher_of(plan, subject));
 }
 
-static void set_home(struct files_subject *subject, const char *home)
+static void set_home(struct files_turn *turn, const char *home)
 {
-    subject->home = text_copy(home);
-    subject->stored = text_format("%s/" SUBDIRECTORY, home);
+    turn->home = text_copy(home);
+    turn->stored = text_format("%s/" SUBDIRECTORY, home);
 }
 
 static int make_directory(const char *path, struct problem *problem)
@@ -67,163 +73,170 @@ static int make_directory(const char *path, struct problem *problem)
     return problem_set(problem, -errno, "cannot create %s: %s", path, error_text(-errno));
 }
 
-static struct server_spec export_spec(const struct files_plan *plan, size_t index)
+static struct server_spec subject_spec(const struct files_plan *plan, size_t subject)
 {
-    return mounted_spec(&plan->mounted, index ? plan->ciphers.values[index - 1] : NULL, plan->size);
+    return mounted_spec(cipher_of(plan, subject), plan->size, 0);
 }
 
-static int export_open(struct file_runs *runs, size_t index)
+static int share(struct file_runs *runs, struct files_turn *turn)
 {
-    struct files_subject *subject = &runs->subjects[index];
-    struct server_spec spec = export_spec(runs->plan, index);
-    int error = mounted_open(&subject->mounted, &runs->bench->scratch, &runs->plan->mounted, &spec,
-                             runs->problem);
+    const bool is_volume = turn->mounted.is_volume;
+    if (!is_volume && runs->plan->mounted.bare_reference)
+        return 0;
+    return smb_share(&runs->smb, turn->home, is_volume, is_volume ? runs->plan->clamd_socket : NULL,
+                     runs->problem);
+}
+
+static int samba_open(struct file_runs *runs, struct files_turn *turn)
+{
+    int error = mounted_open(&turn->mounted, &runs->results->site,
+                             subject_spec(runs->plan, turn->subject), runs->problem);
+    set_home(turn, turn->mounted.mountpoint);
+    return error ? error : share(runs, turn);
+}
+
+static int samba_write(struct file_runs *runs, struct files_turn *turn)
+{
+    int error =
+        smb_copy(&runs->smb, SMB_PUT, runs->set.directory, turn->name, SUBDIRECTORY, runs->problem);
+    return error ? error : sync_filesystem(turn->home, runs->problem);
+}
+
+/* The image goes last, since mounting the Previous Versions reads from it. */
+static int samba_forget(struct file_runs *runs, struct files_turn *turn)
+{
+    int error = mounted_remount(&turn->mounted, runs->problem);
+    const double busy = host_busy_seconds();
     if (!error)
-        set_home(subject, subject->mounted.mountpoint);
-    subject->clamd_socket = index ? runs->plan->clamd_socket : NULL;
-    return error;
+        error = share(runs, turn);
+    turn->times->share_cpu_seconds[turn->run] = host_busy_seconds() - busy;
+    return error ? error : mounted_evict(&turn->mounted, runs->problem);
 }
 
-static int export_begin(struct file_runs *runs, struct files_subject *subject)
+static int samba_read(struct file_runs *runs, struct files_turn *turn)
 {
-    int error = mounted_attach(&subject->mounted, runs->problem);
-    return error ? error
-                 : smb_share(&runs->smb, subject->home, subject->name, subject->clamd_socket,
-                             runs->problem);
+    return smb_copy(&runs->smb, SMB_GET, runs->received, turn->name, SUBDIRECTORY, runs->problem);
 }
 
-static int export_write(struct file_runs *runs, struct files_subject *subject)
+static void samba_close(struct files_turn *turn)
 {
-    int error = smb_copy(&runs->smb, SMB_PUT, runs->set.directory, subject->name, SUBDIRECTORY,
-                         runs->problem);
-    return error ? error : sync_filesystem(subject->home, runs->problem);
+    mounted_close(&turn->mounted);
 }
 
-static int export_forget(struct file_runs *runs, struct files_subject *subject)
-{
-    int error = mounted_detach(&subject->mounted, runs->problem);
-    return error ? error : export_begin(runs, subject);
-}
+static const struct route through_samba = {samba_open, samba_write, samba_forget, samba_read,
+                                           samba_close};
 
-static int export_read(struct file_runs *runs, struct files_subject *subject)
+static int directory_open(struct file_runs *runs, struct files_turn *turn)
 {
-    return smb_copy(&runs->smb, SMB_GET, runs->received, subject->name, SUBDIRECTORY,
-                    runs->problem);
-}
-
-static int export_finish(struct file_runs *runs, struct files_subject *subject)
-{
-    int error = mounted_discard(&subject->mounted, subject->stored, runs->problem);
-    return error ? error : mounted_detach(&subject->mounted, runs->problem);
-}
-
-static void export_close(struct files_subject *subject)
-{
-    mounted_close(&subject->mounted);
-}
-
-static const struct route through_samba = {export_open, export_begin,  export_write, export_forget,
-                                           export_read, export_finish, export_close};
-
-static int directory_open(struct file_runs *runs, size_t index)
-{
-    struct files_subject *subject = &runs->subjects[index];
-    AUTO_FREE char *home = text_format("%s/redoubt-bench.XXXXXX", subject->name);
+    AUTO_FREE char *home = text_format("%s/redoubt-bench.XXXXXX", turn->name);
     errno = ENOENT; /* an empty name must not turn into the root directory */
-    if (!subject->name[0] || !mkdtemp(home))
+    if (!turn->name[0] || !mkdtemp(home))
         return problem_set(runs->problem, -errno,
                            "cannot make a directory in \"%s\": %s. Give one that you can write to",
-                           subject->name, error_text(-errno));
-    set_home(subject, home);
+                           turn->name, error_text(-errno));
+    set_home(turn, home);
     return scratch_require_space(home, runs->plan->size, runs->problem);
 }
 
-static int directory_begin(struct file_runs *runs, struct files_subject *subject)
+static int directory_write(struct file_runs *runs, struct files_turn *turn)
 {
-    return sync_filesystem(subject->home, runs->problem);
+    int error = fileset_copy(&runs->set, runs->set.directory, turn->stored, runs->problem);
+    return error ? error : fileset_sync(&runs->set, turn->stored, runs->problem);
 }
 
-static int directory_write(struct file_runs *runs, struct files_subject *subject)
+static int directory_forget(struct file_runs *runs, struct files_turn *turn)
 {
-    int error = fileset_copy(&runs->set, runs->set.directory, subject->stored, runs->problem);
-    return error ? error : fileset_sync(&runs->set, subject->stored, runs->problem);
+    return fileset_evict(&runs->set, turn->stored, runs->problem);
 }
 
-static int directory_forget(struct file_runs *runs, struct files_subject *subject)
+static int directory_read(struct file_runs *runs, struct files_turn *turn)
 {
-    return fileset_evict(&runs->set, subject->stored, runs->problem);
+    return fileset_copy(&runs->set, turn->stored, runs->received, runs->problem);
 }
 
-static int directory_read(struct file_runs *runs, struct files_subject *subject)
+static void directory_close(struct files_turn *turn)
 {
-    return fileset_copy(&runs->set, subject->stored, runs->received, runs->problem);
+    if (!turn->home)
+        return;
+    remove_tree(turn->home);
+    (void)sync_filesystem(turn->name, NULL);
 }
 
-static int directory_finish(struct file_runs *runs, struct files_subject *subject)
-{
-    remove_tree(subject->stored);
-    return sync_filesystem(subject->home, runs->problem);
-}
+static const struct route directly = {directory_open, directory_write, directory_forget,
+                                      directory_read, directory_close};
 
-static void directory_close(struct files_subject *subject)
+static void warm_memory(const struct file_runs *runs)
 {
-    if (subject->home)
-        remove_tree(subject->home);
-}
-
-static const struct route directly = {directory_open,   directory_begin, directory_write,
-                                      directory_forget, directory_read,  directory_finish,
-                                      directory_close};
-
-static int timed(struct file_runs *runs, struct files_subject *subject,
-                 int (*operation)(struct file_runs *, struct files_subject *), double *seconds)
-{
-    double began = monotonic_seconds();
-    int error = operation(runs, subject);
-    *seconds = monotonic_seconds() - began;
-    return error;
+    host_warm_memory(CACHED_COPIES * runs->plan->size);
 }
 
 /* Whatever earlier turns left dirty is written out before the clock starts. */
-static int prepare_turn(struct file_runs *runs, struct files_subject *subject)
+static int prepare_turn(struct file_runs *runs, struct files_turn *turn)
 {
-    int error = runs->route->begin(runs, subject);
+    int error = runs->route->open(runs, turn);
     if (!error)
-        error = make_directory(subject->stored, runs->problem);
+        error = make_directory(turn->stored, runs->problem);
     if (!error)
         error = make_directory(runs->received, runs->problem);
-    return error ? error : sync_filesystem(runs->bench->scratch.data, runs->problem);
-}
-
-static int take_turn(struct file_runs *runs, struct files_subject *subject, size_t run,
-                     struct files_times *times)
-{
-    const struct route *route = runs->route;
-    int error = prepare_turn(runs, subject);
     if (!error)
-        error = mounted_start_snapshots(&subject->mounted, runs->problem);
+        error = sync_filesystem(turn->home, runs->problem);
     if (!error)
-        error = timed(runs, subject, route->write, &times->seconds[FILES_WRITE][run]);
+        error = sync_filesystem(runs->bench->scratch.data, runs->problem);
     if (!error)
-        error = route->forget(runs, subject);
-    if (!error)
-        error = timed(runs, subject, route->read, &times->seconds[FILES_READ][run]);
-    if (!error)
-        error = mounted_stop_snapshots(&subject->mounted, runs->problem);
-    if (!error)
-        error = fileset_verify(&runs->set, runs->received, runs->problem);
+        error = fileset_load(&runs->set, runs->problem);
     if (error)
         return error;
-    remove_tree(runs->received);
-    return route->finish(runs, subject);
+    warm_memory(runs); /* the first time can be slow, and would upset the alignment */
+    return mounted_align(&turn->mounted, runs->problem);
 }
 
-static int blame(const struct files_subject *subject, int error, struct problem *problem)
+/* Nobody waits for a write's last snapshot and verdict, but the processor works for them. */
+static int timed(struct file_runs *runs, struct files_turn *turn, enum files_operation operation)
 {
-    if (subject->mounted.server.pid)
-        return mounted_blame(&subject->mounted, error, problem);
+    const bool writes = operation == FILES_WRITE;
+    warm_memory(runs);
+    const double busy = host_busy_seconds(), began = monotonic_seconds();
+    int error = (writes ? runs->route->write : runs->route->read)(runs, turn);
+    turn->times->seconds[operation][turn->run] = monotonic_seconds() - began;
+    if (!error && writes)
+        error = mounted_settle(&turn->mounted, runs->problem);
+    turn->times->cpu_seconds[operation][turn->run] = host_busy_seconds() - busy;
+    return error;
+}
+
+static int check_protection(struct file_runs *runs, struct files_turn *turn)
+{
+    struct protection_tally tally;
+    int error = mounted_count(&turn->mounted, &tally, runs->problem);
+    turn->times->verdicts += tally.verdicts;
+    if (!error && tally.alarm)
+        return problem_set(runs->problem, -EPROTO,
+                           "the alarm was raised, so the times are not those of ordinary work. "
+                           "Copying these files should raise none: please report it");
+    return error;
+}
+
+static int take_turn(struct file_runs *runs, struct files_turn *turn)
+{
+    int error = prepare_turn(runs, turn);
+    if (!error)
+        error = timed(runs, turn, FILES_WRITE);
+    if (!error)
+        error = runs->route->forget(runs, turn);
+    if (!error)
+        error = timed(runs, turn, FILES_READ);
+    if (!error)
+        error = check_protection(runs, turn);
+    return error ? error : fileset_verify(&runs->set, runs->received, runs->problem);
+}
+
+static void blame(const struct files_turn *turn, int error, struct problem *problem)
+{
     const struct problem cause = *problem;
-    return problem_set(problem, error, "with %s, %s", subject->name, cause.text);
+    if (turn->mounted.name)
+        mounted_blame(&turn->mounted, error, problem);
+    else
+        problem_set(problem, error, "with %s, %s", turn->name, cause.text);
 }
 
 static int show_step(struct file_runs *runs, const char *doing)
@@ -235,56 +248,45 @@ static int show_step(struct file_runs *runs, const char *doing)
                       (uintmax_t)shape->files, format_size(shape->file_bytes).text, doing);
 }
 
-static int play_run(struct file_runs *runs, size_t shape, size_t run, struct files_results *results)
+static int play_turn(struct file_runs *runs, size_t shape, size_t run, size_t subject)
 {
-    size_t count = runs->plan->subject_count;
-    for (size_t turn = 0; turn < count; turn++, runs->turns_done++) {
-        size_t index = (run + turn) % count;
-        struct files_subject *subject = &runs->subjects[index];
-        AUTO_FREE char *doing = text_format("run %zu, %s", run + 1, subject->name);
-        int error = show_step(runs, doing);
-        if (!error)
-            error = take_turn(runs, subject, run, &results->times[index][shape]);
-        if (error)
-            return blame(subject, error, runs->problem);
-        results->driver = subject->mounted.driver;
-    }
-    return 0;
+    struct files_turn turn = {.subject = subject,
+                              .run = run,
+                              .name = files_subject_name(runs->plan, subject),
+                              .times = &runs->results->times[subject][shape]};
+    AUTO_FREE char *doing = text_format("run %zu, %s", run + 1, turn.name);
+    int error = show_step(runs, doing);
+    if (!error)
+        error = take_turn(runs, &turn);
+    if (error)
+        blame(&turn, error, runs->problem);
+    remove_tree(runs->received);
+    runs->route->close(&turn);
+    free(turn.home);
+    free(turn.stored);
+    runs->turns_done++;
+    return error;
 }
 
-/* Each shape gets new volumes, so that every first run finds them empty. */
-static int play_shape(struct file_runs *runs, size_t shape, struct files_results *results)
+static int play_shape(struct file_runs *runs, size_t shape)
 {
     const struct files_plan *plan = runs->plan;
+    const size_t count = plan->subject_count;
     AUTO_FREE char *source = text_format("%s/source", runs->bench->scratch.data);
     runs->set.shape = plan->shapes[shape];
     int error = show_step(runs, "preparing");
-    for (size_t i = 0; i < plan->subject_count && !error; i++) {
-        runs->subjects[i].name = files_subject_name(plan, i);
-        error = runs->route->open(runs, i);
-    }
     if (!error)
         error = fileset_create(&runs->set, plan->shapes[shape], source, runs->problem);
-    for (size_t run = 0; run < plan->runs && !error; run++)
-        error = play_run(runs, shape, run, results);
-    for (size_t i = 0; i < plan->subject_count; i++) {
-        runs->route->close(&runs->subjects[i]);
-        free(runs->subjects[i].home);
-        free(runs->subjects[i].stored);
-        runs->subjects[i] = (struct files_subject){0};
-    }
+    for (size_t turn = 0; turn < plan->runs * count && !error; turn++)
+        error = play_turn(runs, shape, turn / count, (turn / count + turn) % count);
     fileset_remove(&runs->set);
     return error;
 }
 
+/* The originals, what is read back, and one image, which is never written twice over. */
 static uint64_t space_needed(const struct files_plan *plan)
 {
-    uint64_t bytes = 2 * plan->size; /* the originals, and what is read back */
-    for (size_t i = 0; i < plan->subject_count && !plan->directories; i++) {
-        struct server_spec spec = export_spec(plan, i);
-        bytes += server_space(&spec);
-    }
-    return bytes;
+    return 2 * plan->size + (plan->directories ? 0 : subject_spec(plan, 0).size);
 }
 
 int files_measure(struct bench *bench, const struct files_plan *plan, struct files_results *results)
@@ -294,18 +296,16 @@ int files_measure(struct bench *bench, const struct files_plan *plan, struct fil
                              .problem = &bench->problem,
                              .plan = plan,
                              .route = plan->directories ? &directly : &through_samba,
-                             .subjects = calloc(plan->subject_count, sizeof *runs.subjects),
+                             .results = results,
                              .received = received};
-    if (!runs.subjects)
-        return problem_set(&bench->problem, -ENOMEM, "out of memory");
     int error = scratch_require_space(bench->scratch.data, space_needed(plan), &bench->problem);
     if (!error && !plan->directories)
-        error = mounted_isolate(&bench->problem);
+        error = mounted_site_open(&results->site, &plan->mounted, &bench->scratch, &bench->problem);
     if (!error && !plan->directories)
         error = smb_start(&runs.smb, &bench->scratch, plan->link_rate, &bench->problem);
     for (size_t shape = 0; shape < plan->shape_count && !error; shape++)
-        error = play_shape(&runs, shape, results);
+        error = play_shape(&runs, shape);
     smb_stop(&runs.smb);
-    free(runs.subjects);
+    mounted_site_close(&results->site);
     return error;
 }

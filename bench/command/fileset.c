@@ -5,6 +5,7 @@
 #include "admin/cli/remove_tree.h"
 #include "bench/command/mounted.h"
 #include "bench/command/scratch.h"
+#include "bench/command/zip_file.h"
 #include "common/heap_text.h"
 
 #include <errno.h>
@@ -20,7 +21,6 @@
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define MEDIUM_BYTES ((uint64_t)4 << 20)
 #define SMALL_BYTES ((uint64_t)500 << 10)
-#define RANDOM_SOURCE "/dev/urandom"
 
 /* With less data, small files become fewer and not smaller: their size is what they test. */
 struct file_shape file_shape_at(size_t index, uint64_t total_bytes)
@@ -36,7 +36,7 @@ struct file_shape file_shape_at(size_t index, uint64_t total_bytes)
 
 static char *file_in(const char *directory, uint64_t index)
 {
-    return text_format("%s/%06ju.bin", directory, (uintmax_t)index);
+    return text_format("%s/%06ju.zip", directory, (uintmax_t)index);
 }
 
 static int cannot(const char *verb, const char *path, struct problem *problem)
@@ -109,6 +109,17 @@ static int run_pass(const struct pass *pass, struct problem *problem)
     return error;
 }
 
+static int create_file(const char *path, uint64_t bytes, struct problem *problem)
+{
+    FILE *out = fopen(path, "wxe");
+    if (!out)
+        return cannot("create", path, problem);
+    int error = zip_file_write(out, bytes);
+    if (fclose(out) && !error)
+        error = -errno;
+    return error ? problem_set(problem, error, "cannot write %s: %s", path, error_text(error)) : 0;
+}
+
 int fileset_create(struct fileset *set, struct file_shape shape, const char *directory,
                    struct problem *problem)
 {
@@ -121,8 +132,9 @@ int fileset_create(struct fileset *set, struct file_shape shape, const char *dir
     int error = 0;
     for (uint64_t i = 0; i < shape.files && !error; i++) {
         AUTO_FREE char *file = file_in(directory, i);
-        error = run_pass(&(struct pass){RANDOM_SOURCE, file, shape.file_bytes, set->hashes[i]},
-                         problem);
+        error = create_file(file, shape.file_bytes, problem);
+        if (!error)
+            error = run_pass(&(struct pass){file, NULL, shape.file_bytes, set->hashes[i]}, problem);
     }
     return error;
 }
@@ -152,6 +164,16 @@ int fileset_verify(const struct fileset *set, const char *directory, struct prob
                                basename(file));
     }
     return 0;
+}
+
+int fileset_load(const struct fileset *set, struct problem *problem)
+{
+    int error = 0;
+    for (uint64_t i = 0; i < set->shape.files && !error; i++) {
+        AUTO_FREE char *file = file_in(set->directory, i);
+        error = run_pass(&(struct pass){file, NULL, set->shape.file_bytes, NULL}, problem);
+    }
+    return error;
 }
 
 int fileset_copy(const struct fileset *set, const char *from, const char *to,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A directory of equally large random files, and copies of it. */
+/* A directory of equally large zip archives, and copies of it. */
 #ifndef REDOUBT_BENCH_COMMAND_FILESET_H
 #define REDOUBT_BENCH_COMMAND_FILESET_H
 
@@ -31,6 +31,9 @@ void fileset_remove(struct fileset *set);
 
 /* -EBADMSG unless each file in `directory` has the SHA-256 of its original. */
 int fileset_verify(const struct fileset *set, const char *directory, struct problem *problem);
+
+/* Brings the originals into the page cache, which may have lost them meanwhile. */
+int fileset_load(const struct fileset *set, struct problem *problem);
 
 int fileset_copy(const struct fileset *set, const char *from, const char *to,
                  struct problem *problem);

@@ -1,64 +1,78 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A scratch export with a filesystem, mounted by `redoubt attach` whichever server has it. */
+/*
+ * A new filesystem for one turn of one subject: on the bare disk, or on an export that `redoubt
+ * attach` mounts. Nothing of it, process or file, outlasts the turn.
+ */
 #ifndef REDOUBT_BENCH_COMMAND_MOUNTED_H
 #define REDOUBT_BENCH_COMMAND_MOUNTED_H
 
 #include "admin/cli/command.h"
-#include "admin/fileserver/attach/filesystem.h"
+#include "bench/command/bare_disk.h"
+#include "bench/command/protection.h"
 #include "bench/command/report.h"
-#include "bench/command/scratch_server.h"
 
 /* What the subcommands that use this module let the user choose. */
 struct mounted_plan {
     const struct filesystem *filesystem;
-    uint64_t snapshot_every_ms; /* 0 for no snapshots */
+    uint64_t snapshot_every_ms; /* 0 for the default policy */
+    bool bare_reference;        /* or else the unencrypted export */
+    bool tls;
+};
+
+/* What all turns share. */
+struct mounted_site {
+    const struct mounted_plan *plan;
+    const struct scratch *scratch;
+    struct network storage; /* where the servers run, with TLS */
+    const char *driver;     /* "nbd" or "fuse", once something has been attached */
+    bool by_blocks;         /* how the last volume was judged */
 };
 
 struct mounted {
-    struct bench_server server;
+    struct mounted_site *site;
+    const char *name;
+    bool is_volume;
+    struct bench_server server; /* one of these two is all zeros */
+    struct bare_disk disk;
     char *mountpoint;
-    const struct filesystem *to_make; /* at the next attach; then NULL */
-    bool attached;
-    pid_t janitor;      /* which detaches it if we are killed; 0 unless it runs */
-    const char *driver; /* "nbd" or "fuse", once it has been attached */
-
-    char *policy;      /* NULL if it gets no snapshots */
-    pid_t snapshotter; /* 0 unless it runs */
+    bool formatted, attached;
+    pid_t janitor; /* which detaches it if we are killed; 0 unless it runs */
 };
 
-/* --filesystem and --snapshot-every. Reading them returns an exit status, and asks for root. */
+/* Reading these returns an exit status, and asks for root. */
 extern const struct command_option mounted_options[];
 int mounted_plan_from(const struct invocation *invocation, struct mounted_plan *plan);
 
-/* Adds the settings and a paragraph on the method. */
-void mounted_describe(const struct mounted_plan *plan, const char *driver, json_t *report);
+const char *mounted_name(const struct mounted_plan *plan, const struct cipher *cipher);
+uint64_t mounted_period_ms(const struct mounted_plan *plan); /* between snapshots */
 
-/* A server whose filesystem will hold at most `bytes` of files at a time. */
-struct server_spec mounted_spec(const struct mounted_plan *plan, const struct cipher *cipher,
-                                uint64_t bytes);
+/* Adds the settings and paragraphs on the method. */
+void mounted_describe(const struct mounted_site *site, json_t *report);
 
-/* Call it once, before starting anything that is to see the mounts. */
-int mounted_isolate(struct problem *problem);
+/* For `bytes` of files, and `history` that only snapshots hold. NULL stands for the reference. */
+struct server_spec mounted_spec(const struct cipher *cipher, uint64_t bytes, uint64_t history);
 
-/* Starts the server. Closing undoes everything below too, and takes one that is all zeros. */
-int mounted_open(struct mounted *mounted, const struct scratch *scratch,
-                 const struct mounted_plan *plan, const struct server_spec *spec,
+/* Call it once, before starting anything that is to see the mounts. Close it even if it fails. */
+int mounted_site_open(struct mounted_site *site, const struct mounted_plan *plan,
+                      const struct scratch *scratch, struct problem *problem);
+void mounted_site_close(struct mounted_site *site);
+
+/* Serves, formats and mounts it. Close it even after a failure; all zeros may be closed too. */
+int mounted_open(struct mounted *mounted, struct mounted_site *site, struct server_spec spec,
                  struct problem *problem);
 void mounted_close(struct mounted *mounted);
 
-int mounted_attach(struct mounted *mounted, struct problem *problem);
-int mounted_detach(struct mounted *mounted, struct problem *problem);
+/* So that the filesystem has nothing cached. It ends a share that `redoubt share` made. */
+int mounted_remount(struct mounted *mounted, struct problem *problem);
+/* Drops its image from the host's cache. */
+int mounted_evict(const struct mounted *mounted, struct problem *problem);
 
-/* Removes a directory and trims its space now, so that no later measurement pays for that. */
-int mounted_discard(const struct mounted *mounted, const char *directory, struct problem *problem);
-
-/*
- * Snapshots are taken and pruned only between these two, so their cost falls on no other subject.
- * Both do nothing for the unencrypted export, or if the plan has no snapshots. Stopping fails if
- * the snapshotter did.
- */
-int mounted_start_snapshots(struct mounted *mounted, struct problem *problem);
-int mounted_stop_snapshots(struct mounted *mounted, struct problem *problem);
+/* As in protection.h. For a reference they do nothing. */
+int mounted_align(const struct mounted *mounted, struct problem *problem);
+int mounted_settle(const struct mounted *mounted, struct problem *problem);
+/* Fails if there is no verdict, or if it went by blocks where it should have gone by files. */
+int mounted_count(const struct mounted *mounted, struct protection_tally *tally,
+                  struct problem *problem);
 
 /* Says whose turn `problem` arose in, and why the server ended if it has. Returns `error`. */
 int mounted_blame(const struct mounted *mounted, int error, struct problem *problem);

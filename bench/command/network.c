@@ -63,7 +63,7 @@ int network_open(struct network *network, uint64_t rate, struct problem *problem
     *network = (struct network){.host = open(NAMESPACE, O_RDONLY | O_CLOEXEC)};
     if (network->host < 0 || unshare(CLONE_NEWNET)) {
         error = problem_set(problem, -errno,
-                            "cannot make a network namespace to keep Samba private: %s. In a "
+                            "cannot make a network namespace to keep the servers private: %s. In a "
                             "container, this takes CAP_SYS_ADMIN",
                             error_text(-errno));
     } else {
@@ -73,6 +73,41 @@ int network_open(struct network *network, uint64_t rate, struct problem *problem
     if (error)
         network_close(network);
     return error;
+}
+
+static int raise_link(const char *link, const char *address, struct problem *problem)
+{
+    int error = task_chore(WORDS("ip", "address", "add", address, "dev", link), problem);
+    return error ? error : task_chore(WORDS("ip", "link", "set", "dev", link, "up"), problem);
+}
+
+static int join(const struct network *far, struct problem *problem)
+{
+    AUTO_FREE char *namespace = text_format("/proc/%d/fd/%d", getpid(), far->own);
+    int error = task_chore(WORDS("ip", "link", "add", "name", "near", "type", "veth", "peer",
+                                 "name", "far", "netns", namespace),
+                           problem);
+    if (!error)
+        error = raise_link("near", PAIR_NEAR_ADDRESS "/24", problem);
+    if (!error)
+        error = network_enter(far, problem);
+    if (error)
+        return error;
+    error = raise_link("far", PAIR_FAR_ADDRESS "/24", problem);
+    network_leave(far);
+    return error;
+}
+
+int network_open_pair(struct network *far, struct problem *problem)
+{
+    struct network near = {0};
+    int error = network_open(&near, 0, problem);
+    if (!error)
+        error = network_enter(&near, problem);
+    network_close(&near);
+    if (!error)
+        error = network_open(far, 0, problem);
+    return error ? error : join(far, problem);
 }
 
 void network_close(struct network *network)

@@ -100,6 +100,15 @@ void scratch_close(struct scratch *scratch)
     *scratch = (struct scratch){0};
 }
 
+int scratch_make_sparse(const char *path, uint64_t size, struct problem *problem)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int error = fd >= 0 && ftruncate(fd, (off_t)size) == 0 ? 0 : -errno;
+    if (fd >= 0)
+        close(fd);
+    return error ? problem_set(problem, error, "cannot make %s: %s", path, error_text(error)) : 0;
+}
+
 int scratch_require_space(const char *directory, uint64_t bytes, struct problem *problem)
 {
     struct statvfs status;

@@ -19,6 +19,8 @@ struct scratch {
 int scratch_open(struct scratch *scratch, const char *parent, struct problem *problem);
 void scratch_close(struct scratch *scratch);
 
+int scratch_make_sparse(const char *path, uint64_t size, struct problem *problem);
+
 /* -ENOSPC unless `directory` can take `bytes` and still have some room for others. */
 int scratch_require_space(const char *directory, uint64_t bytes, struct problem *problem);
 

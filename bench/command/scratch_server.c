@@ -4,6 +4,7 @@
 #include "admin/cli/command.h"
 #include "common/child.h"
 #include "common/files.h"
+#include "common/heap_text.h"
 #include "common/own_program.h"
 #include "common/units.h"
 #include "control/client.h"
@@ -22,6 +23,7 @@
 #include <unistd.h>
 
 #define START_PATIENCE_MS 180000 /* a key slot may take a minute to open */
+#define PSK_FILE "psk"
 #define POLL_MS 5
 #define STOP_GRACE_MS 60000
 
@@ -38,21 +40,19 @@ static void choose_names(struct bench_server *server, const struct scratch *scra
     static unsigned serial;
     char export[24];
     snprintf(export, sizeof export, "scratch%u", ++serial);
-    *server = (struct bench_server){.name = spec->cipher ? spec->cipher->name : UNENCRYPTED};
+    *server = (struct bench_server){.name = spec->cipher ? spec->cipher->name : UNENCRYPTED,
+                                    .network = spec->network};
     snprintf(server->image, sizeof server->image, "%s/%s.%s", scratch->data, export,
              spec->cipher ? "rdbt" : "raw");
     snprintf(server->socket, sizeof server->socket, "%s/%s.sock", scratch->run, export);
     snprintf(server->log, sizeof server->log, "%s/%s.log", scratch->run, export);
-    snprintf(server->uri, sizeof server->uri, "nbd+unix:///%s?socket=%s", export, server->socket);
-}
-
-static int create_raw(const char *path, uint64_t size, struct problem *problem)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    int error = fd >= 0 && ftruncate(fd, (off_t)size) == 0 ? 0 : -errno;
-    if (fd >= 0)
-        close(fd);
-    return error ? problem_set(problem, error, "cannot make %s: %s", path, error_text(error)) : 0;
+    if (spec->network)
+        snprintf(server->uri, sizeof server->uri,
+                 "nbds://redoubt@" PAIR_FAR_ADDRESS "/%s?tls-psk-file=%s/" PSK_FILE, export,
+                 scratch->run);
+    else
+        snprintf(server->uri, sizeof server->uri, "nbd+unix:///%s?socket=%s", export,
+                 server->socket);
 }
 
 static int create_volume(const char *path, const char *key, const struct server_spec *spec,
@@ -71,13 +71,29 @@ static int create_volume(const char *path, const char *key, const struct server_
     return status > 0 ? -EIO : status;
 }
 
-static int launch(struct bench_server *server, const char *key, const struct server_spec *spec,
-                  struct problem *problem)
+/* Its control socket, like its port, can be reached only from its own network. */
+static int enter_network(const struct bench_server *server, struct problem *problem)
+{
+    return server->network ? network_enter(server->network, problem) : 0;
+}
+
+static void leave_network(const struct bench_server *server)
+{
+    if (server->network)
+        network_leave(server->network);
+}
+
+static int launch(struct bench_server *server, const struct scratch *scratch,
+                  const struct server_spec *spec, struct problem *problem)
 {
     struct words argv = {0};
     if (spec->cipher) {
-        words_add_all(&argv, WORDS(own_program(), "serve", server->image, "--key-file", key,
-                                   "--unix", server->socket));
+        AUTO_FREE char *psk = text_format("%s/" PSK_FILE, scratch->run);
+        words_add_all(&argv,
+                      WORDS(own_program(), "serve", server->image, "--key-file", scratch->key));
+        words_add_all(&argv, spec->network ? WORDS("--listen", PAIR_FAR_ADDRESS, "--tls-psk", psk,
+                                                   "--generate-psk", "--allow", PAIR_NEAR_ADDRESS)
+                                           : WORDS("--unix", server->socket));
         words_add_all(&argv, spec->policy ? WORDS("--policy", spec->policy) : NULL);
     } else {
         words_add_all(&argv, WORDS("nbdkit", "--foreground", "--unix", server->socket, "file"));
@@ -85,38 +101,40 @@ static int launch(struct bench_server *server, const char *key, const struct ser
     }
     const struct child_server options = {.log = server->log,
                                          .environment = WORDS("NOTIFY_SOCKET=")};
-    int error = child_start_server(argv.list, &options, &server->pid, problem);
+    int error = enter_network(server, problem);
+    if (!error)
+        error = child_start_server(argv.list, &options, &server->pid, problem);
+    leave_network(server);
     words_free(&argv);
     return error;
 }
 
-/* The process that listens on its socket, or 0 while none answers. */
-static pid_t find_listener(const struct bench_server *server)
+/* On a Unix socket, this also tells which process listens. */
+static int answers(void *context)
 {
+    struct bench_server *server = context;
     struct ucred peer = {0};
     socklen_t length = sizeof peer;
     struct nbd_handle *nbd = nbd_create();
     if (!nbd)
-        return 0;
-    if (nbd_connect_uri(nbd, server->uri) == 0) {
+        return false;
+    nbd_set_uri_allow_local_file(nbd, true);
+    const bool connected = nbd_connect_uri(nbd, server->uri) == 0;
+    if (connected) {
         getsockopt(nbd_aio_get_fd(nbd), SOL_SOCKET, SO_PEERCRED, &peer, &length);
         nbd_shutdown(nbd, 0);
     }
     nbd_close(nbd);
-    return peer.pid;
-}
-
-static int answers(void *context)
-{
-    struct bench_server *server = context;
-    server->nbdkit_pid = find_listener(server);
-    return server->nbdkit_pid != 0;
+    server->nbdkit_pid = peer.pid;
+    return connected;
 }
 
 static int answers_with_control(void *context)
 {
     const struct bench_server *server = context;
-    return control_is_served(server->image) && answers(context);
+    const bool served = enter_network(server, NULL) == 0 && control_is_served(server->image);
+    leave_network(server);
+    return served && answers(context);
 }
 
 static int await_answer(struct bench_server *server, bool has_control, struct problem *problem)
@@ -137,9 +155,9 @@ int server_start(struct bench_server *server, const struct scratch *scratch,
 {
     choose_names(server, scratch, spec);
     int error = spec->cipher ? create_volume(server->image, scratch->key, spec, problem)
-                             : create_raw(server->image, spec->size, problem);
+                             : scratch_make_sparse(server->image, spec->size, problem);
     if (!error)
-        error = launch(server, scratch->key, spec, problem);
+        error = launch(server, scratch, spec, problem);
     if (!error)
         error = await_answer(server, spec->cipher != NULL, problem);
     if (error)
@@ -164,6 +182,22 @@ void server_stop(struct bench_server *server)
     unlink(server->socket);
     unlink(server->log);
     *server->image = '\0';
+}
+
+int server_call(const struct bench_server *server, const char *operation, json_t *arguments,
+                json_t **result, struct problem *problem)
+{
+    struct control *control =
+        control_new(server->image, &(struct control_options){.served_only = true});
+    int error =
+        control ? enter_network(server, problem) : problem_set(problem, -ENOMEM, "out of memory");
+    if (error)
+        json_decref(arguments);
+    else
+        error = control_call(control, operation, arguments, result, problem);
+    leave_network(server);
+    (void)control_close(control, NULL);
+    return error;
 }
 
 double server_cpu_seconds(const struct bench_server *server)

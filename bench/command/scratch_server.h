@@ -4,9 +4,11 @@
 #ifndef REDOUBT_BENCH_COMMAND_SCRATCH_SERVER_H
 #define REDOUBT_BENCH_COMMAND_SCRATCH_SERVER_H
 
+#include "bench/command/network.h"
 #include "bench/command/scratch.h"
 #include "crypto/cipher.h"
 
+#include <jansson.h>
 #include <sys/types.h>
 
 #define UNENCRYPTED "unencrypted" /* what reports call the file plugin */
@@ -18,6 +20,7 @@ struct server_spec {
     bool lz4;
     const char *policy;                  /* a policy file; may be NULL */
     const char *const *key_slot_options; /* for `redoubt create`; NULL for a cheap slot */
+    const struct network *network;       /* the far one of a pair, to serve over TLS; may be NULL */
 };
 
 struct bench_server {
@@ -25,8 +28,9 @@ struct bench_server {
     char image[PATH_MAX];
     char socket[96], log[96];
     char uri[160];
+    const struct network *network;
     pid_t pid;        /* 0 unless it runs */
-    pid_t nbdkit_pid; /* the process that does the work */
+    pid_t nbdkit_pid; /* the process that does the work; 0 over TLS */
 };
 
 /* The most that it may take of the disk. */
@@ -40,6 +44,10 @@ int server_start(struct bench_server *server, const struct scratch *scratch,
 void server_stop(struct bench_server *server);
 /* Returns at once, so that many can wind down together before server_stop. */
 void server_ask_to_stop(const struct bench_server *server);
+
+/* As control_call. */
+int server_call(const struct bench_server *server, const char *operation, json_t *arguments,
+                json_t **result, struct problem *problem);
 
 /* User and system time of all its threads so far; NaN if it has ended. */
 double server_cpu_seconds(const struct bench_server *server);

@@ -2,6 +2,7 @@
 #include "bench/command/smb.h"
 
 #include "admin/cli/command.h"
+#include "bench/command/bare_disk.h"
 #include "bench/command/task.h"
 #include "common/child.h"
 #include "common/files.h"
@@ -22,31 +23,38 @@
 #define START_LIMIT_MS 120000
 #define STOP_GRACE_MS 10000
 
-/* Guests are root, which is safe because only our own smbclient is on the network. */
-static int write_conf(const struct smb *smb, struct problem *problem)
+/*
+ * Guests are root, which is safe because only our own smbclient is on the network. The bare disk's
+ * share is what an admin would write by hand.
+ */
+static int write_conf(const struct smb *smb, const struct scratch *scratch, struct problem *problem)
 {
     const char *home = smb->directory;
     if (mkdir(home, 0755))
         return problem_set(problem, -errno, "cannot create %s: %s", home, error_text(-errno));
-    AUTO_FREE char *text = text_format("[global]\n"
-                                       "private dir = %s\n"
-                                       "lock directory = %s\n"
-                                       "state directory = %s\n"
-                                       "cache directory = %s\n"
-                                       "pid directory = %s\n"
-                                       "ncalrpc dir = %s/rpc\n"
-                                       "log file = %s/log\n"
-                                       "interfaces = 127.0.0.1\n"
-                                       "bind interfaces only = yes\n"
-                                       "smb ports = %d\n"
-                                       "server role = standalone server\n"
-                                       "map to guest = bad user\n"
-                                       "guest account = root\n"
-                                       "guest ok = yes\n"
-                                       "load printers = no\n"
-                                       "disable spoolss = yes\n"
-                                       "disable netbios = yes\n",
-                                       home, home, home, home, home, home, home, SMB_PORT);
+    AUTO_FREE char *text =
+        text_format("[global]\n"
+                    "private dir = %s\n"
+                    "lock directory = %s\n"
+                    "state directory = %s\n"
+                    "cache directory = %s\n"
+                    "pid directory = %s\n"
+                    "ncalrpc dir = %s/rpc\n"
+                    "log file = %s/log\n"
+                    "interfaces = 127.0.0.1\n"
+                    "bind interfaces only = yes\n"
+                    "smb ports = %d\n"
+                    "server role = standalone server\n"
+                    "map to guest = bad user\n"
+                    "guest account = root\n"
+                    "guest ok = yes\n"
+                    "load printers = no\n"
+                    "disable spoolss = yes\n"
+                    "disable netbios = yes\n"
+                    "[" BARE_DISK "]\n"
+                    "path = %s/" BARE_DISK "\n"
+                    "read only = no\n",
+                    home, home, home, home, home, home, home, SMB_PORT, scratch->run);
     return file_write(smb->conf, text, 0600, problem);
 }
 
@@ -95,7 +103,7 @@ int smb_start(struct smb *smb, const struct scratch *scratch, uint64_t link_rate
     if (!error)
         error = task_require("smbclient", "smbclient", problem);
     if (!error)
-        error = write_conf(smb, problem);
+        error = write_conf(smb, scratch, problem);
     if (!error)
         error = network_open(&smb->network, link_rate, problem);
     if (!error)
@@ -117,13 +125,13 @@ void smb_stop(struct smb *smb)
     text_free(&smb->conf);
 }
 
-/* No Previous Versions: an unencrypted export has none, and both must get the same settings. */
-int smb_share(const struct smb *smb, const char *mountpoint, const char *share,
+int smb_share(const struct smb *smb, const char *mountpoint, bool versions,
               const char *clamd_socket, struct problem *problem)
 {
     struct words argv = {0};
-    words_add_all(&argv, WORDS(own_program(), "share", mountpoint, "--name", share, "--smb-conf",
-                               smb->conf, "--versions", "0"));
+    words_add_all(&argv, WORDS(own_program(), "share", mountpoint, "--smb-conf", smb->conf));
+    if (!versions)
+        words_add_all(&argv, WORDS("--versions", "0"));
     if (clamd_socket)
         words_add_all(&argv, WORDS("--antivirus", "--clamd-socket", clamd_socket));
     int error = task_chore(argv.list, problem);

@@ -6,6 +6,7 @@
 #include "bench/command/network.h"
 #include "bench/command/scratch.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct smb {
@@ -14,13 +15,13 @@ struct smb {
     pid_t pid; /* 0 unless it runs */
 };
 
-/* It has no share yet. `link_rate` is as for network_open. After a failure, call smb_stop. */
+/* It shares the bare disk. `link_rate` is as for network_open. After a failure, call smb_stop. */
 int smb_start(struct smb *smb, const struct scratch *scratch, uint64_t link_rate,
               struct problem *problem);
 void smb_stop(struct smb *smb); /* takes one that is all zeros */
 
-/* Shares what `redoubt attach` mounted, until it is detached. `clamd_socket` may be NULL. */
-int smb_share(const struct smb *smb, const char *mountpoint, const char *share,
+/* Shares an attachment by its last name, until it is detached. `clamd_socket` may be NULL. */
+int smb_share(const struct smb *smb, const char *mountpoint, bool versions,
               const char *clamd_socket, struct problem *problem);
 
 enum smb_direction {

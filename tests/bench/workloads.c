@@ -39,8 +39,8 @@ static void test_verifying(void)
 {
     const off_t size = (1 << 20) + 5;
     const char *copy = tap_scratch("copy");
-    AUTO_FREE char *first = text_format("%s/000000.bin", copy);
-    AUTO_FREE char *last = text_format("%s/000002.bin", copy);
+    AUTO_FREE char *first = text_format("%s/000000.zip", copy);
+    AUTO_FREE char *last = text_format("%s/000002.zip", copy);
     struct fileset set;
     tap_require(fileset_create(&set, (struct file_shape){"test", 3, (uint64_t)size},
                                tap_scratch("source"), NULL) == 0);
