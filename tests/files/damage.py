@@ -1,12 +1,17 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Which files count as damaged, which version is their last good one, and where recovery points."""
 
+import io
+import itertools
 import os
+import random
 import shutil
 import time
 
+from PIL import Image
+
 import tap
-from office import DOCUMENTS, Office, noise, replace, run, scramble, unpacked
+from office import DOCUMENTS, SAMPLES, Office, noise, replace, run, scramble, unpacked
 from servers import ask, need_mounts, redoubt
 
 
@@ -162,6 +167,84 @@ def test_second_thoughts(office):
               "files that an attack emptied stay lost when they are deleted")
 
 
+def webp(seed):
+    out = io.BytesIO()
+    Image.frombytes("RGB", (90, 90), random.Random(seed).randbytes(24300)).save(out, "WEBP")
+    return out.getvalue()
+
+
+def test_valid_but_damaged(office):
+    """Nothing in these files shows the damage. Colleagues do the like, but by other measures."""
+    def halve(path):
+        os.truncate(path, path.stat().st_size // 2)
+
+    def behind_head(path):
+        with open(path, "r+b") as file:
+            file.seek(1024)
+            file.write(noise(path.stat().st_size - 1024))
+
+    song, lines = (SAMPLES / "audio1/debian.mp3").read_bytes(), b"a line of text\n" * 400
+    for attack, hidden, edits in [
+        (halve, {"a.mp3": song, "a.txt": lines},
+         {"b.mp3": (song + b"TAG".ljust(128), song), "b.txt": (lines, lines[:1500])}),
+        (behind_head, {"a.webp": webp(1)},
+         {"b.webp": (webp(2), webp(3)), "b.mp3": (song, song[:60] + b"edit" + song[64:])}),
+    ]:
+        documents = office.fill(attack.__name__, 12)
+        folder = documents[0].parent
+        for name, data in (hidden | {name: old for name, (old, _) in edits.items()}).items():
+            (folder / name).write_bytes(data)
+        hit = [folder / name for name in hidden]
+        wanted, since = office.contents(hit + documents), office.snapshot()
+        for path in hit:
+            attack(path)
+        for name, (_, new) in edits.items():
+            (folder / name).write_bytes(new)
+        tap.equal(lost_paths(office, since), set(), f"{attack.__name__}: alone, it is no damage")
+        for path in documents:
+            attack(path)
+        office.snapshot()
+        office.snapshot()
+        found = good_versions(office, since)
+        tap.ok(found == wanted, f"{attack.__name__}: it is if an attack does just that to others",
+               found.keys() ^ wanted.keys())
+
+
+def test_picking():
+    """Each of 40 folders loses a file. Only what has no rule to it is an attack."""
+    office = Office("picking", "ext4")
+    samples = {path.suffix: path.read_bytes() for path in DOCUMENTS} | {
+        suffix: b"int x;\n" for suffix in (".c", ".h", ".py", ".md")}
+    documents, sources = (".docx", ".odt", ".pdf", ".png"), (".c", ".h", ".py", ".md")
+    folders = [office.root / f"client-{number}" for number in range(40)]
+    for folder in folders:
+        folder.mkdir()
+        for number in range(8):
+            (folder / f"kept-{number}.txt").write_text("kept")
+
+    def verdict(suffixes, before=lambda path: None, after=lambda path: None):
+        paths = [folder / f"file{suffix}" for folder, suffix in zip(folders, itertools.cycle(suffixes))]
+        for path in paths:
+            path.write_bytes(samples[path.suffix])
+            before(path)
+        since = office.snapshot()
+        for path in paths:
+            path.unlink()
+            after(path)
+        return ask("assess", office.volume, since, office.snapshot())["verdict"]
+
+    hours = itertools.count(0, 3600)
+    tap.equal(verdict(documents), "suspect", "documents that vanish from many folders are lost")
+    for description, arguments in {
+        "files of one or two kinds": {"suffixes": documents[:2]},
+        "sources": {"suffixes": sources},
+        "the oldest files": {"before": lambda path: os.utime(path, (1, 1))},
+        "a day's deletions": {"after": lambda path: os.utime(path.parent, (next(hours),) * 2)},
+        "converted files": {"after": lambda path: path.with_suffix(".txt").write_text("words")},
+    }.items():
+        tap.equal(verdict(**{"suffixes": documents} | arguments), "clean", f"but not {description}")
+
+
 def test_namesakes(office):
     """A ledger and its namesake differ in one byte, between the places that a sample has."""
     def ledger(total):
@@ -315,6 +398,8 @@ test_second_thoughts(Office("thoughts", "ext4"))
 test_restore_is_no_attack(Office("aside", "ext4"))
 test_restore_short_of_space(Office("short", "ext4"))
 test_namesakes(Office("namesakes", "ext4"))
+test_valid_but_damaged(Office("valid", "ext4"))
+test_picking()
 test_waves()
 test_overwritten_filesystem()
 test_alarm_by_hand()

@@ -4,18 +4,12 @@
  * not change in the same one. If the inode comes first, the file stays `unsettled` and is looked at
  * again. If the contents come first, the state before that is asked for the good version.
  */
-#include "snapshotter/files/trees/ledger_versions.h"
+#include "snapshotter/files/trees/ledger_doubts.h"
 #include "snapshotter/files/trees/name_rules.h"
 
 #include <sys/stat.h>
 
 #define TRACKED_MAX 200000
-
-static void free_tracked(void *file)
-{
-    g_free(((struct tracked *)file)->path);
-    g_free(file);
-}
 
 static void free_loss(void *pointer)
 {
@@ -24,6 +18,14 @@ static void free_loss(void *pointer)
         g_free(loss->path);
     g_free(loss->good_path);
     g_free(loss);
+}
+
+static void free_tracked(void *pointer)
+{
+    struct tracked *file = pointer;
+    g_clear_pointer(&file->doubt, free_loss);
+    g_free(file->path);
+    g_free(file);
 }
 
 struct ledger *ledger_new(struct examiner examiner)
@@ -45,8 +47,8 @@ void ledger_free(struct ledger *ledger)
     g_free(ledger);
 }
 
-static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
-                              const struct version *good, const struct tracked *history)
+static struct loss *new_loss(const struct ledger *ledger, enum damage_kind kind,
+                             const struct version *good, const struct tracked *history)
 {
     struct loss *loss = g_new(struct loss, 1);
     *loss = (struct loss){.kind = kind,
@@ -62,6 +64,13 @@ static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
                           .added = history && history->added,
                           .saved = history && history->changed_in};
     loss->path = loss->good_path;
+    return loss;
+}
+
+static struct loss *open_loss(struct ledger *ledger, enum damage_kind kind,
+                              const struct version *good, const struct tracked *history)
+{
+    struct loss *loss = new_loss(ledger, kind, good, history);
     g_ptr_array_add(ledger->losses, loss);
     return loss;
 }
@@ -91,6 +100,24 @@ static bool is_oddly_renamed(const char *old_path, const struct tracked *file)
     return name_gains_odd_extension(path_name(old_path), path_name(file->path));
 }
 
+static void note_doubt(struct ledger *ledger, struct tracked *file, struct version old)
+{
+    const enum harm harm = version_doubt(ledger, file, &old);
+    if (harm != HARM_NONE && !file->doubt)
+        file->doubt = new_loss(ledger, kind_of(harm), &old, file);
+}
+
+/* A save ends a doubt. A second overwriting may be the rest of the first, or its repair. */
+static void carry_doubt(struct tracked *file, struct loss *doubt)
+{
+    if (doubt->kind == DAMAGE_SCRAMBLED && file->doubt && file->doubt->kind == DAMAGE_SCRAMBLED) {
+        free_loss(file->doubt);
+        file->doubt = doubt;
+    } else {
+        free_loss(doubt);
+    }
+}
+
 /* For a file with no loss so far, which was `old` in the step before. */
 static int look_for_harm(struct ledger *ledger, struct tracked *file, struct version old,
                          uint64_t effort)
@@ -102,12 +129,14 @@ static int look_for_harm(struct ledger *ledger, struct tracked *file, struct ver
     if (!error)
         error = version_examine_old(ledger, &old, valid ? EFFORT_SHALLOW : effort);
     if (!error && valid && version_is_cut_amid_line(ledger, file, &old)) {
-        file->cut_short = true;
+        file->hidden_harm = HARM_TRUNCATED;
         error = ledger_examine_anew(ledger, file, effort);
     }
     const enum harm harm = harm_between(old.condition, file->condition);
     if (!error && harm != HARM_NONE)
         version_skip_torn(ledger, &old);
+    else if (!error)
+        note_doubt(ledger, file, old);
     if (!error && (harm != HARM_NONE || is_oddly_renamed(old.file.path, file)))
         set_remains(open_loss(ledger, kind_of(harm), &old, file), file);
     return error;
@@ -164,6 +193,8 @@ static int note_change(struct ledger *ledger, const struct file_change *change,
     const struct seen_file *old = change->old;
     if (file->loss && change_is_rename(*change))
         follow_move(file->loss, change);
+    if (file->doubt && change_is_rename(*change))
+        follow_move(file->doubt, change);
     if (!change_may_rewrite(*change))
         return 0;
 
@@ -171,13 +202,17 @@ static int note_change(struct ledger *ledger, const struct file_change *change,
         old->size != change->new->size || old->modified_ns != change->new->modified_ns;
     file->unsettled = change_is_in_place(*change);
     file->leftover &= !rewritten;
-    file->cut_short &= !rewritten;
+    if (rewritten)
+        file->hidden_harm = HARM_NONE;
     file->examined = false;
-    if (file->loss)
-        return reconsider(ledger, file, rewritten);
-    return look_for_harm(ledger, file,
-                         (struct version){&ledger->before, seen_ref(old), old->size, {0}},
-                         ledger_full_effort(ledger));
+
+    const struct version before = {&ledger->before, seen_ref(old), old->size, {0}};
+    struct loss *doubt = rewritten ? g_steal_pointer(&file->doubt) : NULL;
+    const int error = file->loss ? reconsider(ledger, file, rewritten)
+                                 : look_for_harm(ledger, file, before, ledger_full_effort(ledger));
+    if (doubt)
+        carry_doubt(file, doubt);
+    return error;
 }
 
 static void lose_remains(struct loss *loss)
@@ -204,6 +239,7 @@ static int note_removal(struct ledger *ledger, const struct seen_file *old, stru
     if (error)
         return error;
     loss = open_loss(ledger, DAMAGE_DELETED, &good, file);
+    loss->modified_ns = old->modified_ns;
     loss->is_folder = S_ISDIR(old->mode);
     loss->is_irregular = !S_ISREG(old->mode);
     return 0;
@@ -339,6 +375,34 @@ static int find_reoccupied(struct ledger *ledger)
     return error;
 }
 
+static int oldest_first(const void *left, const void *right)
+{
+    const struct loss *const *a = left, *const *b = right;
+    return ((*a)->since_ms > (*b)->since_ms) - ((*a)->since_ms < (*b)->since_ms);
+}
+
+/* A file that was also renamed has a loss already, whose version may be the damaged one. */
+static int confirm_doubts(struct ledger *ledger)
+{
+    g_autoptr(GPtrArray) files = ledger_confirmed_doubts(ledger);
+    int error = 0;
+    for (size_t i = 0; !error && i < files->len; i++) {
+        struct tracked *file = files->pdata[i];
+        struct loss *loss = g_steal_pointer(&file->doubt);
+        if (file->loss) {
+            file->loss->closed = true;
+            set_remains(file->loss, NULL);
+        }
+        g_ptr_array_add(ledger->losses, loss);
+        set_remains(loss, file);
+        file->hidden_harm = loss->kind == DAMAGE_TRUNCATED ? HARM_TRUNCATED : HARM_SCRAMBLED;
+        error = ledger_examine_anew(ledger, file, EFFORT_SHALLOW);
+    }
+    if (files->len)
+        g_ptr_array_sort(ledger->losses, oldest_first);
+    return error;
+}
+
 static void drop_closed(struct ledger *ledger)
 {
     guint kept = 0;
@@ -378,6 +442,8 @@ int ledger_advance(struct ledger *ledger, const struct ledger_step *step)
         error = find_reoccupied(ledger);
     if (!error)
         error = ledger_match_successors(ledger);
+    if (!error)
+        error = confirm_doubts(ledger);
     for (size_t i = 0; step->ignores_deletions && i < ledger->losses->len; i++)
         loss_at(ledger->losses, i)->closed |= loss_at(ledger->losses, i)->kind == DAMAGE_DELETED;
     drop_closed(ledger);

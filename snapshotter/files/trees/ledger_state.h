@@ -15,9 +15,10 @@ struct tracked {
     uint64_t changed_in, changed_ms; /* a label, and its time */
     struct condition condition;      /* if `examined` */
     struct loss *loss;               /* of which this is what remains */
+    struct loss *doubt;              /* its own, and among no others: see ledger_doubts.h */
+    enum harm hidden_harm;           /* known only by comparing it with its good version */
     bool is_regular, is_folder, added, examined;
     bool unsettled; /* its new contents may reach the disk later than its inode did */
-    bool cut_short; /* text that is only the beginning of its good version */
     bool leftover;  /* of a loss that has been made good */
 };
 
@@ -29,6 +30,7 @@ struct loss {
     uint64_t first_bad, since_ms;
     uint64_t population; /* of the tree just before */
     uint64_t digest;     /* of a deleted file's contents; 0 if none was taken */
+    int64_t modified_ns; /* of a deleted file */
     struct condition good;
     struct tracked *remains;
     struct loss *next_alike; /* while successors are sought */
@@ -76,7 +78,11 @@ enum damage_kind succession_kind(const struct loss *loss, const struct tracked *
 /* Sets `one_of_many` on deletions and renamings that are too many to be ordinary. */
 void ledger_mark_masses(struct ledger *ledger);
 
-void ledger_mark_harm(struct ledger *ledger); /* sets `in_attack` */
+/* Whether those deletions, oldest first, are an attack's although they are few. */
+bool ledger_shows_picking(const struct ledger *ledger, const GPtrArray *deleted);
+
+bool ledger_harm_is_attack(const struct ledger *ledger); /* without deletions and renamings */
+void ledger_mark_harm(struct ledger *ledger);            /* sets `in_attack` */
 
 /* The losses that count as damage, oldest first, in an array to unreference. */
 GPtrArray *ledger_damage(const struct ledger *ledger, enum deletions deletions);
@@ -86,6 +92,20 @@ GHashTable *ledger_notes(const struct ledger *ledger);
 
 /* Whether it is also what a save that is under way looks like. */
 bool loss_may_be_a_save(const struct loss *loss);
+
+/* Adds one to the count under `key`, which it takes over, and returns that count. */
+static inline size_t tally(GHashTable *counts, char *key)
+{
+    const size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, key)) + 1;
+    g_hash_table_insert(counts, key,
+                        GSIZE_TO_POINTER(count)); /* NOLINT(performance-no-int-to-ptr) */
+    return count;
+}
+
+static inline GHashTable *tally_new(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
 
 static inline struct loss *loss_at(const GPtrArray *losses, size_t index)
 {

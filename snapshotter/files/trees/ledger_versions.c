@@ -32,8 +32,10 @@ int ledger_examine_anew(struct ledger *ledger, struct tracked *file, uint64_t ef
     struct version version = version_now(ledger, file);
     const int error = file->is_regular ? examine_version(ledger, &version, effort) : 0;
     file->condition = version.condition;
-    if (file->cut_short && file->condition.kind == CONDITION_VALID) {
-        file->condition.kind = CONDITION_UNFINISHED;
+    if (file->hidden_harm &&
+        (file->condition.kind == CONDITION_VALID || file->condition.kind == CONDITION_PLAIN)) {
+        file->condition.kind =
+            file->hidden_harm == HARM_TRUNCATED ? CONDITION_UNFINISHED : CONDITION_BROKEN;
         file->condition.depth = 0;
     }
     file->examined = true;
@@ -53,6 +55,16 @@ static bool stat_in_both(const struct ledger *ledger, struct file_ref file,
     return earlier && before->calls->stat(before, file, then) == 0 &&
            earlier->calls->stat(earlier, file, earlier_status) == 0 &&
            then->id == earlier_status->id && then->generation == earlier_status->generation;
+}
+
+bool version_before_unseen_write(const struct ledger *ledger, const struct version *old,
+                                 struct version *older)
+{
+    struct file_status then, earlier_status;
+    *older = (struct version){&ledger->earlier, old->file, old->size, old->condition};
+    return old->step == &ledger->before &&
+           stat_in_both(ledger, old->file, &then, &earlier_status) &&
+           !status_differs(&then, &earlier_status);
 }
 
 /* Amid a write that extends it, a file on NTFS can be unreadable. */

@@ -30,6 +30,10 @@ int ledger_examine_anew(struct ledger *ledger, struct tracked *file, uint64_t ef
 int version_examine_old(struct ledger *ledger, struct version *old, uint64_t effort);
 void version_skip_torn(struct ledger *ledger, struct version *old);
 
+/* `old` in the step before it, if its inode was the same there. Its contents may not have been. */
+bool version_before_unseen_write(const struct ledger *ledger, const struct version *old,
+                                 struct version *older);
+
 bool version_is_cut_amid_line(const struct ledger *ledger, const struct tracked *file,
                               const struct version *old);
 

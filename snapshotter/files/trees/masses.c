@@ -28,20 +28,6 @@ static GPtrArray *recent(const struct ledger *ledger, enum damage_kind kind, uin
     return found;
 }
 
-/* Adds one to the count under `key`, which it takes over, and returns that count. */
-static size_t tally(GHashTable *counts, char *key)
-{
-    const size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, key)) + 1;
-    g_hash_table_insert(counts, key,
-                        GSIZE_TO_POINTER(count)); /* NOLINT(performance-no-int-to-ptr) */
-    return count;
-}
-
-static GHashTable *tally_new(void)
-{
-    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-}
-
 /* Clearing away what an acknowledged attack has left is no new one. */
 static bool was_worthless(const struct loss *loss)
 {
@@ -136,7 +122,7 @@ static void mark_deletions(const struct ledger *ledger)
     g_autoptr(GPtrArray) lately = recent(ledger, DAMAGE_DELETED, SCATTERED_SPAN_MS);
     keep_unexplained(this_hour);
     keep_unexplained(lately);
-    if (is_scattered(lately))
+    if (is_scattered(lately) || ledger_shows_picking(ledger, lately))
         mark_attack(lately);
     else if (is_a_quarter(ledger, this_hour))
         mark_attack(this_hour);

@@ -91,15 +91,21 @@ static bool is_being_saved(const struct ledger *ledger, const struct loss *loss)
                                         loss->remains->changed_in == ledger->now.label);
 }
 
-void ledger_mark_harm(struct ledger *ledger)
+bool ledger_harm_is_attack(const struct ledger *ledger)
 {
     uint64_t points = 0;
     for (size_t i = 0; i < ledger->losses->len; i++)
         if (loss_is_harm(loss_at(ledger->losses, i)))
             points += points_of(ledger, loss_at(ledger->losses, i));
+    return points >= SUSPECT_POINTS;
+}
+
+void ledger_mark_harm(struct ledger *ledger)
+{
+    const bool attack = ledger_harm_is_attack(ledger);
     for (size_t i = 0; i < ledger->losses->len; i++) {
         struct loss *loss = loss_at(ledger->losses, i);
-        loss->in_attack |= points >= SUSPECT_POINTS && loss_may_be_a_save(loss);
+        loss->in_attack |= attack && loss_may_be_a_save(loss);
     }
 }
 

@@ -325,6 +325,60 @@ def folder_unzipped(share):
     share.delete(f"{folder}.zip")
 
 
+def in_many_folders(share, choose):
+    """What `choose` takes from the files of each of 35 folders, at an attack's pace."""
+    folders = share.random.sample(share.folders(), 35)
+    return share.paced([path for folder in folders for path in choose(share.inside(folder))])
+
+
+@on_large_share
+def oldest_purged(share):
+    def oldest(paths):
+        return [min(paths, key=lambda path: os.stat(share.at(path)).st_mtime_ns)]
+
+    for path in in_many_folders(share, oldest):
+        share.delete(path)
+
+
+@on_large_share
+def one_kind_purged(share):
+    kind = share.random.choice(["docx", "pdf"])
+    for path in in_many_folders(
+            share, lambda paths: [path for path in paths if kind_of(path) == kind][-1:]):
+        share.delete(path)
+
+
+@on_large_share
+def converted_everywhere(share):
+    for path in in_many_folders(
+            share, lambda paths: [path for path in paths if kind_of(path) != "pdf"][-1:]):
+        share.save(f"{os.path.splitext(path)[0]}.pdf", share.corpus.make(share.random, "pdf"))
+        share.delete(path)
+
+
+@on_large_share
+def gathered_from_everywhere(share):
+    """By copying and deleting."""
+    archive = share.new_folder()
+    for path in in_many_folders(share, lambda paths: paths[-2:]):
+        share.save(f"{archive}/{os.path.basename(path)}", share.files[path])
+        share.delete(path)
+
+
+@on_large_share
+def tidied_by_hand(share):
+    for path in share.pick(10):
+        share.delete(path)
+        time.sleep(1)
+
+
+@on_large_share
+def departments_deleted(share):
+    for _ in range(9):
+        share.delete_folder(some_folder(share, 1))
+        time.sleep(0.5)
+
+
 ATTACKS = [whole_in_place, in_place_with_footer, compressed_with_footer, truncated_and_rewritten,
            first_16_kib, first_1_kib_of_compressed, every_other_16_bytes, stripes_of_8_kib,
            header_kept, hex_in_place, in_place_during_import, copies, copies_with_header,
@@ -335,4 +389,6 @@ ATTACKS = [whole_in_place, in_place_with_footer, compressed_with_footer, truncat
 BENIGN = [photo_import, video_import, video_over_deleted_files, archive_import, interleaved_uploads,
           saves_under_new_names, word_saves, libreoffice_saves, pdf_saves, gpg_file_saved_ten_times,
           photos_edited_in_place, build, database_updates, log_compression, log_rotation,
-          tree_copied_over_itself, folder_deleted, folder_moved, folder_zipped, folder_unzipped]
+          tree_copied_over_itself, folder_deleted, folder_moved, folder_zipped, folder_unzipped,
+          oldest_purged, one_kind_purged, converted_everywhere, gathered_from_everywhere,
+          tidied_by_hand, departments_deleted]
