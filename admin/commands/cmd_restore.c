@@ -93,6 +93,7 @@ static int finish(const struct restoring *restoring, const struct applied *appli
         report_result(plan, applied, restoring->attachment.mountpoint);
     if (applied && applied->ran_out_of_room)
         report_lack_of_room(plan);
+    report_full_volume(plan);
     if (plan->unreadable)
         return fail("some files or folders could not be read, so the plan may lack some. Run this "
                     "again, and if that stays so, run `redoubt scrub` on the storage host");
@@ -117,11 +118,11 @@ static int plan_and_ask(struct restoring *restoring)
     const bool yes = option_given(invocation, "yes"), dry = option_given(invocation, "dry-run");
     struct plan *plan = &restoring->plan;
     struct problem problem;
-    int error = plan_start(plan, &restoring->history, restoring->attachment.mountpoint, &problem);
+    int error = plan_start(plan, &restoring->history, &restoring->attachment, &problem);
     if (!error)
         error = make_plan(restoring, &problem);
     if (!error)
-        plan_room(plan, &restoring->attachment);
+        plan_room(plan, option_given(invocation, "discard"));
     if (error || interrupted())
         return fail("%s", interrupted() ? "interrupted; nothing was restored" : problem.text);
     if (!invocation->json)
@@ -161,6 +162,8 @@ static int run(struct invocation *invocation)
         return fail_usage(invocation, "give only one of --since, --from and --undo");
     if ((from || undo) && option_given(invocation, "deleted"))
         return fail_usage(invocation, "--deleted does not go with --from or --undo");
+    if ((from || undo) && option_given(invocation, "discard"))
+        return fail_usage(invocation, "--discard does not go with --from or --undo");
     if (from && invocation->operand_count == 1)
         return fail_usage(invocation, "--from needs the PATHs to fetch; / stands for all, and "
                                       "replaces good work too");
@@ -180,6 +183,7 @@ static const struct command_option options[] = {
     {"since", OPTION_TEXT, "SNAPSHOT", "one known to be good (the alarm's last clean one)"},
     {"from", OPTION_TEXT, "SNAPSHOT", "fetch the PATHs from this one, damaged or not"},
     {"deleted", OPTION_FLAG, NULL, "also bring back files whose deletion looks ordinary"},
+    {"discard", OPTION_FLAG, NULL, "if the volume is full, delete damaged files for good"},
     {"undo", OPTION_TEXT, "NAME", "put back what an earlier restore set aside"},
     {"dry-run", OPTION_FLAG, NULL, "show the whole plan, and stop"},
     {"yes", OPTION_FLAG, NULL, "restore without asking"},

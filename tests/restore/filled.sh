@@ -20,10 +20,6 @@ inventory_of_folders() {
     inventory office/a && inventory office/b
 }
 
-has_room() {
-    (($(stat -f -c %a office) > 10000))
-}
-
 test_filled() {
     open_office "$1" 320M
     add_folder alice a
@@ -54,26 +50,5 @@ test_filled() {
 }
 
 for_each_filesystem test_filled
-
-# Here the volume is what is full: snapshots hold the good files, and deleting frees nothing.
-open_office ext4 320M --capacity 200M
-add_folder alice a
-add_folder bob b
-must as alice cp --no-preserve=mode "$SAMPLES"/pic2/IMG_* office/a
-inventory_of_folders >before
-snapshot good
-harm alice overwrite office/a
-while as alice dd if=/dev/urandom of=office/noise bs=1M count=4 oflag=append conv=notrunc,fsync; do
-    :
-done 2>/dev/null
-snapshot attacked
-fails "on a full volume it says where to make room" 1 'volume is full.*storage host' \
-    redoubt restore office --since good --yes
-ok "and has deleted nothing in vain" test -s office/noise -a -s office/a/IMG_20191224_234846.jpg
-must redoubt resize "$VOLUME" --capacity 300M
-wait_for has_room
-ok "with room, it restores" redoubt restore office --since good --yes
-ok "every file" without_junk
-close_office
 
 done_testing

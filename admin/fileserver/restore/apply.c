@@ -6,6 +6,7 @@
 #include "admin/fileserver/restore/hard_links.h"
 #include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/set_aside.h"
+#include "admin/fileserver/restore/volume_room.h"
 #include "common/bytes.h"
 #include "common/units.h"
 #include "snapshotter/files/trees/file_changes.h"
@@ -18,6 +19,7 @@
 #define BATCH_FILES 1000
 #define BATCH_BYTES ((uint64_t)256 << 20)
 #define ROOM_STEP_BYTES ((uint64_t)1 << 20)
+#define DISCARD_STEP_BYTES (2 * VOLUME_CUSHION_MAX) /* so that some room must come of it */
 #define STAGED_FOLDER "folder"
 
 struct made_folder {
@@ -37,6 +39,8 @@ struct applying {
     GPtrArray *made_folders;
     size_t freed_up_to; /* the items before this have no more room to give */
     size_t filler_used;
+    uint64_t volume_room; /* less what has been staged since the last sync */
+    uint64_t claimed;     /* of that, since it was last awaited */
     bool ran_out_of_room;
     int sync_error;
 };
@@ -68,28 +72,59 @@ static int remove_leftover(struct applying *applying, struct plan_item *item)
     return error == -ENOENT ? 0 : error;
 }
 
+/* Returns the bytes that it freed. The name stays, so that a later run still finds the damage. */
+static uint64_t empty(struct applying *applying, struct displaced *damaged)
+{
+    const uint64_t occupied = damaged->seen.allocated;
+    AUTO_CLOSE const int folder = damaged->seen.size ? find_folder_of(applying, damaged->path) : -1;
+    return folder >= 0 && set_aside_empty(folder, damaged) == 0 ? occupied : 0;
+}
+
 /* Gives up early what the item would displace, if that is damaged and a snapshot holds it. */
 static uint64_t free_room_of(struct applying *applying, struct plan_item *item)
 {
     struct displaced *occupant = &item->occupant, *leftover = &item->leftover;
-    const uint64_t dropped = applying->aside.dropped, occupied = occupant->seen.allocated;
+    const uint64_t dropped = applying->aside.dropped;
     uint64_t freed = 0;
     if (item->outcome != OUTCOME_PLANNED || !applying->plan->since)
         return 0;
-    if (leftover->in_snapshot && remove_leftover(applying, item) == 0 &&
-        applying->aside.dropped > dropped)
+    if (leftover->in_snapshot && item->path && !applying->plan->lacks_inodes)
+        freed += empty(applying, leftover);
+    else if (leftover->in_snapshot && remove_leftover(applying, item) == 0 &&
+             applying->aside.dropped > dropped)
         freed += leftover->seen.allocated + 1;
-    if (occupant->in_snapshot && occupant->seen.size) {
-        AUTO_CLOSE const int folder = find_folder_of(applying, occupant->path);
-        if (folder >= 0 && set_aside_empty(folder, occupant) == 0)
-            freed += occupied;
+    return freed + (occupant->in_snapshot ? empty(applying, occupant) : 0);
+}
+
+static uint64_t discard(struct applying *applying, struct displaced *damaged)
+{
+    return damaged->discard ? empty(applying, damaged) : 0;
+}
+
+/* Keeps only a step ahead of the copying, and stops for good at a step that brings no room. */
+static bool discard_some(struct applying *applying, uint64_t wanted)
+{
+    const GPtrArray *items = applying->items;
+    const uint64_t before = volume_room(applying->plan);
+    uint64_t freed = 0;
+    while (freed < DISCARD_STEP_BYTES && applying->freed_up_to < items->len && !interrupted()) {
+        struct plan_item *item = items->pdata[applying->freed_up_to++];
+        if (item->outcome == OUTCOME_PLANNED)
+            freed += discard(applying, &item->occupant) + discard(applying, &item->leftover);
     }
-    return freed;
+    if (!freed || !sync_share(applying))
+        return false;
+    applying->volume_room = volume_room_await(applying->plan, min_u64(wanted, before + freed / 2));
+    if (applying->volume_room <= before)
+        applying->freed_up_to = items->len;
+    return true;
 }
 
 /* `item` gives first, and may be NULL. Freed blocks can be used only once that is committed. */
 static bool free_room(struct applying *applying, struct plan_item *item)
 {
+    if (applying->plan->discards)
+        return discard_some(applying, 1);
     if (item && free_room_of(applying, item))
         return sync_share(applying);
     const uint64_t wanted = max_u64(item ? item->bytes / 8 : 0, ROOM_STEP_BYTES);
@@ -105,8 +140,19 @@ static bool free_room(struct applying *applying, struct plan_item *item)
     return freed && sync_share(applying);
 }
 
+static void fail_for_volume(struct plan_item *item)
+{
+    plan_item_fail(item, "the volume is full");
+    item->volume_full = true;
+}
+
 static void conclude(struct applying *applying, struct plan_item *item, int error)
 {
+    /* The filesystem offers no more than the volume has. */
+    if (error == -ENOSPC && applying->plan->volume_is_short) {
+        fail_for_volume(item);
+        return;
+    }
     applying->ran_out_of_room |= error == -ENOSPC;
     if (!error || error == -ESTALE)
         item->outcome = error ? OUTCOME_LEFT_ALONE : OUTCOME_DONE;
@@ -159,8 +205,34 @@ static void commit_batch(struct applying *applying)
         if (item->outcome == OUTCOME_DONE && item->leftover.path)
             clear_leftover(applying, item);
     }
+    if (durable)
+        applying->volume_room = volume_room(applying->plan);
     g_ptr_array_set_size(batch, 0);
     applying->batch_bytes = 0;
+}
+
+/* Fails the item if it does not fit. A smaller one after it may. */
+static bool claim_volume_room(struct applying *applying, struct plan_item *item)
+{
+    const uint64_t bytes = volume_room_of(item);
+    /* Claims are on the safe side, and so is a report that comes amid the writing. */
+    if (applying->volume_room < bytes && applying->volume_room + applying->claimed >= bytes) {
+        commit_batch(applying);
+        applying->volume_room = volume_room_await(applying->plan, 0);
+        applying->claimed = 0;
+    }
+    while (applying->volume_room < bytes && applying->plan->discards &&
+           applying->freed_up_to < applying->items->len && !interrupted()) {
+        commit_batch(applying);
+        (void)discard_some(applying, bytes);
+    }
+    if (applying->volume_room < bytes) {
+        fail_for_volume(item);
+        return false;
+    }
+    applying->volume_room -= bytes;
+    applying->claimed += bytes;
+    return true;
 }
 
 static void note_folder(struct applying *applying, const char *path, int original)
@@ -236,7 +308,7 @@ static int stage(struct applying *applying, struct plan_item *item)
 static void bring_back(struct applying *applying, struct plan_item *item)
 {
     int result = stage(applying, item);
-    if (result == -ENOSPC && applying->plan->keeper) {
+    if (result == -ENOSPC && (applying->plan->keeper || applying->plan->discards)) {
         commit_batch(applying);
         if (sync_share(applying))
             result = with_room(applying, stage, item);
@@ -266,7 +338,7 @@ static void bring_all_back(struct applying *applying)
         previous = item;
         if (unmountable)
             plan_item_fail(item, problem.text);
-        else
+        else if (claim_volume_room(applying, item))
             bring_back(applying, item);
     }
     commit_batch(applying);
@@ -278,7 +350,7 @@ static void clear_strays(struct applying *applying)
 {
     for (size_t i = 0; i < applying->items->len && !applying->sync_error && !interrupted(); i++) {
         struct plan_item *item = applying->items->pdata[i];
-        if (!item->path && item->outcome == OUTCOME_PLANNED)
+        if (!item->path && item->outcome == OUTCOME_PLANNED && claim_volume_room(applying, item))
             clear_leftover(applying, item);
     }
 }
@@ -293,10 +365,20 @@ static void date_folders(struct applying *applying)
     }
 }
 
-/* The sort is stable, so a folder still comes before what it holds. */
+static bool pays_for_itself(const struct plan_item *item)
+{
+    return item->occupant.discard || item->leftover.discard;
+}
+
+/*
+ * No other item may take the room for which a file was discarded. The sort is stable, so a folder
+ * still comes before what it holds.
+ */
 static int by_source(const void *left, const void *right)
 {
     const struct plan_item *const *a = left, *const *b = right;
+    if (pays_for_itself(*a) != pays_for_itself(*b))
+        return pays_for_itself(*a) ? -1 : 1;
     const uint64_t first = (*a)->source ? (*a)->source->identity.line + 1 : 0;
     const uint64_t second = (*b)->source ? (*b)->source->identity.line + 1 : 0;
     return (first > second) - (first < second);
@@ -308,21 +390,27 @@ static int open_set_aside(struct applying *applying, struct plan_item *none)
     return set_aside_open(&applying->aside, applying->root);
 }
 
+static void fail_all_for_volume(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->items->len; i++) {
+        struct plan_item *item = plan->items->pdata[i];
+        if (item->outcome == OUTCOME_PLANNED)
+            fail_for_volume(item);
+    }
+}
+
 static int run(struct applying *applying, struct problem *problem)
 {
     const struct plan *plan = applying->plan;
-    /* Root can write more than the volume has room for, and then every save would wait. */
-    if (plan->volume_is_short)
-        return problem_set(problem, -ENOSPC,
-                           "the volume is full, and deleting files gives it no room. On the "
-                           "storage host, `redoubt status` shows what is short: make room for %s, "
-                           "or name fewer PATHs",
-                           format_size(plan->needed_bytes).text);
     if (plan->keeper && history_has_lost(plan->history, plan->keeper))
         return problem_set(problem, -ESTALE,
                            "the snapshot that held what is to be replaced has been deleted, so "
                            "nothing was restored. Run this again");
     const int error = with_room(applying, open_set_aside, NULL);
+    if (error == -ENOSPC && plan->volume_is_short) {
+        fail_all_for_volume(plan);
+        return 0;
+    }
     applying->ran_out_of_room = error == -ENOSPC;
     if (error)
         return problem_set(problem, error, "cannot make the folder %s: %s", SET_ASIDE_FOLDER,
@@ -345,7 +433,8 @@ int plan_apply(struct plan *plan, struct applied *applied, struct problem *probl
                                 .aside = {.top = -1, .staging = -1, .run = -1},
                                 .links = hard_links_new(plan),
                                 .batch = batch,
-                                .made_folders = made_folders};
+                                .made_folders = made_folders,
+                                .volume_room = volume_room(plan)};
     g_ptr_array_extend(items, plan->items, NULL, NULL);
     g_ptr_array_sort(items, by_source);
     const int error = run(&applying, problem);

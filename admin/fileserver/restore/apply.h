@@ -11,7 +11,7 @@
 struct applied {
     char *run_name; /* the folder of what was set aside, to be freed; NULL if nothing was */
     uint64_t kept, dropped;
-    bool ran_out_of_room;
+    bool ran_out_of_room; /* in the filesystem */
 };
 
 /* Each item gets its outcome. An error ends the run, and leaves the rest as planned. */

@@ -17,10 +17,12 @@ static void free_item(void *pointer)
     g_free(item);
 }
 
-int plan_start(struct plan *plan, struct history *history, const char *mountpoint,
+int plan_start(struct plan *plan, struct history *history, const struct attachment *attachment,
                struct problem *problem)
 {
-    *plan = (struct plan){.history = history,
+    const char *mountpoint = attachment->mountpoint;
+    *plan = (struct plan){.attachment = attachment,
+                          .history = history,
                           .items = g_ptr_array_new_with_free_func(free_item),
                           .filler = g_ptr_array_new_with_free_func(free_item)};
     const int error = mounted_tree_open(mountpoint, &plan->live);

@@ -10,6 +10,8 @@ struct displaced {
     char *path;              /* NULL for none */
     struct file_status seen; /* when the plan was made; if it differs later, the file stays */
     bool in_snapshot;        /* the plan's `keeper` holds it, so it need not be kept */
+    bool discardable;        /* it is damaged, and its room comes back since no snapshot holds it */
+    bool discard;            /* it goes for good */
 };
 
 enum item_outcome {
@@ -28,10 +30,12 @@ struct plan_item {
     struct displaced occupant; /* what has its name */
     struct displaced leftover; /* what is left of it under another */
     enum item_outcome outcome;
-    char *failure; /* in words */
+    char *failure;    /* in words */
+    bool volume_full; /* is why it failed */
 };
 
 struct plan {
+    const struct attachment *attachment;
     struct history *history;
     struct file_tree *live;
     struct file_tree *undone;          /* what an earlier restore set aside */
@@ -40,17 +44,20 @@ struct plan {
     GPtrArray *items;
     uint64_t other_deletions, good_changes;
     uint64_t unreadable;
+    unsigned last_needed; /* the last place in the line, from 1, with a good version to come back */
 
     /* From plan_room. */
     uint64_t needed_bytes, free_bytes;
+    bool lacks_inodes;
     bool volume_is_short;
+    bool discards;
     bool lacks_snapshot; /* some file cannot give its room, because no snapshot holds it */
     GPtrArray *filler;   /* items whose leftovers go only if nothing else makes room */
     const struct past_snapshot *keeper; /* NULL while there is room to keep what is displaced */
 };
 
 /* Clear it also after a failure. */
-int plan_start(struct plan *plan, struct history *history, const char *mountpoint,
+int plan_start(struct plan *plan, struct history *history, const struct attachment *attachment,
                struct problem *problem);
 void plan_clear(struct plan *plan);
 
@@ -61,9 +68,8 @@ int plan_fetch(struct plan *plan, const struct past_snapshot *from, char *const 
                struct problem *problem);
 int plan_undo(struct plan *plan, const char *run, char *const *paths, struct problem *problem);
 
-/* The last step: decides what is to happen if the files do not fit beside those that they replace.
- */
-void plan_room(struct plan *plan, const struct attachment *attachment);
+/* The last step: decides what happens if the files do not fit beside those that they replace. */
+void plan_room(struct plan *plan, bool may_discard);
 
 /* For those that fill it. */
 void plan_begin_looking(struct plan *plan);

@@ -2,6 +2,8 @@
 #include "admin/fileserver/restore/plan_report.h"
 
 #include "admin/cli/output.h"
+#include "admin/fileserver/restore/volume_room.h"
+#include "common/bytes.h"
 #include "common/escape.h"
 #include "common/units.h"
 #include "common/words.h"
@@ -20,7 +22,7 @@ static const char *const outcome_names[] = {
 };
 
 struct tally {
-    uint64_t files, bytes, leftovers, displaced, in_snapshot;
+    uint64_t files, bytes, leftovers, displaced, in_snapshot, discarded;
 };
 
 static struct tally tally_of(const struct plan *plan, enum item_outcome outcome)
@@ -35,8 +37,37 @@ static struct tally tally_of(const struct plan *plan, enum item_outcome outcome)
         tally.leftovers += item->leftover.path != NULL;
         tally.displaced += (item->leftover.path != NULL) + (item->occupant.path != NULL);
         tally.in_snapshot += item->leftover.in_snapshot + item->occupant.in_snapshot;
+        tally.discarded += item->leftover.discard + item->occupant.discard;
     }
     return tally;
+}
+
+/* Of the items for which the volume had no room. */
+struct shortfall {
+    uint64_t items, bytes;
+    uint64_t capacity_mib; /* more of it that would do */
+    bool has_remains, has_discardable, has_deleted;
+};
+
+static struct shortfall shortfall_of(const struct plan *plan)
+{
+    struct shortfall lack = {0};
+    uint64_t room = 0;
+    for (size_t i = 0; i < plan->items->len; i++) {
+        const struct plan_item *item = plan->items->pdata[i];
+        if (!item->volume_full)
+            continue;
+        const bool remains = item->occupant.seen.allocated || item->leftover.seen.allocated;
+        lack.items++;
+        lack.bytes += item->size;
+        lack.has_remains |= remains && item->path;
+        lack.has_discardable |=
+            remains && (item->occupant.discardable || item->leftover.discardable);
+        lack.has_deleted |= strcmp(item->kind, damage_name(DAMAGE_DELETED)) == 0;
+        room += volume_room_of(item);
+    }
+    lack.capacity_mib = lack.items ? divide_up(volume_capacity_for(room), 1 << 20) : 0;
+    return lack;
 }
 
 size_t plan_count(const struct plan *plan, enum item_outcome outcome)
@@ -93,7 +124,7 @@ static void print_exceptions(const struct plan *plan)
     for (size_t i = 0; i < plan->items->len; i++) {
         const struct plan_item *item = plan->items->pdata[i];
         AUTO_FREE char *name = escape_name(plan_item_name(item));
-        if (item->outcome == OUTCOME_FAILED)
+        if (item->outcome == OUTCOME_FAILED && !item->volume_full)
             printf("Not restored: %s: %s\n", name, item->failure);
         else if (item->outcome == OUTCOME_LEFT_ALONE)
             printf("Left alone, since it has just been changed: %s\n", name);
@@ -114,22 +145,25 @@ static void print_filler(const struct plan *plan, enum item_outcome outcome, con
 static void print_destination(const struct plan *plan, const struct tally *tally)
 {
     AUTO_FREE char *keeper = escape_name(plan->keeper ? plan->keeper->name : "");
+    const uint64_t kept = tally->displaced - tally->in_snapshot - tally->discarded;
     if (plan->volume_is_short)
-        printf("The volume lacks room for that; see `redoubt status` on the storage "
-               "host.\n");
+        printf("The volume has room for only %s. What does not fit is left for a second run.\n",
+               format_size(volume_room(plan)).text);
     else if (plan->free_bytes < plan->needed_bytes)
         printf("That may need %s, and the share has %s free.\n",
                format_size(plan->needed_bytes).text, format_size(plan->free_bytes).text);
     if (tally->in_snapshot)
         printf("To make room, %s will be deleted.\n",
                counted(tally->in_snapshot, "replaced or leftover file").text);
+    if (tally->discarded)
+        printf("To make room, %s will be deleted FOR GOOD: no snapshot holds them.\n",
+               counted(tally->discarded, "damaged file").text);
     print_filler(plan, OUTCOME_PLANNED, "To be deleted only if room runs out");
     if (plan->keeper)
         printf("The snapshot %s holds all that is deleted.\n", keeper);
-    if (tally->displaced > tally->in_snapshot)
+    if (kept)
         printf("%s will be kept in %s, which only root can read.\n",
-               counted(tally->displaced - tally->in_snapshot, "replaced or leftover file").text,
-               SET_ASIDE_FOLDER);
+               counted(kept, "replaced or leftover file").text, SET_ASIDE_FOLDER);
 }
 
 void report_plan(const struct plan *plan, bool whole)
@@ -163,6 +197,19 @@ void report_plan(const struct plan *plan, bool whole)
     (void)fflush(stdout);
 }
 
+/* Some may have been emptied for a good version that then did not fit. */
+static uint64_t count_discarded(const struct plan *plan)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < plan->items->len; i++) {
+        const struct plan_item *item = plan->items->pdata[i];
+        const struct displaced *damaged =
+            item->occupant.discard ? &item->occupant : &item->leftover;
+        count += damaged->discard && (item->outcome == OUTCOME_DONE || !damaged->seen.size);
+    }
+    return count;
+}
+
 void report_result(const struct plan *plan, const struct applied *applied, const char *mountpoint)
 {
     const struct tally done = tally_of(plan, OUTCOME_DONE);
@@ -171,6 +218,8 @@ void report_result(const struct plan *plan, const struct applied *applied, const
     print_exceptions(plan);
     print_filler(plan, OUTCOME_DONE, "Deleted to make room");
     printf("Restored %s, %s.\n", counted(done.files, "file").text, format_size(done.bytes).text);
+    if (plan->discards)
+        printf("Discarded %s.\n", counted(count_discarded(plan), "damaged file").text);
     if (applied->run_name)
         printf("Set aside %s in %s/%s/%s. Delete that folder once all is well.\n"
                "To undo, for all or for some paths: redoubt restore %s --undo %s\n",
@@ -183,7 +232,7 @@ void report_result(const struct plan *plan, const struct applied *applied, const
                "To undo: redoubt restore %s PATH... --from %s\n",
                keeper, quoted, keeper);
     }
-    if (plan->since && plan->history->alarm)
+    if (plan->since && plan->history->alarm && !shortfall_of(plan).items)
         puts("Once the infected machine is dealt with and the files are checked, run `redoubt "
              "alarm acknowledge` on the storage host.");
     (void)fflush(stdout);
@@ -198,6 +247,39 @@ void report_lack_of_room(const struct plan *plan)
         notice("the share is full. Delete what is not needed, such as large files that the attack "
                "added or old folders in %s, then run this again",
                SET_ASIDE_FOLDER);
+}
+
+/* The snapshots after the last good version hold damage, and nothing that is to come back. */
+static void advise_discarding(const struct plan *plan, const struct shortfall *lack)
+{
+    const GPtrArray *line = plan->history->line;
+    if (plan->last_needed < line->len) {
+        const struct past_snapshot *needed = line->pdata[plan->last_needed - 1];
+        AUTO_FREE char *name = escape_name(needed->name);
+        notice("if it cannot grow, give up the damaged versions: there, `redoubt snapshot delete "
+               "VOL NAME --wait` for the %s taken after %s, and then run this again with --discard",
+               counted(line->len - plan->last_needed, "snapshot").text, name);
+    } else if (lack->has_discardable && !plan->discards) {
+        notice("if it cannot grow, give up the damaged versions: run this again with --discard");
+    } else {
+        notice(
+            "if it cannot grow, delete old snapshots there, or new files that no snapshot holds");
+    }
+}
+
+void report_full_volume(const struct plan *plan)
+{
+    const struct shortfall lack = shortfall_of(plan);
+    if (!lack.items)
+        return;
+    notice("the volume is full, with %s still to do, %s. On the storage host, add %" PRIu64
+           "M to the capacity that `redoubt status VOL` shows, with `redoubt resize VOL --capacity "
+           "SIZE`; its disk must have that much free. Then run this again",
+           counted(lack.items, "file").text, format_size(lack.bytes).text, lack.capacity_mib);
+    if (plan->since && (lack.has_remains || plan->discards))
+        advise_discarding(plan, &lack);
+    if (lack.has_deleted)
+        notice("if the next run takes the remaining deletions for ordinary work, add --deleted");
 }
 
 static json_t *name_json(const char *name)
@@ -229,9 +311,10 @@ json_t *report_json(const struct plan *plan, const struct applied *applied)
     for (size_t i = 0; i < plan->filler->len; i++)
         json_array_append_new(files, item_json(plan->filler->pdata[i]));
     return json_pack(
-        "{s:o, s:o, s:I, s:I, s:I, s:b, s:I, s:s?, s:o}", "since", snapshot_json(plan->since),
+        "{s:o, s:o, s:I, s:I, s:I, s:b, s:I, s:s?, s:o, s:I}", "since", snapshot_json(plan->since),
         "files", files, "good_changes", (json_int_t)plan->good_changes, "other_deletions",
         (json_int_t)plan->other_deletions, "unreadable", (json_int_t)plan->unreadable, "applied",
         applied != NULL, "restored", (json_int_t)tally_of(plan, OUTCOME_DONE).files, "set_aside",
-        applied ? applied->run_name : NULL, "kept_in_snapshot", snapshot_json(plan->keeper));
+        applied ? applied->run_name : NULL, "kept_in_snapshot", snapshot_json(plan->keeper),
+        "capacity_lacking", (json_int_t)(shortfall_of(plan).capacity_mib << 20));
 }

@@ -15,6 +15,7 @@ void report_result(const struct plan *plan, const struct applied *applied, const
 
 /* On standard error: how to get the room that was missing. */
 void report_lack_of_room(const struct plan *plan);
+void report_full_volume(const struct plan *plan); /* nothing, unless an item failed for that */
 
 json_t *report_json(const struct plan *plan, const struct applied *applied); /* that may be NULL */
 

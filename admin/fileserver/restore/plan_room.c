@@ -4,6 +4,7 @@
 #include "admin/fileserver/restore/copy.h"
 #include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/plan.h"
+#include "admin/fileserver/restore/volume_room.h"
 #include "common/bytes.h"
 #include "snapshotter/files/inspector.h"
 #include "snapshotter/files/trees/file_changes.h"
@@ -15,7 +16,6 @@
 #define ROOM_TO_SPARE ((uint64_t)4 << 20)
 #define LARGE_BYTES ((uint64_t)16 << 20)
 #define LARGE_SHARE 100 /* of the free space; a smaller file is not worth a mount */
-#define MAP_SHARE 16    /* at most, of what is written, is needed again for the volume's map */
 #define FILLER_EFFORT ((uint64_t)1 << 20)
 
 struct making_room {
@@ -149,25 +149,39 @@ static uint64_t room_of(struct plan *plan, struct plan_item *item)
     return item->bytes + ROOM_PER_FILE;
 }
 
-void plan_room(struct plan *plan, const struct attachment *attachment)
+static void choose_discards(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->items->len; i++) {
+        struct plan_item *item = plan->items->pdata[i];
+        if (item->outcome != OUTCOME_PLANNED)
+            continue;
+        item->occupant.discard = item->occupant.discardable;
+        item->leftover.discard = item->leftover.discardable;
+        plan->discards |= item->occupant.discard || item->leftover.discard;
+    }
+}
+
+void plan_room(struct plan *plan, bool may_discard)
 {
     /* What root alone may take does not count, or the share would be full for its users. */
     struct statvfs usage = {0};
     (void)fstatvfs(mounted_root(plan->live), &usage);
     plan->free_bytes = usage.f_bavail * usage.f_frsize;
 
+    uint64_t volume_bytes = 0;
     for (size_t i = 0; i < plan->items->len; i++) {
         struct plan_item *item = plan->items->pdata[i];
-        if (item->path && item->outcome == OUTCOME_PLANNED)
-            plan->needed_bytes += room_of(plan, item);
+        if (item->outcome != OUTCOME_PLANNED)
+            continue;
+        plan->needed_bytes += item->path ? room_of(plan, item) : 0;
+        volume_bytes += volume_room_of(item);
     }
     plan->needed_bytes += plan->items->len ? ROOM_TO_SPARE : 0;
 
-    /* Deleting gives the volume no room, since snapshots hold what is deleted. */
-    const struct bridge_status bridge = bridge_status(&attachment->state);
-    plan->volume_is_short =
-        bridge.writer && bridge.room_bytes < plan->needed_bytes + plan->needed_bytes / MAP_SHARE;
-    const bool lacks_inodes = usage.f_favail < 2 * (uint64_t)plan->items->len;
-    if (!plan->volume_is_short && (plan->free_bytes < plan->needed_bytes || lacks_inodes))
+    plan->volume_is_short = volume_room(plan) < volume_bytes;
+    plan->lacks_inodes = usage.f_favail < 2 * (uint64_t)plan->items->len;
+    if (plan->volume_is_short && may_discard)
+        choose_discards(plan);
+    if (!plan->volume_is_short && (plan->free_bytes < plan->needed_bytes || plan->lacks_inodes))
         find_room(plan);
 }

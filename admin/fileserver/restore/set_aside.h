@@ -31,7 +31,7 @@ int set_aside_replace(struct set_aside *aside, const char *staged, int folder, c
                       const struct displaced *occupant);
 int set_aside_remove(struct set_aside *aside, int folder, const struct displaced *leftover);
 
-/* Frees the space of a file that a snapshot holds, and leaves its name. */
+/* Frees the space of a file that need not be kept, and leaves its name. */
 int set_aside_empty(int folder, struct displaced *occupant);
 
 #endif
