@@ -210,6 +210,18 @@ def test_valid_but_damaged(office):
                found.keys() ^ wanted.keys())
 
 
+def test_caught_amid_the_write(office):
+    path, text = office.root / "minutes.txt", b"a line of text\n" * 2000
+    path.write_bytes(text)
+    since, hexed = office.snapshot(), noise(len(text)).hex().encode()
+    for length in 4096, len(hexed):
+        with open(path, "r+b") as file:
+            file.write(hexed[:length])
+        office.snapshot()
+    tap.ok(good_versions(office, since) == {path.name: text},
+           "text that already begins as the noise to come is no good version")
+
+
 def test_picking():
     """Each of 40 folders loses a file. Only what has no rule to it is an attack."""
     office = Office("picking", "ext4")
@@ -398,7 +410,9 @@ test_second_thoughts(Office("thoughts", "ext4"))
 test_restore_is_no_attack(Office("aside", "ext4"))
 test_restore_short_of_space(Office("short", "ext4"))
 test_namesakes(Office("namesakes", "ext4"))
-test_valid_but_damaged(Office("valid", "ext4"))
+place = Office("valid", "ext4")
+test_valid_but_damaged(place)
+test_caught_amid_the_write(place)
 test_picking()
 test_waves()
 test_overwritten_filesystem()

@@ -134,7 +134,7 @@ static int look_for_harm(struct ledger *ledger, struct tracked *file, struct ver
     }
     const enum harm harm = harm_between(old.condition, file->condition);
     if (!error && harm != HARM_NONE)
-        version_skip_torn(ledger, &old);
+        version_skip_torn(ledger, file, &old);
     else if (!error)
         note_doubt(ledger, file, old);
     if (!error && (harm != HARM_NONE || is_oddly_renamed(old.file.path, file)))

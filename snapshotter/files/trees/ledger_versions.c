@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/files/trees/ledger_versions.h"
 
+#include "snapshotter/files/trees/ledger_contents.h"
+
 #define EFFORT_USUAL ((uint64_t)4 << 20)
 #define EFFORT_THOROUGH ((uint64_t)64 << 20)
 #define SEAM_BYTES 256
@@ -131,8 +133,17 @@ static bool is_only_padded(const struct version *older, const struct version *ol
            memcmp(before, after, length) == 0;
 }
 
+/* Text that starts with hex or base64 is still text. */
+static bool starts_as_the_noise(struct ledger *ledger, const struct tracked *file,
+                                const struct version *old)
+{
+    const struct version now = version_now(ledger, file);
+    return file->condition.kind == CONDITION_NOISE &&
+           contents_match(ledger, old, &now, SEAM_BYTES, EFFORT_SHALLOW);
+}
+
 /* The step before may have caught the very write that did the harm, too early for it to show. */
-void version_skip_torn(struct ledger *ledger, struct version *old)
+void version_skip_torn(struct ledger *ledger, const struct tracked *file, struct version *old)
 {
     struct file_status then, status;
     if (old->step != &ledger->before || !stat_in_both(ledger, old->file, &then, &status) ||
@@ -140,7 +151,8 @@ void version_skip_torn(struct ledger *ledger, struct version *old)
         return;
 
     struct version older = {&ledger->earlier, old->file, status.size, {0}};
-    if ((old->condition.kind == CONDITION_PLAIN || is_only_padded(&older, old)) &&
+    if ((old->condition.kind == CONDITION_PLAIN || is_only_padded(&older, old) ||
+         (starts_as_the_noise(ledger, file, old) && !starts_as_the_noise(ledger, file, &older))) &&
         examine_version(ledger, &older, ledger_full_effort(ledger)) == 0 &&
         older.condition.kind == CONDITION_VALID)
         *old = older;

@@ -28,7 +28,7 @@ int ledger_examine_anew(struct ledger *ledger, struct tracked *file, uint64_t ef
 
 /* Both may put the version from the step before in its place. */
 int version_examine_old(struct ledger *ledger, struct version *old, uint64_t effort);
-void version_skip_torn(struct ledger *ledger, struct version *old);
+void version_skip_torn(struct ledger *ledger, const struct tracked *file, struct version *old);
 
 /* `old` in the step before it, if its inode was the same there. Its contents may not have been. */
 bool version_before_unseen_write(const struct ledger *ledger, const struct version *old,
