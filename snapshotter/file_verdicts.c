@@ -70,6 +70,7 @@ static int catch_up(struct verdicts *verdicts, const struct docket *docket,
     int error = 0;
 
     verdicts->trail.at = 0;
+    verdicts->trail_is_whole = false;
     for (size_t i = 0; !error && strides && i < sizeof strides_ms / sizeof *strides_ms; i++) {
         stop = older_by(docket, entry, strides_ms[i]);
         error = stop < entry ? stride_to(&verdicts->trail, stop, true, problem) : 0;
@@ -80,6 +81,32 @@ static int catch_up(struct verdicts *verdicts, const struct docket *docket,
         error = stride_to(&verdicts->trail, stop, !lately, problem);
     }
     return error;
+}
+
+static const struct listed_snapshot *start_of_look_back(const struct docket *docket)
+{
+    return older_by(docket, &docket->history.entries[docket->history.count - 1], WEEK_MS);
+}
+
+/* Up to `end`, and afresh unless it is under way. This ledger forgets nothing. */
+static int follow_whole(struct verdicts *verdicts, const struct docket *docket,
+                        const struct listed_snapshot *end, struct problem *problem)
+{
+    struct trail *trail = &verdicts->trail;
+
+    if (!verdicts->trail_is_whole)
+        trail->at = 0;
+    verdicts->trail_is_whole = true;
+    trail->prepares = false;
+    return trail_go_on(trail, &docket->history, start_of_look_back(docket), end, problem);
+}
+
+/* A command that is going to look back gives its verdicts on the way. */
+static bool lies_on_look_back(const struct verdicts *verdicts, const struct docket *docket,
+                              const struct listed_snapshot *entry)
+{
+    return !verdicts->events && docket->reported_serial > verdicts->alarm_examined &&
+           !verdicts->trail_pause_ms && !verdicts->by_blocks && entry > start_of_look_back(docket);
 }
 
 /* One that keeps failing could delay every verdict, so it gets ever longer pauses. */
@@ -95,8 +122,10 @@ static int step(struct verdicts *verdicts, const struct docket *docket,
     if (monotonic_ms() < verdicts->trail_resumes_ms)
         return problem_set(problem, -ECHILD, "the helper that reads files has failed");
     start_inspector(verdicts);
-    if (!reached || !reached->in_line || reached >= entry ||
-        settled_below != verdicts->trail_settled_below)
+    if (lies_on_look_back(verdicts, docket, entry))
+        error = follow_whole(verdicts, docket, entry, problem);
+    else if (!reached || !reached->in_line || reached >= entry ||
+             settled_below != verdicts->trail_settled_below)
         error = catch_up(verdicts, docket, entry, problem);
     verdicts->trail_settled_below = settled_below;
     if (!error)
@@ -209,7 +238,8 @@ int judge_by_files(struct verdicts *verdicts, struct docket *docket,
 
     if (!error)
         error = trail_weigh(&verdicts->trail,
-                            WEIGH_FORGETTING | (is_last && !verdicts->events ? WEIGH_AT_REST : 0),
+                            (verdicts->trail_is_whole ? 0 : WEIGH_FORGETTING) |
+                                (is_last && !verdicts->events ? WEIGH_AT_REST : 0),
                             &suspicion, problem);
     if (error)
         return error;
@@ -233,22 +263,20 @@ int weigh_at_rest(struct verdicts *verdicts, struct docket *docket, struct probl
                : act_on(verdicts, docket, &suspicion, problem);
 }
 
-/* With a ledger of its own, which forgets nothing and takes even a little damage seriously. */
+/* It takes even a little damage seriously. */
 int look_back_by_files(struct verdicts *verdicts, struct docket *docket, struct problem *problem)
 {
     const struct snapshot_list *history = &docket->history;
-    const struct listed_snapshot *first =
-        older_by(docket, &history->entries[history->count - 1], WEEK_MS);
     struct suspicion suspicion;
 
-    if (!first)
+    if (!start_of_look_back(docket))
         return 0;
     start_inspector(verdicts);
-    verdicts->trail.prepares = false;
-    int error = trail_follow(&verdicts->trail, history, first, problem);
+    int error = follow_whole(verdicts, docket, NULL, problem);
     if (!error)
         error = trail_weigh(&verdicts->trail, WEIGH_ALARMED | WEIGH_AT_REST, &suspicion, problem);
     verdicts->trail.at = 0;
+    verdicts->trail_is_whole = false;
     if (error || !suspicion.files ||
         (!suspicion.suspect && suspicion.latest_ms + DAY_MS < history->clock_ms))
         return error;

@@ -68,24 +68,34 @@ static unsigned count_from(const struct snapshot_list *history, const struct lis
     return count;
 }
 
-int trail_follow(struct trail *trail, const struct snapshot_list *history,
-                 const struct listed_snapshot *first, struct problem *problem)
+int trail_go_on(struct trail *trail, const struct snapshot_list *history,
+                const struct listed_snapshot *first, const struct listed_snapshot *end,
+                struct problem *problem)
 {
     const unsigned total = count_from(history, first);
     unsigned step = 0;
     int error = 0;
-    trail->at = trail->skipped = 0;
-    for (const struct listed_snapshot *entry = first; entry;
+    for (const struct listed_snapshot *entry = first; entry && entry != end;
          entry = snapshot_list_next(history, entry)) {
+        step++;
+        if (entry->generation <= trail->at)
+            continue;
         if (trail->progress)
-            trail->progress("comparing snapshots", ++step, total);
+            trail->progress("comparing snapshots", step, total);
         error = trail_step(trail, entry, false, problem);
         if (error && !could_not_open(error))
             return error;
         /* Before the first filesystem there is nothing to miss. */
         trail->skipped += error && error != -ESTALE && (trail->at || error != -EMEDIUMTYPE);
     }
-    return trail->at ? 0 : error;
+    return trail->at || end ? 0 : error;
+}
+
+int trail_follow(struct trail *trail, const struct snapshot_list *history,
+                 const struct listed_snapshot *first, struct problem *problem)
+{
+    trail->at = trail->skipped = 0;
+    return trail_go_on(trail, history, first, NULL, problem);
 }
 
 int trail_weigh(struct trail *trail, unsigned weighing, struct suspicion *suspicion,

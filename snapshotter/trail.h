@@ -35,6 +35,11 @@ bool files_are_unreadable(int error);
 int trail_step(struct trail *trail, const struct listed_snapshot *entry, bool coarse,
                struct problem *problem);
 
+/* On through the present line, from `first` to before `end`. With NULL it ends as the next does. */
+int trail_go_on(struct trail *trail, const struct snapshot_list *history,
+                const struct listed_snapshot *first, const struct listed_snapshot *end,
+                struct problem *problem);
+
 /* Afresh from `first` to the end of the present line. Fails only if no snapshot can be read. */
 int trail_follow(struct trail *trail, const struct snapshot_list *history,
                  const struct listed_snapshot *first, struct problem *problem);

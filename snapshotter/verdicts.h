@@ -25,8 +25,9 @@ struct verdicts {
     struct hint_lender *hints;
     uint64_t trail_settled_below;              /* as that was when the trail began */
     uint64_t trail_pause_ms, trail_resumes_ms; /* after the helper has failed */
-    bool by_blocks;                            /* the latest snapshot's files could not be read */
-    bool unconfirmed; /* as in struct suspicion: another snapshot would settle it */
+    bool trail_is_whole; /* it has every step that looking back needs, so far */
+    bool by_blocks;      /* the latest snapshot's files could not be read */
+    bool unconfirmed;    /* as in struct suspicion: another snapshot would settle it */
     uint64_t told_files, told_ms, damage_ms; /* of the attack that the alarm is about */
     uint64_t needed_locks;
 
