@@ -25,9 +25,9 @@ def find_socket(path):
 
 
 class Connection:
-    def __init__(self):
+    def __init__(self, volume="v.rdbt"):
         self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.connect(find_socket("v.rdbt"))
+        self.socket.connect(find_socket(volume))
         self.socket.settimeout(90)
         self.input = self.socket.makefile("rb")
 
@@ -68,6 +68,23 @@ def test_calls():
                admin.call("snapshot.create", name="c", lock=5),
                admin.call("snapshot.create", name="c", lock_ms=-1), admin.call("status")],
               ["ENOSYS"] + ["EINVAL"] * 4 + ["ok"], "bad arguments fail only their own call")
+    admin.close()
+
+
+def test_late_verdict(volume):
+    """Judging takes a while, so its alarm can arrive after the acknowledgement."""
+    def is_raised_for(name):
+        admin.call("alarm.raise", reason="damage", first_suspect=name)
+        return admin.result["alarm"]["active"]
+
+    admin = Connection(volume)
+    admin.call("snapshot.create", name="judged")
+    raised = [is_raised_for("judged")]
+    admin.call("alarm.acknowledge")
+    admin.call("snapshot.create", name="later")
+    raised += [is_raised_for("judged"), is_raised_for("later")]
+    tap.equal(raised, [True, False, True],
+              "a verdict on what has been acknowledged raises no alarm, and one on later work does")
     admin.close()
 
 
@@ -183,4 +200,6 @@ test_malformed()
 test_roles()
 test_stranger()
 test_limits(served)
+Server(make_volume("late.rdbt", "16M"), name="late")
+test_late_verdict("late.rdbt")
 tap.done()

@@ -127,6 +127,42 @@ def acknowledged(office):
              "and clearing away its leftovers is no new attack")]
 
 
+def deletions_over_a_restart(office):
+    for path in office.paths[:12]:
+        path.unlink()
+    quiet = office.settled()["verdict"] == "clean"
+    office.restart()
+    for path in office.paths[12:24]:
+        path.unlink()
+    office.settled()
+    alarms = tap.eventually(lambda: office.events("alarm"))
+    return [(quiet and alarms and alarms[0]["last_clean"] == office.good,
+             "deletions add up over a restart")]
+
+
+def many_saved_and_hit(office):
+    """More snapshots are needed than one answer of the helper names."""
+    def needed():
+        return {row["last_good"] for row in office.files("damaged")}
+
+    def are_locked(names):
+        return tap.eventually(
+            lambda: names <= {row["name"] for row in office.snapshots() if row["locked"]})
+
+    for path in office.paths[:6]:
+        scramble(path)
+    office.alarm()
+    for batch in office.paths[6:24], office.paths[24:42]:
+        for path in batch:
+            office.save(path)
+            office.snapshot()
+            scramble(path)
+        office.settled()
+        locked = are_locked(names := needed())
+    return [(locked and len(names) > 36,
+             "each of 36 snapshots that alone has a good version is locked")]
+
+
 def emptying(office):
     for path in office.paths[:12]:
         os.truncate(path, 0)
@@ -169,9 +205,9 @@ def play(story):
 
 need_mounts()
 POLICY.write_text("[schedule fast]\nevery = 1s\nkeep = 1h\n[validation]\nevery = never\n")
-with concurrent.futures.ThreadPoolExecutor(6) as pool:
-    stories = (slow_attack, second_wave, acknowledged, emptying, beneath_the_filesystem,
-               helper_killed)
+with concurrent.futures.ThreadPoolExecutor(8) as pool:
+    stories = (slow_attack, second_wave, acknowledged, deletions_over_a_restart, many_saved_and_hit,
+               emptying, beneath_the_filesystem, helper_killed)
     for points, logged in pool.map(play, stories):
         for passed, description in points:
             tap.ok(passed, description, logged)
