@@ -7,7 +7,7 @@ ACLOCAL_AMFLAGS = -I build-aux/autotools
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/plugin -I$(top_srcdir) \
 	$(NBDKIT_CFLAGS) $(GCRYPT_CFLAGS) $(URING_CFLAGS) $(LZ4_CFLAGS) $(JANSSON_CFLAGS) \
 	$(LIBNBD_CFLAGS) $(INIH_CFLAGS) $(UTF8PROC_CFLAGS) $(GLIB_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(PARSER_CFLAGS) $(FUSE_CFLAGS)
+	$(SECCOMP_CFLAGS) $(PARSER_CFLAGS) $(FUSE_CFLAGS) $(CURL_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fstack-protector-strong \
 	-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes \
 	$(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
@@ -93,6 +93,7 @@ include snapshotter/files/formats/local.am
 include snapshotter/files/local.am
 include snapshotter/files/helper/local.am
 include snapshotter/notify/local.am
+include snapshotter/notify/sender/local.am
 include snapshotter/local.am
 include admin/remote/local.am
 include admin/cli/local.am

@@ -9,6 +9,7 @@
 #include "common/members.h"
 #include "common/units.h"
 #include "snapshotter/announce.h"
+#include "snapshotter/bulletins.h"
 #include "snapshotter/jobs.h"
 #include "snapshotter/metrics.h"
 #include "snapshotter/retention.h"
@@ -55,8 +56,9 @@ struct policy_loop {
     struct control *control;
     struct retention retention;
     struct jobs jobs;
+    struct bulletins bulletins;
     struct snapshot_list history;
-    struct trouble keeping, metrics;
+    struct trouble keeping, metrics, reporting;
     bool configured, replica, waiting;
     uint64_t next_round_ms, next_metrics_ms;
 };
@@ -206,6 +208,15 @@ static void write_metrics(struct policy_loop *loop)
            &problem);
 }
 
+static void send_bulletins(struct policy_loop *loop, const json_t *reply)
+{
+    struct problem problem;
+
+    report(loop, &loop->reporting,
+           bulletins_tend(&loop->bulletins, reply, loop->configured || loop->replica, &problem),
+           &problem);
+}
+
 static int attend(struct policy_loop *loop, const json_t *reply, uint64_t *pause_ms,
                   struct problem *problem)
 {
@@ -223,6 +234,7 @@ static int attend(struct policy_loop *loop, const json_t *reply, uint64_t *pause
     if (loop->configured || loop->replica)
         jobs_tend(&loop->jobs, &loop->history, reply, loop->replica);
     write_metrics(loop);
+    send_bulletins(loop, reply);
     return error;
 }
 
@@ -259,7 +271,6 @@ static void *keep_watch(void *context)
         } else if (loop->configured) {
             loop->waiting = false;
         }
-        events_run_hooks(loop->events);
         pause_for(loop, pause_ms);
     }
     jobs_stop(&loop->jobs);
@@ -292,6 +303,12 @@ static bool assemble(struct policy_loop *loop, const char *program)
                                .program = program,
                                .volume_path = loop->path,
                                .volume_name = loop->name};
+    loop->bulletins = (struct bulletins){.control = loop->control,
+                                         .policy = policy,
+                                         .events = loop->events,
+                                         .volume_name = loop->name,
+                                         .in_touch_ms = monotonic_ms()};
+    loop->reporting.task = "reporting";
     loop->keeping.task = "the schedule";
     loop->judging.task = "detection";
     loop->metrics.task = "writing metrics";
@@ -326,6 +343,11 @@ int policy_loop_start(const char *volume_path, const struct policy *policy, cons
     else
         *started = loop;
     return error;
+}
+
+void policy_loop_tick(struct policy_loop *loop)
+{
+    bulletins_watch_server(&loop->bulletins);
 }
 
 void policy_loop_ask_to_stop(struct policy_loop *loop)

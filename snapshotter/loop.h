@@ -11,6 +11,9 @@ struct policy_loop;
 int policy_loop_start(const char *volume_path, const struct policy *policy, const char *program,
                       struct policy_loop **started, struct problem *problem);
 
+/* Call it a few times a second. It tells of a server that stays away, even a frozen one. */
+void policy_loop_tick(struct policy_loop *loop);
+
 /* Two steps, so that many can stop at once. */
 void policy_loop_ask_to_stop(struct policy_loop *loop);
 void policy_loop_free(struct policy_loop *loop);

@@ -76,7 +76,9 @@ static int write_settings(struct drill *drill)
     int policy = open(POLICY, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     bool written =
         dprintf(key, "%08x%08x\n", arc4random(), arc4random()) > 0 &&
-        dprintf(policy, "[schedule drill]\nevery = %.3fs\nkeep = 1h\n[validation]\nevery = never\n",
+        dprintf(policy,
+                "[schedule drill]\nevery = %.3fs\nkeep = 1h\n[validation]\nevery = never\n"
+                "[notify]\nsyslog = no\n",
                 (double)drill->every_ms / 1000) > 0;
     int error = written ? 0 : -errno;
 

@@ -34,6 +34,8 @@ static int watch(const struct words *volumes, const struct policy *policy)
 
     if (!loops)
         return fail("out of memory");
+    if (!policy_reaches_somebody(policy))
+        notice("an alarm would reach nobody. Set mail or webhook under [notify] in a policy file");
     catch_interrupts();
     for (size_t i = 0; i < volumes->count; i++) {
         if (policy_loop_start(volumes->list[i], policy, own_program(), &loops[count], &problem) ==
@@ -44,8 +46,9 @@ static int watch(const struct words *volumes, const struct policy *policy)
     }
     if (count > 0)
         notify_ready();
-    while (count > 0 && !interrupted())
-        sleep_ms(INTERRUPT_CHECK_MS);
+    for (; count > 0 && !interrupted(); sleep_ms(INTERRUPT_CHECK_MS))
+        for (size_t i = 0; i < count; i++)
+            policy_loop_tick(loops[i]);
     for (size_t i = 0; i < count; i++)
         policy_loop_ask_to_stop(loops[i]);
     for (size_t i = 0; i < count; i++)

@@ -88,12 +88,43 @@ static void print_clients(const json_t *status)
     }
 }
 
+static void print_routes(const json_t *routes)
+{
+    size_t shown = 0;
+    for (size_t i = 0; i < json_array_size(routes); i++) {
+        const json_t *route = json_array_get(routes, i);
+        if (strcmp(member_text(route, "name"), "syslog") == 0)
+            continue;
+        printf("%-14s%s%s", shown++ ? "" : "Alarms go to:", member_text(route, "name"),
+               *member_text(route, "error") ? ", which fails" : "");
+        if (member_number(route, "waiting"))
+            printf(" (%" PRIu64 " waiting)", member_number(route, "waiting"));
+        putchar('\n');
+    }
+    if (!shown)
+        puts("Alarms go to: nobody; set mail or webhook under [notify] in a policy file");
+}
+
+static void print_snapshotter(const json_t *status)
+{
+    const json_t *snapshotter = json_object_get(status, "snapshotter");
+    if (!member_flag(status, "served"))
+        return;
+    if (!json_is_object(snapshotter) || member_flag(snapshotter, "lapsed")) {
+        puts("Snapshotter:  not running, so an alarm would reach nobody");
+        return;
+    }
+    puts("Snapshotter:  running");
+    print_routes(json_object_get(snapshotter, "routes"));
+}
+
 static void print_status(const json_t *status)
 {
     print_identity(status);
     print_space(status);
     print_versions(status);
     print_clients(status);
+    print_snapshotter(status);
     const char *scrubbed = member_text(status, "scrubbed");
     printf("Last scrub:   %s\n", *scrubbed ? scrubbed : "never");
     printf("Health:       %s\n", member_text(status, "health"));

@@ -4,6 +4,7 @@
 #include "admin/cli/output.h"
 #include "common/child.h"
 #include "common/units.h"
+#include "snapshotter/notify/delivery.h"
 #include "volume/describe.h"
 
 #include <errno.h>
@@ -63,6 +64,35 @@ static void explain_job(const char *name, uint64_t every_ms)
            every_ms ? format_duration(every_ms).text : "");
 }
 
+static void explain_routes(const struct policy *policy)
+{
+    struct route routes[ROUTES_MAX];
+    const unsigned count = routes_of(policy, routes);
+
+    for (unsigned i = 0; i < count; i++)
+        printf("%s%s", i ? ", " : "Routes: ", routes[i].name);
+    if (count)
+        puts(".");
+    if (!policy_reaches_somebody(policy))
+        puts("Warning: an alarm would reach nobody. Set mail or webhook under [notify].");
+    if (policy->hook[0])
+        printf("Hook: %s\n", policy->hook);
+}
+
+static json_t *describe_notify(const struct policy *policy)
+{
+    struct route routes[ROUTES_MAX];
+    const unsigned count = routes_of(policy, routes);
+    json_t *names = json_array();
+
+    for (unsigned i = 0; i < count; i++)
+        json_array_append_new(names, json_string(routes[i].name));
+    return json_pack("{s:o, s:I, s:I, s:I, s:I}", "routes", names, "heartbeat_every_ms",
+                     policy->notify.heartbeat_every_ms, "remind_ms", policy->notify.remind_every_ms,
+                     "digest_ms", policy->notify.digest_every_ms, "grace_ms",
+                     policy->notify.grace_ms);
+}
+
 static void explain(const struct policy *policy)
 {
     explain_schedules(policy);
@@ -81,7 +111,7 @@ static void explain(const struct policy *policy)
                strcmp(policy->replicate_only, "locked") == 0 ? " and the newest" : "");
     printf("Event history: %s\n",
            policy->events_file[0] ? policy->events_file : "VOL.events.jsonl");
-    printf("Hook: %s\n", policy->hook[0] ? policy->hook : "none, so an alarm calls nobody");
+    explain_routes(policy);
     printf("Metrics: %s\n", policy->metrics_file[0] ? policy->metrics_file : "none");
 }
 
@@ -96,7 +126,7 @@ static json_t *describe_policy(const struct policy *policy)
                                         "lock_ms", tier->lock_ms));
     return json_pack(
         "{s:o, s:{s:b, s:I}, s:{s:b}, s:{s:I, s:b}, s:{s:o, s:o}, s:{s:I, s:I}, s:{s:I}, s:{s:I}, "
-        "s:{s:o, s:o, s:I, s:s, s:I}, s:{s:o}}",
+        "s:{s:o, s:o, s:I, s:s, s:I}, s:{s:o}, s:o}",
         "schedules", schedules, "snapshots", "only_if_changed", policy->only_if_changed,
         "low_space_percent", policy->low_space_percent, "detection", "enabled", policy->detect,
         "alarm", "lock_ms", policy->alarm_lock_ms, "read_only", policy->alarm_read_only, "events",
@@ -106,7 +136,7 @@ static json_t *describe_policy(const struct policy *policy)
         policy->scrub_every_ms, "replication", "to", describe_optional(policy->replicate_to), "via",
         describe_optional(policy->replicate_via), "every_ms", policy->replicate_every_ms, "only",
         policy->replicate_only, "limit", policy->replicate_limit, "metrics", "file",
-        describe_optional(policy->metrics_file));
+        describe_optional(policy->metrics_file), "notify", describe_notify(policy));
 }
 
 int policy_report(const struct invocation *invocation, const struct policy *policy)

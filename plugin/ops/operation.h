@@ -51,6 +51,7 @@ struct operation {
 
 /* A table for each area, in the file ops_AREA.c. Each ends with an entry that has no name. */
 extern const struct operation alarm_operations[];
+extern const struct operation check_in_operations[];
 extern const struct operation diff_operations[];
 extern const struct operation encoding_operations[];
 extern const struct operation failover_operations[];

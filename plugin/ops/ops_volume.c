@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The volume as a whole: its status and its size. */
+#include "common/members.h"
 #include "common/units.h"
 #include "crypto/cipher.h"
-#include "ops/operation.h"
+#include "ops/check_ins.h"
 #include "volume/describe.h"
 #include "volume/usage.h"
 #include "volume/write_loss.h"
@@ -112,6 +113,27 @@ static void diagnose_server(struct call *call, const struct volume_status *statu
     if (alarm)
         warn(diagnosis, HEALTH_WARNING, "ALARM: %s; see `redoubt recover`", reason ? reason : "");
     json_decref(notes);
+}
+
+/* Addresses and errors of routes are for the admin alone. */
+static void reply_snapshotter(struct call *call, const struct volume_status *status,
+                              struct diagnosis *diagnosis)
+{
+    json_t *snapshotter = check_in_describe(call, status);
+    const json_t *routes = json_object_get(snapshotter, "routes");
+    if (member_flag(snapshotter, "lapsed"))
+        warn(diagnosis, HEALTH_WARNING,
+             "no snapshotter has been heard from for %s, so no snapshot is taken and no attack "
+             "noticed; start it, or serve with --policy",
+             format_duration(member_number(snapshotter, "silent_ms")).text);
+    for (size_t i = 0; i < json_array_size(routes); i++) {
+        const json_t *route = json_array_get(routes, i);
+        if (*member_text(route, "error"))
+            warn(diagnosis, HEALTH_WARNING,
+                 "%s fails: %s; mend that, and run `redoubt notify test`",
+                 member_text(route, "name"), member_text(route, "error"));
+    }
+    call_reply(call, "{s:o}", "snapshotter", snapshotter);
 }
 
 /* A file is sparse and shares its filesystem, neither of which the store can see. */
@@ -234,10 +256,12 @@ static int reply_figures(struct call *call, const struct volume_status *status)
 /* Of this host and its other clients, which are no business of a remote role. */
 static int reply_host(struct call *call)
 {
-    return call_reply(
-        call, "{s:o, s:o, s:o, s:o}", "path", describe_text(open_volume_path(call->opened)), "pid",
-        open_volume_is_server(call->opened) ? json_integer(getpid()) : json_null(), "clients",
-        open_volume_describe_clients(call->opened), "notes", open_volume_notes(call->opened));
+    json_t *notes = open_volume_notes(call->opened);
+    json_object_del(notes, CHECK_IN_NOTE);
+    return call_reply(call, "{s:o, s:o, s:o, s:o}", "path",
+                      describe_text(open_volume_path(call->opened)), "pid",
+                      open_volume_is_server(call->opened) ? json_integer(getpid()) : json_null(),
+                      "clients", open_volume_describe_clients(call->opened), "notes", notes);
 }
 
 static int report_status(struct call *call)
@@ -265,6 +289,8 @@ static int report_status(struct call *call)
     diagnose_store(&status, &diagnosis);
     diagnose_server(call, &status, &diagnosis);
     reply_write_loss(call, &diagnosis);
+    if (call->role == ROLE_ADMIN)
+        reply_snapshotter(call, &status, &diagnosis);
     diagnose_ciphers(&status, ciphers, &diagnosis);
     return call_reply(call, "{s:s, s:o}", "health", health_names[diagnosis.health], "warnings",
                       diagnosis.warnings);

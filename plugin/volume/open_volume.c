@@ -22,6 +22,7 @@ struct open_volume {
     char *path, *name;
     struct open_volume_options options;
     struct io *io;
+    uint64_t since_ms;
 
     pthread_rwlock_t gate;
     struct volume *volume;
@@ -56,6 +57,7 @@ int open_volume_new(const char *path, const struct open_volume_options *options,
         return problem_set(problem, -ENOMEM, "out of memory");
     init_locks(made);
     made->options = *options;
+    made->since_ms = monotonic_ms();
     made->path = absolute_path(path);
     made->name = volume_name_of(path);
     made->notes = json_object();
@@ -258,6 +260,11 @@ const struct keyring *open_volume_keyring(const struct open_volume *opened)
 bool open_volume_has_key(const struct open_volume *opened)
 {
     return opened->has_key;
+}
+
+uint64_t open_volume_since_ms(const struct open_volume *opened)
+{
+    return opened->since_ms;
 }
 
 struct io *open_volume_io(const struct open_volume *opened)

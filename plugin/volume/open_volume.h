@@ -68,6 +68,7 @@ const char *open_volume_path(const struct open_volume *opened); /* absolute */
 const char *
 open_volume_name(const struct open_volume *opened); /* its export: office for office.rdbt */
 bool open_volume_is_server(const struct open_volume *opened);
+uint64_t open_volume_since_ms(const struct open_volume *opened); /* on the monotonic clock */
 
 /* Refuses clients' writes to the head, for a reason that status shows, or allows them with NULL. */
 void open_volume_refuse_writes(struct open_volume *opened, const char *reason);

@@ -36,6 +36,22 @@ static const struct setting settings[] = {
     {"alarm", "read-only", VALUE_SWITCH, offsetof(struct policy, alarm_read_only)},
     {"events", "file", VALUE_PATH, offsetof(struct policy, events_file)},
     {"events", "hook", VALUE_COMMAND, offsetof(struct policy, hook)},
+    {"notify", "mail", VALUE_ADDRESSES, offsetof(struct policy, notify.mail)},
+    {"notify", "mail-from", VALUE_ADDRESS, offsetof(struct policy, notify.mail_from)},
+    {"notify", "smtp", VALUE_SMTP_URL, offsetof(struct policy, notify.smtp)},
+    {"notify", "smtp-user", VALUE_TEXT, offsetof(struct policy, notify.smtp_user)},
+    {"notify", "smtp-password-file", VALUE_PATH,
+     offsetof(struct policy, notify.smtp_password_file)},
+    {"notify", "smtp-tls", VALUE_SWITCH, offsetof(struct policy, notify.smtp_tls)},
+    {"notify", "webhook", VALUE_WEB_URL, offsetof(struct policy, notify.webhook)},
+    {"notify", "heartbeat", VALUE_WEB_URL, offsetof(struct policy, notify.heartbeat)},
+    {"notify", "heartbeat-every", VALUE_DURATION,
+     offsetof(struct policy, notify.heartbeat_every_ms)},
+    {"notify", "ca-file", VALUE_PATH, offsetof(struct policy, notify.ca_file)},
+    {"notify", "syslog", VALUE_SWITCH, offsetof(struct policy, notify.syslog)},
+    {"notify", "remind", VALUE_PERIOD, offsetof(struct policy, notify.remind_every_ms)},
+    {"notify", "digest", VALUE_PERIOD, offsetof(struct policy, notify.digest_every_ms)},
+    {"notify", "grace", VALUE_DURATION, offsetof(struct policy, notify.grace_ms)},
     {"fileserver", "quota", VALUE_COUNT, offsetof(struct policy, fileserver_quota)},
     {"fileserver", "keep", VALUE_LONG_DURATION, offsetof(struct policy, fileserver_keep_ms)},
     {"validation", "every", VALUE_LONG_PERIOD, offsetof(struct policy, validate_every_ms)},
@@ -72,6 +88,13 @@ void policy_default(struct policy *policy)
         .low_space_percent = 10,
         .detect = true,
         .alarm_lock_ms = ALARM_LOCK_DEFAULT_MS,
+        .notify = {.smtp = "smtp://localhost",
+                   .smtp_tls = true,
+                   .syslog = true,
+                   .heartbeat_every_ms = 5 * MINUTE,
+                   .remind_every_ms = 4 * HOUR,
+                   .digest_every_ms = 7 * DAY,
+                   .grace_ms = 10 * MINUTE},
         .fileserver_quota = FILESERVER_QUOTA_DEFAULT,
         .fileserver_keep_ms = DAY,
         .validate_every_ms = DAY,
@@ -90,7 +113,7 @@ static bool in_schedule(const struct parser *parser)
 
 static int refuse_key(struct parser *parser, const char *key)
 {
-    char known[120] = "";
+    char known[240] = "";
 
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         size_t used = strlen(known);
@@ -120,7 +143,8 @@ static int set(struct parser *parser, size_t index, char *text)
             kind = VALUE_LONG_DURATION;
     }
     text = settings_unwrap(text, kind != VALUE_COMMAND);
-    snprintf(shown, sizeof(shown), "%s", text);
+    snprintf(shown, sizeof(shown), "%s",
+             kind == VALUE_SMTP_URL || kind == VALUE_WEB_URL ? "..." : text);
 
     const char *fault = parse_policy_value(kind, text, (char *)base + setting->offset);
 
@@ -169,8 +193,8 @@ static int begin_section(struct parser *parser, const char *kind, const char *na
     }
     return REFUSE(parser,
                   "unknown section [%.60s]; there are [schedule NAME], [snapshots], [detection], "
-                  "[alarm], [events], [fileserver], [validation], [scrub], [replication] and "
-                  "[metrics]",
+                  "[alarm], [events], [notify], [fileserver], [validation], [scrub], [replication] "
+                  "and [metrics]",
                   kind);
 }
 
@@ -226,6 +250,19 @@ static int finish_schedules(struct parser *parser)
     return 0;
 }
 
+static int check_login(const char *path, const struct notify_settings *notify,
+                       struct problem *problem)
+{
+    if (!notify->smtp_user[0] != !notify->smtp_password_file[0])
+        return problem_set(problem, -EINVAL,
+                           "%s: [notify] needs both smtp-user and smtp-password-file, or neither",
+                           path);
+    if (notify->smtp_user[0] && !notify->smtp_tls)
+        return problem_set(problem, -EINVAL,
+                           "%s: a password is sent only over TLS, so remove smtp-tls = no", path);
+    return 0;
+}
+
 int policy_read(const char *path, struct policy *policy, struct problem *problem)
 {
     struct parser parser = {.policy = policy, .problem = problem};
@@ -237,6 +274,8 @@ int policy_read(const char *path, struct policy *policy, struct problem *problem
     if (!error)
         error = take_items(&parser);
     free(text);
+    if (!error)
+        error = check_login(path, &policy->notify, problem);
     return error ? error : finish_schedules(&parser);
 }
 

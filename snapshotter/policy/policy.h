@@ -20,6 +20,23 @@ struct tier {
     uint64_t lock_ms;
 };
 
+#define MAIL_ADDRESSES_MAX 8
+
+/* The [notify] section. Its URLs can hold secrets, and are never shown. */
+struct notify_settings {
+    char mail[POLICY_TEXT_BYTES]; /* addresses, with a space between them */
+    char mail_from[POLICY_TEXT_BYTES];
+    char smtp[POLICY_TEXT_BYTES];
+    char smtp_user[POLICY_TEXT_BYTES];
+    char smtp_password_file[POLICY_TEXT_BYTES];
+    bool smtp_tls;
+    char webhook[POLICY_TEXT_BYTES];
+    char heartbeat[POLICY_TEXT_BYTES];
+    char ca_file[POLICY_TEXT_BYTES];
+    bool syslog;
+    uint64_t heartbeat_every_ms, remind_every_ms, digest_every_ms, grace_ms;
+};
+
 /* A text that is not set is empty, and a job's period is 0 for never. */
 struct policy {
     struct tier tiers[TIERS_MAX]; /* the most frequent first; at least one */
@@ -33,6 +50,7 @@ struct policy {
     char events_file[POLICY_TEXT_BYTES];
     char hook[POLICY_TEXT_BYTES];
     char metrics_file[POLICY_TEXT_BYTES];
+    struct notify_settings notify;
 
     uint64_t fileserver_quota;
     uint64_t fileserver_keep_ms;
@@ -54,6 +72,13 @@ int policy_read(const char *path, struct policy *policy, struct problem *problem
 static inline bool policy_replicates(const struct policy *policy)
 {
     return policy->replicate_to[0] || policy->replicate_via[0];
+}
+
+/* Syslog does not count: somebody would have to look. */
+static inline bool policy_reaches_somebody(const struct policy *policy)
+{
+    return policy->hook[0] || policy->notify.mail[0] || policy->notify.webhook[0] ||
+           policy->notify.heartbeat[0];
 }
 
 /* `text` with the volume's name in place of each {volume}, to be freed. NULL if out of memory. */

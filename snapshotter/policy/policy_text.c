@@ -7,6 +7,7 @@
 #include "snapshotter/policy/policy.h"
 #include "volume/alarm_state.h"
 
+#include <glib.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -61,6 +62,47 @@ static const char *parse_text(enum value_kind kind, char *text, char *value)
     return NULL;
 }
 
+/* Nothing that could end a header or an SMTP command. */
+static bool is_address(const char *text)
+{
+    return g_regex_match_simple("^[-+='%~#&!$*/?.\\w]{1,64}(@[-.\\w]{1,189})?$", text,
+                                G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0);
+}
+
+static const char *parse_addresses(char *text, unsigned most, char *value)
+{
+    unsigned count = 0;
+
+    *value = '\0';
+    for (char *rest, *address; (address = strtok_r(count ? NULL : text, ",; \t", &rest)); count++) {
+        if (!is_address(address))
+            return "write only the address, in ASCII, such as admin@example.org";
+        if (count == most)
+            return "that is too many addresses";
+        g_strlcat(value, count ? " " : "", POLICY_TEXT_BYTES);
+        g_strlcat(value, address, POLICY_TEXT_BYTES);
+    }
+    return NULL;
+}
+
+static const char *parse_url(enum value_kind kind, char *text, char *value)
+{
+    const bool for_mail = kind == VALUE_SMTP_URL;
+    const char *const *schemes = for_mail ? WORDS("smtp", "smtps") : WORDS("http", "https");
+    GUri *url = g_uri_parse(text, G_URI_FLAGS_ENCODED, NULL);
+    const bool fits = url && is_one_of(g_uri_get_scheme(url), schemes) && g_uri_get_host(url) &&
+                      *g_uri_get_host(url) && !strpbrk(text, " \t");
+    const bool has_login = url && g_uri_get_userinfo(url);
+
+    if (url)
+        g_uri_unref(url);
+    if (for_mail && !fits)
+        return "write smtp://HOST:587 or smtps://HOST";
+    if (for_mail && has_login)
+        return "give the login as smtp-user and smtp-password-file";
+    return fits || !*text ? parse_text(kind, text, value) : "write https://HOST/PATH";
+}
+
 const char *parse_policy_value(enum value_kind kind, char *text, void *value)
 {
     uint64_t *number = value;
@@ -84,6 +126,12 @@ const char *parse_policy_value(enum value_kind kind, char *text, void *value)
         return parse_percent(text, number);
     case VALUE_RATE:
         return parse_rate(text, number);
+    case VALUE_ADDRESS:
+    case VALUE_ADDRESSES:
+        return parse_addresses(text, kind == VALUE_ADDRESS ? 1 : MAIL_ADDRESSES_MAX, value);
+    case VALUE_SMTP_URL:
+    case VALUE_WEB_URL:
+        return parse_url(kind, text, value);
     default:
         return parse_text(kind, text, value);
     }

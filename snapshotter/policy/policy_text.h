@@ -16,11 +16,15 @@ enum value_kind {
     VALUE_TEXT,
     VALUE_COMMAND, /* for the shell, so ; and # start no comment */
     VALUE_SELECTION,
+    VALUE_ADDRESS, /* for mail */
+    VALUE_ADDRESSES,
+    VALUE_SMTP_URL,
+    VALUE_WEB_URL,
 };
 
 /*
  * NULL, or what is wrong with the text, which it edits. `value` is a bool for a switch,
- * POLICY_TEXT_BYTES for a path, text, command or selection, and else a uint64_t.
+ * POLICY_TEXT_BYTES for VALUE_PATH and those after it, and else a uint64_t.
  */
 const char *parse_policy_value(enum value_kind kind, char *text, void *value);
 

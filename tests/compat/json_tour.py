@@ -139,6 +139,12 @@ def first_alarm_event():
     return "event alarm", event
 
 
+def test_message():
+    with open("hook.policy", "w") as policy:
+        policy.write("[events]\nhook = true\n")
+    return run("notify", "test", VOL, "--policy", "hook.policy")
+
+
 def tour():
     yield run("ciphers")
     yield run("snapshotter", "--check")
@@ -147,4 +153,5 @@ def tour():
     for part in (history(server), settings(), keys(), alarms(), replicas(), damage(), files()):
         yield from part
     yield first_alarm_event()
+    yield test_message()
     server.stop()

@@ -8,6 +8,7 @@ GUIDE=$REDOUBT_SOURCE/docs/guide
 SNAPSHOT=
 PUBLIC_KEY=
 PORT=$(free_port)
+MAIL_PORT=$(free_port)
 VAULT=$SCRATCH/vault # has the backup host's files
 unset REDOUBT_KEY_FILE
 mkdir -p "$ROOT"/{srv,mnt/usb} original scrambled
@@ -43,6 +44,7 @@ next_line() {
         -e "s/SNAPSHOT\b/$SNAPSHOT/; s/--size 100G/--size 256M/; s/200G/320M/; s/600G/2G/" \
         -e 's/^runuser -u redoubt --/"${AS_SERVER[@]}"/; s/-o replica //; s/replica@/root@/' \
         -e "s, /backup, $VAULT/backup,; s,~replica,$VAULT,; s,ssh-ed25519 AAAA\.\.\.,$PUBLIC_KEY," \
+        -e "s,^smtp = .*,smtp = smtp://127.0.0.1:$MAIL_PORT\nca-file = $SCRATCH/mail.pem," \
         -e "/^redoubt create/s/$/ ${CHEAP_KDF[*]}/")
 }
 
@@ -130,9 +132,8 @@ for name in marks class-{1..40}; do
     seq -f "$name,pupil %g,present,B" 1500 >"original/$name.csv"
     head -c "$(stat -c %s "original/$name.csv")" /dev/urandom >"scrambled/$name.csv"
 done
-install -m 666 /dev/null mailbox
-printf '#!/bin/sh\ncat >>%s\n' "$SCRATCH/mailbox" >bin/msmtp
-chmod 755 bin/msmtp
+spawn mail "$PYTHON" -u "$REDOUBT_SOURCE/tests/snapshotter/receivers.py" "$MAIL_PORT" PASSWORD
+await mail port_is_open "$MAIL_PORT"
 # shellcheck disable=SC2119
 start_samba
 
@@ -146,8 +147,8 @@ pass_over setup 'apt install'
 follow setup 'redoubt key add'
 recovery_key=$(tail -n 1 <<<"$OUTPUT")
 follow setup 'redoubt status'
-pass_over setup 'apt install'
-follow setup 'systemctl restart'
+follow setup 'redoubt notify test'
+ok "the test is mailed" grep 'Redoubt: test on office' "$SCRATCH/mail.log"
 
 pass_over sharing 'apt install'
 follow sharing 'systemctl enable'
@@ -183,9 +184,9 @@ follow replicas 'redoubt scrub'
 note "An attack"
 upload scrambled
 ok "the alarm goes off by itself" eventually alarm_is_active
-ok "and is mailed" eventually grep -x 'Subject: Redoubt: alarm on office' "$SCRATCH/mailbox"
+ok "and is mailed" eventually grep 'Redoubt: alarm on office' "$SCRATCH/mail.log"
 ok "the backup host locks the last clean snapshot" \
-    eventually grep 'Redoubt: replica-locked' "$SCRATCH/mailbox"
+    eventually grep 'Redoubt: replica-locked' "$SCRATCH/mail.log"
 follow recovery 'redoubt recover'
 read_proposal
 
@@ -216,9 +217,6 @@ follow recovery 'systemctl start'
 ok "every file is back" share_holds original
 
 note "Upkeep"
-follow setup 'redoubt alarm raise'
-ok "the trial is mailed" eventually grep 'only a test' "$SCRATCH/mailbox"
-follow setup 'redoubt alarm acknowledge'
 
 before=$(share_bytes)
 follow sizing 'systemctl restart'

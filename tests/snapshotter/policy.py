@@ -57,6 +57,10 @@ FAULTS = [
     ("[schedule Monthly]\nevery = 1m\nkeep = 12m\n", 2, "'1m' for every"),
     ("[scrub]\nevery = 1m\n", 2, "6min for six minutes"),
     ("[replication]\nlimit = 10Mb\n", 2, "bits"),
+    ("[notify]\nmail = The Admin <admin@example.org>\n", 2, "only the address"),
+    ("[notify]\nsmtp = mail.example.org:587\n", 2, "smtp://HOST:587"),
+    ("[notify]\nsmtp = smtp://me:secret@example.org\n", 2, "'...' for smtp: give the login"),
+    ("[notify]\nwebhook = file:///secret\n", 2, "'...' for webhook"),
     ("[alarm]\n= 1d\nlock = never\n", 2, "expected key = value"),
 ]
 

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "ops/check_ins.h"
+
+#include "common/members.h"
+#include "common/units.h"
+#include "volume/describe.h"
+
+#define TEST_NOTE "notify_test"
+#define LAPSE_MS 30000 /* it checks in every second, but may be waiting for a slow disk */
+
+static bool has_scheduled_snapshots(struct volume *volume)
+{
+    struct version_info info;
+
+    for (uint32_t cursor = 0; version_next(volume, &cursor, &info) == 0;)
+        if (info.kind == VERSION_SNAPSHOT && info.notes.origin == ORIGIN_SCHEDULE)
+            return true;
+    return false;
+}
+
+json_t *check_in_describe(const struct call *call, const struct volume_status *status)
+{
+    json_t *notes = open_volume_notes(call->opened);
+    const json_t *heard = json_object_get(notes, CHECK_IN_NOTE);
+    const uint64_t silent_ms =
+        monotonic_ms() - (heard ? member_number(heard, "ms") : open_volume_since_ms(call->opened));
+    const bool lapsed = silent_ms >= LAPSE_MS;
+    json_t *described = json_null();
+
+    if (heard || (open_volume_is_server(call->opened) && lapsed && status->writable &&
+                  !status->replica && has_scheduled_snapshots(call->volume)))
+        described =
+            json_pack("{s:I, s:b, s:o, s:I}", "silent_ms", (json_int_t)silent_ms, "lapsed", lapsed,
+                      "routes", json_incref(json_object_get(heard, "routes")) ?: json_array(),
+                      "test", (json_int_t)member_number(heard, "test"));
+    json_decref(notes);
+    return described;
+}
+
+static int run_check_in(struct call *call)
+{
+    json_t *routes;
+    json_int_t test;
+    const int error = call_unpack(call, "{s:o, s:I}", "routes", &routes, "test", &test);
+
+    if (error)
+        return error;
+    open_volume_set_note(call->opened, CHECK_IN_NOTE,
+                         json_pack("{s:I, s:o, s:I}", "ms", (json_int_t)monotonic_ms(), "routes",
+                                   json_deep_copy(routes), "test", test));
+
+    json_t *notes = open_volume_notes(call->opened);
+    const json_int_t wanted = (json_int_t)member_number(notes, TEST_NOTE);
+
+    json_decref(notes);
+    /* Or a snapshotter that starts later would send it again. */
+    if (wanted && wanted == test)
+        open_volume_set_note(call->opened, TEST_NOTE, NULL);
+    return call_reply(call, "{s:I}", "test", wanted);
+}
+
+static int run_ask_for_test(struct call *call)
+{
+    const json_int_t test = (json_int_t)monotonic_ms();
+    const int error = call_unpack(call, "{}");
+
+    if (error)
+        return error;
+    open_volume_set_note(call->opened, TEST_NOTE, json_integer(test));
+    return call_reply(call, "{s:I}", "test", test);
+}
+
+const struct operation check_in_operations[] = {
+    {"snapshotter.check_in", 0, NEEDS_SERVER, run_check_in},
+    {"snapshotter.ask_for_test", 0, NEEDS_SERVER, run_ask_for_test},
+    {0},
+};

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a server has heard from its snapshotter. It lasts only as long as the server. */
+#ifndef REDOUBT_PLUGIN_OPS_CHECK_INS_H
+#define REDOUBT_PLUGIN_OPS_CHECK_INS_H
+
+#include "ops/operation.h"
+
+#define CHECK_IN_NOTE "snapshotter"
+
+/*
+ * An object with `silent_ms`, `lapsed`, `routes` and the latest `test` that those reflect. JSON's
+ * null if the volume is stopped, or no snapshotter runs and none is missed.
+ */
+json_t *check_in_describe(const struct call *call, const struct volume_status *status);
+
+#endif
