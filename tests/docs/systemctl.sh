@@ -11,7 +11,7 @@ declare -A ENABLED=()
 
 # The units' user is `nobody` here. It may not be able to reach the build tree, so it gets a copy.
 mkdir -p "$SCRATCH/bin/.libs"
-cp "$REDOUBT" "$SCRATCH/bin"
+cp "$REDOUBT"{,-files,-relay,-send} "$SCRATCH/bin"
 cp "$REDOUBT_BUILD"/.libs/*.so "$SCRATCH/bin/.libs"
 [[ $SANITIZER != address ]] || cp "$REDOUBT_SOURCE"/tests/lib/sanitized/nbdkit* "$SCRATCH/bin"
 chmod 755 "$SCRATCH" "$SCRATCH/.."

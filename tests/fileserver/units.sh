@@ -41,7 +41,7 @@ while manager.recv(100) != b"READY=1":
 
 # The ordinary user may not be able to reach the build tree, so it gets a copy.
 mkdir -p home/.libs
-cp "$REDOUBT" home
+cp "$REDOUBT"{,-files,-send} home
 cp "$REDOUBT_BUILD"/.libs/*.so home/.libs
 [[ $SANITIZER != address ]] || cp "$REDOUBT_SOURCE"/tests/lib/sanitized/nbdkit* home
 cp -p key home
