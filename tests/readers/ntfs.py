@@ -194,19 +194,34 @@ def check_in_use(before):
     tap.equal(files["size-300000"], -errno.EUCLEAN, "a torn record is corrupt")
 
 
+def check_unwritten_index(before):
+    image = views.copy("ntfs.img", "used.img")
+    data, name = views.read(image), f"{100:0100}".encode("utf-16-le")
+    blocks = [at for at in range(0, len(data), 4096)
+              if data.startswith(b"INDX", at) and name[-40:] in data[at:at + 4096]]
+    for at in blocks:
+        write(image, bytes(4096), at)
+    files = views.show(image)["files"]
+    tap.equal(files["large"]["entries"], -errno.EUCLEAN, "an unwritten block of a folder is reported")
+    wanted, got = len(before["large"]["entries"]), files["large"]["partial"]
+    tap.ok(wanted - 14 * len(blocks) <= len(set(got)) == len(got) < wanted,
+           "and the other blocks are listed, once each", f"{len(got)} of {wanted}")
+
+
 def check_special():
     image = views.make_ntfs("special.img")
     with mounted_ntfs(image, "special_files=wsl") as top:
         os.symlink("a\\b/ö", f"{top}/wsl")
         for name in "junction", "cloud":
             os.mkdir(f"{top}/{name}")
-        for name in "cloud/file", "secret", "stub":
+        for name in "cloud/file", "secret", "stub", "dense stub":
             write(f"{top}/{name}", b"data" * 2000)
         os.truncate(f"{top}/stub", 1 << 20)
         os.utime(f"{top}/secret", ns=(0, -1_500_000_000))
         set_reparse_point(f"{top}/junction", JUNCTION, link_data("\\??\\D:\\Data"))
         set_reparse_point(f"{top}/cloud", CLOUD, bytes(8))
-        set_reparse_point(f"{top}/stub", DEDUPLICATED, bytes(8))
+        set_reparse_point(f"{top}/stub", CLOUD, bytes(8))
+        set_reparse_point(f"{top}/dense stub", DEDUPLICATED, bytes(8))
     # The flags in the standard information, which is the first attribute.
     write(image, struct.pack("<I", ENCRYPTED),
           record_offset(image, views.show(image)["files"]["secret"]["id"]) + 112)
@@ -216,9 +231,10 @@ def check_special():
               [(True, views.contents_like(text.encode())) for text in ("D:/Data", "a\\b/ö")],
               "junctions and WSL's links are links")
     tap.equal(files["cloud"]["entries"], ["file"], "a folder of cloud storage is a folder")
-    tap.equal([(files[name]["size"], files[name]["contents"]) for name in ("secret", "stub")],
-              [(8000, -errno.ENOTSUP), (1 << 20, -errno.ENOTSUP)],
-              "encrypted and deduplicated files have a status, but cannot be read")
+    tap.equal([(files[name]["size"], files[name]["contents"])
+               for name in ("secret", "dense stub", "stub")],
+              [(8000, -errno.ENOTSUP), (8000, -errno.ENOTSUP), (1 << 20, -errno.ENOTSUP)],
+              "encrypted, deduplicated and cloud files have a status, but cannot be read")
     tap.equal(files["secret"]["modified"], [-2, 500_000_000], "times can be before 1970")
 
 
@@ -230,5 +246,6 @@ tap.ok(usual["packed/text"]["allocated"] < usual["packed/text"]["size"] and
        len(usual["packed/mixed"]["contents"][0]) == 2, "some files were compressed, with holes")
 check_touched(usual)
 check_in_use(usual)
+check_unwritten_index(usual)
 check_special()
 tap.done()

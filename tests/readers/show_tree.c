@@ -170,7 +170,7 @@ static json_t *show_status(const struct file_status *status)
 
 static int add_entry(void *context, const char *name, uint64_t id, bool is_folder);
 
-static json_t *show_entries(struct walk *walk, uint64_t id)
+static json_t *show_entries(struct walk *walk, uint64_t id, json_t *shown)
 {
     json_t *outer = walk->entries, *entries = outer ? json_array() : NULL;
     int error = -ELOOP;
@@ -179,6 +179,13 @@ static json_t *show_entries(struct walk *walk, uint64_t id)
     if (g_hash_table_add(walk->folders, GSIZE_TO_POINTER(id)))
         error = walk->tree->calls->list(walk->tree, (struct file_ref){.id = id}, add_entry, walk);
     walk->entries = outer;
+    if (error && json_array_size(entries)) {
+        json_t *names = json_array();
+
+        for (size_t i = 0; i < json_array_size(entries); i++)
+            json_array_append(names, json_array_get(json_array_get(entries, i), 0));
+        json_object_set_new(shown, "partial", names);
+    }
     return unless(error, entries);
 }
 
@@ -206,7 +213,7 @@ static json_t *show_file(struct walk *walk, uint64_t id, bool is_folder)
         json_object_set_new(shown, "streams", unless(error, streams.found));
     }
     if (is_folder)
-        json_object_set_new(shown, "entries", show_entries(walk, id));
+        json_object_set_new(shown, "entries", show_entries(walk, id, shown));
     else
         json_object_set_new(shown, "contents", show_contents(tree, file, status.size));
     return shown;
@@ -225,7 +232,7 @@ static int add_entry(void *context, const char *name, uint64_t id, bool is_folde
     }
     walk->count += walk->tree->calls->stat(walk->tree, (struct file_ref){.id = id}, &status) == 0;
     if (is_folder)
-        json_decref(show_entries(walk, id));
+        json_decref(show_entries(walk, id, NULL));
     return 0;
 }
 

@@ -10,6 +10,7 @@ enum {
     AFTER_DOTS = 2, /* the library's position after "." and ".." */
     /* Windows has about a dozen. */
     MAX_OWN_FILES = 256,
+    MAX_SKIPPED_BLOCKS = 64, /* of one index */
 };
 
 /* Some 15 million entries. */
@@ -18,6 +19,7 @@ enum {
 struct index_walk {
     struct folder_listing listing;
     int result;
+    bool incomplete;
 };
 
 struct nt_folder_visit {
@@ -36,10 +38,11 @@ static int keep_entry(void *context, const ntfschar *name, const int length, con
     if (name_type == FILE_NAME_DOS || MREF(reference) < FILE_first_user)
         return 0;
     decoded = nt_decode(name, length);
-    walk->result = decoded && MREF(reference) <= UINT32_MAX
-                       ? listing_add(&walk->listing, decoded, strlen(decoded), MREF(reference),
-                                     MSEQNO(reference))
-                       : -EUCLEAN;
+    if (decoded && MREF(reference) <= UINT32_MAX)
+        walk->result = listing_add(&walk->listing, decoded, strlen(decoded), MREF(reference),
+                                   MSEQNO(reference));
+    else
+        walk->incomplete = true;
     free(decoded);
     return walk->result ? -1 : 0;
 }
@@ -59,19 +62,44 @@ static int check_index(struct nt_tree *nt, ntfs_inode *folder)
     return size > MAX_INDEX_BYTES ? -ENOTSUP : 0;
 }
 
+/*
+ * A snapshot can hold an index that counts a block which Windows has yet to write. That must not
+ * hide the other blocks. The library's position is in the last block that gave an entry, and counts
+ * the index's root as one record.
+ */
+static int read_index(struct nt_tree *nt, ntfs_inode *folder, struct index_walk *walk)
+{
+    const s64 root = nt->volume->mft_record_size, block = nt->volume->indx_record_size;
+    s64 position = AFTER_DOTS;
+
+    for (int skipped = 0; ntfs_readdir(folder, &position, walk, keep_entry) && !walk->result;
+         skipped++) {
+        int error = nt_failure(nt);
+
+        if (error != -EUCLEAN)
+            return error;
+        walk->incomplete = true;
+        if (skipped == MAX_SKIPPED_BLOCKS || !block)
+            break;
+        position = position < root ? root : root + ((position - root) / block + 1) * block;
+    }
+    return walk->result;
+}
+
 /* It opens the folder for itself, since visitors replace the tree's file. */
 static int walk_index(struct nt_tree *nt, uint64_t id, listing_visitor *visit, void *context)
 {
     ntfs_inode *folder = ntfs_inode_open(nt->volume, id);
     struct index_walk walk = {.result = folder ? check_index(nt, folder) : nt_failure(nt)};
-    s64 position = AFTER_DOTS;
+    int result;
 
     walk.listing = listing_start(visit, context);
-    if (!walk.result && ntfs_readdir(folder, &position, &walk, keep_entry) && !walk.result)
-        walk.result = nt_failure(nt);
+    if (!walk.result)
+        walk.result = read_index(nt, folder, &walk);
     if (folder)
         ntfs_inode_close(folder);
-    return listing_finish(&walk.listing, walk.result);
+    result = listing_finish(&walk.listing, walk.result);
+    return !result && walk.incomplete ? -EUCLEAN : result;
 }
 
 /*

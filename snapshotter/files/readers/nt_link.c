@@ -67,8 +67,12 @@ static int read_reparse_point(struct nt_tree *nt)
         if (size > WSL_TEXT_AT && point[WSL_TEXT_AT])
             file->link = strndup((const char *)point + WSL_TEXT_AT, size - WSL_TEXT_AT);
         break;
+    case IO_REPARSE_TAG_DEDUP:
+    case IO_REPARSE_TAG_WOF: /* from `compact /exe` */
+        file->is_stub = true;
+        return 0;
     default:
-        /* Deduplication, `compact /exe` and cloud storage leave a hole that is not the contents. */
+        /* Cloud storage may have the contents here, or leave a hole in their place. */
         file->is_stub = file->inode->flags & (FILE_ATTR_SPARSE_FILE | FILE_ATTR_OFFLINE);
         return 0;
     }
