@@ -26,6 +26,8 @@ FOLDER_FILES = 100
 MODIFIED = 100
 DOCUMENTS = 50
 SAVES_A_SECOND = 3
+STEPS = 40
+HITS_A_STEP = 5
 PATIENCE_SECONDS = 300
 ANSWER_TARGET = Target(at_most=2)
 
@@ -132,19 +134,21 @@ def ask(server: Server, *arguments: Word) -> Answer:
 
 @dataclasses.dataclass
 class Share:
-    """A volume that is served with the default policy, and attached."""
+    """A volume that is served and attached."""
     files: int
     volume: Path
     server: Server
     root: Path
+    judged: bool
 
     def snapshot(self, name: str) -> None:
-        """Takes one, and waits until the snapshotter has caught up with it."""
+        """Takes one, and waits until the snapshotter, if any, has caught up with it."""
         harness.run("sync", "--file-system", self.root)
         harness.redoubt("snapshot", "create", self.volume, name)
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not any(entry["name"] == name and entry["verdict"] == "clean" for entry in
-                      json.loads(harness.redoubt("snapshot", "list", self.volume, "--json"))):
+        while self.judged and not any(
+                entry["name"] == name and entry["verdict"] == "clean" for entry in
+                json.loads(harness.redoubt("snapshot", "list", self.volume, "--json"))):
             if time.monotonic() > deadline:
                 sys.exit(f"the snapshotter has not found the snapshot '{name}' clean")
             time.sleep(0.2)
@@ -158,12 +162,12 @@ class Share:
 
 
 @contextlib.contextmanager
-def share_of(bench: Bench, files: int) -> Iterator[Share]:
+def share_of(bench: Bench, files: int, policy: Path | None = POLICY) -> Iterator[Share]:
     with bench.volume(volume_size(files)) as volume:
         with harness.serve(volume) as server:
             harness.run("nbdcopy", "--flush", full_image(bench, files), server.uri())
-        with harness.serve(volume, "--policy", POLICY) as server:
-            share = Share(files, volume, server, volume.parent / "share")
+        with harness.serve(volume, *(["--policy", str(policy)] if policy else [])) as server:
+            share = Share(files, volume, server, volume.parent / "share", policy is not None)
             harness.redoubt("attach", server.uri(), share.root, "--reconnect", "10s")
             try:
                 share.snapshot("before")
@@ -265,7 +269,29 @@ def measure_masses(bench: Bench) -> None:
         measure_mass(bench, mass)
 
 
-PARTS = {"served": measure_served, "masses": measure_masses}
+def measure_planning(bench: Bench) -> None:
+    """A slow attack, which zeroes a few scattered files before each snapshot."""
+    files = bench.options.files // 10
+    firsts = range(0, files, FOLDER_FILES)
+    victims = random.Random(1).sample(firsts, min(STEPS * HITS_A_STEP, len(firsts)))
+    with share_of(bench, files, None) as share:
+        for step in range(STEPS):
+            for number in victims[step::STEPS]:
+                path = share.root / path_of(number)
+                path.write_bytes(bytes(path.stat().st_size))
+            share.snapshot(f"step-{step}")
+        for since, steps in (f"step-{STEPS - 2}", 1), ("before", STEPS):
+            start = time.monotonic()
+            plan = harness.redoubt("restore", share.root, "--since", since, "--json")
+            seconds = time.monotonic() - start
+            if len(json.loads(plan)["files"]) != sum(len(victims[step::STEPS])
+                                                     for step in range(STEPS - steps, STEPS)):
+                sys.exit(f"the plan since '{since}' does not name the files that were zeroed")
+            bench.record(f"Planning a restore among {files:,} files",
+                         f"snapshots since the good one: {steps}", TIME, seconds)
+
+
+PARTS = {"served": measure_served, "planning": measure_planning, "masses": measure_masses}
 
 
 def measure(bench: Bench) -> None:

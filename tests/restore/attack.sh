@@ -134,6 +134,30 @@ ok "ransom notes go, and a deleted folder stays so" is_as before
 is "a link in place of a damaged file is not followed" "$(ls outside)" ""
 is "nothing is left for a second run" \
     "$(plan_has 'it["files"], it["other_deletions"]' --since again)" '[] 12'
+
+# Planning skips what is the same at both ends of a stretch. None of this may count as such.
+must mkdir -p office/deep/er office/brief
+must mv office/g office/deep/er
+snapshot s0
+must cp "$SAMPLES/text2/d-text.pdf" office/deep/er/g/a-text.pdf
+snapshot s1
+must cp "$SAMPLES/text1/a-text.odt" office/brief/come-and-gone.odt
+snapshot s2
+must mv office/e office/moved
+snapshot s3
+must rm office/brief/come-and-gone.odt
+must cp "$SAMPLES/text2/d-text.odt" office/moved/a-text.odt
+snapshot s4
+must mv office/moved office/e
+snapshot s5
+harm root overwrite office/deep/er/g/a-text.pdf
+snapshot s6
+harm root overwrite office/e/a-text.odt
+snapshot s7
+harm root overwrite office/f/a-text.docx
+is "over many snapshots, each change is seen in its own" \
+    "$(plan_has '*(f["path"] + "@" + f["from"] for f in it["files"])' --since s0 --deleted)" \
+    "brief/come-and-gone.odt@s3 deep/er/g/a-text.pdf@s5 e/a-text.odt@s6 f/a-text.docx@s7"
 close_office
 
 done_testing

@@ -57,8 +57,39 @@ test_fetch() {
     ok "$1: and the files have their names back" is_as before
     is "$1: its folder is root's alone" "$(stat -c '%u %A' office/.redoubt-restore | tr S -)" \
         '0 drwx------'
+    test_flags "$1"
     [[ $1 != ext4 ]] || test_refusals
     close_office
+}
+
+flags() {
+    lsattr -dp office/kept{,/*}
+}
+
+test_flags() {
+    must mkdir office/kept
+    [[ $1 != xfs ]] || must chattr -p 7 +P office/kept
+    must cp /usr/share/common-licenses/{GPL-2,GPL-3,BSD} office/kept
+    must ln office/kept/GPL-3 office/kept/twin
+    must chattr +dAS office/kept/BSD
+    if chattr +i office/kept/GPL-3 2>/dev/null; then
+        must chattr +a office/kept office/kept/GPL-2
+    else
+        skip "$1: the flags i and a" "they need CAP_LINUX_IMMUTABLE"
+    fi
+    flags >flags.before
+    snapshot flagged
+    must chattr -R -ia office/kept
+    must rm -r office/kept
+    must chattr +d office
+    must redoubt restore office kept --from flagged --yes
+    is "$1: flags and projects come back, and none is inherited" "$(flags)" "$(<flags.before)"
+
+    [[ $1 == xfs ]] || return 0
+    must chattr -a -p 8 office/kept
+    must truncate -s 0 office/kept/BSD
+    must redoubt restore office kept/BSD --from flagged --yes
+    like "$1: a file joins the project that its folder has now" "$(lsattr -p office/kept/BSD)" '^ *8 '
 }
 
 test_refusals() {

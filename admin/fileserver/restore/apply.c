@@ -8,6 +8,7 @@
 #include "admin/fileserver/restore/set_aside.h"
 #include "admin/fileserver/restore/volume_room.h"
 #include "common/bytes.h"
+#include "common/escape.h"
 #include "common/units.h"
 #include "snapshotter/files/trees/file_changes.h"
 
@@ -27,6 +28,13 @@ struct made_folder {
     char path[];
 };
 
+/* A copy that is to get INODE_LOCKS, if it still has that name at the end. */
+struct due_lock {
+    struct file_status copy;
+    uint32_t bits;
+    char path[];
+};
+
 struct applying {
     struct plan *plan;
     GPtrArray *items; /* by source, so that each is mounted once */
@@ -36,7 +44,7 @@ struct applying {
     struct file_tree *source;
     GPtrArray *batch; /* items that are staged */
     uint64_t batch_bytes;
-    GPtrArray *made_folders;
+    GPtrArray *made_folders, *due_locks;
     size_t freed_up_to; /* the items before this have no more room to give */
     size_t filler_used;
     uint64_t volume_room; /* less what has been staged since the last sync */
@@ -158,6 +166,12 @@ static void conclude(struct applying *applying, struct plan_item *item, int erro
         item->outcome = error ? OUTCOME_LEFT_ALONE : OUTCOME_DONE;
     else if (error == -ETXTBSY)
         plan_item_fail(item, "a program has it open for writing; close that");
+    else if (error == -EPERM)
+        plan_item_fail(item,
+                       "it or its folder is locked; `lsattr` shows that, and `chattr -ia` ends it");
+    else if (error == -EXDEV)
+        plan_item_fail(item,
+                       "its folder has a project quota and refuses it; `chattr -P` ends that");
     else if (error == -ENOTDIR)
         plan_item_fail(item, "a file has the name of its folder; move that away");
     else if (error != -EINTR)
@@ -235,6 +249,38 @@ static bool claim_volume_room(struct applying *applying, struct plan_item *item)
     return true;
 }
 
+static void note_locks(struct applying *applying, const char *good_path, const char *staged,
+                       const char *path)
+{
+    struct inode_flags flags;
+    struct file_status copy;
+    AUTO_CLOSE const int original = mounted_find(applying->source, good_path);
+    if (original < 0 || inode_get_flags(original, &flags) || !(flags.bits & INODE_LOCKS) ||
+        inode_status_at(applying->aside.staging, staged, &copy))
+        return;
+    struct due_lock *due = g_malloc(sizeof *due + strlen(path) + 1);
+    *due = (struct due_lock){copy, flags.bits & INODE_LOCKS};
+    memcpy(due->path, path, strlen(path) + 1);
+    g_ptr_array_add(applying->due_locks, due);
+}
+
+static void set_lock(int root, const struct due_lock *due)
+{
+    struct file_status now;
+    struct inode_flags flags;
+    AUTO_CLOSE const int inode = inode_find(root, due->path);
+    if (inode < 0 || inode_status(inode, &now) || now.id != due->copy.id ||
+        now.generation != due->copy.generation)
+        return;
+    int error = inode_get_flags(inode, &flags);
+    flags.bits |= due->bits;
+    if (!error)
+        error = inode_set_flags(inode, flags);
+    AUTO_FREE char *shown = error ? escape_name(due->path) : NULL;
+    if (error)
+        notice("%s is back without its lock: %s. Set that with `chattr`", shown, error_text(error));
+}
+
 static void note_folder(struct applying *applying, const char *path, int original)
 {
     struct made_folder *made = g_malloc(sizeof *made + strlen(path) + 1);
@@ -254,9 +300,10 @@ static int make_folder(struct applying *applying, const char *path, const char *
     if (parent < 0 || original < 0)
         return parent < 0 ? parent : original;
     int error = copy_make(original, applying->aside.staging, STAGED_FOLDER);
-    if (!error)
-        error =
-            set_aside_replace(&applying->aside, STAGED_FOLDER, parent, path_name(path), occupant);
+    if (error)
+        return error;
+    note_locks(applying, good_path, STAGED_FOLDER, path);
+    error = set_aside_replace(&applying->aside, STAGED_FOLDER, parent, path_name(path), occupant);
     if (error)
         (void)unlinkat(applying->aside.staging, STAGED_FOLDER, AT_REMOVEDIR);
     else
@@ -300,9 +347,12 @@ static int stage(struct applying *applying, struct plan_item *item)
     if (!error)
         error = provide_parent(applying, item->path, item->good_path);
     g_autofree char *staged = staged_name(item);
-    return error ? error
-                 : hard_links_stage(applying->links, item, applying->source,
-                                    applying->aside.staging, staged);
+    if (!error)
+        error = hard_links_stage(applying->links, item, applying->source, applying->aside.staging,
+                                 staged);
+    if (!error)
+        note_locks(applying, item->good_path, staged, item->path);
+    return error;
 }
 
 static void bring_back(struct applying *applying, struct plan_item *item)
@@ -427,6 +477,7 @@ int plan_apply(struct plan *plan, struct applied *applied, struct problem *probl
     g_autoptr(GPtrArray) items = g_ptr_array_new();
     g_autoptr(GPtrArray) batch = g_ptr_array_new();
     g_autoptr(GPtrArray) made_folders = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) due_locks = g_ptr_array_new_with_free_func(g_free);
     struct applying applying = {.plan = plan,
                                 .items = items,
                                 .root = mounted_root(plan->live),
@@ -434,12 +485,15 @@ int plan_apply(struct plan *plan, struct applied *applied, struct problem *probl
                                 .links = hard_links_new(plan),
                                 .batch = batch,
                                 .made_folders = made_folders,
+                                .due_locks = due_locks,
                                 .volume_room = volume_room(plan)};
     g_ptr_array_extend(items, plan->items, NULL, NULL);
     g_ptr_array_sort(items, by_source);
     const int error = run(&applying, problem);
     hard_links_free(applying.links);
     set_aside_close(&applying.aside, applying.root);
+    for (size_t i = 0; i < due_locks->len; i++)
+        set_lock(applying.root, due_locks->pdata[i]);
     if (!applying.aside.kept)
         text_free(&applying.aside.run_name);
     *applied = (struct applied){applying.aside.run_name, applying.aside.kept,

@@ -98,6 +98,15 @@ static int copy_properties(int original, const struct file_status *status, int c
     return copy_times(status, copy);
 }
 
+/* Some can be set only while the copy is empty. */
+static int copy_flags(int original, int copy)
+{
+    struct inode_flags flags;
+    const int error = inode_get_flags(original, &flags);
+    flags.bits &= ~INODE_LOCKS;
+    return error || (!flags.bits && !flags.project) ? error : inode_set_flags(copy, flags);
+}
+
 int copy_make(int original, int folder, const char *name)
 {
     struct file_status status;
@@ -107,7 +116,9 @@ int copy_make(int original, int folder, const char *name)
     if (error)
         return error;
     AUTO_CLOSE const int copy = inode_find(folder, name);
-    error = copy < 0 ? copy : S_ISREG(status.mode) ? copy_contents(original, status.size, copy) : 0;
+    error = copy < 0 ? copy : copy_flags(original, copy);
+    if (!error && S_ISREG(status.mode))
+        error = copy_contents(original, status.size, copy);
     if (!error)
         error = copy_properties(original, &status, copy);
     if (error)
@@ -150,6 +161,13 @@ static bool targets_match(int original, int other)
     return read_target(original, a) == 0 && read_target(other, b) == 0 && strcmp(a, b) == 0;
 }
 
+static bool flags_match(int original, int other)
+{
+    struct inode_flags a, b;
+    return inode_get_flags(original, &a) == 0 && inode_get_flags(other, &b) == 0 &&
+           a.bits == b.bits;
+}
+
 bool copy_matches(int original, int other)
 {
     struct file_status a, b;
@@ -158,7 +176,8 @@ bool copy_matches(int original, int other)
         a.modified.tv_sec != b.modified.tv_sec || a.modified.tv_nsec != b.modified.tv_nsec)
         return false;
     if (inode_attributes(original, compare_attribute, inode_path(other).text) ||
-        inode_attributes(other, compare_attribute, inode_path(original).text))
+        inode_attributes(other, compare_attribute, inode_path(original).text) ||
+        !flags_match(original, other))
         return false;
     if (S_ISLNK(a.mode))
         return targets_match(original, other);

@@ -6,14 +6,15 @@
 #include "admin/fileserver/restore/inode.h"
 
 /*
- * With owner, mode, times, ACLs, attributes and holes; a folder comes empty. Only root may reach
- * `folder`, which must have no default ACL. A failure leaves nothing behind.
+ * With owner, mode, times, ACLs, attributes, holes, and all flags but INODE_LOCKS; a folder comes
+ * empty. Only root may reach `folder`, which must have no default ACL and no flags. A failure
+ * leaves nothing behind.
  */
 int copy_make(int original, int folder, const char *name);
 
 int copy_times(const struct file_status *original, int inode);
 
-/* In all that a copy keeps, but for the time of access. False if either cannot be read. */
+/* In all but the time of access and the project. False if either cannot be read. */
 bool copy_matches(int original, int other);
 
 #endif

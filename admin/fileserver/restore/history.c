@@ -98,7 +98,7 @@ static char *mountpoint_of(const struct history *history, const struct past_snap
     return text_format("%s/@%s", history->state.directory, snapshot->identity.id);
 }
 
-static void unmount(const struct history *history, struct history_mount mount)
+void history_unmount(const struct history *history, struct history_mount mount)
 {
     if (!mount.snapshot)
         return;
@@ -111,7 +111,7 @@ static void unmount(const struct history *history, struct history_mount mount)
 void history_close(struct history *history)
 {
     for (size_t i = 0; i < HISTORY_TREES; i++)
-        unmount(history, history->mounts[i]);
+        history_unmount(history, history->mounts[i]);
     if (history->state.fd >= 0) {
         snapshot_unmount_all(history->state.directory);
         state_remove(&history->state);
@@ -171,7 +171,8 @@ bool history_has_lost(const struct history *history, const struct past_snapshot 
            !search.found;
 }
 
-static int mount(const struct history *history, struct history_mount *made, struct problem *problem)
+int history_mount(const struct history *history, struct history_mount *made,
+                  struct problem *problem)
 {
     AUTO_FREE char *mountpoint = mountpoint_of(history, made->snapshot);
     AUTO_FREE char *shown = escape_name(made->snapshot->name);
@@ -179,7 +180,7 @@ static int mount(const struct history *history, struct history_mount *made, stru
     int error = snapshot_mount(history->uri, made->snapshot->export_name, mountpoint, &cause);
     if (!error && (error = mounted_tree_open(mountpoint, &made->tree))) {
         problem_set(&cause, error, "%s", error_text(error));
-        unmount(history, *made);
+        history_unmount(history, *made);
     }
     if (error)
         problem_set(problem, error, "cannot mount the snapshot %s: %s", shown,
@@ -196,10 +197,10 @@ int history_tree(struct history *history, const struct past_snapshot *snapshot,
     struct history_mount wanted = history->mounts[place];
     if (wanted.snapshot != snapshot) {
         wanted = (struct history_mount){.snapshot = snapshot};
-        const int error = mount(history, &wanted, problem);
+        const int error = history_mount(history, &wanted, problem);
         if (error)
             return error;
-        unmount(history, history->mounts[place]);
+        history_unmount(history, history->mounts[place]);
     }
     memmove(history->mounts + 1, history->mounts, place * sizeof wanted);
     history->mounts[0] = wanted;

@@ -14,7 +14,7 @@ struct past_snapshot {
     struct export_identity identity;
 };
 
-#define HISTORY_TREES (LEDGER_TREES_KEPT + 1)
+#define HISTORY_TREES 2
 
 struct history {
     struct run_state state;
@@ -42,6 +42,11 @@ int history_find(const struct history *history, const char *name,
 
 /* Asks the server again. True only if it answers, and lacks the snapshot. */
 bool history_has_lost(const struct history *history, const struct past_snapshot *snapshot);
+
+/* Sets `tree`, for a caller that keeps it as long as it likes. Not beside history_tree. */
+int history_mount(const struct history *history, struct history_mount *made,
+                  struct problem *problem);
+void history_unmount(const struct history *history, struct history_mount mount);
 
 /* The tree is a mounted one, and lasts until HISTORY_TREES others have been asked for. */
 int history_tree(struct history *history, const struct past_snapshot *snapshot,

@@ -8,10 +8,17 @@
 #include <linux/openat2.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+/* The others say how the filesystem has laid the file out, or need a key. */
+#define SETTABLE_FLAGS                                                                             \
+    ((uint32_t)(INODE_LOCKS | FS_SECRM_FL | FS_UNRM_FL | FS_COMPR_FL | FS_NOCOMP_FL | FS_SYNC_FL | \
+                FS_DIRSYNC_FL | FS_NODUMP_FL | FS_NOATIME_FL | FS_JOURNAL_DATA_FL | FS_NOTAIL_FL | \
+                FS_TOPDIR_FL | FS_DAX_FL | FS_PROJINHERIT_FL | FS_CASEFOLD_FL))
 
 void descriptor_close(const int *descriptor)
 {
@@ -111,6 +118,49 @@ int inode_attributes(int inode, attribute_visitor *visit, void *context)
             error = -errno;
     }
     return error;
+}
+
+int inode_get_flags(int inode, struct inode_flags *flags)
+{
+    struct fsxattr extended;
+    uint32_t bits;
+    AUTO_CLOSE const int file = inode_open(inode, O_RDONLY | O_NONBLOCK);
+    *flags = (struct inode_flags){0};
+    if (file < 0)
+        return file == -ENOTSUP ? 0 : file;
+    if (ioctl(file, FS_IOC_GETFLAGS, &bits) || ioctl(file, FS_IOC_FSGETXATTR, &extended))
+        return errno == ENOTTY ? 0 : -errno;
+    *flags = (struct inode_flags){bits & SETTABLE_FLAGS, extended.fsx_projid};
+    return 0;
+}
+
+static int set_project(int file, uint32_t project)
+{
+    struct fsxattr extended;
+    if (ioctl(file, FS_IOC_FSGETXATTR, &extended))
+        return -errno;
+    extended.fsx_projid = project;
+    return ioctl(file, FS_IOC_FSSETXATTR, &extended) ? -errno : 0;
+}
+
+static int set_bits(int file, uint32_t wanted)
+{
+    uint32_t bits;
+    if (ioctl(file, FS_IOC_GETFLAGS, &bits))
+        return -errno;
+    bits = (bits & ~SETTABLE_FLAGS) | wanted;
+    return ioctl(file, FS_IOC_SETFLAGS, &bits) ? -errno : 0;
+}
+
+int inode_set_flags(int inode, struct inode_flags flags)
+{
+    struct inode_flags now;
+    int error = inode_get_flags(inode, &now);
+    if (error || (now.bits == flags.bits && now.project == flags.project))
+        return error;
+    AUTO_CLOSE const int file = inode_open(inode, O_RDONLY | O_NONBLOCK);
+    error = file < 0 ? file : now.project != flags.project ? set_project(file, flags.project) : 0;
+    return error || now.bits == flags.bits ? error : set_bits(file, flags.bits);
 }
 
 /* The kernel then refuses a lease. One that is broken at once sends a signal that is ignored. */

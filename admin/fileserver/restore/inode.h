@@ -8,6 +8,8 @@
 
 #include "snapshotter/files/trees/file_tree.h"
 
+#include <linux/fs.h>
+
 void descriptor_close(const int *descriptor); /* unless it is negative */
 #define AUTO_CLOSE __attribute__((cleanup(descriptor_close)))
 
@@ -28,6 +30,18 @@ int inode_status_at(int folder, const char *path, struct file_status *status);
 int inode_open(int inode, int flags);
 
 int inode_attributes(int inode, attribute_visitor *visit, void *context);
+
+/* As `chattr` and `chattr -p` set them. Only regular files and folders have any. */
+struct inode_flags {
+    uint32_t bits, project;
+};
+
+/* With these a file cannot be moved or linked to, so a copy gets them last. */
+#define INODE_LOCKS ((uint32_t)(FS_IMMUTABLE_FL | FS_APPEND_FL))
+
+int inode_get_flags(int inode, struct inode_flags *flags);
+int inode_set_flags(int inode, struct inode_flags flags);
+
 bool inode_is_open_for_writing(int inode);
 
 /* These take what inode_open gave, and work as the calls of a tree do. */

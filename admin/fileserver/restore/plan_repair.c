@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Plans to bring back what the ledger finds damaged, from a good snapshot up to the live files. */
-#include "admin/cli/output.h"
+#include "admin/cli/command.h"
+#include "admin/fileserver/restore/follow.h"
 #include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/plan.h"
 #include "common/bytes.h"
 #include "common/escape.h"
 #include "common/name.h"
-#include "common/units.h"
 #include "snapshotter/files/inspector.h"
 #include "snapshotter/files/trees/file_walk.h"
 
@@ -19,7 +19,6 @@ struct repairing {
     struct inspector *inspector;
     struct ledger *ledger;
     struct problem cause; /* of the examiner's failure */
-    uint64_t time_ms;
     uint64_t counted;
 };
 
@@ -34,46 +33,6 @@ static int examine(void *context, struct file_tree *tree, struct file_ref file, 
         return tree_error_is_local(opened) ? 0 : opened;
     return inspector_examine(repairing->inspector, opened, size, effort, condition, spent,
                              &repairing->cause);
-}
-
-/* A label is a place in the line of history, from 1. The live files come after its end. */
-static int advance(struct repairing *repairing, struct file_tree *tree, uint64_t label,
-                   int64_t wall_ms, struct problem *problem)
-{
-    repairing->time_ms = max_u64(repairing->time_ms, (uint64_t)wall_ms);
-    const struct ledger_step step = {.tree = tree, .label = label, .time_ms = repairing->time_ms};
-    const int error = ledger_advance(repairing->ledger, &step);
-    repairing->plan->unreadable += mounted_failures(tree);
-    if (error)
-        problem_set(problem, error, "cannot compare the files: %s",
-                    repairing->cause.text[0] ? repairing->cause.text : error_text(error));
-    return error;
-}
-
-static int follow_history(struct repairing *repairing, unsigned first, struct problem *problem)
-{
-    struct plan *plan = repairing->plan;
-    const GPtrArray *line = plan->history->line;
-    const unsigned steps = line->len - first + 1;
-    for (unsigned i = first; i < line->len; i++) {
-        const struct past_snapshot *snapshot = line->pdata[i];
-        struct file_tree *tree;
-        progress_step("Comparing snapshots", i - first + 1, steps);
-        int error = history_tree(plan->history, snapshot, &tree, problem);
-        if (error && i > first && !interrupted()) {
-            progress_clear();
-            if (!history_has_lost(plan->history, snapshot))
-                notice("%s. Going on without it, so some files may come back older", problem->text);
-            continue;
-        }
-        if (!error)
-            error = advance(repairing, tree, i + 1, snapshot->identity.time * 1000, problem);
-        if (error)
-            return error;
-    }
-    progress_step("Comparing snapshots", steps, steps);
-    plan_begin_looking(plan);
-    return advance(repairing, plan->live, line->len + 1, wall_clock_ms(), problem);
 }
 
 /* Accents match in either spelling. */
@@ -180,11 +139,14 @@ int plan_repair(struct plan *plan, const struct past_snapshot *since, enum delet
     repairing.inspector = inspector_new(&(struct inspector_options){0});
     repairing.ledger = ledger_new((struct examiner){&repairing, examine});
     plan->since = since;
-    int error = follow_history(&repairing, first, problem);
-    progress_clear();
+    struct follower *follower = follower_new(plan, repairing.ledger);
+    int error = follower_run(follower, first, problem);
+    if (error && repairing.cause.text[0])
+        problem_set(problem, error, "cannot compare the files: %s", repairing.cause.text);
     if (!error)
         error = list_damage(&repairing, deletions, problem);
     ledger_free(repairing.ledger);
+    follower_free(follower);
     inspector_free(repairing.inspector);
     return error;
 }

@@ -81,7 +81,9 @@ int set_aside_open(struct set_aside *aside, int root)
         return aside->top;
     remove_staging(aside->top);
     aside->staging = make_folder(aside->top, SET_ASIDE_STAGING);
-    return aside->staging < 0 ? aside->staging : 0;
+    /* Or what it has inherited from the root would pass on to every copy. */
+    return aside->staging < 0 ? aside->staging
+                              : inode_set_flags(aside->staging, (struct inode_flags){0});
 }
 
 void set_aside_close(struct set_aside *aside, int root)
@@ -100,10 +102,14 @@ static int start_run(struct set_aside *aside)
     for (int64_t time_ms = wall_clock_ms();; time_ms += 1000) {
         text_set(&aside->run_name, "%s", format_stamp(time_ms).text);
         if (mkdirat(aside->top, aside->run_name, S_IRWXU) == 0)
-            return inode_find(aside->top, aside->run_name);
+            break;
         if (errno != EEXIST)
             return -errno;
     }
+    const int run = inode_find(aside->top, aside->run_name);
+    if (run >= 0)
+        (void)inode_set_flags(run, (struct inode_flags){0}); /* to take files of any project */
+    return run;
 }
 
 /* The folder in which that file of the share is to be kept. */
@@ -189,9 +195,22 @@ static int replace_and_keep(struct set_aside *aside, const char *staged, int fol
     return error;
 }
 
+/* A folder with a project quota takes only files of its own project. */
+static int join_project(int staging, const char *staged, int folder)
+{
+    struct inode_flags theirs, ours;
+    int error = inode_get_flags(folder, &theirs);
+    if (error || !(theirs.bits & FS_PROJINHERIT_FL))
+        return error;
+    AUTO_CLOSE const int copy = inode_find(staging, staged);
+    error = copy < 0 ? copy : inode_get_flags(copy, &ours);
+    return error ? error : inode_set_flags(copy, (struct inode_flags){ours.bits, theirs.project});
+}
+
 int set_aside_replace(struct set_aside *aside, const char *staged, int folder, const char *name,
                       const struct displaced *occupant)
 {
+    (void)join_project(aside->staging, staged, folder); /* or else the move tells */
     AUTO_CLOSE const int inode = inode_find(folder, name);
     if (inode == -ENOENT) {
         if (renameat2(aside->staging, staged, folder, name, RENAME_NOREPLACE) == 0)

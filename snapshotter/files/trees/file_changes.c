@@ -17,7 +17,8 @@ struct gathering {
 struct comparing {
     struct file_tree *old, *new;
     struct gathering gone, come;
-    GHashTable *scope, *entered;
+    struct scope scope;
+    GHashTable *entered;
     struct file_changes *changes;
 };
 
@@ -107,12 +108,17 @@ static int gather(struct gathering *side, const char *path, const struct tree_en
 
 static int compare_folder(struct comparing *comparing, struct file_ref folder);
 
+static bool is_outside(const struct scope *scope, uint64_t id)
+{
+    return scope->ids ? !id_set_has(scope->ids, id) : scope->quiet && id_set_has(scope->quiet, id);
+}
+
 /* Either entry may be NULL. */
 static int compare_entry(struct comparing *comparing, const char *folder,
                          const struct tree_entry *old, const struct tree_entry *new)
 {
     const bool same_id = old && new && old->id == new->id && old->is_folder == new->is_folder;
-    if (same_id && comparing->scope && !id_set_has(comparing->scope, new->id))
+    if (same_id && is_outside(&comparing->scope, new->id))
         return 0;
 
     struct gathering *gone = &comparing->gone, *come = &comparing->come;
@@ -270,7 +276,7 @@ int changes_find(struct file_tree *old, struct file_tree *new, const struct scop
                                   .new = new,
                                   .gone = start_gathering(old, changes),
                                   .come = start_gathering(new, changes),
-                                  .scope = scope ? scope->ids : NULL,
+                                  .scope = scope ? *scope : (struct scope){0},
                                   .entered = entered,
                                   .changes = changes};
     *changes = (struct file_changes){.list = g_array_new(false, false, sizeof(struct file_change))};

@@ -59,6 +59,11 @@ static inline bool id_set_add(GHashTable *set, uint64_t id)
     return g_hash_table_add(set, GSIZE_TO_POINTER(id)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+static inline void id_set_remove(GHashTable *set, uint64_t id)
+{
+    g_hash_table_remove(set, GSIZE_TO_POINTER(id)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 static inline bool id_set_has(GHashTable *set, uint64_t id)
 {
     return g_hash_table_contains(set, GSIZE_TO_POINTER(id)); /* NOLINT(performance-no-int-to-ptr) */

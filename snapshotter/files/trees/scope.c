@@ -132,7 +132,7 @@ static int climb(struct scope_search *search)
 int scope_find(struct file_tree *old, struct file_tree *new, const struct byte_range *ranges,
                size_t count, struct hint *hints, struct scope *scope)
 {
-    scope->ids = NULL;
+    *scope = (struct scope){0};
     if (old->calls != new->calls || !new->calls->touched || !new->calls->parents)
         return 0;
 

@@ -7,7 +7,8 @@
 #include "snapshotter/files/trees/hints.h"
 
 struct scope {
-    GHashTable *ids; /* of what changed, and of every folder above it */
+    GHashTable *ids;   /* of what changed, and of every folder above it */
+    GHashTable *quiet; /* or else of what did not, nor anything below it; borrowed */
 };
 
 /* Leaves `ids` NULL if the whole trees must be compared. */
