@@ -235,7 +235,8 @@ def test_picking():
             (folder / f"kept-{number}.txt").write_text("kept")
 
     def verdict(suffixes, before=lambda path: None, after=lambda path: None):
-        paths = [folder / f"file{suffix}" for folder, suffix in zip(folders, itertools.cycle(suffixes))]
+        paths = [folder / f"file{suffix}"
+                 for folder, suffix in zip(folders, itertools.cycle(suffixes))]
         for path in paths:
             path.write_bytes(samples[path.suffix])
             before(path)
@@ -263,7 +264,8 @@ def test_namesakes(office):
         return f"{'1,paid' * 1500},{total}\n" + "2,open\n" * 60_000
 
     texts = {"small": "paid: {}\n".format, "large": ledger}
-    early = [office.root / f"Books/{kind}-{size}.csv" for kind in ("moved", "lost") for size in texts]
+    early = [office.root / f"Books/{kind}-{size}.csv"
+             for kind in ("moved", "lost") for size in texts]
     late = [office.root / f"Books/{kind}-small.csv" for kind in ("moved later", "lost later")]
     for folder in "Books", "Elsewhere":
         (office.root / folder).mkdir()

@@ -36,8 +36,7 @@ uint64_t contents_digest(struct ledger *ledger, const struct version *version)
 {
     const struct pieces pieces = pieces_of(version->size, EFFORT_SHALLOW);
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
-    g_autofree uint8_t *buffer = g_malloc(pieces.bytes);
-    uint8_t digest[32];
+    uint8_t buffer[PIECE_BYTES_MAX], digest[32];
     size_t length = sizeof digest;
     for (uint64_t i = 0; i < pieces.count; i++) {
         if (!read_piece(ledger, version, pieces, i, buffer))
@@ -52,8 +51,7 @@ uint64_t contents_digest(struct ledger *ledger, const struct version *version)
 static int64_t count_differences(struct ledger *ledger, const struct version *a,
                                  const struct version *b, struct pieces pieces, uint64_t enough)
 {
-    g_autofree uint8_t *left = g_malloc(pieces.bytes);
-    g_autofree uint8_t *right = g_malloc(pieces.bytes);
+    uint8_t left[PIECE_BYTES_MAX], right[PIECE_BYTES_MAX];
     uint64_t count = 0;
     for (uint64_t i = 0; i < pieces.count && count < enough; i++) {
         if (!read_piece(ledger, a, pieces, i, left) || !read_piece(ledger, b, pieces, i, right))
