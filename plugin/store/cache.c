@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #define CLEAN_NODES_MIN 16 /* so that a path to a leaf survives while much else is dirty */
+#define SHARED_NODE_CHANCES 4
 
 _Static_assert(sizeof(struct node) <= MEMORY_BLOCK_BYTES, "a node must fit the reserve");
 
@@ -173,6 +174,12 @@ static int load(struct cache *cache, const struct miss *wanted, struct node **no
     return -EBADMSG;
 }
 
+/* Many leaves of a map share each other node, and a stream of them must not push those out. */
+static uint8_t chances_after_use(const struct node *node)
+{
+    return node->kind == TREE_MAP && node->level == 0 ? 1 : SHARED_NODE_CHANCES;
+}
+
 int cache_get(struct cache *cache, const struct ref *ref, enum tree_kind kind, unsigned level,
               struct miss *miss, struct node **node)
 {
@@ -184,8 +191,9 @@ int cache_get(struct cache *cache, const struct ref *ref, enum tree_kind kind, u
         *miss = wanted;
         return -EAGAIN;
     }
-    if (!(*node)->used) /* a store would take the line from other cores' caches */
-        (*node)->used = true;
+    const uint8_t chances = chances_after_use(*node);
+    if ((*node)->chances != chances) /* a store would take the line from other cores' caches */
+        (*node)->chances = chances;
     return 0;
 }
 
@@ -238,7 +246,7 @@ void cache_demote(struct cache *cache, struct node *node)
 {
     if (node->frozen)
         return;
-    node->used = false;
+    node->chances = 0;
     TAILQ_REMOVE(&cache->clean, node, queue);
     TAILQ_INSERT_HEAD(&cache->clean, node, queue);
 }
@@ -266,8 +274,8 @@ void cache_trim(struct cache *cache)
     while (cache->clean_nodes > max_u64(room, CLEAN_NODES_MIN)) {
         struct node *node = TAILQ_FIRST(&cache->clean);
         TAILQ_REMOVE(&cache->clean, node, queue);
-        if (node->used) {
-            node->used = false;
+        if (node->chances > 0) {
+            node->chances--;
             TAILQ_INSERT_TAIL(&cache->clean, node, queue);
             continue;
         }

@@ -25,7 +25,7 @@ struct node {
     enum tree_kind kind;
     unsigned level;
     bool frozen;
-    bool used;      /* since eviction last passed it over */
+    uint8_t chances; /* how often eviction will still pass it over */
     struct ref ref; /* to itself, unless it is dirty */
     struct node *dirty_child[NODE_CHILDREN];
     uint8_t page[PAGE_BYTES];

@@ -94,6 +94,12 @@ static int gather(struct node_writer *writer, uint64_t page, const uint8_t *byte
     return writer->pages == writer->room ? write_gathered(writer) : 0;
 }
 
+/* The copies of a bitmap node are neighbours. Other second copies are nearer to one another. */
+static unsigned pass_of_copy(const struct node *node, unsigned copy)
+{
+    return node->kind == TREE_BITMAP ? 0 : copy;
+}
+
 /* Called without the lock: frozen nodes and their list stay as they are until the next step. */
 static int write_nodes(struct volume *volume)
 {
@@ -108,11 +114,12 @@ static int write_nodes(struct volume *volume)
     writer.buffer = allocated ? allocated : one_page;
     writer.room = allocated ? writer.room : 1;
     int error = 0;
-    for (unsigned copy = 0; copy < 2; copy++)
-        for (const struct node *node = TAILQ_FIRST(&cache->frozen); node && !error;
+    for (unsigned pass = 0; pass < 2; pass++)
+        for (const struct node *node = TAILQ_FIRST(&cache->frozen); node;
              node = TAILQ_NEXT(node, queue))
-            if (node->ref.page[copy])
-                error = gather(&writer, node->ref.page[copy], node->page);
+            for (unsigned copy = 0; copy < 2 && !error; copy++)
+                if (node->ref.page[copy] && pass_of_copy(node, copy) == pass)
+                    error = gather(&writer, node->ref.page[copy], node->page);
     if (!error)
         error = write_gathered(&writer);
     free(allocated);
@@ -237,9 +244,14 @@ int checkpoint_through(struct volume *volume, uint64_t generation)
     return error ? error : volume->failure;
 }
 
+/*
+ * Scattered writes share the syncs, upper nodes and bitmap pages of their generation, so it may take
+ * most of the cache. Changes stop at half as much again as this, which leaves an eighth clean.
+ */
 uint64_t checkpoint_dirty_limit(const struct volume *volume)
 {
-    return min_u64(max_u64(volume->cache.limit / 4, 24), DIRTY_NODES_MAX);
+    const uint64_t room = excess(volume->cache.limit * 7 / 8, volume->cache.frozen_nodes);
+    return min_u64(max_u64(room * 2 / 3, 24), DIRTY_NODES_MAX);
 }
 
 bool checkpoint_is_due(const struct volume *volume)
