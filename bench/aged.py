@@ -68,7 +68,7 @@ class Subject:
 
 
 # Reads come first, because writing in order undoes the ageing.
-JOBS = [("1 MiB reads from the disk", Subject.read_from_disk, Target()),
+JOBS = [("1 MiB reads from the disk", Subject.read_from_disk, Target(at_least=0.8)),
         ("1 MiB reads from the page cache", Subject.read_in_order, Target()),
         ("1 MiB writes with flushes", Subject.write_in_order, Target(at_least=0.7))]
 

@@ -1,11 +1,15 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Replication against a plain copy, and what a small change costs on a huge volume"""
+"""Replication against a plain copy, and what a small change costs on a huge or old volume"""
 
+import contextlib
+import ctypes
 import json
 import os
+import shutil
 import sys
 import time
+from collections.abc import Iterator
 
 import fio
 import harness
@@ -87,13 +91,65 @@ def measure_change(bench: Bench) -> None:
     bench.compare("1 MiB change", "16 TiB", "1 GiB", Target(at_most=1.5))
 
 
+@contextlib.contextmanager
+def served_pair(bench: Bench, snapshots: int) -> Iterator[tuple[Path, Path]]:
+    """A volume with a long history, and a replica that has all of it."""
+    with bench.volume(GIB, "--capacity", "8G") as volume:
+        copy = volume.with_name("copy")
+        harness.run(harness.program("grow_history"), volume, snapshots)
+        shutil.copyfile(volume, copy)
+        harness.redoubt("demote", copy)
+        with harness.serve(volume), harness.serve(copy):
+            yield volume, copy
+
+
+def server_clock(volume: Path) -> int:
+    """The clock of its server's processor time."""
+    pid, clock = json.loads(harness.redoubt("status", volume, "--json"))["pid"], ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        sys.exit(f"the server of {volume} has ended")
+    return clock.value
+
+
+def time_per_snapshot(volume: Path, copy: Path, names: list[str]) -> float:
+    for name in names:
+        harness.redoubt("snapshot", "create", volume, name)
+    clocks = [server_clock(path) for path in (volume, copy)]
+    before = sum(map(time.clock_gettime, clocks))
+    harness.redoubt("replicate", volume, copy, "--keep", "1y")
+    return (sum(map(time.clock_gettime, clocks)) - before) / len(names)
+
+
+def measure_history(bench: Bench) -> None:
+    """The processor time of both servers. The replica looks for snapshots to prune, as is usual."""
+    many = max(bench.options.snapshots, 10)
+    counts = {f"{count:,} snapshots": count for count in (many // 10, many)}
+    short, long = counts
+    with contextlib.ExitStack() as stack:
+        pairs = {name: stack.enter_context(served_pair(bench, count))
+                 for name, count in counts.items()}
+        for new in sorted({1, bench.options.backlog}):
+            title = f"Server time per snapshot, {new} in a run"
+            for turn, name in enumerate(bench.interleaved(title, pairs, bench.options.rounds + 2)):
+                names = [f"new-{new}-{turn}-{number}" for number in range(new)]
+                bench.record(title, name, TIME, time_per_snapshot(*pairs[name], names))
+            bench.compare(title, long, short, Target(at_most=1.5))
+
+
+PARTS = {"full": measure_full, "change": measure_change, "history": measure_history}
+
+
 def measure(bench: Bench) -> None:
-    measure_full(bench)
-    measure_change(bench)
+    for name in bench.chosen(PARTS):
+        PARTS[name](bench)
 
 
 if __name__ == "__main__":
-    parser = harness.argument_parser(__doc__, size=512)
+    parser = harness.argument_parser(__doc__, size=512, parts=PARTS)
     parser.add_argument("--scattered", type=harness.positive, default=50000,
                         help="blocks on the volumes that change (default: %(default)s)")
+    parser.add_argument("--snapshots", type=harness.positive, default=10000,
+                        help="in the long history; the short has a tenth (default: %(default)s)")
+    parser.add_argument("--backlog", type=harness.positive, default=50,
+                        help="snapshots that a longer run sends (default: %(default)s)")
     harness.main(parser, measure)

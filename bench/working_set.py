@@ -5,9 +5,12 @@
 import fio
 import harness
 from harness import MIB, Bench
+from results import Target
 
 DATA_PER_MAP = 64  # a pointer of 64 bytes for each block of 4096
 LEAST_CACHE = MIB  # that the server takes
+JOBS = [(fio.READ, Target()), (fio.RANDOM_READ, Target(at_least=0.75)),
+        (fio.RANDOM_WRITE, Target(at_least=0.6))]
 
 
 def measure(bench: Bench) -> None:
@@ -18,13 +21,13 @@ def measure(bench: Bench) -> None:
     with bench.volume(bench.size) as volume:
         with harness.serve(volume) as server:
             fio.run(bench, server.uri(), fio.FILL)
-        for job in fio.READ, fio.RANDOM_READ, fio.RANDOM_WRITE:
+        for job, target in JOBS:
             for name in bench.interleaved(job.title, caches):
                 with harness.serve(volume, "--cache-size", caches[name]) as server:
                     # Reading everything once loads as much of the map as the cache will hold.
                     fio.run(bench, server.uri(), fio.READ)
                     fio.measure(bench, name, server.uri(), job, timed=True)
-            bench.compare(job.title, small, large)
+            bench.compare(job.title, small, large, target)
 
 
 if __name__ == "__main__":

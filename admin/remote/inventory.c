@@ -44,11 +44,12 @@ static void add_item(void *context, json_t *item)
     (void)snprintf(listed->fingerprint, sizeof listed->fingerprint, "%s", fingerprint);
 }
 
-int inventory_load(struct peer *peer, struct inventory *inventory, struct problem *problem)
+static int load(struct peer *peer, json_t *arguments, struct inventory *inventory,
+                struct problem *problem)
 {
     inventory_free(inventory);
     const struct control_request request = {
-        .operation = "replica.list", .stream = -1, .item = add_item, .context = inventory};
+        .operation = "replica.list", .arguments = arguments, .stream = -1, .item = add_item, .context = inventory};
     json_t *summary = NULL;
     int error = peer_send(peer, &request, &summary, problem);
     if (error)
@@ -59,6 +60,36 @@ int inventory_load(struct peer *peer, struct inventory *inventory, struct proble
         return problem_set(problem, -EPROTO,
                            "a list of snapshots arrived malformed: check the far end's version");
     return 0;
+}
+
+int inventory_load(struct peer *peer, struct inventory *inventory, struct problem *problem)
+{
+    return load(peer, NULL, inventory, problem);
+}
+
+int inventory_load_newest(struct peer *peer, unsigned count, struct inventory *inventory,
+                          struct problem *problem)
+{
+    return load(peer, count ? json_pack("{s:i}", "newest", (int)count) : NULL, inventory, problem);
+}
+
+int inventory_load_to_match(struct peer *peer, const struct inventory *other,
+                            struct inventory *inventory, struct problem *problem)
+{
+    if (other->count > LIST_PART_MAX)
+        return inventory_load(peer, inventory, problem);
+    json_t *names = json_array();
+    for (size_t i = 0; i < other->count; i++)
+        if (json_array_append_new(names, json_string(other->snapshots[i].name)) != 0) {
+            json_decref(names);
+            return problem_set(problem, -ENOMEM, "out of memory");
+        }
+    return load(peer, json_pack("{s:o}", "names", names), inventory, problem);
+}
+
+bool inventory_is_partial(const struct inventory *inventory)
+{
+    return json_is_true(json_object_get(inventory->summary, "partial"));
 }
 
 void inventory_free(struct inventory *inventory)

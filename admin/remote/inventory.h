@@ -26,6 +26,13 @@ struct inventory {
 
 /* Start it as {0}, and free it whatever the result. It may be loaded again. */
 int inventory_load(struct peer *peer, struct inventory *inventory, struct problem *problem);
+/* The same for the newest few, or with 0 for all. An earlier release lists all in any case. */
+int inventory_load_newest(struct peer *peer, unsigned count, struct inventory *inventory,
+                          struct problem *problem);
+/* The same for at least those snapshots that could be in `other` too. */
+int inventory_load_to_match(struct peer *peer, const struct inventory *other,
+                            struct inventory *inventory, struct problem *problem);
+bool inventory_is_partial(const struct inventory *inventory);
 void inventory_free(struct inventory *inventory);
 
 /* Sets `common` on each of its snapshots. */

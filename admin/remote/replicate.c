@@ -10,6 +10,8 @@
 #include <errno.h>
 #include <string.h>
 
+#define FIRST_SURVEY_SNAPSHOTS 8
+
 struct run {
     const struct replication *job;
     struct problem *problem;
@@ -62,13 +64,15 @@ static int check_replica(const struct run *run)
     return 0;
 }
 
-static int survey(struct run *run)
+/* Compares the source's `newest` snapshots, or with 0 all. */
+static int survey(struct run *run, unsigned newest)
 {
     const struct replication *job = run->job;
-    int error = inventory_load(job->source, &run->source, run->problem);
+    run->last_common = NULL;
+    int error = inventory_load_newest(job->source, newest, &run->source, run->problem);
     if (error)
         return error;
-    error = inventory_load(job->replica, &run->replica, run->problem);
+    error = inventory_load_to_match(job->replica, &run->source, &run->replica, run->problem);
     if (may_be_vacant(error))
         error = create_replica(run);
     if (!error)
@@ -83,6 +87,39 @@ static int survey(struct run *run)
     run->holder = holder_for(job->replica_address, disk);
     run->last_common = inventory_last_common(&run->source);
     return 0;
+}
+
+static bool is_from_last_common_on(const struct run *run, const struct listed *snapshot)
+{
+    return snapshot && snapshot >= run->last_common;
+}
+
+/* Whether the older snapshots, which are not listed, could change nothing that this run does. */
+static bool survey_suffices(const struct run *run)
+{
+    const struct inventory *source = &run->source;
+    const struct replication *job = run->job;
+    if (!inventory_is_partial(source))
+        return true;
+    bool enough = run->last_common && !json_object_get(run->replica.summary, "incoming");
+    for (size_t i = source->count; enough && &source->snapshots[--i] != run->last_common;)
+        enough = is_from_last_common_on(run, inventory_parent(source, &source->snapshots[i]));
+    if (enough && job->lock_name)
+        enough = is_from_last_common_on(run, inventory_by_name(source, job->lock_name));
+    for (const char *const *name = job->names; enough && name && *name; name++)
+        enough = is_from_last_common_on(run, inventory_by_name(source, *name));
+    return enough;
+}
+
+/* Listing a long history would cost a run far more than its few new snapshots do. */
+static int survey_enough(struct run *run)
+{
+    int error = survey(run, FIRST_SURVEY_SNAPSHOTS);
+    if (!error && !survey_suffices(run))
+        error = survey(run, LIST_PART_MAX);
+    if (!error && !survey_suffices(run))
+        error = survey(run, 0);
+    return error;
 }
 
 static int want_by_name(struct run *run, const char *name)
@@ -266,6 +303,8 @@ static int send_wanted(struct run *run)
         if (!snapshot->wanted || snapshot->common)
             continue;
         int error = send_one(run, snapshot, choose_base(run, snapshot), 0);
+        if (error == -ESTALE && inventory_is_partial(&run->source))
+            return error;
         if (error == -ESTALE && !(error = forget_the_deleted(run)) && snapshot->wanted)
             error = send_one(run, snapshot, choose_base(run, snapshot), 0);
         if (error == -EEXIST) /* one name that is taken must not stop the backups after it */
@@ -335,9 +374,12 @@ int replicate(const struct replication *replication, json_t *report, struct prob
 {
     struct run run = {replication, problem, .held = true, .sent = json_array(),
                       .pruned = json_array()};
-    int error = survey(&run) ?: choose(&run) ?: pass_on_keyslots(&run) ?: resume(&run);
+    int error = survey_enough(&run) ?: choose(&run) ?: pass_on_keyslots(&run) ?: resume(&run);
     if (!error)
         error = send_wanted(&run);
+    /* A base has been deleted meanwhile, and the next best may be among those not listed. */
+    if (error == -ESTALE && inventory_is_partial(&run.source))
+        error = survey(&run, 0) ?: choose(&run) ?: send_wanted(&run);
     if (!error)
         hold(&run, NULL);
     if (!error && replication->lock_name)

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #define HOLDS_PER_HOLDER 2 /* the last common snapshot, and the one on its way */
+#define PRUNE_FIRST_LOOK 16
 #define DISK_MASK (((uint64_t)1 << HOLDER_DISK_BITS) - 1)
 
 uint64_t holder_for(const char *address, uint64_t disk)
@@ -50,7 +51,7 @@ int move_holds(struct volume *volume, uint64_t holder, const struct version_id *
         if (error == -ESTALE) /* pruned a moment ago, which the sender will find out */
             error = 0;
     }
-    for (uint32_t cursor = 0; !error && version_next(volume, &cursor, &info) == 0;)
+    for (uint32_t cursor = 0; !error && version_next_held(volume, &cursor, &info) == 0;)
         if (is_held_by(&info, holder) && !is_among(info.id, snapshots, count))
             error = snapshot_hold(volume, info.id, holder, false, problem);
     return error;
@@ -61,7 +62,7 @@ int release_holds(struct volume *volume, uint64_t holder, uint64_t mask, unsigne
 {
     struct version_info info;
     *released = 0;
-    for (uint32_t cursor = 0; version_next(volume, &cursor, &info) == 0;) {
+    for (uint32_t cursor = 0; version_next_held(volume, &cursor, &info) == 0;) {
         for (unsigned i = 0; i < VERSION_HOLDS_MAX; i++) {
             if (!info.holds[i] || (info.holds[i] & mask) != (holder & mask))
                 continue;
@@ -145,37 +146,64 @@ static int run_replica_lock(struct call *call)
     return call_reply(call, "{s:I}", "lock_remaining_ms", (json_int_t)max_u64(lock_ms, locked_ms));
 }
 
+struct pruning {
+    uint64_t keep_ms;
+    bool dry_run;
+    json_t *pruned;
+};
+
 /*
  * A snapshot goes once the next one has been here for `keep_ms`. Its own age would not do: after a
  * long silence, one stream of rubbish would push out the last good snapshot at once.
+ * Returns 1 if it came to a snapshot that is too young, and so has left no others to prune.
  */
-int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t *pruned,
-                  struct problem *problem)
+static int prune_among(struct volume *volume, const struct version_id *ids, size_t count,
+                       const struct pruning *pruning, struct problem *problem)
 {
-    struct version_id *ids = NULL;
-    size_t count = 0;
-    int error = list_versions(volume, VERSION_SNAPSHOT, &ids, &count);
-    if (error)
-        return problem_set(problem, error, "cannot list the snapshots: %s", error_text(error));
     struct volume_status status;
     volume_status(volume, &status);
-
+    int error = 0;
     for (size_t i = 0; !error && i + 1 < count; i++) {
         struct version_info info, next;
         if (version_describe(volume, ids[i], &info) != 0 ||
             version_describe(volume, ids[i + 1], &next) != 0)
             continue;
-        if (excess(status.clock_ms, next.arrived_ms) < keep_ms)
-            break;
+        if (excess(status.clock_ms, next.arrived_ms) < pruning->keep_ms)
+            return 1;
         if (info.locked_until_ms > status.clock_ms || !all_zero(info.holds, sizeof info.holds))
             continue;
-        error = dry_run ? 0 : version_delete(volume, ids[i], problem);
+        error = pruning->dry_run ? 0 : version_delete(volume, ids[i], problem);
         if (!error)
-            json_array_append_new(pruned, json_string(info.record.name));
+            json_array_append_new(pruning->pruned, json_string(info.record.name));
         else if (error == -EPERM || error == -EBUSY || error == -ESTALE)
             error = 0; /* somebody came first */
     }
+    return error;
+}
+
+static int prune_all(struct volume *volume, const struct pruning *pruning, struct problem *problem)
+{
+    struct version_id *ids = NULL;
+    size_t count = 0;
+    int result = list_versions(volume, VERSION_SNAPSHOT, &ids, &count);
+    if (result)
+        return problem_set(problem, result, "cannot list the snapshots: %s", error_text(result));
+    result = prune_among(volume, ids, count, pruning, problem);
     free(ids);
+    return result;
+}
+
+/* This follows every arrival, and as a rule the oldest few settle it, however many there are. */
+int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t *pruned,
+                  struct problem *problem)
+{
+    const struct pruning pruning = {keep_ms, dry_run, pruned};
+    struct version_id oldest[PRUNE_FIRST_LOOK] = {0};
+    const size_t count = dry_run ? 0 : snapshots_oldest(volume, oldest, PRUNE_FIRST_LOOK);
+    int result = prune_among(volume, oldest, count, &pruning, problem);
+    if (result == 0)
+        result = prune_all(volume, &pruning, problem);
+    const int error = result < 0 ? result : 0;
     if (error || dry_run || !json_array_size(pruned))
         return error;
     return replica_free_deleted(volume, problem);

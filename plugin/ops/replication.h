@@ -36,6 +36,9 @@ int release_holds(struct volume *volume, uint64_t holder, uint64_t mask, unsigne
 int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t *pruned,
                   struct problem *problem);
 
+/* The most snapshots that a part of replica.list may be asked for. Their names fit one request. */
+#define LIST_PART_MAX 128
+
 /* Tells snapshots apart across machines: a hash of the whole record. */
 #define FINGERPRINT_BYTES 16
 json_t *fingerprint_of(const struct snapshot_record *record);

@@ -105,6 +105,7 @@ static int index_record(struct catalog *catalog, uint32_t slot, const struct rec
     entry->parent = record->parent;
     entry->name_hash = hash_name(record->portable.name);
     entry->id_hash = get_le32(record->portable.id);
+    entry->held = !all_zero(record->holds, sizeof record->holds);
     count_entry(catalog, slot, 1);
     if (!record->kind)
         catalog->first_free = min_u64(catalog->first_free, slot);

@@ -21,7 +21,8 @@ struct catalog_entry {
     uint32_t child_xor; /* of their slots: with one child, that child */
     uint32_t name_hash;
     uint32_t id_hash;
-    enum version_kind kind;
+    uint8_t kind; /* an enum version_kind */
+    bool held;
 };
 
 struct catalog {

@@ -87,15 +87,77 @@ int version_describe(struct volume *volume, struct version_id id, struct version
     return error;
 }
 
-int version_next(struct volume *volume, uint32_t *cursor, struct version_info *info)
+static int describe_next(struct volume *volume, bool only_held, uint32_t *cursor,
+                         struct version_info *info)
 {
     const struct catalog *catalog = &volume->catalog;
+    uint32_t slot = *cursor;
     volume_lock(volume);
-    while (*cursor < catalog->slots && !is_listed(volume, &catalog->entries[*cursor]))
-        ++*cursor;
-    const int error = *cursor < catalog->slots ? describe(volume, (*cursor)++, info) : -ENOENT;
+    while (slot < catalog->slots && ((only_held && !catalog->entries[slot].held) ||
+                                     !is_listed(volume, &catalog->entries[slot])))
+        slot++;
+    const int error = slot < catalog->slots ? describe(volume, slot++, info) : -ENOENT;
     volume_unlock(volume);
+    *cursor = slot;
     return error;
+}
+
+int version_next(struct volume *volume, uint32_t *cursor, struct version_info *info)
+{
+    return describe_next(volume, false, cursor, info);
+}
+
+int version_next_held(struct volume *volume, uint32_t *cursor, struct version_info *info)
+{
+    return describe_next(volume, true, cursor, info);
+}
+
+static bool is_nearer_end(const struct catalog_entry *a, const struct catalog_entry *b, bool newest)
+{
+    const bool newer =
+        a->generation == b->generation ? a->serial > b->serial : a->generation > b->generation;
+    return newer == newest;
+}
+
+/* Nearest first. Slots are mostly in order of age, so starting at that end leaves little to sort. */
+static size_t snapshots_at_end(struct volume *volume, bool newest, struct version_id *ids,
+                               size_t most)
+{
+    const struct catalog *catalog = &volume->catalog;
+    size_t count = 0;
+    volume_lock(volume);
+    for (uint32_t i = 0; i < catalog->slots; i++) {
+        const uint32_t slot = newest ? catalog->slots - 1 - i : i;
+        const struct catalog_entry *entry = &catalog->entries[slot];
+        if (entry->kind != VERSION_SNAPSHOT || !is_listed(volume, entry))
+            continue;
+        size_t at = count;
+        while (at > 0 && is_nearer_end(entry, &catalog->entries[ids[at - 1].slot], newest))
+            at--;
+        if (at == most)
+            continue;
+        count += count < most;
+        memmove(ids + at + 1, ids + at, (count - 1 - at) * sizeof *ids);
+        ids[at] = catalog_id(catalog, slot);
+    }
+    volume_unlock(volume);
+    return count;
+}
+
+size_t snapshots_oldest(struct volume *volume, struct version_id *ids, size_t most)
+{
+    return snapshots_at_end(volume, false, ids, most);
+}
+
+size_t snapshots_newest(struct volume *volume, struct version_id *ids, size_t most)
+{
+    const size_t count = snapshots_at_end(volume, true, ids, most);
+    for (size_t i = 0; i < count / 2; i++) {
+        const struct version_id newer = ids[i];
+        ids[i] = ids[count - 1 - i];
+        ids[count - 1 - i] = newer;
+    }
+    return count;
 }
 
 int snapshot_authenticate(struct volume *volume, struct version_id snapshot,

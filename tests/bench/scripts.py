@@ -27,7 +27,7 @@ SCRIPTS = {
     "filesystems": ("--size 8 --only host", 17),
     "files": ("--files 1000 --seconds 0.1", 34),
     "volumes": ("--size 8 --volumes 2 --only tuned --only speed", 8),
-    "replication": ("--size 8 --scattered 16", 14),
+    "replication": ("--size 8 --scattered 16 --snapshots 20 --backlog 1", 17),
     "serialised": ("--size 8 --seconds 0.05", 12),
     "working_set": ("--size 8 --seconds 0.05", 9),
     "policy": ("--size 8 --seconds 0.5 --only mixed", 6),

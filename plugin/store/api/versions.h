@@ -85,6 +85,12 @@ int version_describe(struct volume *volume, struct version_id id, struct version
 
 /* Lists versions of every kind, in no useful order. Start `*cursor` at 0; -ENOENT at the end. */
 int version_next(struct volume *volume, uint32_t *cursor, struct version_info *info);
+/* The same for those that have a hold. It reads no other record. */
+int version_next_held(struct volume *volume, uint32_t *cursor, struct version_info *info);
+
+/* Give up to `most` snapshots from one end of the history, oldest first, and read no record. */
+size_t snapshots_oldest(struct volume *volume, struct version_id *ids, size_t most);
+size_t snapshots_newest(struct volume *volume, struct version_id *ids, size_t most);
 
 /* -EBADMSG unless the snapshot's own MAC holds. Ask before showing its contents to anyone. */
 int snapshot_authenticate(struct volume *volume, struct version_id snapshot,
