@@ -8,6 +8,7 @@
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
 #include "admin/commands/policy_report.h"
+#include "common/bytes.h"
 #include "common/own_program.h"
 #include "common/units.h"
 #include "common/writeback.h"
@@ -24,6 +25,8 @@
 
 #define RIVAL_PATIENCE_MS 1500
 #define THREADS_MAX 64
+#define THREADS_USUAL 16
+#define THREADS_FOR_ALL_VOLUMES 128
 #define STOP_NOTICE_MS 10000
 
 static int find_volumes(const char *operand, struct serve_plan *plan)
@@ -73,8 +76,6 @@ static int pass_options(const struct invocation *invocation, struct serve_plan *
     const uint64_t threads = option_value(invocation, "threads", 1);
     if (threads < 1 || threads > THREADS_MAX)
         return fail_usage(invocation, "--threads must be from 1 to %d", THREADS_MAX);
-    if (option_given(invocation, "threads"))
-        words_add(&plan->server_arguments, "--threads=%u", (unsigned)threads);
     for (const char *const *name = WORDS("cache", "cache-size", "key-command"); *name; name++) {
         if (option_given(invocation, *name))
             words_add(&plan->plugin_arguments, "%s=%s", *name, option_text(invocation, *name));
@@ -84,6 +85,15 @@ static int pass_options(const struct invocation *invocation, struct serve_plan *
             words_add(&plan->plugin_arguments, "%s=true", *name);
     }
     return EXIT_DONE;
+}
+
+/* nbdkit keeps a buffer for each thread of each connection, and every volume will have some. */
+static void pass_threads(const struct invocation *invocation, struct serve_plan *plan)
+{
+    const uint64_t share = THREADS_FOR_ALL_VOLUMES / max_u64(plan->volumes.count, 1);
+    const uint64_t threads =
+        option_value(invocation, "threads", min_u64(max_u64(share, 1), THREADS_USUAL));
+    words_add(&plan->server_arguments, "--threads=%u", (unsigned)threads);
 }
 
 /* nbdkit inherits no other descriptor, so a key from the shell's <(...) becomes its input. */
@@ -267,6 +277,8 @@ static int run_serve(struct invocation *invocation)
     if (!status)
         status = find_volumes(invocation->operands[0], &plan);
     if (!status)
+        pass_threads(invocation, &plan);
+    if (!status)
         status = serve_network_plan(invocation, &plan);
     if (!status)
         status = pass_key_file(invocation, &plan);
@@ -293,8 +305,8 @@ static const struct command_option serve_options[] = {
     {"cache", OPTION_TEXT, "page|direct", "use the host's page cache (default), or bypass it"},
     {"cache-size", OPTION_SIZE, "SIZE", "memory for the metadata of all volumes (default: 256M)"},
     {"threads", OPTION_NUMBER, "COUNT",
-     "requests that each connection may have under way, each with a buffer (default: 16; always 1 "
-     "before nbdkit 1.34)"},
+     "requests that each connection may have under way, each with a buffer (default: 16, fewer "
+     "with over 8 volumes; always 1 before nbdkit 1.34)"},
     {"no-key", OPTION_FLAG, NULL, "start without a key, and wait for `redoubt key load`"},
     {"read-only", OPTION_FLAG, NULL, "never write to the backing store, not even to recover"},
     {"discard-journal", OPTION_FLAG, NULL,

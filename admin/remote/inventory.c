@@ -48,8 +48,11 @@ static int load(struct peer *peer, json_t *arguments, struct inventory *inventor
                 struct problem *problem)
 {
     inventory_free(inventory);
-    const struct control_request request = {
-        .operation = "replica.list", .arguments = arguments, .stream = -1, .item = add_item, .context = inventory};
+    const struct control_request request = {.operation = "replica.list",
+                                            .arguments = arguments,
+                                            .stream = -1,
+                                            .item = add_item,
+                                            .context = inventory};
     json_t *summary = NULL;
     int error = peer_send(peer, &request, &summary, problem);
     if (error)

@@ -17,7 +17,7 @@
 #define FLOORS_PART 4
 #define REVIEW_INTERVAL_MS 100
 #define WISH_LIFETIME_MS 4000
-/* Only a quarter of a cache may be dirty, and as much again leaves room to grow. */
+/* A volume that is held back by its cache takes in few nodes, so it must wish for many more. */
 #define WISH_PER_NODE 8
 #define SPARE_WORKSPACES 32 /* besides one for each volume */
 
@@ -26,7 +26,7 @@ struct budget {
     LIST_HEAD(, budget_share) shares;
     uint64_t floor, lendable; /* nodes */
     struct node_pool nodes;
-    atomic_int spare_workspaces;
+    struct workspace_budget workspaces;
 };
 
 int budget_new(uint64_t bytes, unsigned volumes, struct budget **made)
@@ -39,7 +39,7 @@ int budget_new(uint64_t bytes, unsigned volumes, struct budget **made)
     node_pool_init(&budget->nodes);
     budget->floor = max_u64(nodes / FLOORS_PART / volumes, CACHE_NODES_MIN);
     budget->lendable = excess(nodes, budget->floor * volumes);
-    budget->spare_workspaces = SPARE_WORKSPACES;
+    budget->workspaces.spare = SPARE_WORKSPACES;
     *made = budget;
     return 0;
 }
@@ -59,7 +59,7 @@ void budget_join(struct volume *volume)
     if (!budget)
         return;
     volume->cache.pool = &budget->nodes;
-    volume->workspaces.spare = &budget->spare_workspaces;
+    volume->workspaces.budget = &budget->workspaces;
     cache_set_limit(&volume->cache, budget->floor);
     pthread_mutex_lock(&budget->mutex);
     volume->share.joined = true;

@@ -26,7 +26,7 @@ struct node {
     unsigned level;
     bool frozen;
     uint8_t chances; /* how often eviction will still pass it over */
-    struct ref ref; /* to itself, unless it is dirty */
+    struct ref ref;  /* to itself, unless it is dirty */
     struct node *dirty_child[NODE_CHILDREN];
     uint8_t page[PAGE_BYTES];
 };

@@ -107,7 +107,7 @@ static int write_nodes(struct volume *volume)
     if (cache->frozen_nodes == 0)
         return 0;
     /* Volumes that share a budget may all be writing a checkpoint at once. */
-    const uint64_t pages = cache->pool ? 8 + cache->frozen_nodes / 8 : 2 * cache->frozen_nodes;
+    const uint64_t pages = cache->pool ? 8 + cache->frozen_nodes / 64 : 2 * cache->frozen_nodes;
     struct node_writer writer = {.io = volume->io, .room = min_u64(pages, WRITE_PAGES)};
     _Alignas(IO_ALIGNMENT) uint8_t one_page[PAGE_BYTES]; /* slower, if memory is short */
     uint8_t *allocated = aligned_alloc(IO_ALIGNMENT, writer.room * PAGE_BYTES);
@@ -245,8 +245,8 @@ int checkpoint_through(struct volume *volume, uint64_t generation)
 }
 
 /*
- * Scattered writes share the syncs, upper nodes and bitmap pages of their generation, so it may take
- * most of the cache. Changes stop at half as much again as this, which leaves an eighth clean.
+ * Scattered writes share the syncs, upper nodes and bitmap pages of their generation, so it may
+ * take most of the cache. Changes stop at half as much again as this, which leaves an eighth clean.
  */
 uint64_t checkpoint_dirty_limit(const struct volume *volume)
 {

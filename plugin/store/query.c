@@ -119,7 +119,8 @@ static bool is_nearer_end(const struct catalog_entry *a, const struct catalog_en
     return newer == newest;
 }
 
-/* Nearest first. Slots are mostly in order of age, so starting at that end leaves little to sort. */
+/* Nearest first. Slots are mostly in order of age, so starting at that end leaves little to sort.
+ */
 static size_t snapshots_at_end(struct volume *volume, bool newest, struct version_id *ids,
                                size_t most)
 {

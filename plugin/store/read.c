@@ -127,7 +127,7 @@ int volume_read(struct volume *volume, struct version_id version, void *buffer, 
         return error;
     for (uint64_t done = 0, piece; !error && done < length; done += piece) {
         uint8_t *to = (uint8_t *)buffer + done;
-        piece = next_piece(length - done, offset + done);
+        piece = next_piece(chunk.workspace, length - done, offset + done);
         chunk.block = (offset + done) / BLOCK_BYTES;
         chunk.count = divide_up(piece, BLOCK_BYTES);
         error = chunk_read(volume, &chunk, piece < BLOCK_BYTES ? chunk.workspace->block : to);

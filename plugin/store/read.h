@@ -25,11 +25,12 @@ int request_check(struct volume *volume, struct version_id version, uint64_t len
                   uint64_t offset, bool writing);
 
 /* How much of a request goes into its next piece: part of one block, or whole ones. */
-static inline uint64_t next_piece(uint64_t length, uint64_t offset)
+static inline uint64_t next_piece(const struct workspace *workspace, uint64_t length,
+                                  uint64_t offset)
 {
     if (offset % BLOCK_BYTES || length < BLOCK_BYTES)
         return min_u64(length, BLOCK_BYTES - offset % BLOCK_BYTES);
-    return min_u64(length / BLOCK_BYTES, CHUNK_BLOCKS) * BLOCK_BYTES;
+    return min_u64(length / BLOCK_BYTES, workspace->piece_blocks) * BLOCK_BYTES;
 }
 
 void report_damaged_block(struct volume *volume, uint64_t block, const struct pointer *pointer);

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #define WORKSPACES_MAX 32
+#define FEW_BUSY_VOLUMES 8
 
 void workspaces_init(struct workspaces *pool, const struct keyring *keyring)
 {
@@ -24,8 +25,11 @@ static bool count_in(struct workspaces *pool)
 {
     if (pool->count >= pool->limit)
         return false;
-    if (pool->count > 0 && pool->spare && atomic_fetch_sub(pool->spare, 1) <= 0) {
-        atomic_fetch_add(pool->spare, 1);
+    struct workspace_budget *budget = pool->budget;
+    if (budget && pool->count == 0) {
+        budget->busy_volumes++;
+    } else if (budget && budget->spare-- <= 0) {
+        budget->spare++;
         return false;
     }
     pool->count++;
@@ -34,8 +38,19 @@ static bool count_in(struct workspaces *pool)
 
 static void count_out(struct workspaces *pool)
 {
-    if (--pool->count > 0 && pool->spare)
-        atomic_fetch_add(pool->spare, 1);
+    pool->count--;
+    if (pool->budget && pool->count == 0)
+        pool->budget->busy_volumes--;
+    else if (pool->budget)
+        pool->budget->spare++;
+}
+
+/* Only what is touched of a workspace takes memory. Less than a leaf could not replace a lost one.
+ */
+static unsigned piece_blocks(const struct workspaces *pool)
+{
+    const bool many = pool->budget && pool->budget->busy_volumes > FEW_BUSY_VOLUMES;
+    return many ? LEAF_BLOCKS : CHUNK_BLOCKS;
 }
 
 static void free_idle(struct workspaces *pool, unsigned keep)
@@ -115,6 +130,8 @@ static int try_to_take(struct workspaces *pool, struct workspace **workspace)
     if (error) {
         count_out(pool);
         pthread_cond_signal(&pool->returned);
+    } else {
+        (*workspace)->piece_blocks = piece_blocks(pool);
     }
     pthread_mutex_unlock(&pool->mutex);
     return error;

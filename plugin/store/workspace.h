@@ -17,6 +17,7 @@
 struct workspace {
     SLIST_ENTRY(workspace) link;
     struct sealer *sealer; /* NULL without the key */
+    unsigned piece_blocks; /* how much of a client's request to serve at a time */
     struct pointer pointers[CHUNK_BLOCKS];
     const uint8_t *source[CHUNK_BLOCKS]; /* what is to be stored for each block */
     uint8_t *stored[CHUNK_BLOCKS];       /* where each is in `buffer` */
@@ -29,16 +30,21 @@ struct workspace {
     _Alignas(IO_ALIGNMENT) uint8_t buffer[2 * PAGE_BYTES * CHUNK_BLOCKS];
 };
 
+/* What the volumes of a budget share. */
+struct workspace_budget {
+    atomic_int spare;         /* how many more they may have, beyond one each */
+    atomic_uint busy_volumes; /* that have any */
+};
+
 struct workspaces {
     pthread_mutex_t mutex;
     pthread_cond_t returned;
     const struct keyring *keyring;
     SLIST_HEAD(, workspace) idle;
     unsigned count, limit;
-    atomic_int
-        *spare;  /* how many more the volumes of a budget may have, beyond one each; or NULL */
-    bool waited; /* since workspaces_are_crowded */
-    bool wanted; /* since the last trim */
+    struct workspace_budget *budget; /* NULL for a volume that is alone */
+    bool waited;                     /* since workspaces_are_crowded */
+    bool wanted;                     /* since the last trim */
 };
 
 void workspaces_init(struct workspaces *pool, const struct keyring *keyring);

@@ -299,10 +299,11 @@ int write_range(struct volume *volume, struct version_id head, const uint8_t *da
     if (error)
         return error;
     for (uint64_t done = 0, piece; !error && done < length; done += piece) {
-        piece = next_piece(length - done, offset + done);
+        piece = next_piece(chunk.workspace, length - done, offset + done);
         /* Only a piece that covers a lost leaf can replace it, so none ends inside one needlessly.
          */
-        if (piece == CHUNK_BLOCKS * BLOCK_BYTES && length - done >= piece + BLOCK_BYTES)
+        if (piece == chunk.workspace->piece_blocks * BLOCK_BYTES &&
+            length - done >= piece + BLOCK_BYTES)
             piece -= (offset + done) % (LEAF_BLOCKS * BLOCK_BYTES);
         error = write_piece(volume, &chunk, data ? data + done : NULL, piece, offset + done);
     }

@@ -71,6 +71,16 @@ def is_intact(server, name):
     return intact
 
 
+def takes_large_request(server, name):
+    dice = random.Random(name)
+    offset, data = dice.randrange(MIB), dice.randbytes(600000)
+    disk = server.connect(name)
+    disk.pwrite(data, offset)
+    found = disk.pread(2 * MIB, 0)
+    disk.shutdown()
+    return found == (bytes(offset) + data).ljust(2 * MIB, b"\0")
+
+
 def pid_of(name):
     return json.loads(redoubt("status", f"all/{name}.rdbt", "--json").stdout)["pid"]
 
@@ -85,8 +95,8 @@ def test_start(server):
     tap.ok(SANITIZED or KDF_MEMORY < peak < 2 * KDF_MEMORY,
            "four costly keys took the memory of one", peak)
     tap.ok(len(os.listdir(f"/proc/{pid}/task")) < 2 * 100 + 10
-           and len(os.listdir(f"/proc/{pid}/fd")) < 4 * 100 + 20,
-           "a volume costs two threads and at most four descriptors")
+           and len(os.listdir(f"/proc/{pid}/fd")) < 5 * 100 + 20,
+           "a volume costs two threads and at most five descriptors")
     with open(f"/proc/{pid}/clear_refs", "w") as peak_reset:
         peak_reset.write("5")
     return pid
@@ -99,12 +109,18 @@ def test_writes(server, pid):
     grown = harness.peak_memory(pid) - before
     tap.note(f"{before // MIB} MiB when idle, and {grown // MIB} MiB more under writes")
     tap.ok(SANITIZED or grown < 3 * CACHE, "200 MiB of maps pass through one cache of 16 MiB")
+    with ThreadPoolExecutor(24) as pool:
+        tap.ok(all(pool.map(lambda name: takes_large_request(server, name), GOOD[:24])),
+               "large requests are whole, though so busy a server takes them in small pieces")
     redoubt("key", "load", "all/locked.rdbt", "--key-command", "echo other")
     fill(server, "locked")
     tap.ok(is_intact(server, "locked"), "the volume without a key joins once that is loaded")
 
 
 def test_damage_while_serving(server):
+    with open(f"/proc/{pid_of('v0')}/cmdline") as words:
+        tap.ok("--threads=1" in words.read().split("\0"),
+               "with so many volumes, a connection gets one thread and its buffer")
     overwrite("all/v9.rdbt", 6 * MIB, os.path.getsize("all/v9.rdbt") - 6 * MIB)
     redoubt("key", "unload", "all/v8.rdbt")
     with ThreadPoolExecutor(8) as pool:
@@ -118,5 +134,5 @@ make_volumes()
 SERVER = Server("all", "--cache-size", str(CACHE), "--threads", "2")
 test_writes(SERVER, test_start(SERVER))
 SERVER.crash()
-test_damage_while_serving(Server("all", "--cache-size", str(CACHE), "--threads", "2"))
+test_damage_while_serving(Server("all", "--cache-size", str(CACHE)))
 tap.done()
