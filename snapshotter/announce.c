@@ -67,11 +67,11 @@ bool announcement_is_due(const json_t *status)
 
 /* What was told is remembered afterwards, so a crash may repeat an alarm but never swallows one. */
 int announce(struct control *control, struct events *events, struct snapshot_list *history,
-             const json_t *status, struct problem *problem)
+             const json_t *status, struct announced *unremembered, struct problem *problem)
 {
     const json_t *alarm = json_object_get(status, "alarm");
     const json_t *latest = json_object_get(alarm, "latest");
-    uint64_t told = remembered(status, "announced_serial");
+    uint64_t told = max_u64(remembered(status, "announced_serial"), unremembered->serial);
     uint64_t newest = newest_serial(status);
     int error = snapshot_list_load(control, 0, history, problem);
 
@@ -86,10 +86,12 @@ int announce(struct control *control, struct events *events, struct snapshot_lis
         tell_further_report(events, clean ? clean->name : NULL, latest);
     if (newest > told && remembered(status, "acknowledged_serial") == newest)
         events_tell(events, "alarm-acknowledged", NULL, "the alarm was acknowledged");
-    if (loss_count(status) > remembered(status, "announced_losses"))
+    if (loss_count(status) > max_u64(remembered(status, "announced_losses"), unremembered->losses))
         tell_loss(events, json_object_get(status, "write_loss"));
-    return control_call(control, "watch.remember",
-                        json_pack("{s:I, s:I}", "announced_serial", (json_int_t)newest,
-                                  "announced_losses", (json_int_t)loss_count(status)),
-                        NULL, problem);
+    error = control_call(control, "watch.remember",
+                         json_pack("{s:I, s:I}", "announced_serial", (json_int_t)newest,
+                                   "announced_losses", (json_int_t)loss_count(status)),
+                         NULL, problem);
+    *unremembered = error ? (struct announced){newest, loss_count(status)} : (struct announced){0};
+    return error;
 }

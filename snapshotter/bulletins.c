@@ -146,11 +146,34 @@ static bool others_are_failing(const struct bulletins *bulletins, const json_t *
     return false;
 }
 
-static void beat(struct bulletins *bulletins)
+static bool is_sound(struct control *control)
 {
+    json_t *status = NULL;
+    const int error = control_call(control, "status", NULL, &status, &(struct problem){""});
+    const char *health = member_text(status, "health");
+    const json_t *loss = json_object_get(status, "write_loss");
+    const bool sound = !error && strcmp(health, "damaged") != 0 && strcmp(health, "failed") != 0 &&
+                       !member_flag(status, "full") &&
+                       (!json_is_object(loss) || member_flag(loss, "acknowledged"));
+
+    json_decref(status);
+    return sound;
+}
+
+/* It may be the only route, so whatever needs a person holds it back. */
+static void beat_if_well(struct bulletins *bulletins, const json_t *alarm, const json_t *routes)
+{
+    const struct notify_settings *notify = &bulletins->policy->notify;
+    const uint64_t now = monotonic_ms();
+
+    if (!notify->heartbeat[0] || now < bulletins->next_heartbeat_ms ||
+        now < bulletins->troubled_until_ms || member_flag(alarm, "active") ||
+        others_are_failing(bulletins, routes) || !is_sound(bulletins->control))
+        return;
+
     json_t *nothing = json_object();
 
-    bulletins->next_heartbeat_ms = monotonic_ms() + bulletins->policy->notify.heartbeat_every_ms;
+    bulletins->next_heartbeat_ms = now + notify->heartbeat_every_ms;
     courier_send(events_courier(bulletins->events), ERRAND_HEARTBEAT, nothing);
     json_decref(nothing);
 }
@@ -171,9 +194,8 @@ int bulletins_tend(struct bulletins *bulletins, const json_t *reply, bool protec
     int error = check_in(bulletins, routes, problem);
 
     tell_of_routes(bulletins, routes);
-    if (protecting && !member_flag(alarm, "active") && !others_are_failing(bulletins, routes) &&
-        now >= bulletins->next_heartbeat_ms)
-        beat(bulletins);
+    if (protecting)
+        beat_if_well(bulletins, alarm, routes);
     json_decref(routes);
     if (error || !policy_reaches_somebody(bulletins->policy))
         return error;

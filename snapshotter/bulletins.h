@@ -18,7 +18,8 @@ struct bulletins {
     struct events *events;
     const char *volume_name;
 
-    _Atomic uint64_t in_touch_ms; /* when the server last answered, and had its key */
+    _Atomic uint64_t in_touch_ms;       /* when the server last answered, and had its key */
+    _Atomic uint64_t troubled_until_ms; /* whoever sees a task of the policy fail raises it */
     uint64_t next_check_in_ms, next_heartbeat_ms;
     uint64_t test;        /* the latest that was asked for */
     unsigned told_routes; /* a bit for each whose failure has been told of */

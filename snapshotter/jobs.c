@@ -227,6 +227,12 @@ void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const jso
     tend_replication(jobs, clean, active, now);
 }
 
+bool jobs_are_failing(const struct jobs *jobs)
+{
+    return jobs->validation.failing || jobs->scrub.failing || jobs->replication.failing ||
+           jobs->replication.incomplete;
+}
+
 void jobs_stop(struct jobs *jobs)
 {
     struct job *all[] = {&jobs->validation, &jobs->scrub, &jobs->replication};

@@ -38,6 +38,8 @@ struct jobs {
 void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const json_t *alarm,
                bool replica);
 
+bool jobs_are_failing(const struct jobs *jobs);
+
 void jobs_stop(struct jobs *jobs);
 
 #endif

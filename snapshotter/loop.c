@@ -57,6 +57,7 @@ struct policy_loop {
     struct retention retention;
     struct jobs jobs;
     struct bulletins bulletins;
+    struct announced unremembered;
     struct snapshot_list history;
     struct trouble keeping, metrics, reporting;
     bool configured, replica, waiting;
@@ -79,8 +80,10 @@ static void report(struct policy_loop *loop, struct trouble *trouble, int error,
 {
     uint64_t now = monotonic_ms();
 
-    if (!error || is_absence(error) || is_stopping(loop) ||
-        (error == trouble->error && now < trouble->told_ms + RETELL_MS))
+    if (!error || is_absence(error) || is_stopping(loop))
+        return;
+    loop->bulletins.troubled_until_ms = now + (uint64_t)3 * ROUND_MS_MAX;
+    if (error == trouble->error && now < trouble->told_ms + RETELL_MS)
         return;
     trouble->error = error;
     trouble->told_ms = now;
@@ -148,7 +151,8 @@ static int announce_news(struct policy_loop *loop, const json_t *reply, struct p
     if (!announcement_is_due(reply))
         return 0;
 
-    int error = announce(loop->control, loop->events, &loop->history, reply, problem);
+    int error =
+        announce(loop->control, loop->events, &loop->history, reply, &loop->unremembered, problem);
 
     sem_post(&loop->judge_work);
     return error;
@@ -212,6 +216,8 @@ static void send_bulletins(struct policy_loop *loop, const json_t *reply)
 {
     struct problem problem;
 
+    if (jobs_are_failing(&loop->jobs))
+        loop->bulletins.troubled_until_ms = monotonic_ms() + ROUND_MS_MAX;
     report(loop, &loop->reporting,
            bulletins_tend(&loop->bulletins, reply, loop->configured || loop->replica, &problem),
            &problem);
@@ -267,6 +273,7 @@ static void *keep_watch(void *context)
                 events_log(loop->events, "the snapshotter waits: %s", problem.text);
             loop->waiting = true;
             loop->configured = false;
+            loop->unremembered = (struct announced){0};
             pause_ms = backing_image(loop->path) ? CEPH_POLL_MS : pause_ms;
         } else if (loop->configured) {
             loop->waiting = false;

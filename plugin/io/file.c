@@ -23,8 +23,9 @@
 #define EARLY_WRITEBACK_BYTES ((size_t)256 << 10)
 #define BYPASS_READ_BYTES ((size_t)64 << 10)
 #define BYPASS_WRITE_BYTES ((size_t)256 << 10)
-#define BYPASS_RUN_BYTES ((size_t)32 << 10) /* on average: the cache sorts and joins shorter ones  \
-                                             */
+#define BYPASS_RUN_BYTES                                                                           \
+    ((size_t)128 << 10) /* on average: the cache sorts and joins shorter ones                      \
+                         */
 #define ZERO_FILL_STEP ((size_t)1 << 20)
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
@@ -59,12 +60,14 @@ static struct file *file_of(struct io *io)
 /*
  * The ring wins where it has several requests in flight for one system call. It loses with a
  * single span, and with buffered writes, which ext4 hands one at a time to a kernel worker.
+ * Writes that bypass a cache in use must not take it either: on a block device, only a plain call
+ * drops what was read ahead meanwhile.
  */
 static bool ring_wins(const struct file *file, const struct io_batch *batch,
-                      enum io_direction direction, bool direct)
+                      enum io_direction direction)
 {
     return file->options.engine == IO_ENGINE_URING && batch->count > 1 &&
-           (direction == IO_READ || direct);
+           (direction == IO_READ || file->options.direct);
 }
 
 static int transfer(struct file *file, enum io_direction direction, bool bypass,
@@ -75,7 +78,7 @@ static int transfer(struct file *file, enum io_direction direction, bool bypass,
     for (size_t done = 0; done < count && !error;) {
         struct io_batch batch;
         done += io_batch_gather(&batch, runs + done, count - done);
-        if (ring_wins(file, &batch, direction, bypass || file->options.direct))
+        if (ring_wins(file, &batch, direction))
             error = io_ring_transfer(&batch, fd, direction, file->options.notice);
         if (!error)
             error = io_batch_finish(&batch, fd, direction);

@@ -37,6 +37,9 @@ struct courier {
     uint64_t stop_by_ms; /* 0 until it is told to */
     struct outbox outbox;
     struct route_state states[ROUTES_MAX];
+    bool unstored;
+
+    pthread_mutex_t store_lock; /* taken first; the other is never held while the disk is awaited */
     int store_error;
 };
 
@@ -45,26 +48,39 @@ static void complain(const struct courier *courier, const char *what, const char
     fprintf(stderr, "redoubt: %s: %s: %s\n", courier->volume_name, what, why);
 }
 
-/* If that fails, as on a full disk, the events still go out unless this process ends first. */
+static int write_outbox(const char *path, const char *text)
+{
+    struct draft draft;
+    const int error = text ? draft_open(&draft, path, 0600) : -ENOMEM;
+
+    if (error)
+        return error;
+    fputs(text, draft.out);
+    return draft_commit(&draft, DRAFT_DURABLE);
+}
+
+/* Call it without the lock. If it fails, as on a full disk, the next call tries again. */
 static void store(struct courier *courier)
 {
-    if (!courier->outbox_path || !outbox_routes_of_kinds(&courier->outbox, LASTING_KINDS))
+    if (!courier->outbox_path)
         return;
+    pthread_mutex_lock(&courier->store_lock);
+    pthread_mutex_lock(&courier->lock);
+    const bool is_due = courier->unstored || courier->store_error;
+    AUTO_FREE char *text = is_due ? outbox_text(&courier->outbox) : NULL;
 
-    AUTO_FREE char *text = outbox_text(&courier->outbox);
-    struct draft draft;
-    int error = text ? draft_open(&draft, courier->outbox_path, 0600) : -ENOMEM;
+    courier->unstored = false;
+    pthread_mutex_unlock(&courier->lock);
 
-    if (!error) {
-        fputs(text, draft.out);
-        error = draft_commit(&draft, DRAFT_DURABLE);
-    }
+    const int error = is_due ? write_outbox(courier->outbox_path, text) : 0;
+
     if (error && error != courier->store_error) {
         AUTO_FREE char *what = text_format("cannot store the outbox %s", courier->outbox_path);
 
         complain(courier, what, error_text(error));
     }
     courier->store_error = error;
+    pthread_mutex_unlock(&courier->store_lock);
 }
 
 static void note_failure(struct courier *courier, unsigned route, const struct problem *problem)
@@ -121,8 +137,7 @@ static void end_attempt(struct courier *courier, unsigned route, int error,
         note_failure(courier, route, problem);
     else
         note_success(courier, route);
-    if (!error && is_lasting)
-        store(courier);
+    courier->unstored |= !error && is_lasting;
 }
 
 /* Returns whether it has something under way. */
@@ -145,25 +160,33 @@ static bool tend_route(struct courier *courier, unsigned route)
     return state->letter;
 }
 
+/* Returns false once it is time to stop. */
+static bool tend_routes(struct courier *courier)
+{
+    bool busy = false;
+
+    for (unsigned route = 0; route < courier->outbox.route_count; route++)
+        busy |= tend_route(courier, route);
+    if (courier->stop_by_ms && (!busy || monotonic_ms() >= courier->stop_by_ms))
+        return false;
+
+    const struct timespec until = timespec_of_ms(
+        monotonic_ms() +
+        (busy || (courier->unstored && courier->outbox_path) ? BUSY_POLL_MS : IDLE_POLL_MS));
+
+    pthread_cond_clockwait(&courier->news, &courier->lock, CLOCK_MONOTONIC, &until);
+    return true;
+}
+
 static void *run_errands(void *context)
 {
     struct courier *courier = context;
 
-    pthread_mutex_lock(&courier->lock);
-    for (;;) {
-        bool busy = false;
-
-        for (unsigned route = 0; route < courier->outbox.route_count; route++)
-            busy |= tend_route(courier, route);
-        if (courier->stop_by_ms && (!busy || monotonic_ms() >= courier->stop_by_ms))
-            break;
-
-        const struct timespec until =
-            timespec_of_ms(monotonic_ms() + (busy ? BUSY_POLL_MS : IDLE_POLL_MS));
-
-        pthread_cond_clockwait(&courier->news, &courier->lock, CLOCK_MONOTONIC, &until);
+    for (bool more = true; more; store(courier)) {
+        pthread_mutex_lock(&courier->lock);
+        more = tend_routes(courier);
+        pthread_mutex_unlock(&courier->lock);
     }
-    pthread_mutex_unlock(&courier->lock);
     return NULL;
 }
 
@@ -177,6 +200,7 @@ struct courier *courier_start(const struct policy *policy, const char *volume_na
                                 .volume_name = volume_name,
                                 .outbox_path = outbox_path,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .store_lock = PTHREAD_MUTEX_INITIALIZER,
                                 .news = PTHREAD_COND_INITIALIZER};
     courier->outbox.route_count = routes_of(policy, courier->outbox.routes);
     if (outbox_load(&courier->outbox, outbox_path, &problem) != 0)
@@ -223,10 +247,11 @@ void courier_send(struct courier *courier, enum errand errand, json_t *event)
     if ((errand != ERRAND_HEARTBEAT || !heartbeat_is_under_way(courier)) &&
         outbox_add(&courier->outbox, event, routes, errand != ERRAND_EVENT))
         complain(courier, "the outbox is full", "an old event is only in the history now");
-    if (errand == ERRAND_EVENT)
-        store(courier);
+    courier->unstored |= errand == ERRAND_EVENT;
     pthread_cond_signal(&courier->news);
     pthread_mutex_unlock(&courier->lock);
+    if (errand == ERRAND_EVENT)
+        store(courier);
 }
 
 static json_t *describe_route(const struct courier *courier, unsigned route)
@@ -275,6 +300,6 @@ void courier_remember(struct courier *courier, const char *key, uint64_t value)
 {
     pthread_mutex_lock(&courier->lock);
     json_object_set_new(courier->outbox.memory, key, json_integer((json_int_t)value));
-    store(courier);
+    courier->unstored = true;
     pthread_mutex_unlock(&courier->lock);
 }

@@ -18,6 +18,7 @@
 #define SENDER_PROGRAM "redoubt-send"
 #define MAIL_PREFIX "mail to "
 #define DELIVERY_MS MINUTE_MS
+#define KILL_WAIT_MS 50
 #define ERRORS_BYTES_MAX ((off_t)1 << 20)
 
 unsigned routes_of(const struct policy *policy, struct route routes[ROUTES_MAX])
@@ -113,6 +114,10 @@ static int start_sender(struct delivery *delivery, json_t *job, struct problem *
 int delivery_start(struct delivery *delivery, const struct policy *policy,
                    const struct route *route, const json_t *event, struct problem *problem)
 {
+    if (delivery->pid && child_wait(delivery->pid, 0) == -ETIMEDOUT)
+        return problem_set(problem, -EBUSY,
+                           "process %d of the last attempt hangs, and cannot be stopped",
+                           delivery->pid);
     *delivery = (struct delivery){.errors = memfd_create("redoubt-errors", MFD_CLOEXEC),
                                   .deadline_ms = monotonic_ms() + DELIVERY_MS};
     if (delivery->errors < 0)
@@ -123,15 +128,19 @@ int delivery_start(struct delivery *delivery, const struct policy *policy,
             ? start_hook(delivery, policy->hook, event, problem)
             : start_sender(delivery, sender_job(&policy->notify, route, event), problem);
 
-    if (error)
+    if (error) {
         close(delivery->errors);
+        delivery->pid = 0;
+    }
     return error;
 }
 
+/* One that is stuck on a disk outlasts even this signal, and is left for the next start to reap. */
 void delivery_abandon(struct delivery *delivery)
 {
     kill(-delivery->pid, SIGKILL);
-    child_stop(delivery->pid, 0);
+    if (child_wait(delivery->pid, KILL_WAIT_MS) != -ETIMEDOUT)
+        delivery->pid = 0;
     close(delivery->errors);
 }
 
@@ -149,6 +158,7 @@ int delivery_poll(struct delivery *delivery, struct problem *problem)
         return problem_set(problem, -ETIMEDOUT, "it %s, and was stopped",
                            is_late ? "took over a minute" : "printed over a MiB");
     }
+    delivery->pid = 0;
     file_last_line(delivery->errors, said, sizeof(said));
     close(delivery->errors);
     if (status == 0)

@@ -26,6 +26,7 @@ struct route {
 
 unsigned routes_of(const struct policy *policy, struct route routes[ROUTES_MAX]);
 
+/* Start it zeroed, and use it again for the same route. */
 struct delivery {
     pid_t pid;
     int errors;

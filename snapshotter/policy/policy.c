@@ -2,6 +2,7 @@
 #include "snapshotter/policy/policy.h"
 
 #include "common/settings.h"
+#include "common/units.h"
 #include "snapshotter/policy/policy_text.h"
 #include "volume/alarm_state.h"
 
@@ -10,10 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SECOND ((uint64_t)1000)
-#define MINUTE (60 * SECOND)
-#define HOUR (60 * MINUTE)
-#define DAY (24 * HOUR)
 #define SCHEDULED_MAX 20000 /* the snapshotter looks at every snapshot in each round */
 #define FILE_BYTES_MAX ((size_t)1 << 20)
 #define PLACEHOLDER "{volume}"
@@ -79,10 +76,10 @@ struct parser {
 void policy_default(struct policy *policy)
 {
     *policy = (struct policy){
-        .tiers = {{"frequent", 5 * SECOND, 10 * MINUTE, 0},
-                  {"minutely", MINUTE, HOUR, 0},
-                  {"hourly", HOUR, 48 * HOUR, 48 * HOUR},
-                  {"daily", DAY, 30 * DAY, 30 * DAY}},
+        .tiers = {{"frequent", 5000, 10 * MINUTE_MS, 0},
+                  {"minutely", MINUTE_MS, HOUR_MS, 0},
+                  {"hourly", HOUR_MS, 48 * HOUR_MS, 48 * HOUR_MS},
+                  {"daily", DAY_MS, 30 * DAY_MS, 30 * DAY_MS}},
         .tier_count = 4,
         .only_if_changed = true,
         .low_space_percent = 10,
@@ -91,15 +88,15 @@ void policy_default(struct policy *policy)
         .notify = {.smtp = "smtp://localhost",
                    .smtp_tls = true,
                    .syslog = true,
-                   .heartbeat_every_ms = 5 * MINUTE,
-                   .remind_every_ms = 4 * HOUR,
-                   .digest_every_ms = 7 * DAY,
-                   .grace_ms = 10 * MINUTE},
+                   .heartbeat_every_ms = 5 * MINUTE_MS,
+                   .remind_every_ms = 4 * HOUR_MS,
+                   .digest_every_ms = 7 * DAY_MS,
+                   .grace_ms = 10 * MINUTE_MS},
         .fileserver_quota = FILESERVER_QUOTA_DEFAULT,
-        .fileserver_keep_ms = DAY,
-        .validate_every_ms = DAY,
-        .scrub_every_ms = 30 * DAY,
-        .replicate_every_ms = 15 * MINUTE,
+        .fileserver_keep_ms = DAY_MS,
+        .validate_every_ms = DAY_MS,
+        .scrub_every_ms = 30 * DAY_MS,
+        .replicate_every_ms = 15 * MINUTE_MS,
         .replicate_only = "locked",
     };
 }

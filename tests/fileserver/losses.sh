@@ -86,12 +86,20 @@ must redoubt alarm acknowledge office.rdbt
 kill_part relay
 everyone_hears process-ended "a process of the attachment ended"
 
+for letter in {A..P}; do
+    head -c 1M /dev/zero | tr '\0' "$letter" >"new-$letter"
+    head -c 1M /dev/zero >"office/$letter"
+done
+must sync -f office
 must smb_on office "put letter unsynced"
 server=$(json_of redoubt status office.rdbt 'it["pid"]')
 kill -STOP "$server"
+for letter in {A..P}; do dd if="new-$letter" of="office/$letter" bs=1M conv=notrunc status=none; done
 fails "--force detaches from a frozen server" 3 'gave up waiting' redoubt detach office --force
 kill -CONT "$server"
 open_office
+is "the writes that it finds on waking have only their own bytes" \
+    "$(for letter in {A..P}; do tr -d "\0$letter" <"office/$letter"; done | wc -c)" 0
 must redoubt alarm acknowledge office.rdbt
 
 must save monday

@@ -6,12 +6,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define DEVICE_BYTES (2 * ROUND_TRIP_BYTES)
+#define RUN_PAGES ((size_t)128)
 
 static char device[32];
 static _Alignas(PAGE) char pages[2][PAGE];
@@ -22,7 +25,8 @@ static bool make_loop_device(const char *path)
     int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     int backing = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     tap_require(backing >= 0 && ftruncate(backing, DEVICE_BYTES) == 0);
-    struct loop_config config = {.fd = (unsigned)backing, .info.lo_flags = LO_FLAGS_AUTOCLEAR};
+    struct loop_config config = {.fd = (unsigned)backing,
+                                 .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
     for (int attempt = 0; control >= 0 && attempt < 20; attempt++) {
         (void)snprintf(device, sizeof device, "/dev/loop%d", ioctl(control, LOOP_CTL_GET_FREE));
         int loop = open(device, O_RDWR | O_CLOEXEC);
@@ -71,6 +75,39 @@ static void test_size_and_claim(void)
     close(claim);
 }
 
+static atomic_bool finished;
+
+/* The kernel reads ahead of these, into what is being written. */
+static void *read_in_order(void *io)
+{
+    _Alignas(PAGE) char page[PAGE];
+    while (!finished)
+        for (size_t i = 0; i < 2 * RUN_PAGES; i++)
+            (void)io_read(io, i * PAGE, page, PAGE);
+    return NULL;
+}
+
+static void test_bypass(void)
+{
+    static _Alignas(PAGE) char data[RUN_PAGES * PAGE];
+    const struct io_run runs[] = {{0, sizeof data, data}, {2 * sizeof data, sizeof data, data}};
+    struct io *io = fixture_open(device, (struct io_file_options){0});
+    io_note_cache_above(io, true);
+    pthread_t reader;
+    tap_require(pthread_create(&reader, NULL, read_in_order, io) == 0);
+    unsigned stale = 0;
+    for (char round = 1; round < 127; round++) {
+        memset(data, round, sizeof data);
+        tap_require(io->ops->write(io, runs, 2) == 0);
+        for (size_t i = 0; i < RUN_PAGES; i += 8)
+            stale += io_read(io, i * PAGE, pages[0], PAGE) != 0 || pages[0][0] != round;
+    }
+    finished = true;
+    pthread_join(reader, NULL);
+    tap_is(stale, 0, "a write past the cache leaves nothing stale in it");
+    io->ops->close(io);
+}
+
 int main(void)
 {
     const char *backing = tap_scratch("backing");
@@ -81,5 +118,6 @@ int main(void)
     test_transfers(backing, false);
     test_transfers(backing, true);
     test_size_and_claim();
+    test_bypass();
     return tap_done();
 }

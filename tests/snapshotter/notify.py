@@ -181,6 +181,18 @@ def test_bulletins():
     snapshotter.wait()
 
 
+def test_failing_job():
+    volume = make_volume("lonely.rdbt", "16M")
+    server, web = Server(volume, name="lonely"), WebServer()
+    write_policy(f"heartbeat = {web.url}\nheartbeat-every = 1s", "[replication]\nvia = false")
+    snapshotter = start_snapshotter(volume)
+    tap.wait_for(lambda: "lonely: replication failed" in open("snapshotter.log").read())
+    tap.ok(tap.eventually(lambda: beats_stop(web), 10), "a job that fails stops the heartbeat")
+    snapshotter.terminate()
+    snapshotter.wait()
+    server.stop()
+
+
 def test_syslog():
     description = "rsyslog gets an event's members as fields"
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
@@ -209,6 +221,7 @@ office = test_outbox()
 test_routes()
 test_bound()
 test_bulletins()
+test_failing_job()
 test_syslog()
 tap.ok(tap.eventually(lambda: "WARNING - no snapshotter" in check("office.rdbt")),
        "status --check warns of a snapshotter that has died")

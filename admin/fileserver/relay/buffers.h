@@ -14,7 +14,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define BUFFER_HEADROOM ((size_t)4096) /* so that what follows a header can start on a page */
+#define BUFFER_HEADROOM ((size_t)65536) /* for a header; whole pages on any machine */
 #define BUFFER_DATA_BYTES ((size_t)1 << 20)
 #define BUFFER_BYTES (BUFFER_HEADROOM + BUFFER_DATA_BYTES)
 

@@ -143,7 +143,7 @@ void relay_session_end(struct relay_session *session)
 int relay_session_send(const struct relay_session *session, struct nbd_handle *nbd,
                        const struct nbd_request *request, uint64_t mark)
 {
-    const void *data = request->kind == REQUEST_READ ? request->target : request->source;
+    const void *data = request_data(request);
     struct lease_message message = {.writer = session->writer};
     if (request->kind == REQUEST_FLUSH && session->writer) {
         message.verb = LEASE_FLUSH;

@@ -13,6 +13,11 @@ bool request_changes_data(const struct nbd_request *request)
            request->kind == REQUEST_TRIM;
 }
 
+const void *request_data(const struct nbd_request *request)
+{
+    return request->kind == REQUEST_READ ? request->target : request->source;
+}
+
 /* Returns its cookie, or -1. */
 static int64_t start(struct nbd_handle *nbd, const struct nbd_request *r)
 {

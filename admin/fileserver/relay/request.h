@@ -27,6 +27,7 @@ struct nbd_request {
 };
 
 bool request_changes_data(const struct nbd_request *request);
+const void *request_data(const struct nbd_request *request); /* its target, its source or NULL */
 
 /*
  * Waits for the answer: 0, the server's error, or -ENOTCONN if the connection is of no more use.

@@ -10,6 +10,10 @@
  * the backlog to itself, and replaces every connection, so they never lead to two lives of the
  * server.
  *
+ * A server that shares our buffers may still carry out a request that we have abandoned, with
+ * whatever its buffer holds by then. So that buffer is not used again until a new session has cut
+ * the old one off, and after giving up never.
+ *
  * A change that finds no room is sent again until it does, without a time limit: above us it is
  * part of a save that has succeeded already.
  *
@@ -55,6 +59,8 @@ struct upstream {
     enum link_state state;
     struct relay_session session;
     unsigned lent_count;
+    const void *abandoned[RELAY_CONNECTIONS_MAX]; /* buffers, at most one for each connection */
+    unsigned abandoned_count;
     struct backlog backlog;
     uint64_t written_bytes; /* ever */
     uint64_t changed_ms;
@@ -69,6 +75,9 @@ static void give_up(struct upstream *up, enum loss_cause cause, const char *reas
     if (up->state == LINK_GIVEN_UP)
         return;
     up->state = LINK_GIVEN_UP;
+    for (const struct kept_change *change = up->backlog.first; change; change = change->next)
+        if (change->holder) /* a replay may have been abandoned too */
+            buffers_hold(change->holder, change->request.source);
     /* After a mere outage with all flushed, nothing is lost until a request fails. */
     if (up->session.traits.writable && (cause != LOSS_OUTAGE || up->backlog.first))
         board_note_loss(up->board, cause);
@@ -178,6 +187,8 @@ static void mend_link(struct upstream *up)
               (uintmax_t)(up->backlog.added - up->backlog.dropped));
         up->state = LINK_UP;
         backlog_drop(&up->backlog, up->backlog.added);
+        while (up->abandoned_count)
+            buffers_release(up->session.buffers, up->abandoned[--up->abandoned_count]);
         pthread_cond_broadcast(&up->available);
     }
 }
@@ -214,6 +225,14 @@ static void note_change(struct upstream *up, struct kept_change *change)
         pthread_cond_signal(&up->upkeep_work);
 }
 
+static void note_abandoned(struct upstream *up, const void *data)
+{
+    if (!buffers_contain(up->session.buffers, data))
+        return;
+    buffers_hold(up->session.buffers, data);
+    up->abandoned[up->abandoned_count++] = data;
+}
+
 /* Sends it once. */
 static int attempt(struct upstream *up, const struct nbd_request *request,
                    struct kept_change *change)
@@ -222,7 +241,9 @@ static int attempt(struct upstream *up, const struct nbd_request *request,
     struct nbd_handle *nbd = lend(up);
     const int error = relay_session_send(&up->session, nbd, request, mark);
     take_back(up, nbd, error);
-    if (!error && change)
+    if (error == -ENOTCONN && up->session.writer)
+        note_abandoned(up, request_data(request));
+    else if (!error && change)
         note_change(up, change);
     else if (!error && request->kind == REQUEST_FLUSH)
         backlog_drop(&up->backlog, mark);

@@ -90,6 +90,15 @@ static int mount_directory(const char *state, struct problem *problem)
     return file_write(ready, "", 0600, problem);
 }
 
+/* Or a request that waits for the server, or for room, would keep us for as long. */
+static void stop_waiting(void)
+{
+    struct board *board = board_open(directory.options.board_file, NULL);
+    if (board)
+        board->skip_outage = board->skip_full = true;
+    board_close(board);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 5)
@@ -116,6 +125,7 @@ int main(int argc, char **argv)
     else
         sigwait(&stops, &(int){0});
 
+    stop_waiting();
     pthread_rwlock_wrlock(&serving);
     disk_file_close(directory.only);
     if (fuse)
