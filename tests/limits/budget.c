@@ -176,7 +176,8 @@ static void test_workspaces(void)
     unsigned total = 0;
     for (unsigned i = 0; i < VOLUMES; i++) {
         struct workspaces *pool = &rigs[i].volume->workspaces;
-        for (counts[i] = 0; counts[i] < pool->limit && (!counts[i] || *pool->spare); counts[i]++)
+        for (counts[i] = 0; counts[i] < pool->limit && (!counts[i] || pool->budget->spare);
+             counts[i]++)
             tap_require(workspace_take(pool, &held[i][counts[i]]) == 0);
         total += counts[i];
     }
