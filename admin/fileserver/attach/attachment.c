@@ -119,7 +119,7 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
 {
     const struct run_state *state = &attachment->state;
     struct bridge_plan bridge_plan = plan->bridge;
-    struct bridge bridge;
+    struct bridge bridge = {0};
     bridge_plan.overlay = true; /* mounting replays the journal, even when read-only */
     bridge_plan.checks_blank = plan->format;
     int error = device_choose(plan->driver, &bridge_plan, problem);
