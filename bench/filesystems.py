@@ -6,18 +6,15 @@ and F2FS against ext4 in one emulated guest"""
 import contextlib
 import json
 import os
-import platform
 import sys
 from collections.abc import Iterator, Sequence
 
+import guest
 import harness
 from harness import MIB, Bench, Path
 from results import Json
 
-GUEST_SCRIPT = harness.SOURCE / "bench" / "filesystems-guest"
-BOOT_GUEST = harness.SOURCE / "tests" / "fileserver" / "boot-guest"
 SLACK_MIB = 512  # XFS takes no disk under 300 MiB
-GUEST_BASE_MIB = 1024
 
 
 def make_volumes(directory: Path, filesystems: Sequence[str], mib: int) -> Path:
@@ -27,11 +24,6 @@ def make_volumes(directory: Path, filesystems: Sequence[str], mib: int) -> Path:
     for filesystem in filesystems:
         harness.create_volume(volumes / f"{filesystem}.rdbt", (2 * mib + SLACK_MIB) * MIB)
     return volumes
-
-
-def files_options(bench: Bench, mib: int) -> list[str]:
-    """One run more than the rounds, since the first is left out."""
-    return ["--size", f"{mib}M", "--runs", str(bench.options.rounds + 1)]
 
 
 @contextlib.contextmanager
@@ -48,7 +40,7 @@ def measure_on_host(bench: Bench, directory: Path) -> Json:
     with (harness.serve(make_volumes(directory, ["ext4", "xfs"], mib)) as server,
           attached(server, "ext4", directory), attached(server, "xfs", directory)):
         report = harness.run(harness.find_redoubt(), "bench", "files", "ext4", "xfs", "--json",
-                             "--directory", directory, *files_options(bench, mib),
+                             "--directory", directory, *guest.files_options(bench, mib),
                              directory=directory)
     return {**json.loads(report), "title": "XFS against ext4, on this kernel"}
 
@@ -56,20 +48,11 @@ def measure_on_host(bench: Bench, directory: Path) -> Json:
 def measure_in_guest(bench: Bench, directory: Path) -> Json:
     mib = bench.options.guest_size
     volumes = make_volumes(directory, ["ext4", "f2fs"], mib)
-    script = directory / "script"
-    script.write_text(
-        GUEST_SCRIPT.read_text().replace("@OPTIONS@", " ".join(files_options(bench, mib))))
-    # The guest keeps the originals and what it reads back in a tmpfs of half its memory.
-    memory = GUEST_BASE_MIB + 4 * mib
     with harness.serving(lambda port: [harness.find_redoubt(), "serve", volumes, "--listen",
                                        f"127.0.0.1:{port}"], tcp=True) as server:
-        harness.run(BOOT_GUEST, harness.find_redoubt(), script, server.address, "-m", memory,
-                    "-serial", "file:report.json", directory=directory)
-    report = (directory / "report.json").read_text()
-    if not report:
-        sys.exit(f"the guest failed:\n{(directory / 'console.log').read_text(errors='replace')}")
-    return {**json.loads(report), "title": "F2FS against ext4, EMULATED in one QEMU guest without "
-                                           "acceleration: compare these only with each other"}
+        report = guest.measure(bench, directory, "filesystems-guest", mib, port=server.address)
+    return report | {"title": "F2FS against ext4, EMULATED in one QEMU guest without "
+                              "acceleration: compare these only with each other"}
 
 
 PARTS = {"host": measure_on_host, "guest": measure_in_guest}
@@ -77,12 +60,8 @@ PARTS = {"host": measure_on_host, "guest": measure_in_guest}
 
 def measure(bench: Bench) -> None:
     parts = bench.chosen(PARTS)
-    if min(bench.options.size, bench.options.guest_size) < 8:
-        sys.exit("a set of files takes at least 8 MiB")
     if "host" in parts and os.geteuid() != 0:
         sys.exit("mounting needs root: use sudo, or --only guest")
-    if "guest" in parts and platform.machine() != "x86_64":
-        sys.exit("the guest runs this machine's programs, on x86-64 only: use --only host")
     for name in parts:
         with bench.folder() as folder:
             bench.reports.append(PARTS[name](bench, folder))

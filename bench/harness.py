@@ -5,6 +5,7 @@ import argparse
 import contextlib
 import dataclasses
 import json
+import mmap
 import os
 import pathlib
 import signal
@@ -89,6 +90,16 @@ def peak_memory(pid: int) -> int:
                 if line.startswith("VmHWM:"):
                     total += int(line.split()[1]) * 1024
     return total
+
+
+def warm_memory(size: int) -> None:
+    """A virtual machine hands idle memory back to its host, and the next touch of it then costs
+    several times as much. This touches free memory, at most half of all, and frees it for reuse."""
+    size = min(size, os.sysconf("SC_AVPHYS_PAGES") // 2 * mmap.PAGESIZE)
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[::mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
 
 
 @dataclasses.dataclass

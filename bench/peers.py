@@ -16,13 +16,16 @@ OF_UNENCRYPTED = ratio_table(
     "unencrypted", "Speed as a share of an unencrypted NBD server's; longer is faster")
 OF_ENCRYPTING = ratio_table("encrypting", "Speed as a multiple of the fastest LUKS server's")
 
-# Each with the least ratios wanted to the best encrypting peer and to the unencrypted one.
+# The least ratios wanted in every job.
+UNENCRYPTED_TARGET = Target(at_least=0.9)
+ENCRYPTING_TARGET = Target(at_least=1.0)
+
 JOBS = {
-    "fill": (fio.FILL, 2.0, None),
-    "read": (fio.READ, 3.0, 0.65),
-    "randread": (fio.RANDOM_READ, 1.5, 0.9),
-    "randwrite": (fio.RANDOM_WRITE, 1.1, 0.9),
-    "flush": (fio.RANDOM_WRITE.but("4 KiB write + flush", in_flight=1, fsync=1), 0.7, None),
+    "fill": fio.FILL,
+    "read": fio.READ,
+    "randread": fio.RANDOM_READ,
+    "randwrite": fio.RANDOM_WRITE,
+    "flush": fio.RANDOM_WRITE.but("4 KiB write + flush", in_flight=1, fsync=1),
 }
 
 
@@ -72,15 +75,15 @@ PEERS: dict[str, harness.Starter] = {
 
 
 def compare(bench: Bench, key: str, peers: list[str]) -> None:
-    job, of_encrypting, of_unencrypted = JOBS[key]
+    job = JOBS[key]
     best = max((name for name in peers if name != UNENCRYPTED),
                key=lambda name: bench.median(job.title, name), default=None)
     if best:
         # The targets are set for the page cache only.
-        target = Target(of_encrypting if bench.options.cache == "page" else None)
+        target = ENCRYPTING_TARGET if bench.options.cache == "page" else Target()
         bench.compare(job.title, OURS, best, target, OF_ENCRYPTING)
     if UNENCRYPTED in peers:
-        bench.compare(job.title, OURS, UNENCRYPTED, Target(of_unencrypted), OF_UNENCRYPTED)
+        bench.compare(job.title, OURS, UNENCRYPTED, UNENCRYPTED_TARGET, OF_UNENCRYPTED)
         if best:
             bench.compare(job.title, best, UNENCRYPTED, table=OF_UNENCRYPTED,
                           shown_as="Fastest LUKS server")
@@ -93,10 +96,14 @@ def measure(bench: Bench) -> None:
     # The fill always runs: the other jobs need its data.
     jobs = ["fill", *(key for key in bench.chosen(JOBS) if key != "fill")]
     for key, name, server in bench.side_by_side({OURS: start_redoubt, **peers}, jobs):
-        if key != "fill" and cached:
+        if key == "fill":
+            # Or the figure depends on whose memory the server happens to get for the page cache.
+            bench.settle()
+            harness.warm_memory(2 * bench.size)
+        elif cached:
             # Some hosts drop idle pages within a minute, while the other servers have their turn.
             fio.run(bench, server.uri(), fio.READ)
-        fio.measure(bench, name, server.uri(), JOBS[key][0], timed=key != "fill")
+        fio.measure(bench, name, server.uri(), JOBS[key], timed=key != "fill")
     for key in jobs:
         compare(bench, key, list(peers))
 

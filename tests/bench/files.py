@@ -12,9 +12,11 @@ import shutil
 import signal
 import statistics
 import subprocess
+import xml.etree.ElementTree
 import zipfile
 import zlib
 
+import harness
 import tap
 from servers import redoubt
 
@@ -129,12 +131,16 @@ def test_directories():
     for name in ("old", "new"):
         (HERE / name / "files").mkdir(parents=True)
         (HERE / name / "files" / "000000.bin").write_text("the user's")
-    _, tables = bench("files", "old", "new", *TINY, "--runs", "3")
+    _, tables = bench("files", "old", "new", *TINY, "--runs", "3", "--output", "files.json")
     tap.equal([(row["cell"], row["subject"]) for row in tables["cells"]],
               [(f"{verb} {files}", subject) for verb in ("write", "read")
                for files in ("1 x 8 MiB", "4 x 2 MiB", "2 x 4 MiB", "16 x 500 KiB")
                for subject in ("old", "new")], "two directories give eight cells each")
     check_arithmetic(tables, apart=1)
+    svg = xml.etree.ElementTree.fromstring(
+        harness.run(harness.program("draw_chart"), "files.json", "ratios"))
+    tap.equal([bar[0].text.split(":")[0] for bar in svg.findall("{*}svg/{*}rect")],
+              [row["cell"] for row in tables["ratios"]], "the README's chart has a bar for each")
     refuses("a directory that is missing", 1, '"absent"', "files", "old", "absent", *TINY)
     refuses("one with an empty name", 1, "cannot make a directory", "files", "old", "", *TINY)
     for name in ("old", "new"):

@@ -35,7 +35,8 @@ SCRIPTS = {
     "compression": ("--size 8", 9),
     "engines": ("--size 1 --seconds 0.01", 30),
 }
-LIBRARIES = {"ceph_cluster", "fio", "harness", "results"}
+LIBRARIES = {"ceph_cluster", "fio", "guest", "harness", "results"}
+EMULATED = {"dm_crypt"}  # a minute of processor at the least size
 
 
 def lacking(name, errors):
@@ -74,7 +75,7 @@ def check_script(name, done):
 
 def test_scripts():
     tap.equal({path.stem for path in (harness.SOURCE / "bench").glob("*.py")},
-              {*SCRIPTS, *LIBRARIES}, "every script is listed here")
+              {*SCRIPTS, *LIBRARIES, *EMULATED}, "every script is listed here")
     with ThreadPoolExecutor(4) as pool:
         for name, done in zip(SCRIPTS, pool.map(run_script, SCRIPTS)):
             check_script(name, done)
@@ -85,7 +86,7 @@ def test_chart():
         harness.run(harness.program("draw_chart"), "peers.json", "unencrypted"))
     bars = [bar[0].text for bar in svg.findall("{*}svg/{*}rect")]
     tap.ok(len(bars) == 10 and bars[1].startswith("1 MiB fill + flush, Fastest LUKS server: "),
-           "the README's chart is an SVG file with two bars for each job", bars)
+           "a chart is an SVG file with two bars for each job", bars)
     done = subprocess.run([harness.program("draw_chart"), "peers.json", "typo"],
                           capture_output=True, text=True)
     tap.ok(done.returncode == 1 and not done.stdout and "no table named typo" in done.stderr,
