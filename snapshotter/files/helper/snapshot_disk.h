@@ -3,7 +3,10 @@
 #ifndef REDOUBT_SNAPSHOTTER_FILES_HELPER_SNAPSHOT_DISK_H
 #define REDOUBT_SNAPSHOTTER_FILES_HELPER_SNAPSHOT_DISK_H
 
+#include "snapshotter/files/readers/ranges.h"
 #include "snapshotter/files/readers/readers.h"
+
+#include <glib.h>
 
 struct cached_chunk;
 
@@ -16,11 +19,19 @@ struct snapshot_disk {
     struct problem problem;
     struct cached_chunk *chunks;
     uint8_t *bytes;
+    GHashTable *cached; /* the chunks that hold something */
+    size_t loaded;
+    struct snapshot_disk *earlier, *later; /* each may be NULL */
+    struct range_list changed;             /* since `earlier` */
 };
 
 /* All of it; `start` and the disk's size may then be narrowed. */
 void snapshot_disk_open(struct snapshot_disk *disk, const char *name, uint64_t size);
 void snapshot_disk_close(struct snapshot_disk *disk);
+
+/* Lets each read from the other's cache, until either is closed. `changed` is borrowed. */
+void snapshot_disk_link(struct snapshot_disk *disk, struct snapshot_disk *earlier,
+                        struct range_list changed);
 
 bool snapshot_disk_is_gone(const struct snapshot_disk *disk);
 

@@ -119,8 +119,8 @@ static int open_tree(struct snapshot_view *view, enum content content,
     return error ? problem_set(problem, -EUCLEAN, "%s: %s", view->disk.name, cause.text) : 0;
 }
 
-int view_open(const json_t *snapshot, const struct snapshot_view *earlier,
-              struct snapshot_view **opened, struct problem *problem)
+int view_open(const json_t *snapshot, struct snapshot_view *earlier, struct snapshot_view **opened,
+              struct problem *problem)
 {
     struct snapshot_view *view = g_new0(struct snapshot_view, 1);
     enum content content = CONTENT_UNKNOWN;
@@ -130,6 +130,10 @@ int view_open(const json_t *snapshot, const struct snapshot_view *earlier,
     int error = choose_part(&view->disk, member_number(snapshot, "partition"), &content, problem);
     if (!error) {
         load_ranges(view, earlier);
+        if (earlier && view->changed)
+            snapshot_disk_link(&view->disk, &earlier->disk,
+                               (struct range_list){(const struct byte_range *)view->changed->data,
+                                                   view->changed->len});
         error = open_tree(view, content, earlier, problem);
     }
     if (error)

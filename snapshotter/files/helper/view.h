@@ -23,8 +23,8 @@ struct snapshot_view {
  * `snapshot` is {name, size, generation, time_ms, partition}, where partition 0 is the largest that
  * can be read. `earlier` may be NULL.
  */
-int view_open(const json_t *snapshot, const struct snapshot_view *earlier,
-              struct snapshot_view **opened, struct problem *problem);
+int view_open(const json_t *snapshot, struct snapshot_view *earlier, struct snapshot_view **opened,
+              struct problem *problem);
 void view_close(struct snapshot_view *view); /* takes NULL */
 
 /* In a hurry it may leave out a few changes of a tree that is torn. */
