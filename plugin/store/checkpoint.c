@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 /* Recovery holds two generations' dirty nodes in memory, whatever its own cache may be. */
-#define DIRTY_NODES_MAX 16384U
+#define RECOVERY_NODES_MAX 49152U
 #define AWAITING_REUSE_PAGES_MAX 65536U
 #define WRITE_PAGES 256U
 
@@ -55,6 +55,7 @@ int checkpoint_freeze(struct volume *volume)
     if (error)
         return volume_fail(volume, error, "preparing a checkpoint");
 
+    checkpoint->closing_nodes = volume->cache.frozen_nodes;
     checkpoint->size = super.size;
     checkpoint->capacity = super.geometry.capacity;
     checkpoint->journal_position = super.journal_start.position;
@@ -148,7 +149,8 @@ static int write_phase(struct volume *volume, enum checkpoint_phase phase)
 /* A larger size or capacity applies only now: the journal must fit the checkpoint it follows. */
 static void become_durable(struct volume *volume)
 {
-    const struct checkpoint *checkpoint = &volume->checkpoint;
+    struct checkpoint *checkpoint = &volume->checkpoint;
+    checkpoint->closing_nodes = 0;
     volume->super.generation++;
     volume->size = checkpoint->size;
     volume->allocator.bitmap.geometry.capacity = checkpoint->capacity;
@@ -250,8 +252,9 @@ int checkpoint_through(struct volume *volume, uint64_t generation)
  */
 uint64_t checkpoint_dirty_limit(const struct volume *volume)
 {
-    const uint64_t room = excess(volume->cache.limit * 7 / 8, volume->cache.frozen_nodes);
-    return min_u64(max_u64(room * 2 / 3, 24), DIRTY_NODES_MAX);
+    const uint64_t in_cache = excess(volume->cache.limit * 7 / 8, volume->cache.frozen_nodes);
+    const uint64_t in_recovery = excess(RECOVERY_NODES_MAX, volume->checkpoint.closing_nodes);
+    return max_u64(min_u64(in_cache, in_recovery) * 2 / 3, 24);
 }
 
 bool checkpoint_is_due(const struct volume *volume)

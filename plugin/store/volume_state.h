@@ -68,6 +68,7 @@ struct checkpoint {
     bool far_is_new;
     uint64_t far_retry_generation; /* before which no place is sought for the far area */
     uint64_t frozen_at_ms;
+    uint64_t closing_nodes; /* that its generation changed; 0 once it is durable */
     /* What takes effect once it is durable. */
     uint64_t size, capacity, journal_position;
 };
