@@ -11,7 +11,7 @@ from servers import redoubt
 # Passes a link on, and deletes the source's snapshot once the source has been listed.
 SABOTEUR = """
 import os, subprocess, sys
-far = subprocess.Popen("redoubt remote receiver copy.rdbt".split(), stdin=subprocess.PIPE, bufsize=0)
+far = subprocess.Popen("redoubt remote receiver copy.rdbt".split(), 0, stdin=subprocess.PIPE)
 doomed = sys.argv[1:]
 while data := os.read(0, 65536):
     if b"replica.list" in data and doomed:
