@@ -1,10 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Which deletions an alarm by hand is taken to be about. The ledger gets a made-up clock. */
+/* Deletions that no real filesystem can be made to show at will: old ones, and half-done ones. */
 #include "snapshotter/files/trees/suspicion.h"
 #include "tests/fuzz/made_up_tree.h"
 #include "tests/lib/tap.h"
 
 #define DELETED 12
+#define STAT_FAILS 2 /* as made_up_tree.c numbers its calls and errors */
+#define WITH_ENOENT 1
+
+static int ignore(void *context, const struct damaged_file *file)
+{
+    (void)context, (void)file;
+    return 0;
+}
 
 static int examine(void *context, struct file_tree *tree, struct file_ref file, uint64_t size,
                    uint64_t effort, struct condition *condition, uint64_t *spent)
@@ -38,6 +46,29 @@ static uint64_t files_blamed_after(uint64_t age_ms, enum deletions deletions)
     return suspicion.files;
 }
 
+/* In the middle step the folder has the name, but the record is free. */
+static struct ledger_summary summary_over_torn_step(bool created)
+{
+    struct ledger *ledger = ledger_new((struct examiner){.examine = examine});
+    struct made_up_tree with, torn, without;
+    struct ledger_summary summary;
+
+    made_up_tree_start(&without);
+    with = without;
+    with.links[0] = (struct made_up_link){.folder = 1, .node = 2};
+    torn = with;
+    torn.nodes[2] = (struct made_up_node){.failing = STAT_FAILS, .error = WITH_ENOENT};
+
+    struct made_up_tree *trees[] = {created ? &without : &with, &torn, created ? &with : &without};
+
+    for (size_t i = 0; i < 3; i++)
+        tap_require(ledger_advance(ledger, &(struct ledger_step){.tree = &trees[i]->tree,
+                                                                 .label = i + 1}) == 0);
+    tap_require(ledger_report(ledger, DELETIONS_SUSPECT, ignore, NULL, &summary) == 0);
+    ledger_free(ledger);
+    return summary;
+}
+
 int main(void)
 {
     tap_is(files_blamed_after(MINUTE_MS, DELETIONS_SUSPECT), 0,
@@ -45,5 +76,9 @@ int main(void)
     tap_is(files_blamed_after(23 * HOUR_MS, DELETIONS_LIKELY), DELETED,
            "an alarm within a day is about it");
     tap_is(files_blamed_after(25 * HOUR_MS, DELETIONS_LIKELY), 0, "a later one is not");
+    tap_is(summary_over_torn_step(false).other_deletions, 1,
+           "a file is seen to go if its record goes before its name");
+    tap_is(summary_over_torn_step(true).good_changes, 1,
+           "and to come if its name comes before its record");
     return tap_done();
 }

@@ -135,14 +135,15 @@ static int compare_entry(struct comparing *comparing, const char *folder,
         return compare_folder(comparing, file);
 
     struct file_status before, after;
-    int error = comparing->old->calls->stat(comparing->old, file, &before);
-    if (!error)
-        error = comparing->new->calls->stat(comparing->new, file, &after);
-    if (!error && status_differs(&before, &after)) {
+    const int old_error = comparing->old->calls->stat(comparing->old, file, &before);
+    const int new_error = comparing->new->calls->stat(comparing->new, file, &after);
+    const bool differs = !old_error && !new_error && status_differs(&before, &after);
+    /* On NTFS a name can come a snapshot before its record, or go one after it. */
+    if (differs || (!old_error && new_error == -ENOENT))
         keep_file(gone, path, &before);
+    if (differs || (!new_error && old_error == -ENOENT))
         keep_file(come, path, &after);
-    }
-    return tolerate(comparing->changes, error);
+    return tolerate(comparing->changes, old_error && old_error != -ENOENT ? old_error : new_error);
 }
 
 static const struct tree_entry *entry_at(const GArray *entries, size_t index)
