@@ -107,6 +107,14 @@ static int find_volume_files(struct invocation *invocation, struct words *paths)
     return EXIT_DONE;
 }
 
+static int finish(struct invocation *invocation, struct words *paths, int status)
+{
+    int ending = session_end(invocation);
+    invocation_free(invocation);
+    words_free(paths);
+    return status ? status : ending;
+}
+
 static int run(const struct command *command, bool help, int argc, char **argv)
 {
     struct invocation invocation = {.command = command};
@@ -117,11 +125,9 @@ static int run(const struct command *command, bool help, int argc, char **argv)
     else if (status == EXIT_DONE && crypto_init() != 0)
         status = fail("libgcrypt cannot be started, or is too old");
     else if (status == EXIT_DONE && (status = find_volume_files(&invocation, &paths)) == EXIT_DONE)
-        status = command->run(&invocation);
-    int ending = session_end(&invocation);
-    invocation_free(&invocation);
-    words_free(&paths);
-    return status ? status : ending;
+        return finish(&invocation, &paths, command->run(&invocation));
+    return finish(&invocation, &paths,
+                  status && command->refused ? command->refused(argv, status) : status);
 }
 
 static int dispatch(int argc, char **argv)

@@ -194,7 +194,7 @@ static int run_round(struct policy_loop *loop, uint64_t clock_ms, bool alarm,
     int error = control_call(loop->control, "status", NULL, &status, problem);
 
     loop->next_round_ms =
-        min_u64(schedule_next_ms(loop->policy, clock_ms), clock_ms + ROUND_MS_MAX);
+        clock_ms + min_u64(schedule_wait_ms(loop->policy, wall_clock_ms()), ROUND_MS_MAX);
     if (!error)
         error = keep_schedule(loop, status, alarm, problem);
     json_decref(status);

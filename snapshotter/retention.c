@@ -12,6 +12,7 @@
 
 /* Each costs a checkpoint, and the next snapshot must not have to wait. */
 #define CHANGES_PER_ROUND 16
+#define JITTER_MS 200 /* of a deadline that comes from both clocks */
 
 /* It takes a fifth more room to end a shortage, so that one at the threshold is told of once. */
 static bool is_below(const struct retention *retention, uint64_t bytes, uint64_t least)
@@ -35,20 +36,22 @@ static void watch_space(struct retention *retention, const json_t *status)
     if (is_short == retention->short_of_space)
         return;
     retention->short_of_space = is_short;
+    retention->short_since_ms = member_number(status, "clock_ms");
 
     json_t *details = json_pack("{s:I, s:I}", "free_bytes", (json_int_t)free_bytes, "room_bytes",
                                 (json_int_t)room_bytes);
 
     if (is_short)
-        events_tell(retention->events, "space-low", details,
-                    "short of space (%s free), so short-lived snapshots have stopped. %s",
-                    format_size(room_bytes).text,
-                    host_is_short ? "Free space on the host's filesystem, or delete snapshots"
-                                  : "Raise the capacity with `redoubt resize`, or free space on "
-                                    "the host");
+        events_tell(
+            retention->events, "space-low", details,
+            "short of space (%s free), so short-lived snapshots now last only two minutes. %s",
+            format_size(room_bytes).text,
+            host_is_short ? "Free space on the host's filesystem, or delete snapshots"
+                          : "Raise the capacity with `redoubt resize`, or free space on "
+                            "the host");
     else
         events_tell(retention->events, "space-ok", details,
-                    "there is space again, and all snapshots have resumed");
+                    "there is space again, and snapshots are kept as usual");
 }
 
 /* Changes that somebody else's snapshot has caught still need one that the schedule keeps. */
@@ -87,7 +90,7 @@ int retention_take(struct retention *retention, const struct snapshot_list *hist
 {
     watch_space(retention, status);
 
-    struct due due = schedule_due(retention->policy, history, retention->short_of_space);
+    struct due due = schedule_due(retention->policy, history);
 
     if (!due.snapshot || (retention->policy->only_if_changed && !has_changed(history, status)))
         return 0;
@@ -103,7 +106,8 @@ int retention_tend(struct retention *retention, const struct snapshot_list *hist
 
     if (!fates)
         return problem_set(problem, -ENOMEM, "out of memory");
-    schedule_fates(retention->policy, history, fates);
+    schedule_fates(retention->policy, history,
+                   retention->short_of_space ? retention->short_since_ms : UINT64_MAX, fates);
     /* What an alarm has held is long overdue when it ends, and must not all go at once. */
     if (retention->under_alarm && !alarm)
         retention->pruning_clock = (struct pruning_clock){0};
@@ -113,7 +117,7 @@ int retention_tend(struct retention *retention, const struct snapshot_list *hist
     for (size_t i = history->count; !error && changes < CHANGES_PER_ROUND && i-- > 0;) {
         const struct listed_snapshot *entry = &history->entries[i];
 
-        if (fates[i].lock_until_ms > max_u64(entry->locked_until_ms, history->clock_ms))
+        if (fates[i].lock_until_ms > max_u64(entry->locked_until_ms + JITTER_MS, history->clock_ms))
             error = control_call(retention->control, "snapshot.lock",
                                  json_pack("{s:s, s:I, s:b}", "name", entry->name, "lock_ms",
                                            (json_int_t)(fates[i].lock_until_ms - history->clock_ms),

@@ -14,6 +14,7 @@ struct retention {
 
     struct pruning_clock pruning_clock;
     bool short_of_space, under_alarm;
+    uint64_t short_since_ms;
 };
 
 /* Takes one now, which ages like the schedule's own. */

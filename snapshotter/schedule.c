@@ -2,22 +2,55 @@
 #include "snapshotter/schedule.h"
 
 #include "common/bytes.h"
+#include "common/units.h"
 
-#define PAUSE_MS 60000 /* a round that is less late than this was only slow */
+#define PAUSE_MS 60000               /* a round that is less late than this was only slow */
+#define SET_BACK_MS (10 * MINUTE_MS) /* less is a correction */
+#define MONDAY_BEFORE_1970_MS (3 * DAY_MS)
 
 static bool is_scheduled(const struct listed_snapshot *entry)
 {
     return entry->origin == ORIGIN_SCHEDULE;
 }
 
-static uint64_t period_start(const struct tier *tier, uint64_t clock_ms)
+/* A time on both clocks. */
+struct clock_pair {
+    uint64_t clock_ms;
+    uint64_t local_ms; /* by the calendar, from a Monday's midnight */
+};
+
+static struct clock_pair moment_at(uint64_t clock_ms, int64_t wall_ms)
 {
-    return clock_ms - clock_ms % tier->every_ms;
+    const time_t seconds = wall_ms / 1000;
+    struct tm local = {0};
+
+    localtime_r(&seconds, &local);
+    return (struct clock_pair){clock_ms, wall_ms + local.tm_gmtoff * 1000 + MONDAY_BEFORE_1970_MS};
 }
 
-struct due schedule_due(const struct policy *policy, const struct snapshot_list *history,
-                        bool short_of_space)
+static struct clock_pair moment_of(const struct listed_snapshot *entry)
 {
+    return moment_at(entry->arrived_ms, entry->wall_ms);
+}
+
+static bool periods_differ(const struct tier *tier, uint64_t a_local_ms, uint64_t b_local_ms)
+{
+    return a_local_ms / tier->every_ms != b_local_ms / tier->every_ms;
+}
+
+/* A date that was set back opens one too, for a machine that starts with the same date each day. */
+static bool opens_period(const struct tier *tier, struct clock_pair previous,
+                         struct clock_pair moment)
+{
+    const uint64_t expected_ms = previous.local_ms + excess(moment.clock_ms, previous.clock_ms);
+
+    return periods_differ(tier, previous.local_ms, moment.local_ms) ||
+           moment.local_ms + SET_BACK_MS < expected_ms;
+}
+
+struct due schedule_due(const struct policy *policy, const struct snapshot_list *history)
+{
+    const struct clock_pair now = moment_at(history->clock_ms, history->wall_ms);
     const struct listed_snapshot *last = NULL;
     struct due due = {0};
 
@@ -25,30 +58,40 @@ struct due schedule_due(const struct policy *policy, const struct snapshot_list 
         if (is_scheduled(&history->entries[i]))
             last = &history->entries[i];
     for (unsigned i = 0; i < policy->tier_count; i++) {
-        const struct tier *tier = &policy->tiers[i];
-        bool short_lived = !tier->lock_ms && i + 1 < policy->tier_count;
-
-        if ((last && last->arrived_ms >= period_start(tier, history->clock_ms)) ||
-            (short_of_space && short_lived))
+        if (last && !opens_period(&policy->tiers[i], moment_of(last), now))
             continue;
         due.snapshot = true;
-        due.lock_ms = max_u64(due.lock_ms, tier->lock_ms);
+        due.lock_ms = max_u64(due.lock_ms, policy->tiers[i].lock_ms);
     }
     return due;
 }
 
-uint64_t schedule_next_ms(const struct policy *policy, uint64_t clock_ms)
+uint64_t schedule_wait_ms(const struct policy *policy, int64_t wall_ms)
 {
-    uint64_t next = UINT64_MAX;
+    const uint64_t local_ms = moment_at(0, wall_ms).local_ms;
+    uint64_t wait_ms = UINT64_MAX;
 
-    for (unsigned i = 0; i < policy->tier_count; i++)
-        next = min_u64(next, period_start(&policy->tiers[i], clock_ms) + policy->tiers[i].every_ms);
-    return next;
+    for (const struct tier *tier = policy->tiers; tier < policy->tiers + policy->tier_count; tier++)
+        wait_ms = min_u64(wait_ms, tier->every_ms - local_ms % tier->every_ms);
+    return wait_ms;
 }
 
-static void extend(struct fate *fate, const struct tier *tier, uint64_t from_ms)
+/* A scheduled snapshot, between the one before it and the one after it or the present. */
+struct neighbours {
+    bool has_previous;
+    struct clock_pair previous, own, next;
+};
+
+static uint64_t keep_ms_of(const struct policy *policy, const struct tier *tier, bool briefly)
 {
-    fate->keep_until_ms = max_u64(fate->keep_until_ms, from_ms + tier->keep_ms);
+    const bool short_lived = !tier->lock_ms && tier + 1 < policy->tiers + policy->tier_count;
+
+    return briefly && short_lived ? min_u64(tier->keep_ms, BRIEF_KEEP_MS) : tier->keep_ms;
+}
+
+static void extend(struct fate *fate, const struct tier *tier, uint64_t keep_ms, uint64_t from_ms)
+{
+    fate->keep_until_ms = max_u64(fate->keep_until_ms, from_ms + keep_ms);
     if (tier->lock_ms)
         fate->lock_until_ms = max_u64(fate->lock_until_ms, from_ms + tier->lock_ms);
 }
@@ -58,30 +101,34 @@ static void extend(struct fate *fate, const struct tier *tier, uint64_t from_ms)
  * before it stands in. Otherwise the evening's last work would have only a 10-minute snapshot,
  * and the first change of the night, perhaps an attack, would be what gets locked.
  */
-static struct fate fate_of(const struct policy *policy, const struct listed_snapshot *previous,
-                           const struct listed_snapshot *entry, uint64_t superseded_ms)
+static struct fate fate_of(const struct policy *policy, const struct neighbours *at, bool briefly)
 {
-    uint64_t quiet_until = excess(superseded_ms, 2 * policy->tiers[0].every_ms);
+    const uint64_t lead_ms = 2 * policy->tiers[0].every_ms;
+    const uint64_t quiet_until = excess(at->next.local_ms, lead_ms);
     /* Detection may take one out of turn. */
-    struct fate fate = {.keep_until_ms = entry->arrived_ms + policy->tiers[0].keep_ms};
+    struct fate fate = {.keep_until_ms =
+                            at->own.clock_ms + keep_ms_of(policy, policy->tiers, briefly)};
 
-    for (unsigned i = 0; i < policy->tier_count; i++) {
-        const struct tier *tier = &policy->tiers[i];
+    for (const struct tier *tier = policy->tiers; tier < policy->tiers + policy->tier_count;
+         tier++) {
+        const uint64_t keep_ms = keep_ms_of(policy, tier, briefly);
+        const uint64_t began_ms = excess(at->next.clock_ms, lead_ms + quiet_until % tier->every_ms);
 
-        if (!previous || previous->arrived_ms < period_start(tier, entry->arrived_ms))
-            extend(&fate, tier, entry->arrived_ms);
-        if (period_start(tier, quiet_until) > entry->arrived_ms)
-            extend(&fate, tier, period_start(tier, quiet_until));
+        if (!at->has_previous || opens_period(tier, at->previous, at->own))
+            extend(&fate, tier, keep_ms, at->own.clock_ms);
+        if (periods_differ(tier, at->own.local_ms, quiet_until) &&
+            periods_differ(tier, at->own.local_ms, at->next.local_ms))
+            extend(&fate, tier, keep_ms, max_u64(began_ms, at->own.clock_ms));
     }
     return fate;
 }
 
 void schedule_fates(const struct policy *policy, const struct snapshot_list *history,
-                    struct fate *fates)
+                    uint64_t short_since_ms, struct fate *fates)
 {
     const struct listed_snapshot *entries = history->entries;
-    const struct listed_snapshot *previous = NULL;
-    const struct listed_snapshot *pending = NULL;
+    struct neighbours at = {0};
+    struct fate *pending = NULL;
 
     for (size_t i = 0; i < history->count; i++) {
         fates[i] = (struct fate){.keep_until_ms = UINT64_MAX};
@@ -89,14 +136,16 @@ void schedule_fates(const struct policy *policy, const struct snapshot_list *his
             fates[i].keep_until_ms = entries[i].arrived_ms + policy->fileserver_keep_ms;
         if (!is_scheduled(&entries[i]))
             continue;
+        at.next = moment_of(&entries[i]);
         if (pending)
-            fates[pending - entries] = fate_of(policy, previous, pending, entries[i].arrived_ms);
-        previous = pending;
-        pending = &entries[i];
+            *pending = fate_of(policy, &at, at.own.clock_ms >= short_since_ms);
+        at = (struct neighbours){.has_previous = pending, .previous = at.own, .own = at.next};
+        pending = &fates[i];
     }
     if (pending) {
-        fates[pending - entries] = fate_of(policy, previous, pending, history->clock_ms);
-        fates[pending - entries].keep_until_ms = UINT64_MAX;
+        at.next = moment_at(history->clock_ms, history->wall_ms);
+        *pending = fate_of(policy, &at, false);
+        pending->keep_until_ms = UINT64_MAX;
     }
 }
 

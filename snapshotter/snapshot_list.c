@@ -2,6 +2,7 @@
 #include "snapshotter/snapshot_list.h"
 
 #include "common/name.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -73,6 +74,7 @@ int snapshot_list_load(struct control *control, size_t newest, struct snapshot_l
         error = problem_set(problem, loader.error, "cannot list the snapshots: %s",
                             error_text(loader.error));
     history->clock_ms = json_integer_value(json_object_get(result, "clock_ms"));
+    history->wall_ms = wall_clock_ms();
     history->last_clean = json_integer_value(json_object_get(result, "last_clean"));
     mark_line(history, json_integer_value(json_object_get(result, "end")));
     json_decref(result);

@@ -27,6 +27,7 @@ struct snapshot_list {
     struct listed_snapshot *entries; /* oldest first */
     size_t count;
     uint64_t clock_ms;
+    int64_t wall_ms;
     uint64_t last_clean; /* the generation to recover to; 0 if there is none */
 };
 

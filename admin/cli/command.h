@@ -68,6 +68,8 @@ struct command {
     unsigned takes;
     const struct command_option *options[COMMAND_OPTION_TABLES];
     int (*run)(struct invocation *invocation); /* returns the exit status */
+    /* If it could not be run with those words, gives the status in place of that. May be NULL. */
+    int (*refused)(char **words, int status);
 };
 
 void command_register(const struct command *command);

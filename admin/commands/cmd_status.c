@@ -158,5 +158,6 @@ static const struct command status_command = {
     .takes = TAKES_KEY | TAKES_JSON,
     .options = {status_check_options},
     .run = run_status,
+    .refused = status_refused,
 };
 COMMAND(status_command)

@@ -10,4 +10,7 @@ extern const struct command_option status_check_options[];
 /* Runs in place of the report when --check is given. Returns the exit status. */
 int status_check(struct invocation *invocation);
 
+/* To a monitoring system, the status of a usage error would mean critical. */
+int status_refused(char **words, int status);
+
 #endif

@@ -54,7 +54,8 @@ static void explain_schedules(const struct policy *policy)
     else
         puts(
             "Warning: no schedule locks its snapshots, so an admin's account can delete them all.");
-    printf("With under %" PRIu64 "%% of the capacity free, short-lived snapshots stop.\n",
+    printf("With under %" PRIu64
+           "%% of the capacity free, short-lived snapshots last two minutes.\n",
            policy->low_space_percent);
 }
 

@@ -149,6 +149,16 @@ int status_check(struct invocation *invocation)
     return check.state;
 }
 
+int status_refused(char **words, int status)
+{
+    while (*words && strcmp(*words, "--check") != 0)
+        words++;
+    if (!*words)
+        return status;
+    puts("REDOUBT UNKNOWN - the command line is wrong; run it by hand to see why");
+    return STATE_UNKNOWN;
+}
+
 static int run_metrics(struct invocation *invocation)
 {
     struct problem problem;

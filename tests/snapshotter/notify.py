@@ -227,4 +227,7 @@ tap.ok(tap.eventually(lambda: "WARNING - no snapshotter" in check("office.rdbt")
        "status --check warns of a snapshotter that has died")
 refusal = redoubt("notify", "test", "office.rdbt", check=False)
 tap.ok(refusal.returncode == 1 and "no snapshotter runs" in refusal.stderr, "so does the test")
+tap.equal([redoubt("status", "office.rdbt", "--max-snapshot-age", "soon", *flag,
+                   check=False).returncode for flag in (["--check"], [])], [3, 2],
+          "a check that is mistyped is unknown, not critical")
 tap.done()

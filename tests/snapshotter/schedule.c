@@ -2,12 +2,15 @@
 /* Weeks of the default schedule on a simulated clock, driven as the snapshotter drives it. */
 #include "snapshotter/schedule.h"
 #include "common/bytes.h"
+#include "common/units.h"
 #include "tests/lib/tap.h"
 
+#include <stdlib.h>
+
 #define SECOND ((uint64_t)1000)
-#define MINUTE (60 * SECOND)
-#define HOUR (60 * MINUTE)
-#define DAY (24 * HOUR)
+#define MINUTE MINUTE_MS
+#define HOUR HOUR_MS
+#define DAY DAY_MS
 #define ROOM 2000
 
 static struct policy policy;
@@ -16,11 +19,12 @@ static struct fate fates[ROOM];
 static struct snapshot_list history;
 static struct pruning_clock pruning;
 static unsigned taken, most_pruned_at_once;
+static int64_t wall_ahead_ms; /* of the volume's clock */
+static uint64_t short_since_ms;
 
 enum conditions {
     IDLE = 0,
     BUSY = 1,
-    SHORT_OF_SPACE = 2,
     ALARM = 4,
     SPARSE = 8, /* a round each minute, to get through weeks quickly */
 };
@@ -29,6 +33,8 @@ static void start_afresh(void)
 {
     history = (struct snapshot_list){.entries = entries, .clock_ms = 3};
     pruning = (struct pruning_clock){0};
+    wall_ahead_ms = 20000 * DAY;
+    short_since_ms = UINT64_MAX;
 }
 
 static struct listed_snapshot *add(enum snapshot_origin origin, uint64_t lock_ms)
@@ -39,6 +45,7 @@ static struct listed_snapshot *add(enum snapshot_origin origin, uint64_t lock_ms
     entries[history.count] =
         (struct listed_snapshot){.generation = ++generation,
                                  .origin = origin,
+                                 .wall_ms = (int64_t)history.clock_ms + wall_ahead_ms,
                                  .arrived_ms = history.clock_ms,
                                  .locked_until_ms = history.clock_ms + lock_ms};
     return &entries[history.count++];
@@ -46,10 +53,12 @@ static struct listed_snapshot *add(enum snapshot_origin origin, uint64_t lock_ms
 
 static void run_round(unsigned conditions)
 {
-    struct due due = schedule_due(&policy, &history, conditions & SHORT_OF_SPACE);
+    history.wall_ms = (int64_t)history.clock_ms + wall_ahead_ms;
+
+    struct due due = schedule_due(&policy, &history);
     size_t kept = 0;
 
-    schedule_fates(&policy, &history, fates);
+    schedule_fates(&policy, &history, short_since_ms, fates);
     if (!(conditions & ALARM))
         pruning_clock_advance(&pruning, &policy, &history, fates);
     for (size_t i = 0; i < history.count; i++) {
@@ -72,8 +81,8 @@ static void run_for(uint64_t duration_ms, unsigned conditions)
     taken = most_pruned_at_once = 0;
     while (history.clock_ms < end_ms) {
         run_round(conditions);
-        history.clock_ms = conditions & SPARSE ? history.clock_ms + MINUTE
-                                               : schedule_next_ms(&policy, history.clock_ms) + 3;
+        history.clock_ms +=
+            conditions & SPARSE ? MINUTE : schedule_wait_ms(&policy, history.wall_ms) + 3;
     }
 }
 
@@ -164,9 +173,14 @@ static void test_what_is_spared(void)
     tap_ok(snapshot_list_find(&history, held), "nor one that a replica needs");
     tap_ok(!snapshot_list_find(&history, clean), "a verdict has no say");
 
-    run_for(3 * HOUR, BUSY | SHORT_OF_SPACE);
-    tap_is(taken, 3, "short of space, only the locked snapshots are taken");
-    tap_is(count_aged(0, 48 * HOUR, true), 29, "and none is pruned for it");
+    short_since_ms = history.clock_ms;
+    run_for(5 * MINUTE, BUSY);
+    tap_is(count_aged(5 * MINUTE, 10 * MINUTE, false), 60,
+           "a shortage of space prunes nothing that is there");
+    run_for(3 * HOUR - 5 * MINUTE, BUSY);
+    tap_is(count_aged(0, HOUR, false), 24, "new snapshots go on, but short-lived ones are brief");
+    tap_is(count_aged(0, 48 * HOUR, true), 29, "and locked ones are as always");
+    short_since_ms = UINT64_MAX;
 
     run_for(2 * HOUR, BUSY | ALARM);
     run_for(10 * MINUTE, BUSY);
@@ -174,13 +188,60 @@ static void test_what_is_spared(void)
            "what piled up during an alarm goes gradually");
 }
 
+static unsigned count_dailies(void)
+{
+    unsigned count = 0;
+
+    for (size_t i = 0; i < history.count; i++)
+        count += entries[i].locked_until_ms - entries[i].arrived_ms >= 30 * DAY;
+    return count;
+}
+
+/* The volume's clock stands still overnight, and the date then jumps by that much. */
+static void work_days(unsigned days, int64_t night_ms)
+{
+    start_afresh();
+    wall_ahead_ms += (int64_t)(8 * HOUR);
+    for (unsigned day = 0; day < days; day++) {
+        run_for(8 * HOUR, BUSY | SPARSE);
+        wall_ahead_ms += night_ms;
+    }
+}
+
+static void test_calendar(void)
+{
+    work_days(6, (int64_t)(16 * HOUR));
+    tap_is(count_dailies(), 6 + 5,
+           "off at night, each morning and each evening's last work is locked as a day's");
+    work_days(6, -(int64_t)(8 * HOUR));
+    tap_is(count_dailies(), 6, "so is each morning that starts with the same wrong date");
+
+    for (int years = -10; years <= 10; years += 20) {
+        work_days(1, years * (int64_t)(365 * DAY));
+        run_for(MINUTE, BUSY);
+        tap_ok(count_aged(MINUTE, HOUR, false) >= 59 && count_aged(MINUTE, DAY, true) >= 8,
+               "a date that is %d years off prunes nothing early", years);
+    }
+
+    start_afresh();
+    setenv("TZ", "NPT-5:45", 1);
+    tzset();
+    run_for(DAY, BUSY | SPARSE);
+    tap_ok(count_dailies() == 2 &&
+               count_aged(5 * HOUR + 44 * MINUTE, 5 * HOUR + 46 * MINUTE, true) == 1,
+           "days begin at the local midnight");
+}
+
 int main(void)
 {
+    setenv("TZ", "UTC0", 1);
+    tzset();
     policy_default(&policy);
     test_steady_work();
     test_downtime(true);
     test_downtime(false);
     test_quiet_night();
     test_what_is_spared();
+    test_calendar();
     return tap_done();
 }
