@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import IO, NoReturn
@@ -22,6 +23,7 @@ from results import SIZE, Json, Results, Target
 MIB = 1 << 20
 GIB = 1 << 30
 TIB = 1 << 40
+HUGE_PAGE = 2 * MIB
 MEMORY_TARGET = Target(at_most=512 * MIB)
 CONNECTIONS = 8  # as many as an attachment has
 
@@ -92,14 +94,35 @@ def peak_memory(pid: int) -> int:
     return total
 
 
-def warm_memory(size: int) -> None:
-    """A virtual machine hands idle memory back to its host, and the next touch of it then costs
-    several times as much. This touches free memory, at most half of all, and frees it for reuse."""
-    size = min(size, os.sysconf("SC_AVPHYS_PAGES") // 2 * mmap.PAGESIZE)
+def _free_memory() -> int:
+    return os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
+
+
+def _feed(memory: mmap.mmap, done: threading.Event) -> None:
+    level, fed = _free_memory() + 64 * MIB, 0
+    while fed < len(memory) and not done.wait(0.01):
+        lack = max(level - _free_memory(), 0) // HUGE_PAGE * HUGE_PAGE
+        memory.madvise(mmap.MADV_DONTNEED, fed, lack)
+        fed += lack
+
+
+@contextlib.contextmanager
+def warm_memory(size: int) -> Iterator[None]:
+    """What the page cache takes meanwhile has been touched, as in command/warm_memory.h."""
+    size = min(size, _free_memory() // 2)
+    done = threading.Event()
     with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_DONTFORK)
         with contextlib.suppress(OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
         memory[::mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+        feeder = threading.Thread(target=_feed, args=(memory, done))
+        feeder.start()
+        try:
+            yield
+        finally:
+            done.set()
+            feeder.join()
 
 
 @dataclasses.dataclass

@@ -97,13 +97,14 @@ def measure(bench: Bench) -> None:
     jobs = ["fill", *(key for key in bench.chosen(JOBS) if key != "fill")]
     for key, name, server in bench.side_by_side({OURS: start_redoubt, **peers}, jobs):
         if key == "fill":
-            # Or the figure depends on whose memory the server happens to get for the page cache.
-            bench.settle()
-            harness.warm_memory(2 * bench.size)
-        elif cached:
+            # Or the figure depends on which memory the server happens to get for the page cache.
+            with harness.warm_memory(3 * bench.size):
+                fio.measure(bench, name, server.uri(), JOBS[key])
+            continue
+        if cached:
             # Some hosts drop idle pages within a minute, while the other servers have their turn.
             fio.run(bench, server.uri(), fio.READ)
-        fio.measure(bench, name, server.uri(), JOBS[key], timed=key != "fill")
+        fio.measure(bench, name, server.uri(), JOBS[key], timed=True)
     for key in jobs:
         compare(bench, key, list(peers))
 

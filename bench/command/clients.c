@@ -2,7 +2,7 @@
 /* redoubt bench clients. A subject is a kind of disk; the first is the reference. */
 #include "bench/command/bench.h"
 #include "bench/command/dbench.h"
-#include "bench/command/host.h"
+#include "bench/command/machine.h"
 #include "bench/command/mounted.h"
 #include "bench/command/statistics.h"
 #include "bench/command/task.h"
@@ -114,10 +114,9 @@ static int run_load(const struct clients_plan *plan, const struct mounted *mount
 {
     const uint64_t clients = plan->clients.values[load];
     struct dbench_result result = {0};
-    host_warm_memory(2 * clients * DBENCH_BYTES_PER_CLIENT);
-    const double busy = host_busy_seconds(), began = monotonic_seconds();
+    const double busy = machine_busy_seconds(), began = monotonic_seconds();
     int error = dbench_run(mounted->mountpoint, clients, run_seconds(plan, load), &result, problem);
-    const double processors = (host_busy_seconds() - busy) / (monotonic_seconds() - began);
+    const double processors = (machine_busy_seconds() - busy) / (monotonic_seconds() - began);
     samples->throughput[run] = result.throughput;
     samples->response[run] = result.response_seconds;
     samples->slowest[run] = result.slowest_seconds;
@@ -202,6 +201,11 @@ static void report_loads(json_t *report, const struct clients_plan *plan,
         uint64_t clients = plan->clients.values[load];
         for (size_t i = 0; i < subject_count(plan); i++) {
             const json_t *row = put_load(table, plan, subjects, i, load);
+            if (subjects[i].loads[load].alarms)
+                report_conclusion(report,
+                                  "The load of %ju clients raised the alarm on \"%s\". Its figures "
+                                  "include the work that an alarm causes.",
+                                  (uintmax_t)clients, subjects[i].name);
             if (i && load == plan->clients.count - 1)
                 report_conclusion(
                     report,

@@ -5,9 +5,10 @@
  */
 #include "admin/cli/remove_tree.h"
 #include "bench/command/file_runs.h"
-#include "bench/command/host.h"
+#include "bench/command/machine.h"
 #include "bench/command/smb.h"
 #include "bench/command/statistics.h"
+#include "bench/command/warm_memory.h"
 #include "common/heap_text.h"
 #include "common/units.h"
 
@@ -16,7 +17,8 @@
 #include <sys/stat.h>
 
 #define SUBDIRECTORY "files"
-#define CACHED_COPIES 3 /* of a set that is read: in the image, in its filesystem, and received */
+/* A set can be cached three times: in the image, in its filesystem, and as received. */
+#define WARM_COPIES 4
 
 struct file_runs {
     struct bench *bench;
@@ -25,6 +27,7 @@ struct file_runs {
     const struct route *route;
     struct files_results *results;
     struct smb smb;
+    struct warm_memory warm;
     struct fileset set;
     const char *received; /* where reads put their files */
     uint64_t turns_done;
@@ -106,10 +109,11 @@ static int samba_write(struct file_runs *runs, struct files_turn *turn)
 static int samba_forget(struct file_runs *runs, struct files_turn *turn)
 {
     int error = mounted_remount(&turn->mounted, runs->problem);
-    const double busy = host_busy_seconds();
+    warm_memory_gather(&runs->warm);
+    const double busy = machine_busy_seconds();
     if (!error)
         error = share(runs, turn);
-    turn->times->share_cpu_seconds[turn->run] = host_busy_seconds() - busy;
+    turn->times->share_cpu_seconds[turn->run] = machine_busy_seconds() - busy;
     return error ? error : mounted_evict(&turn->mounted, runs->problem);
 }
 
@@ -165,14 +169,10 @@ static void directory_close(struct files_turn *turn)
 static const struct route directly = {directory_open, directory_write, directory_forget,
                                       directory_read, directory_close};
 
-static void warm_memory(const struct file_runs *runs)
-{
-    host_warm_memory(CACHED_COPIES * runs->plan->size);
-}
-
 /* Whatever earlier turns left dirty is written out before the clock starts. */
 static int prepare_turn(struct file_runs *runs, struct files_turn *turn)
 {
+    warm_memory_gather(&runs->warm);
     int error = runs->route->open(runs, turn);
     if (!error)
         error = make_directory(turn->stored, runs->problem);
@@ -184,23 +184,22 @@ static int prepare_turn(struct file_runs *runs, struct files_turn *turn)
         error = sync_filesystem(runs->bench->scratch.data, runs->problem);
     if (!error)
         error = fileset_load(&runs->set, runs->problem);
-    if (error)
-        return error;
-    warm_memory(runs); /* the first time can be slow, and would upset the alignment */
-    return mounted_align(&turn->mounted, runs->problem);
+    return error ? error : mounted_align(&turn->mounted, runs->problem);
 }
 
 /* Nobody waits for a write's last snapshot and verdict, but the processor works for them. */
 static int timed(struct file_runs *runs, struct files_turn *turn, enum files_operation operation)
 {
     const bool writes = operation == FILES_WRITE;
-    warm_memory(runs);
-    const double busy = host_busy_seconds(), began = monotonic_seconds();
+    warm_memory_gather(&runs->warm);
+    warm_memory_start_feeding(&runs->warm);
+    const double busy = machine_busy_seconds(), began = monotonic_seconds();
     int error = (writes ? runs->route->write : runs->route->read)(runs, turn);
     turn->times->seconds[operation][turn->run] = monotonic_seconds() - began;
+    warm_memory_stop_feeding(&runs->warm);
     if (!error && writes)
         error = mounted_settle(&turn->mounted, runs->problem);
-    turn->times->cpu_seconds[operation][turn->run] = host_busy_seconds() - busy;
+    turn->times->cpu_seconds[operation][turn->run] = machine_busy_seconds() - busy;
     return error;
 }
 
@@ -303,8 +302,10 @@ int files_measure(struct bench *bench, const struct files_plan *plan, struct fil
         error = mounted_site_open(&results->site, &plan->mounted, &bench->scratch, &bench->problem);
     if (!error && !plan->directories)
         error = smb_start(&runs.smb, &bench->scratch, plan->link_rate, &bench->problem);
+    warm_memory_open(&runs.warm, WARM_COPIES * plan->size);
     for (size_t shape = 0; shape < plan->shape_count && !error; shape++)
         error = play_shape(&runs, shape);
+    warm_memory_close(&runs.warm);
     smb_stop(&runs.smb);
     mounted_site_close(&results->site);
     return error;

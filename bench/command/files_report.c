@@ -183,7 +183,7 @@ static void report_ratios(json_t *report, const struct files_plan *plan,
     }
     const char *title =
         plan->mounted.bare_reference
-            ? "Time through Samba, as a multiple of the bare disk's; shorter is faster"
+            ? "Time through Samba as a multiple of the bare disk's (dashed); shorter is faster"
             : "Time as a multiple of the reference's; shorter is faster";
     report_chart(table, &(struct chart){.kind = CHART_BARS,
                                         .title = title,

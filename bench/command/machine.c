@@ -6,6 +6,7 @@
 #include "crypto/cipher.h"
 
 #include <gcrypt.h>
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -87,4 +88,22 @@ json_t *machine_describe(const char *directory)
     put_text(machine, "libgcrypt", gcry_check_version(NULL));
     json_object_set_new(machine, "fips_mode", json_boolean(crypto_fips_mode()));
     return machine;
+}
+
+double machine_busy_seconds(void)
+{
+    /* User, nice, system, idle, waiting for I/O, interrupts and soft interrupts. */
+    static const bool busy[] = {true, true, true, false, false, true, true};
+    char line[256];
+    FILE *file = fopen("/proc/stat", "re");
+    if (!file)
+        return NAN;
+    char *rest = fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+    (void)fclose(file);
+    if (!rest)
+        return NAN;
+    double ticks = 0;
+    for (size_t i = 0; i < sizeof busy / sizeof *busy; i++)
+        ticks += busy[i] * strtod(rest, &rest);
+    return ticks / (double)sysconf(_SC_CLK_TCK);
 }

@@ -8,4 +8,7 @@
 /* `directory` is where the scratch volumes are. A fact that cannot be found is left out. */
 json_t *machine_describe(const char *directory);
 
+/* Of all processors since boot, in steps of 10 ms, so with the kernel's workers. NaN if unknown. */
+double machine_busy_seconds(void);
+
 #endif
