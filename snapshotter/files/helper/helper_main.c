@@ -3,6 +3,8 @@
  * redoubt-files reads the filesystems in snapshots, and the files in them, for `redoubt` and the
  * snapshotter. All of that may be an attacker's, so it shuts itself in before it reads a byte.
  */
+#include "common/files.h"
+#include "common/heap_text.h"
 #include "common/hex.h"
 #include "common/members.h"
 #include "snapshotter/files/confine.h"
@@ -16,7 +18,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MEMORY_BYTES ((uint64_t)512 << 20)
+/* With the code that it runs and the hints for a million files, that stays under 512 MiB. */
+#define WORKING_BYTES ((uint64_t)480 << 20)
 
 static ssize_t read_input(void *context, void *buffer, size_t length, uint64_t offset)
 {
@@ -61,6 +64,15 @@ static void wipe_environment(void)
     clearenv();
 }
 
+/* The limit is on addresses. Libraries and hints take over 100 MiB of those, and little memory. */
+static uint64_t mapped_bytes(void)
+{
+    AUTO_FREE char *pages = NULL;
+    return file_read("/proc/self/statm", &pages, NULL) == 0
+               ? strtoull(pages, NULL, 10) * (uint64_t)getpagesize()
+               : 0;
+}
+
 int main(void)
 {
     struct problem problem, refusal;
@@ -68,7 +80,7 @@ int main(void)
     (void)setlocale(LC_CTYPE, "C.UTF-8"); /* for the names in a tar */
     json_object_seed(0);                  /* opens /dev/urandom */
     parent_meet();
-    const int unconfined = confine_self(MEMORY_BYTES, &refusal);
+    const int unconfined = confine_self(mapped_bytes() + WORKING_BYTES, &refusal);
     for (;;) {
         struct task task = {.result = json_object(), .problem = unconfined ? &refusal : &problem};
         json_t *request = parent_next_request(&task.input);

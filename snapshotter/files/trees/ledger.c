@@ -59,7 +59,7 @@ static struct loss *new_loss(const struct ledger *ledger, enum damage_kind kind,
                           .first_bad = good->step == &ledger->earlier ? ledger->before.label
                                                                       : ledger->now.label,
                           .since_ms = ledger->now.time_ms,
-                          .population = good->step->tree->population,
+                          .population = (uint32_t)MIN(good->step->tree->population, UINT32_MAX),
                           .good = good->condition,
                           .added = history && history->added,
                           .saved = history && history->changed_in};

@@ -81,43 +81,50 @@ GHashTable *ledger_notes(const struct ledger *ledger)
     return notes;
 }
 
-static int by_path(const void *left, const void *right)
+static int losses_by_path(const void *left, const void *right)
 {
-    return strcmp(((const struct damaged_file *)left)->path,
-                  ((const struct damaged_file *)right)->path);
+    const struct loss *const *a = left, *const *b = right;
+    return strcmp((*a)->path, (*b)->path);
 }
 
-static void list_losses(const GPtrArray *damage, GArray *list)
+static int files_by_path(const void *left, const void *right)
 {
-    for (size_t i = 0; i < damage->len; i++) {
-        const struct loss *loss = loss_at(damage, i);
-        const struct damaged_file file = {.kind = loss->kind,
-                                          .path = loss->path,
-                                          .last_good = loss->last_good,
-                                          .good_path = loss->good_path,
-                                          .good_id = loss->good_id,
-                                          .good_size = loss->good_size,
-                                          .first_bad = loss->first_bad,
-                                          .remains = loss->remains ? loss->remains->path : NULL};
-        g_array_append_val(list, file);
-    }
+    const struct tracked *const *a = left, *const *b = right;
+    return strcmp((*a)->path, (*b)->path);
+}
+
+static struct damaged_file describe_loss(const struct loss *loss)
+{
+    return (struct damaged_file){.kind = loss->kind,
+                                 .path = loss->path,
+                                 .last_good = loss->last_good,
+                                 .good_path = loss->good_path,
+                                 .good_id = loss->good_id,
+                                 .good_size = loss->good_size,
+                                 .first_bad = loss->first_bad,
+                                 .remains = loss->remains ? loss->remains->path : NULL};
+}
+
+static struct damaged_file describe_leftover(const struct tracked *file)
+{
+    return (struct damaged_file){.kind = DAMAGE_LEFTOVER,
+                                 .path = file->path,
+                                 .first_bad = file->changed_in,
+                                 .remains = file->path};
 }
 
 /* Returns how many of the tracked files are good work. */
-static uint64_t list_leftovers(const struct ledger *ledger, const GPtrArray *damage, GArray *list)
+static uint64_t list_leftovers(const struct ledger *ledger, const GPtrArray *damage,
+                               GPtrArray *list)
 {
     g_autoptr(GPtrArray) files = list_tracked(ledger);
     g_autoptr(GHashTable) notes = g_hash_table_new(NULL, NULL);
     uint64_t good = 0;
     find_notes(files, damage, notes);
     for (size_t i = 0; i < files->len; i++) {
-        const struct tracked *file = files->pdata[i];
-        const struct damaged_file leftover = {.kind = DAMAGE_LEFTOVER,
-                                              .path = file->path,
-                                              .first_bad = file->changed_in,
-                                              .remains = file->path};
+        struct tracked *file = files->pdata[i];
         if (file->leftover || g_hash_table_contains(notes, file))
-            g_array_append_val(list, leftover);
+            g_ptr_array_add(list, file);
         else
             good += !file->loss && !file->is_folder && !name_is_temporary(path_name(file->path));
     }
@@ -137,17 +144,25 @@ int ledger_report(struct ledger *ledger, enum deletions deletions,
                   struct ledger_summary *summary)
 {
     g_autoptr(GPtrArray) damage = ledger_damage(ledger, deletions);
-    g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct damaged_file));
-    list_losses(damage, list);
+    g_autoptr(GPtrArray) leftovers = g_ptr_array_new();
     *summary = (struct ledger_summary){.unreadable = ledger->most_unreadable,
                                        .damaged = damage->len,
                                        .other_deletions = count_deleted_files(ledger->losses) -
                                                           count_deleted_files(damage),
-                                       .good_changes = list_leftovers(ledger, damage, list)};
-    g_array_sort(list, by_path);
+                                       .good_changes = list_leftovers(ledger, damage, leftovers)};
+    g_ptr_array_sort(damage, losses_by_path);
+    g_ptr_array_sort(leftovers, files_by_path);
 
     int error = 0;
-    for (size_t i = 0; !error && i < list->len; i++)
-        error = visit(context, &g_array_index(list, struct damaged_file, i));
+    for (size_t i = 0, j = 0; !error && (i < damage->len || j < leftovers->len);) {
+        const struct tracked *leftover = j < leftovers->len ? leftovers->pdata[j] : NULL;
+        const bool is_next =
+            leftover && (i == damage->len || strcmp(leftover->path, loss_at(damage, i)->path) < 0);
+        const struct damaged_file file =
+            is_next ? describe_leftover(leftover) : describe_loss(loss_at(damage, i));
+        i += !is_next;
+        j += is_next;
+        error = visit(context, &file);
+    }
     return error;
 }

@@ -6,6 +6,7 @@
 #include "snapshotter/files/trees/file_changes.h"
 #include "snapshotter/files/trees/ledger.h"
 
+/* There can be a million of each of these two, so their small members lie together, as bits. */
 struct loss;
 
 /* A file that is there now, and has changed since the first step. */
@@ -13,34 +14,34 @@ struct tracked {
     char *path;
     uint64_t id, size;
     uint64_t changed_in, changed_ms; /* a label, and its time */
-    struct condition condition;      /* if `examined` */
     struct loss *loss;               /* of which this is what remains */
     struct loss *doubt;              /* its own, and among no others: see ledger_doubts.h */
-    enum harm hidden_harm;           /* known only by comparing it with its good version */
-    bool is_regular, is_folder, added, examined;
-    bool unsettled; /* its new contents may reach the disk later than its inode did */
-    bool leftover;  /* of a loss that has been made good */
+    struct condition condition;      /* if `examined` */
+    enum harm hidden_harm : 8;       /* known only by comparing it with its good version */
+    bool is_regular : 1, is_folder : 1, added : 1, examined : 1;
+    bool unsettled : 1; /* its new contents may reach the disk later than its inode did */
+    bool leftover : 1;  /* of a loss that has been made good */
 };
 
 /* A file that was good and is not, or is gone. Most deletions and renamings are ordinary work. */
 struct loss {
-    enum damage_kind kind;
     char *path, *good_path; /* one string, until its folder moves */
     uint64_t last_good, good_id, good_size;
     uint64_t first_bad, since_ms;
-    uint64_t population; /* of the tree just before */
     uint64_t digest;     /* of a deleted file's contents; 0 if none was taken */
     int64_t modified_ns; /* of a deleted file */
-    struct condition good;
     struct tracked *remains;
     struct loss *next_alike; /* while successors are sought */
-    bool is_folder, is_irregular;
-    bool added, saved; /* since the first step */
-    bool by_successor; /* `remains` is another file */
-    bool one_of_many;  /* of a deletion or a renaming: it counts as damage */
-    bool in_attack;    /* emptied among many, so that deleting it then is no ordinary work */
-    bool by_restore;   /* it was `redoubt restore` that took it away */
-    bool closed;
+    uint32_t population;     /* of the tree just before */
+    struct condition good;
+    enum damage_kind kind : 8;
+    bool is_folder : 1, is_irregular : 1;
+    bool added : 1, saved : 1; /* since the first step */
+    bool by_successor : 1;     /* `remains` is another file */
+    bool one_of_many : 1;      /* of a deletion or a renaming: it counts as damage */
+    bool in_attack : 1;  /* emptied among many, so that deleting it then is no ordinary work */
+    bool by_restore : 1; /* it was `redoubt restore` that took it away */
+    bool closed : 1;
 };
 
 struct ledger {
