@@ -33,14 +33,6 @@ int tree_find(struct cache *cache, const struct tree *tree, struct place wanted,
 {
     *link = tree->root;
     struct place place = place_of_root(tree->kind);
-    /* The refs on the way through dirty nodes are of no use, and need not be decoded. */
-    while (link->dirty && place.level > wanted.level + 1) {
-        const unsigned child = place_child_at(place, wanted.first_leaf);
-        if (!link->dirty->dirty_child[child])
-            break;
-        link->dirty = link->dirty->dirty_child[child];
-        place = place_child(place, child);
-    }
     while (place.level > wanted.level && !link_is_empty(link)) {
         struct node *node;
         const int error = link_open(cache, tree->kind, link, place.level, miss, &node);
