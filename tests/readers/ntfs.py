@@ -202,7 +202,7 @@ def check_unwritten_index(before):
     for at in blocks:
         write(image, bytes(4096), at)
     files = views.show(image)["files"]
-    tap.equal(files["large"]["entries"], -errno.EUCLEAN, "an unwritten block of a folder is reported")
+    tap.equal(files["large"]["entries"], -errno.EUCLEAN, "a folder's unwritten block is reported")
     wanted, got = len(before["large"]["entries"]), files["large"]["partial"]
     tap.ok(wanted - 14 * len(blocks) <= len(set(got)) == len(got) < wanted,
            "and the other blocks are listed, once each", f"{len(got)} of {wanted}")

@@ -316,5 +316,5 @@ json_t *report_json(const struct plan *plan, const struct applied *applied)
         (json_int_t)plan->other_deletions, "unreadable", (json_int_t)plan->unreadable, "applied",
         applied != NULL, "restored", (json_int_t)tally_of(plan, OUTCOME_DONE).files, "set_aside",
         applied ? applied->run_name : NULL, "kept_in_snapshot", snapshot_json(plan->keeper),
-        "capacity_lacking", (json_int_t)(shortfall_of(plan).capacity_mib << 20));
+        "capacity_lacking", (json_int_t)shortfall_of(plan).capacity_mib << 20);
 }
