@@ -25,7 +25,7 @@ SCRIPTS = {
     "aged": ("--size 64 --only default", 9),
     "history": ("--size 16 --seconds 0.05 --snapshots 20", 25),
     "filesystems": ("--size 8 --only host", 25),
-    "files": ("--files 1000 --seconds 0.1", 34),
+    "files": ("--files 1000 --seconds 0.1", 36),
     "volumes": ("--size 8 --volumes 2 --only tuned --only speed", 8),
     "replication": ("--size 8 --scattered 16 --snapshots 20 --backlog 1", 17),
     "serialised": ("--size 8 --seconds 0.05", 12),
