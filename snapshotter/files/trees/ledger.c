@@ -23,7 +23,8 @@ static void free_loss(void *pointer)
 static void free_tracked(void *pointer)
 {
     struct tracked *file = pointer;
-    g_clear_pointer(&file->doubt, free_loss);
+    if (file->doubt)
+        free_loss(file->doubt);
     g_free(file->path);
     g_free(file);
 }
