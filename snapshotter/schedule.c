@@ -82,16 +82,14 @@ struct neighbours {
     struct clock_pair previous, own, next;
 };
 
-static uint64_t keep_ms_of(const struct policy *policy, const struct tier *tier, bool briefly)
+static bool is_short_lived(const struct policy *policy, const struct tier *tier)
 {
-    const bool short_lived = !tier->lock_ms && tier + 1 < policy->tiers + policy->tier_count;
-
-    return briefly && short_lived ? min_u64(tier->keep_ms, BRIEF_KEEP_MS) : tier->keep_ms;
+    return !tier->lock_ms && tier + 1 < policy->tiers + policy->tier_count;
 }
 
-static void extend(struct fate *fate, const struct tier *tier, uint64_t keep_ms, uint64_t from_ms)
+static void extend(struct fate *fate, const struct tier *tier, uint64_t from_ms)
 {
-    fate->keep_until_ms = max_u64(fate->keep_until_ms, from_ms + keep_ms);
+    fate->keep_until_ms = max_u64(fate->keep_until_ms, from_ms + tier->keep_ms);
     if (tier->lock_ms)
         fate->lock_until_ms = max_u64(fate->lock_until_ms, from_ms + tier->lock_ms);
 }
@@ -106,20 +104,23 @@ static struct fate fate_of(const struct policy *policy, const struct neighbours 
     const uint64_t lead_ms = 2 * policy->tiers[0].every_ms;
     const uint64_t quiet_until = excess(at->next.local_ms, lead_ms);
     /* Detection may take one out of turn. */
-    struct fate fate = {.keep_until_ms =
-                            at->own.clock_ms + keep_ms_of(policy, policy->tiers, briefly)};
+    struct fate fate = {.keep_until_ms = at->own.clock_ms + policy->tiers[0].keep_ms};
 
     for (const struct tier *tier = policy->tiers; tier < policy->tiers + policy->tier_count;
          tier++) {
-        const uint64_t keep_ms = keep_ms_of(policy, tier, briefly);
         const uint64_t began_ms = excess(at->next.clock_ms, lead_ms + quiet_until % tier->every_ms);
+        const bool opens = !at->has_previous || opens_period(tier, at->previous, at->own);
+        const bool stands_in = periods_differ(tier, at->own.local_ms, quiet_until) &&
+                               periods_differ(tier, at->own.local_ms, at->next.local_ms);
 
-        if (!at->has_previous || opens_period(tier, at->previous, at->own))
-            extend(&fate, tier, keep_ms, at->own.clock_ms);
-        if (periods_differ(tier, at->own.local_ms, quiet_until) &&
-            periods_differ(tier, at->own.local_ms, at->next.local_ms))
-            extend(&fate, tier, keep_ms, max_u64(began_ms, at->own.clock_ms));
+        if (opens)
+            extend(&fate, tier, at->own.clock_ms);
+        if (stands_in)
+            extend(&fate, tier, max_u64(began_ms, at->own.clock_ms));
+        briefly &= !(opens || stands_in) || is_short_lived(policy, tier);
     }
+    if (briefly)
+        fate.keep_until_ms = min_u64(fate.keep_until_ms, at->next.clock_ms + BRIEF_KEEP_MS);
     return fate;
 }
 

@@ -122,7 +122,7 @@ static int plan_and_ask(struct restoring *restoring)
     if (!error)
         error = make_plan(restoring, &problem);
     if (!error)
-        plan_room(plan, option_given(invocation, "discard"));
+        plan_room(plan);
     if (error || interrupted())
         return fail("%s", interrupted() ? "interrupted; nothing was restored" : problem.text);
     if (!invocation->json)
@@ -162,8 +162,6 @@ static int run(struct invocation *invocation)
         return fail_usage(invocation, "give only one of --since, --from and --undo");
     if ((from || undo) && option_given(invocation, "deleted"))
         return fail_usage(invocation, "--deleted does not go with --from or --undo");
-    if ((from || undo) && option_given(invocation, "discard"))
-        return fail_usage(invocation, "--discard does not go with --from or --undo");
     if (from && invocation->operand_count == 1)
         return fail_usage(invocation, "--from needs the PATHs to fetch; / stands for all, and "
                                       "replaces good work too");
@@ -183,7 +181,6 @@ static const struct command_option options[] = {
     {"since", OPTION_TEXT, "SNAPSHOT", "one known to be good (the alarm's last clean one)"},
     {"from", OPTION_TEXT, "SNAPSHOT", "fetch the PATHs from this one, damaged or not"},
     {"deleted", OPTION_FLAG, NULL, "also bring back files whose deletion looks ordinary"},
-    {"discard", OPTION_FLAG, NULL, "if the volume is full, delete damaged files for good"},
     {"undo", OPTION_TEXT, "NAME", "put back what an earlier restore set aside"},
     {"dry-run", OPTION_FLAG, NULL, "show the whole plan, and stop"},
     {"yes", OPTION_FLAG, NULL, "restore without asking"},

@@ -37,7 +37,7 @@ static const struct command_option options[] = {
     {0},
 };
 
-struct follower {
+struct share_follower {
     struct attachment attachment;
     struct samba_share share;
     struct previous_versions *versions; /* NULL for none */
@@ -47,7 +47,7 @@ struct follower {
 };
 
 /* Returns how many versions are mounted. Complains once for each outage. */
-static int catch_up(struct follower *follower)
+static int catch_up(struct share_follower *follower)
 {
     struct problem problem;
     int mounted = follower->versions ? previous_versions_update(follower->versions, &problem) : 0;
@@ -57,14 +57,14 @@ static int catch_up(struct follower *follower)
     return mounted < 0 ? 0 : mounted;
 }
 
-static void withdraw(struct follower *follower)
+static void withdraw(struct share_follower *follower)
 {
     samba_withdraw(&follower->share);
     previous_versions_clear(follower->attachment.mountpoint);
 }
 
 /* Works without the attachment's lock, so that detach can take that and then stop us. */
-static void follow(struct follower *follower)
+static void follow(struct share_follower *follower)
 {
     attachment_unlock(&follower->attachment);
     uint64_t updated = monotonic_ms();
@@ -79,14 +79,14 @@ static void follow(struct follower *follower)
     withdraw(follower);
 }
 
-static void start_scanner(const struct follower *follower)
+static void start_scanner(const struct share_follower *follower)
 {
     struct problem problem;
     if (follower->scanner.socket && clamd_proxy_start(&follower->scanner, &problem))
         notice("%s", problem.text);
 }
 
-static int await_scanner(const struct follower *follower, struct problem *problem)
+static int await_scanner(const struct share_follower *follower, struct problem *problem)
 {
     const char *socket = follower->scanner.socket;
     for (uint64_t began = monotonic_ms(); socket && access(socket, F_OK); sleep_ms(5))
@@ -95,7 +95,7 @@ static int await_scanner(const struct follower *follower, struct problem *proble
     return 0;
 }
 
-static void warn_of_obstacles(const struct follower *follower, bool foreground)
+static void warn_of_obstacles(const struct share_follower *follower, bool foreground)
 {
     const char *mountpoint = follower->attachment.mountpoint;
     struct stat top;
@@ -109,7 +109,7 @@ static void warn_of_obstacles(const struct follower *follower, bool foreground)
         notice("smbd does not answer, so nobody can connect yet. Start it: systemctl start smbd");
 }
 
-static int start_following(struct follower *follower, bool foreground, int mounted)
+static int start_following(struct share_follower *follower, bool foreground, int mounted)
 {
     struct problem problem;
     (void)fflush(NULL);
@@ -146,7 +146,7 @@ static int start_following(struct follower *follower, bool foreground, int mount
     return EXIT_DONE;
 }
 
-static void plan_scanner(const struct invocation *invocation, struct follower *follower,
+static void plan_scanner(const struct invocation *invocation, struct share_follower *follower,
                          const char *socket, const char *versions_directory)
 {
     const char *clamd = option_text(invocation, "clamd-socket") ?: DEFAULT_CLAMD_SOCKET;
@@ -158,7 +158,7 @@ static void plan_scanner(const struct invocation *invocation, struct follower *f
         notice("no file of the share will open until clamd listens on %s", clamd);
 }
 
-static int start_sharing(struct invocation *invocation, struct follower *follower)
+static int start_sharing(struct invocation *invocation, struct share_follower *follower)
 {
     const struct attachment *attachment = &follower->attachment;
     const char *mountpoint = attachment->mountpoint;
@@ -187,7 +187,7 @@ static int start_sharing(struct invocation *invocation, struct follower *followe
     return status;
 }
 
-static int remove_share(struct follower *follower, bool attached)
+static int remove_share(struct share_follower *follower, bool attached)
 {
     struct problem problem;
     struct samba_share running = {0};
@@ -204,7 +204,8 @@ static int remove_share(struct follower *follower, bool attached)
 }
 
 /* What is not given is as it was last time, or else the default. */
-static int identify_share(struct invocation *invocation, struct follower *follower, bool attached)
+static int identify_share(struct invocation *invocation, struct share_follower *follower,
+                          bool attached)
 {
     struct samba_share *share = &follower->share;
     const char *name = option_text(invocation, "name"), *conf = option_text(invocation, "smb-conf");
@@ -246,8 +247,8 @@ static int run(struct invocation *invocation)
     int status = check_options(invocation);
     if (status)
         return status;
-    struct follower follower = {.interval_ms =
-                                    option_value(invocation, "interval", DEFAULT_INTERVAL_MS)};
+    struct share_follower follower = {
+        .interval_ms = option_value(invocation, "interval", DEFAULT_INTERVAL_MS)};
     struct problem problem;
     bool removing = option_given(invocation, "remove");
     bool attached = !attachment_open(invocation->operands[0], &follower.attachment, &problem);

@@ -48,10 +48,8 @@ attack
 snapshot attacked
 fails "on a full volume it says what to do" 1 'volume is full.* add [0-9]+M to the capacity' \
     redoubt restore office --since good --yes
+like "also if it cannot grow" "$OUTPUT" 'redoubt recover'
 ok "and has deleted nothing in vain" is_as attacked
-fails "nor does --discard touch what snapshots hold" 1 'the 2 snapshots taken after good' \
-    redoubt restore office --since good --yes --discard
-ok "since that would free nothing" is_as attacked
 
 while ! offers $((8 << 20)); do
     grow_by 2
@@ -68,24 +66,6 @@ ok "with the room that it named, a second run finishes" redoubt restore office -
 ok "every file is back" all_is_back
 is "and every damaged one is kept" "$(find office/.redoubt-restore -type f -size +0 | wc -l)" \
     "$(wc -l <before)"
-close_office
-
-attack
-fails "for a volume that cannot grow, it names the snapshots that can go" 1 \
-    'the 1 snapshot taken after good.*--discard' redoubt restore office --since good --yes
-must redoubt snapshot delete "$VOLUME" during --wait
-fails "unasked, it discards nothing" 1 'run this again with --discard' \
-    redoubt restore office --since good --yes
-is "and empties nothing" "$(find office/[ab] -empty)" ""
-redoubt restore office --since good --yes --discard >report 2>&1
-like "with --discard it warns" "$(<report)" '27 damaged files will be deleted FOR GOOD'
-like "and restores all or nearly all, in the same capacity" "$(<report)" 'Restored 2[0-9] files, 13'
-is "nothing else has gone" "$(inventory | grep -av "^b'[ab]/")" "$(grep -av "^b'[ab]/" attacked)"
-must rm office/noise
-must sync -f office
-wait_for offers $((20 << 20))
-ok "what it had only emptied is found by the next run" redoubt restore office --since good --yes
-ok "every file is back" all_is_back
 close_office
 
 done_testing

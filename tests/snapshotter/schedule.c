@@ -178,7 +178,7 @@ static void test_what_is_spared(void)
     tap_is(count_aged(5 * MINUTE, 10 * MINUTE, false), 60,
            "a shortage of space prunes nothing that is there");
     run_for(3 * HOUR - 5 * MINUTE, BUSY);
-    tap_is(count_aged(0, HOUR, false), 24, "new snapshots go on, but short-lived ones are brief");
+    tap_is(count_aged(0, HOUR, false), 25, "new snapshots go on, but short-lived ones are brief");
     tap_is(count_aged(0, 48 * HOUR, true), 29, "and locked ones are as always");
     short_since_ms = UINT64_MAX;
 

@@ -20,7 +20,6 @@
 #define BATCH_FILES 1000
 #define BATCH_BYTES ((uint64_t)256 << 20)
 #define ROOM_STEP_BYTES ((uint64_t)1 << 20)
-#define DISCARD_STEP_BYTES (2 * VOLUME_CUSHION_MAX) /* so that some room must come of it */
 #define STAGED_FOLDER "folder"
 
 struct made_folder {
@@ -104,35 +103,9 @@ static uint64_t free_room_of(struct applying *applying, struct plan_item *item)
     return freed + (occupant->in_snapshot ? empty(applying, occupant) : 0);
 }
 
-static uint64_t discard(struct applying *applying, struct displaced *damaged)
-{
-    return damaged->discard ? empty(applying, damaged) : 0;
-}
-
-/* Keeps only a step ahead of the copying, and stops for good at a step that brings no room. */
-static bool discard_some(struct applying *applying, uint64_t wanted)
-{
-    const GPtrArray *items = applying->items;
-    const uint64_t before = volume_room(applying->plan);
-    uint64_t freed = 0;
-    while (freed < DISCARD_STEP_BYTES && applying->freed_up_to < items->len && !interrupted()) {
-        struct plan_item *item = items->pdata[applying->freed_up_to++];
-        if (item->outcome == OUTCOME_PLANNED)
-            freed += discard(applying, &item->occupant) + discard(applying, &item->leftover);
-    }
-    if (!freed || !sync_share(applying))
-        return false;
-    applying->volume_room = volume_room_await(applying->plan, min_u64(wanted, before + freed / 2));
-    if (applying->volume_room <= before)
-        applying->freed_up_to = items->len;
-    return true;
-}
-
 /* `item` gives first, and may be NULL. Freed blocks can be used only once that is committed. */
 static bool free_room(struct applying *applying, struct plan_item *item)
 {
-    if (applying->plan->discards)
-        return discard_some(applying, 1);
     if (item && free_room_of(applying, item))
         return sync_share(applying);
     const uint64_t wanted = max_u64(item ? item->bytes / 8 : 0, ROOM_STEP_BYTES);
@@ -232,13 +205,8 @@ static bool claim_volume_room(struct applying *applying, struct plan_item *item)
     /* Claims are on the safe side, and so is a report that comes amid the writing. */
     if (applying->volume_room < bytes && applying->volume_room + applying->claimed >= bytes) {
         commit_batch(applying);
-        applying->volume_room = volume_room_await(applying->plan, 0);
+        applying->volume_room = volume_room_settled(applying->plan);
         applying->claimed = 0;
-    }
-    while (applying->volume_room < bytes && applying->plan->discards &&
-           applying->freed_up_to < applying->items->len && !interrupted()) {
-        commit_batch(applying);
-        (void)discard_some(applying, bytes);
     }
     if (applying->volume_room < bytes) {
         fail_for_volume(item);
@@ -358,7 +326,7 @@ static int stage(struct applying *applying, struct plan_item *item)
 static void bring_back(struct applying *applying, struct plan_item *item)
 {
     int result = stage(applying, item);
-    if (result == -ENOSPC && (applying->plan->keeper || applying->plan->discards)) {
+    if (result == -ENOSPC && applying->plan->keeper) {
         commit_batch(applying);
         if (sync_share(applying))
             result = with_room(applying, stage, item);
@@ -415,20 +383,10 @@ static void date_folders(struct applying *applying)
     }
 }
 
-static bool pays_for_itself(const struct plan_item *item)
-{
-    return item->occupant.discard || item->leftover.discard;
-}
-
-/*
- * No other item may take the room for which a file was discarded. The sort is stable, so a folder
- * still comes before what it holds.
- */
+/* The sort is stable, so a folder still comes before what it holds. */
 static int by_source(const void *left, const void *right)
 {
     const struct plan_item *const *a = left, *const *b = right;
-    if (pays_for_itself(*a) != pays_for_itself(*b))
-        return pays_for_itself(*a) ? -1 : 1;
     const uint64_t first = (*a)->source ? (*a)->source->identity.line + 1 : 0;
     const uint64_t second = (*b)->source ? (*b)->source->identity.line + 1 : 0;
     return (first > second) - (first < second);

@@ -10,8 +10,6 @@ struct displaced {
     char *path;              /* NULL for none */
     struct file_status seen; /* when the plan was made; if it differs later, the file stays */
     bool in_snapshot;        /* the plan's `keeper` holds it, so it need not be kept */
-    bool discardable;        /* it is damaged, and its room comes back since no snapshot holds it */
-    bool discard;            /* it goes for good */
 };
 
 enum item_outcome {
@@ -44,13 +42,11 @@ struct plan {
     GPtrArray *items;
     uint64_t other_deletions, good_changes;
     uint64_t unreadable;
-    unsigned last_needed; /* the last place in the line, from 1, with a good version to come back */
 
     /* From plan_room. */
     uint64_t needed_bytes, free_bytes;
     bool lacks_inodes;
     bool volume_is_short;
-    bool discards;
     bool lacks_snapshot; /* some file cannot give its room, because no snapshot holds it */
     GPtrArray *filler;   /* items whose leftovers go only if nothing else makes room */
     const struct past_snapshot *keeper; /* NULL while there is room to keep what is displaced */
@@ -69,7 +65,7 @@ int plan_fetch(struct plan *plan, const struct past_snapshot *from, char *const 
 int plan_undo(struct plan *plan, const char *run, char *const *paths, struct problem *problem);
 
 /* The last step: decides what happens if the files do not fit beside those that they replace. */
-void plan_room(struct plan *plan, bool may_discard);
+void plan_room(struct plan *plan);
 
 /* For those that fill it. */
 void plan_begin_looking(struct plan *plan);

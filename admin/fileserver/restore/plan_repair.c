@@ -57,22 +57,11 @@ static bool is_wanted(const struct repairing *repairing, const char *path)
     return !*repairing->paths;
 }
 
-/* A file that was only renamed shares its blocks with its good version, or else is good work. */
-static void note_discardable(const struct plan *plan, const struct damaged_file *file,
-                             struct displaced *displaced)
-{
-    displaced->discardable = displaced->path && g_strcmp0(displaced->path, file->remains) == 0 &&
-                             file->kind != DAMAGE_RENAMED &&
-                             file->first_bad > plan->history->line->len &&
-                             S_ISREG(displaced->seen.mode) && displaced->seen.links == 1;
-}
-
 static int add_file(void *context, const struct damaged_file *file)
 {
     struct repairing *repairing = context;
     struct plan *plan = repairing->plan;
     const char *path = file->kind == DAMAGE_LEFTOVER ? NULL : file->path;
-    plan->last_needed = MAX(plan->last_needed, (unsigned)file->last_good);
     if (!is_wanted(repairing, path) && !is_wanted(repairing, file->remains))
         return 0;
     struct plan_item *item = plan_add(plan, damage_name(file->kind), path);
@@ -91,8 +80,6 @@ static int add_file(void *context, const struct damaged_file *file)
         item->outcome = OUTCOME_LEFT_ALONE;
     else if (S_ISDIR(item->occupant.seen.mode))
         plan_item_fail(item, "a folder has its name; move that away");
-    note_discardable(plan, file, &item->occupant);
-    note_discardable(plan, file, &item->leftover);
     return 0;
 }
 

@@ -22,7 +22,7 @@ static const char *const outcome_names[] = {
 };
 
 struct tally {
-    uint64_t files, bytes, leftovers, displaced, in_snapshot, discarded;
+    uint64_t files, bytes, leftovers, displaced, in_snapshot;
 };
 
 static struct tally tally_of(const struct plan *plan, enum item_outcome outcome)
@@ -37,7 +37,6 @@ static struct tally tally_of(const struct plan *plan, enum item_outcome outcome)
         tally.leftovers += item->leftover.path != NULL;
         tally.displaced += (item->leftover.path != NULL) + (item->occupant.path != NULL);
         tally.in_snapshot += item->leftover.in_snapshot + item->occupant.in_snapshot;
-        tally.discarded += item->leftover.discard + item->occupant.discard;
     }
     return tally;
 }
@@ -46,7 +45,7 @@ static struct tally tally_of(const struct plan *plan, enum item_outcome outcome)
 struct shortfall {
     uint64_t items, bytes;
     uint64_t capacity_mib; /* more of it that would do */
-    bool has_remains, has_discardable, has_deleted;
+    bool has_deleted;
 };
 
 static struct shortfall shortfall_of(const struct plan *plan)
@@ -57,12 +56,8 @@ static struct shortfall shortfall_of(const struct plan *plan)
         const struct plan_item *item = plan->items->pdata[i];
         if (!item->volume_full)
             continue;
-        const bool remains = item->occupant.seen.allocated || item->leftover.seen.allocated;
         lack.items++;
         lack.bytes += item->size;
-        lack.has_remains |= remains && item->path;
-        lack.has_discardable |=
-            remains && (item->occupant.discardable || item->leftover.discardable);
         lack.has_deleted |= strcmp(item->kind, damage_name(DAMAGE_DELETED)) == 0;
         room += volume_room_of(item);
     }
@@ -145,7 +140,7 @@ static void print_filler(const struct plan *plan, enum item_outcome outcome, con
 static void print_destination(const struct plan *plan, const struct tally *tally)
 {
     AUTO_FREE char *keeper = escape_name(plan->keeper ? plan->keeper->name : "");
-    const uint64_t kept = tally->displaced - tally->in_snapshot - tally->discarded;
+    const uint64_t kept = tally->displaced - tally->in_snapshot;
     if (plan->volume_is_short)
         printf("The volume has room for only %s. What does not fit is left for a second run.\n",
                format_size(volume_room(plan)).text);
@@ -155,9 +150,6 @@ static void print_destination(const struct plan *plan, const struct tally *tally
     if (tally->in_snapshot)
         printf("To make room, %s will be deleted.\n",
                counted(tally->in_snapshot, "replaced or leftover file").text);
-    if (tally->discarded)
-        printf("To make room, %s will be deleted FOR GOOD: no snapshot holds them.\n",
-               counted(tally->discarded, "damaged file").text);
     print_filler(plan, OUTCOME_PLANNED, "To be deleted only if room runs out");
     if (plan->keeper)
         printf("The snapshot %s holds all that is deleted.\n", keeper);
@@ -197,19 +189,6 @@ void report_plan(const struct plan *plan, bool whole)
     (void)fflush(stdout);
 }
 
-/* Some may have been emptied for a good version that then did not fit. */
-static uint64_t count_discarded(const struct plan *plan)
-{
-    uint64_t count = 0;
-    for (size_t i = 0; i < plan->items->len; i++) {
-        const struct plan_item *item = plan->items->pdata[i];
-        const struct displaced *damaged =
-            item->occupant.discard ? &item->occupant : &item->leftover;
-        count += damaged->discard && (item->outcome == OUTCOME_DONE || !damaged->seen.size);
-    }
-    return count;
-}
-
 void report_result(const struct plan *plan, const struct applied *applied, const char *mountpoint)
 {
     const struct tally done = tally_of(plan, OUTCOME_DONE);
@@ -218,8 +197,6 @@ void report_result(const struct plan *plan, const struct applied *applied, const
     print_exceptions(plan);
     print_filler(plan, OUTCOME_DONE, "Deleted to make room");
     printf("Restored %s, %s.\n", counted(done.files, "file").text, format_size(done.bytes).text);
-    if (plan->discards)
-        printf("Discarded %s.\n", counted(count_discarded(plan), "damaged file").text);
     if (applied->run_name)
         printf("Set aside %s in %s/%s/%s. Delete that folder once all is well.\n"
                "To undo, for all or for some paths: redoubt restore %s --undo %s\n",
@@ -249,24 +226,6 @@ void report_lack_of_room(const struct plan *plan)
                SET_ASIDE_FOLDER);
 }
 
-/* The snapshots after the last good version hold damage, and nothing that is to come back. */
-static void advise_discarding(const struct plan *plan, const struct shortfall *lack)
-{
-    const GPtrArray *line = plan->history->line;
-    if (plan->last_needed < line->len) {
-        const struct past_snapshot *needed = line->pdata[plan->last_needed - 1];
-        AUTO_FREE char *name = escape_name(needed->name);
-        notice("if it cannot grow, give up the damaged versions: there, `redoubt snapshot delete "
-               "VOL NAME --wait` for the %s taken after %s, and then run this again with --discard",
-               counted(line->len - plan->last_needed, "snapshot").text, name);
-    } else if (lack->has_discardable && !plan->discards) {
-        notice("if it cannot grow, give up the damaged versions: run this again with --discard");
-    } else {
-        notice(
-            "if it cannot grow, delete old snapshots there, or new files that no snapshot holds");
-    }
-}
-
 void report_full_volume(const struct plan *plan)
 {
     const struct shortfall lack = shortfall_of(plan);
@@ -276,8 +235,9 @@ void report_full_volume(const struct plan *plan)
            "M to the capacity that `redoubt status VOL` shows, with `redoubt resize VOL --capacity "
            "SIZE`; its disk must have that much free. Then run this again",
            counted(lack.items, "file").text, format_size(lack.bytes).text, lack.capacity_mib);
-    if (plan->since && (lack.has_remains || plan->discards))
-        advise_discarding(plan, &lack);
+    if (plan->since)
+        notice(
+            "if it cannot grow, `redoubt recover` there needs no room, but sets later work aside");
     if (lack.has_deleted)
         notice("if the next run takes the remaining deletions for ordinary work, add --deleted");
 }

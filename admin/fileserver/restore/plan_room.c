@@ -149,19 +149,7 @@ static uint64_t room_of(struct plan *plan, struct plan_item *item)
     return item->bytes + ROOM_PER_FILE;
 }
 
-static void choose_discards(struct plan *plan)
-{
-    for (size_t i = 0; i < plan->items->len; i++) {
-        struct plan_item *item = plan->items->pdata[i];
-        if (item->outcome != OUTCOME_PLANNED)
-            continue;
-        item->occupant.discard = item->occupant.discardable;
-        item->leftover.discard = item->leftover.discardable;
-        plan->discards |= item->occupant.discard || item->leftover.discard;
-    }
-}
-
-void plan_room(struct plan *plan, bool may_discard)
+void plan_room(struct plan *plan)
 {
     /* What root alone may take does not count, or the share would be full for its users. */
     struct statvfs usage = {0};
@@ -180,8 +168,6 @@ void plan_room(struct plan *plan, bool may_discard)
 
     plan->volume_is_short = volume_room(plan) < volume_bytes;
     plan->lacks_inodes = usage.f_favail < 2 * (uint64_t)plan->items->len;
-    if (plan->volume_is_short && may_discard)
-        choose_discards(plan);
     if (!plan->volume_is_short && (plan->free_bytes < plan->needed_bytes || plan->lacks_inodes))
         find_room(plan);
 }

@@ -220,9 +220,8 @@ int set_aside_replace(struct set_aside *aside, const char *staged, int folder, c
     const int error = check_unchanged(inode, occupant);
     if (error)
         return error;
-    return occupant->in_snapshot || occupant->discard
-               ? replace_and_drop(aside, staged, folder, name, occupant)
-               : replace_and_keep(aside, staged, folder, name, occupant);
+    return occupant->in_snapshot ? replace_and_drop(aside, staged, folder, name, occupant)
+                                 : replace_and_keep(aside, staged, folder, name, occupant);
 }
 
 static int move_away(struct set_aside *aside, int folder, const struct displaced *leftover)
@@ -245,7 +244,7 @@ int set_aside_remove(struct set_aside *aside, int folder, const struct displaced
     const int error = check_unchanged(inode, leftover);
     if (error)
         return error;
-    if (!leftover->in_snapshot && !leftover->discard)
+    if (!leftover->in_snapshot)
         return move_away(aside, folder, leftover);
     if (unlinkat(folder, path_name(leftover->path), 0))
         return -errno;

@@ -8,29 +8,23 @@
 #define BYTES_TO_SPARE ((uint64_t)4 << 20)
 #define BYTES_PER_FILE ((uint64_t)12 << 10) /* its last block, its inode and the journal */
 #define POLL_MS 300                         /* more than the relay takes between two reports */
-#define PATIENCE_MS 10000
 
 uint64_t volume_room(const struct plan *plan)
 {
     const struct bridge_status bridge = bridge_status(&plan->attachment->state);
     if (!bridge.writer)
         return UINT64_MAX;
-    /* A discarded file gives just what its good version takes, so with a margin some never fit. */
-    return excess(bridge.room_bytes,
-                  plan->discards ? 0 : bridge.room_bytes / MAP_SHARE + BYTES_TO_SPARE);
+    return excess(bridge.room_bytes, bridge.room_bytes / MAP_SHARE + BYTES_TO_SPARE);
 }
 
-uint64_t volume_room_await(const struct plan *plan, uint64_t wanted)
+uint64_t volume_room_settled(const struct plan *plan)
 {
-    uint64_t room = volume_room(plan);
-    for (uint64_t still_ms = 0; !interrupted();) {
-        const uint64_t before = room;
+    uint64_t before, room = volume_room(plan);
+    do {
+        before = room;
         sleep_ms(POLL_MS);
         room = volume_room(plan);
-        still_ms = room > before ? 0 : still_ms + POLL_MS;
-        if (still_ms > (room < wanted ? PATIENCE_MS : 0))
-            break;
-    }
+    } while (room > before && !interrupted());
     return room;
 }
 

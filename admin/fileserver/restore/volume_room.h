@@ -15,8 +15,8 @@
 /* What files may take. It counts only what has been synced. UINT64_MAX if it is not known. */
 uint64_t volume_room(const struct plan *plan);
 
-/* The same, once what was deleted and synced has arrived. It waits longer for `wanted`. */
-uint64_t volume_room_await(const struct plan *plan, uint64_t wanted);
+/* The same, once the reports of it have stopped rising. */
+uint64_t volume_room_settled(const struct plan *plan);
 
 uint64_t volume_room_of(const struct plan_item *item);
 

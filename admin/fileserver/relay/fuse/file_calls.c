@@ -24,9 +24,9 @@ static struct file_inode *inode_of(fuse_ino_t number)
     return number == FUSE_ROOT_ID ? NULL : (struct file_inode *)(uintptr_t)number;
 }
 
-static struct disk_file *disk_of(const struct fuse_file_info *file)
+static struct export_file *disk_of(const struct fuse_file_info *file)
 {
-    return (struct disk_file *)(uintptr_t)file->fh;
+    return (struct export_file *)(uintptr_t)file->fh;
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
@@ -41,7 +41,7 @@ static void call_init(void *context, struct fuse_conn_info *connection)
 {
     const struct relay_directory *directory = context;
     if (directory->only)
-        only_inode.size = disk_file_size(directory->only);
+        only_inode.size = export_file_size(directory->only);
     connection->max_write = BUFFER_DATA_BYTES;
     connection->max_background = connection->congestion_threshold = REQUESTS_IN_FLIGHT;
 }
@@ -83,7 +83,7 @@ static void call_getattr(fuse_req_t request, fuse_ino_t number, struct fuse_file
     fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
 }
 
-static void hand_out(struct disk_file *disk, struct fuse_file_info *file)
+static void hand_out(struct export_file *disk, struct fuse_file_info *file)
 {
     file->fh = (uintptr_t)disk;
     file->direct_io = true;
@@ -100,12 +100,12 @@ static void call_open(fuse_req_t request, fuse_ino_t number, struct fuse_file_in
 }
 
 static int open_snapshot(const struct relay_directory *directory, const char *name,
-                         struct disk_file **disk)
+                         struct export_file **disk)
 {
     struct upstream_options options = directory->options;
     options.address.name = name;
     struct problem problem;
-    const int error = disk_file_open(&options, DISK_SNAPSHOT, disk, &problem);
+    const int error = export_file_open(&options, DISK_SNAPSHOT, disk, &problem);
     if (error)
         warnx("cannot open a snapshot: %s", problem.text);
     return error;
@@ -116,18 +116,18 @@ static void call_create(fuse_req_t request, fuse_ino_t parent, const char *name,
 {
     (void)parent, (void)mode;
     const struct relay_directory *directory = directory_of(request);
-    struct disk_file *disk;
+    struct export_file *disk;
     const int error = directory->only ? -EPERM : open_snapshot(directory, name, &disk);
     if (error) {
         fuse_reply_err(request, -error);
         return;
     }
     struct file_inode *inode = g_new(struct file_inode, 1);
-    inode->size = disk_file_size(disk);
+    inode->size = export_file_size(disk);
     const struct fuse_entry_param entry = entry_for(inode);
     hand_out(disk, file);
     if (fuse_reply_create(request, &entry, file) != 0) {
-        disk_file_close(disk);
+        export_file_close(disk);
         g_free(inode);
     }
 }
@@ -136,7 +136,7 @@ static void call_release(fuse_req_t request, fuse_ino_t number, struct fuse_file
 {
     (void)number;
     if (!directory_of(request)->only)
-        disk_file_close(disk_of(file));
+        export_file_close(disk_of(file));
     fuse_reply_err(request, 0);
 }
 
@@ -145,11 +145,11 @@ static void call_read(fuse_req_t request, fuse_ino_t number, size_t wanted, off_
 {
     (void)number;
     struct buffers *buffers = directory_of(request)->options.buffers;
-    const uint64_t length = min_u64(wanted, excess(disk_file_size(disk_of(file)), offset));
+    const uint64_t length = min_u64(wanted, excess(export_file_size(disk_of(file)), offset));
     void *data = buffers_take(buffers);
     int error = length > BUFFER_DATA_BYTES ? -EINVAL : 0;
     if (length && !error)
-        error = disk_file_read(disk_of(file), data, length, offset);
+        error = export_file_read(disk_of(file), data, length, offset);
     if (error)
         fuse_reply_err(request, -error);
     else
@@ -161,7 +161,7 @@ static void call_write(fuse_req_t request, fuse_ino_t number, const char *data, 
                        off_t offset, struct fuse_file_info *file)
 {
     (void)number;
-    const int error = disk_file_write(disk_of(file), data, length, offset);
+    const int error = export_file_write(disk_of(file), data, length, offset);
     if (error)
         fuse_reply_err(request, -error);
     else
@@ -172,7 +172,7 @@ static void call_fsync(fuse_req_t request, fuse_ino_t number, int data_only,
                        struct fuse_file_info *file)
 {
     (void)number, (void)data_only;
-    fuse_reply_err(request, -disk_file_flush(disk_of(file)));
+    fuse_reply_err(request, -export_file_flush(disk_of(file)));
 }
 
 static void call_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_t offset,
@@ -181,7 +181,7 @@ static void call_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_
     (void)number;
     int error = -EOPNOTSUPP;
     if (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
-        error = disk_file_zero(disk_of(file), length, offset, mode & FALLOC_FL_PUNCH_HOLE);
+        error = export_file_zero(disk_of(file), length, offset, mode & FALLOC_FL_PUNCH_HOLE);
     fuse_reply_err(request, -error);
 }
 

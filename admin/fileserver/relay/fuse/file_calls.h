@@ -8,13 +8,13 @@
 
 #define FUSE_USE_VERSION 34
 
-#include "admin/fileserver/relay/fuse/disk_file.h"
+#include "admin/fileserver/relay/fuse/export_file.h"
 
 #include <fuse_lowlevel.h>
 
 struct relay_directory {
     struct upstream_options options;
-    struct disk_file *only; /* NULL if it is for snapshots */
+    struct export_file *only; /* NULL if it is for snapshots */
 };
 
 /* Their user data is a struct relay_directory. */

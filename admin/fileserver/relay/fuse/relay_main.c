@@ -66,9 +66,9 @@ static void open_directory(const char *use)
     if (strcmp(use, "snapshots") == 0)
         return;
     directory.options.connections = RELAY_CONNECTIONS;
-    if (disk_file_open(&directory.options,
-                       strcmp(use, "overlay") == 0 ? DISK_WITH_OVERLAY : DISK_AS_IT_IS,
-                       &directory.only, &problem))
+    if (export_file_open(&directory.options,
+                         strcmp(use, "overlay") == 0 ? DISK_WITH_OVERLAY : DISK_AS_IT_IS,
+                         &directory.only, &problem))
         errx(EXIT_FAILURE, "%s", problem.text);
 }
 
@@ -127,7 +127,7 @@ int main(int argc, char **argv)
 
     stop_waiting();
     pthread_rwlock_wrlock(&serving);
-    disk_file_close(directory.only);
+    export_file_close(directory.only);
     if (fuse)
         fuse_session_unmount(fuse);
     _exit(error ? EXIT_FAILURE : EXIT_SUCCESS); /* the other threads still wait */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "admin/fileserver/relay/fuse/disk_file.h"
+#include "admin/fileserver/relay/fuse/export_file.h"
 
 #include "admin/fileserver/relay/fuse/overlay.h"
 #include "common/bytes.h"
@@ -9,14 +9,14 @@
 
 #define ZERO_STEP_BYTES ((uint64_t)1 << 30)
 
-struct disk_file {
+struct export_file {
     char *export_name;
     struct upstream *upstream;
     const struct export_traits *traits;
     struct overlay *overlay; /* or NULL */
 };
 
-static int connect_disk(struct disk_file *disk, const struct upstream_options *options,
+static int connect_disk(struct export_file *disk, const struct upstream_options *options,
                         enum disk_use use, struct problem *problem)
 {
     int error = upstream_open(options, &disk->upstream, problem);
@@ -31,21 +31,21 @@ static int connect_disk(struct disk_file *disk, const struct upstream_options *o
     return error ? problem_set(problem, error, "cannot start a thread: %s", error_text(error)) : 0;
 }
 
-int disk_file_open(const struct upstream_options *options, enum disk_use use,
-                   struct disk_file **disk, struct problem *problem)
+int export_file_open(const struct upstream_options *options, enum disk_use use,
+                     struct export_file **disk, struct problem *problem)
 {
-    struct disk_file *made = g_new0(struct disk_file, 1);
+    struct export_file *made = g_new0(struct export_file, 1);
     struct upstream_options own = *options;
     own.address.name = made->export_name = g_strdup(options->address.name);
     const int error = connect_disk(made, &own, use, problem);
     if (error)
-        disk_file_close(made);
+        export_file_close(made);
     else
         *disk = made;
     return error;
 }
 
-void disk_file_close(struct disk_file *disk)
+void export_file_close(struct export_file *disk)
 {
     if (!disk)
         return;
@@ -56,18 +56,18 @@ void disk_file_close(struct disk_file *disk)
     g_free(disk);
 }
 
-uint64_t disk_file_size(const struct disk_file *disk)
+uint64_t export_file_size(const struct export_file *disk)
 {
     return disk->traits->size;
 }
 
 /* The server would not refuse all that lies beyond: the lease sector is there. */
-static bool is_inside(const struct disk_file *disk, uint64_t length, uint64_t offset)
+static bool is_inside(const struct export_file *disk, uint64_t length, uint64_t offset)
 {
     return offset <= disk->traits->size && length <= disk->traits->size - offset;
 }
 
-int disk_file_read(struct disk_file *disk, void *target, uint32_t length, uint64_t offset)
+int export_file_read(struct export_file *disk, void *target, uint32_t length, uint64_t offset)
 {
     const struct nbd_request read = {
         .kind = REQUEST_READ, .offset = offset, .length = length, .target = target};
@@ -79,7 +79,8 @@ int disk_file_read(struct disk_file *disk, void *target, uint32_t length, uint64
     return error;
 }
 
-int disk_file_write(struct disk_file *disk, const void *source, uint32_t length, uint64_t offset)
+int export_file_write(struct export_file *disk, const void *source, uint32_t length,
+                      uint64_t offset)
 {
     const struct nbd_request write = {
         .kind = REQUEST_WRITE, .offset = offset, .length = length, .source = source};
@@ -99,7 +100,7 @@ static struct nbd_request request_for_zeros(const struct export_traits *traits, 
                                 .flags = may_trim ? 0 : LIBNBD_CMD_FLAG_NO_HOLE};
 }
 
-int disk_file_zero(struct disk_file *disk, uint64_t length, uint64_t offset, bool may_trim)
+int export_file_zero(struct export_file *disk, uint64_t length, uint64_t offset, bool may_trim)
 {
     if (!is_inside(disk, length, offset))
         return -EINVAL;
@@ -115,7 +116,7 @@ int disk_file_zero(struct disk_file *disk, uint64_t length, uint64_t offset, boo
     return error;
 }
 
-int disk_file_flush(struct disk_file *disk)
+int export_file_flush(struct export_file *disk)
 {
     const struct nbd_request flush = {.kind = REQUEST_FLUSH};
     return disk->traits->writable ? upstream_request(disk->upstream, &flush) : 0;
