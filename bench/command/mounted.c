@@ -26,6 +26,7 @@
 #define EVERY_MIN_MS 1000
 #define EVERY_MAX_MS 3600000
 #define PERIODS_KEPT 2
+#define KEEP_MS_MIN 10000 /* or a busy machine prunes a snapshot before its verdict */
 #define JANITOR_ATTEMPTS 10
 
 const struct command_option mounted_options[] = {
@@ -105,7 +106,7 @@ void mounted_describe(const struct mounted_site *site, json_t *report)
                   "A volume has %s: a snapshot every %s, and detection. Each turn was checked for "
                   "snapshots and verdicts. The reference has none.",
                   plan->snapshot_every_ms
-                      ? "the default policy with one schedule, which prunes after two periods"
+                      ? "the default policy with one schedule, which soon prunes"
                       : "the default policy",
                   format_duration(mounted_period_ms(plan)).text);
 }
@@ -178,9 +179,10 @@ static int start_janitor(struct mounted *mounted, struct problem *problem)
 
 static int write_policy(const char *path, uint64_t every_ms, struct problem *problem)
 {
-    double every = (double)every_ms / 1000;
+    const double every = (double)every_ms / 1000;
+    const double keep = (double)max_u64(PERIODS_KEPT * every_ms, KEEP_MS_MIN) / 1000;
     AUTO_FREE char *text =
-        text_format("[schedule bench]\nevery = %.3fs\nkeep = %.3fs\n", every, PERIODS_KEPT * every);
+        text_format("[schedule bench]\nevery = %.3fs\nkeep = %.3fs\n", every, keep);
     return file_write(path, text, 0600, problem);
 }
 

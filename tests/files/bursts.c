@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Deletions that no real filesystem can be made to show at will: old ones, and half-done ones. */
+/* Changes that no real filesystem can be made to show at will: old ones, and half-done ones. */
 #include "snapshotter/files/trees/suspicion.h"
 #include "tests/fuzz/made_up_tree.h"
 #include "tests/lib/tap.h"
@@ -69,6 +69,29 @@ static struct ledger_summary summary_over_torn_step(bool created)
     return summary;
 }
 
+/* Another inode takes the file's name. Its contents come a step later, and change none of its
+ * times. */
+static uint64_t damaged_after_save(enum condition_kind at_first, enum condition_kind at_last)
+{
+    struct ledger *ledger = ledger_new((struct examiner){.examine = examine});
+    struct made_up_tree trees[3];
+    struct ledger_summary summary;
+
+    made_up_tree_start(&trees[0]);
+    trees[0].links[0] = (struct made_up_link){.folder = 1, .node = 2};
+    trees[1] = trees[0];
+    trees[1].links[0].node = 3;
+    trees[1].nodes[3].condition = at_first;
+    trees[2] = trees[1];
+    trees[2].nodes[3].condition = at_last;
+    for (size_t i = 0; i < 3; i++)
+        tap_require(ledger_advance(ledger, &(struct ledger_step){.tree = &trees[i].tree,
+                                                                 .label = i + 1}) == 0);
+    tap_require(ledger_report(ledger, DELETIONS_SUSPECT, ignore, NULL, &summary) == 0);
+    ledger_free(ledger);
+    return summary.damaged;
+}
+
 int main(void)
 {
     tap_is(files_blamed_after(MINUTE_MS, DELETIONS_SUSPECT), 0,
@@ -80,5 +103,10 @@ int main(void)
            "a file is seen to go if its record goes before its name");
     tap_is(summary_over_torn_step(true).good_changes, 1,
            "and to come if its name comes before its record");
+    tap_is(damaged_after_save(CONDITION_ZEROED, CONDITION_VALID), 0,
+           "a save by renaming is no damage once its contents have come");
+    tap_is(damaged_after_save(CONDITION_NOISE, CONDITION_VALID), 0,
+           "whatever was there until then");
+    tap_is(damaged_after_save(CONDITION_ZEROED, CONDITION_ZEROED), 1, "but is if they never do");
     return tap_done();
 }

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -69,8 +70,11 @@ def gain_right_to_inspect():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """From below the range of outgoing connections, which would take it before a restart."""
+    while True:
+        with contextlib.suppress(OSError), \
+                socket.create_server(("127.0.0.1", 11000 + secrets.randbelow(21000))) as probe:
+            return probe.getsockname()[1]
 
 
 class Server:

@@ -213,6 +213,8 @@ static int note_change(struct ledger *ledger, const struct file_change *change,
                                  : look_for_harm(ledger, file, before, ledger_full_effort(ledger));
     if (doubt)
         carry_doubt(file, doubt);
+    /* A save by renaming can have its name before all of its contents, too. */
+    file->unsettled |= file->loss && loss_is_harm(file->loss);
     return error;
 }
 
@@ -322,10 +324,12 @@ static int look_again(struct ledger *ledger, struct tracked *file)
         &ledger->before, {.id = file->id, .path = file->path}, file->size, {0}};
     const bool first_time = file->changed_in == ledger->before.label;
     file->unsettled = ledger->now.time_ms < file->changed_ms + SETTLING_MS;
-    if (file->loss)
-        return loss_is_harm(file->loss) && !loss_may_be_a_save(file->loss)
-                   ? 0
-                   : reconsider(ledger, file, false);
+    if (file->loss) {
+        /* A hurried look could miss what the one before has found. */
+        const bool may_have_mended = !loss_is_harm(file->loss) || loss_may_be_a_save(file->loss) ||
+                                     (first_time && !ledger_is_hurried(ledger));
+        return may_have_mended ? reconsider(ledger, file, false) : 0;
+    }
     return look_for_harm(ledger, file, old,
                          first_time ? ledger_full_effort(ledger) : EFFORT_SHALLOW);
 }

@@ -130,3 +130,10 @@ void mail_prepare(CURL *curl, const json_t *job)
     curl_easy_setopt(curl, CURLOPT_MAIL_RCPT, recipients = curl_slist_append(NULL, to));
     compose(curl, json_object_get(job, "event"), from, to);
 }
+
+void mail_release(void)
+{
+    curl_mime_free(body);
+    curl_slist_free_all(headers);
+    curl_slist_free_all(recipients);
+}

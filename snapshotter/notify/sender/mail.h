@@ -6,8 +6,8 @@
 #include <curl/curl.h>
 #include <jansson.h>
 
-/* Sets `curl` up to send it. What that allocates lasts until the program ends, as a failure does.
- */
+/* Sets `curl` up to send it, or ends the program. Release it once `curl` is cleaned up. */
 void mail_prepare(CURL *curl, const json_t *job);
+void mail_release(void);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include <err.h>
 #include <glib.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <syslog.h>
@@ -17,6 +18,7 @@
 #define CONNECT_LIMIT_S 15L
 #define TRANSFER_LIMIT_S 45L
 
+static json_t *given_job;
 static struct curl_slist *headers;
 static char server_said[200]; /* the last refusal of an SMTP server */
 
@@ -115,6 +117,8 @@ static void transfer(CURL *curl, const json_t *job)
 
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &answer);
     curl_easy_cleanup(curl);
+    curl_slist_free_all(headers);
+    mail_release();
     if (result != CURLE_OK)
         errx(EXIT_FAILURE, "%s%s%s%s", *detail ? detail : curl_easy_strerror(result),
              *server_said ? ": " : "", server_said, advice_on(result));
@@ -122,13 +126,17 @@ static void transfer(CURL *curl, const json_t *job)
         errx(EXIT_FAILURE, "the server answered with status %ld; check the URL", answer);
 }
 
+static void free_job(void)
+{
+    json_decref(given_job);
+}
+
 int main(void)
 {
-    static json_t *job;
-
     (void)prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
-    job = json_loadf(stdin, 0, NULL);
+    (void)atexit(free_job);
 
+    const json_t *job = given_job = json_loadf(stdin, 0, NULL);
     const char *route = member_text(job, "route");
     json_t *event = json_object_get(job, "event");
 
