@@ -153,7 +153,8 @@ def writes_under_snapshots(bench: Bench) -> None:
             with served(bench, name, bench.size, "--capacity", 1024 * bench.size) as subject:
                 subject.fill()
                 bench.settle()
-                with taking_snapshots(subject.path) if name == often else contextlib.nullcontext():
+                history = taking_snapshots(subject.path) if name == often else None
+                with harness.warm_memory(10 * bench.size), history or contextlib.nullcontext():
                     bench.record(job.title, name, THROUGHPUT,
                                  fio.run(bench, subject.uri, job, timed=True))
         bench.compare(job.title, often, never, Target(at_least=0.9))

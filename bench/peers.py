@@ -4,6 +4,7 @@
 
 import functools
 import json
+import subprocess
 
 import fio
 import harness
@@ -47,8 +48,11 @@ def qemu_secret(bench: Bench) -> list[str]:
 def create_luks(bench: Bench, image: Path, driver: str) -> None:
     settings = ("key-secret=key,iter-time=10" if driver == "luks"
                 else "encrypt.format=luks,encrypt.key-secret=key,encrypt.iter-time=10")
-    harness.run("qemu-img", "create", *qemu_secret(bench), "-f", driver, "-o", settings, image,
-                bench.size)
+    command = ["qemu-img", "create", *qemu_secret(bench), "-f", driver, "-o", settings, str(image),
+               str(bench.size)]
+    # It fails now and then where the kernel counts processor time in ticks.
+    if all(subprocess.run(command, capture_output=True).returncode for _ in range(5)):
+        harness.run(*command)
 
 
 def start_nbdkit_luks(bench: Bench, image: Path) -> Serving:

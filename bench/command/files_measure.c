@@ -184,7 +184,7 @@ static int prepare_turn(struct file_runs *runs, struct files_turn *turn)
         error = sync_filesystem(runs->bench->scratch.data, runs->problem);
     if (!error)
         error = fileset_load(&runs->set, runs->problem);
-    return error ? error : mounted_align(&turn->mounted, runs->problem);
+    return error;
 }
 
 /* Nobody waits for a write's last snapshot and verdict, but the processor works for them. */

@@ -238,8 +238,8 @@ static void describe_samba(json_t *report, const struct files_plan *plan,
     json_object_set_new(settings, "antivirus", json_boolean(plan->clamd_socket));
     report_method(report,
                   "One smbclient copies the files through a private Samba on loopback, where "
-                  "`redoubt share` shares each volume with its Previous Versions. A write begins "
-                  "shortly before a snapshot is due, and is timed until the server's filesystem is "
+                  "`redoubt share` shares each volume with its Previous Versions. A write "
+                  "is timed until the server's filesystem is "
                   "synced. Its processor time runs on until all of it is in a snapshot with a "
                   "verdict. No alarm was raised. A read is timed after mounting anew and dropping "
                   "the image from the host's cache, into files on the scratch disk.");

@@ -310,13 +310,6 @@ int mounted_evict(const struct mounted *mounted, struct problem *problem)
                    "drop the cache of", problem);
 }
 
-int mounted_align(const struct mounted *mounted, struct problem *problem)
-{
-    if (!mounted->is_volume)
-        return 0;
-    return protection_align(&mounted->server, mounted_period_ms(mounted->site->plan), problem);
-}
-
 int mounted_settle(const struct mounted *mounted, struct problem *problem)
 {
     if (!mounted->is_volume)

@@ -68,7 +68,6 @@ int mounted_remount(struct mounted *mounted, struct problem *problem);
 int mounted_evict(const struct mounted *mounted, struct problem *problem);
 
 /* As in protection.h. For a reference they do nothing. */
-int mounted_align(const struct mounted *mounted, struct problem *problem);
 int mounted_settle(const struct mounted *mounted, struct problem *problem);
 /* Fails if there is no verdict, or if it went by blocks where it should have gone by files. */
 int mounted_count(const struct mounted *mounted, struct protection_tally *tally,

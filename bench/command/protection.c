@@ -28,19 +28,6 @@ int protection_take_baseline(const struct bench_server *server, struct problem *
                        problem);
 }
 
-int protection_align(const struct bench_server *server, uint64_t period_ms, struct problem *problem)
-{
-    if (period_ms > AWAITED_PERIOD_MAX_MS)
-        return 0;
-    json_t *reply = NULL;
-    int error = server_call(server, "alarm.status", NULL, &reply, problem);
-    const uint64_t clock_ms = member_number(json_object_get(reply, "memory"), "clock_ms");
-    json_decref(reply);
-    if (!error)
-        sleep_ms(period_ms - (clock_ms + period_ms / 5) % period_ms);
-    return error;
-}
-
 static bool has_verdict(const json_t *snapshot)
 {
     const char *verdict = member_text(snapshot, "verdict");

@@ -10,13 +10,6 @@
 /* So that the first verdict, like any later one, has a filesystem to compare with. */
 int protection_take_baseline(const struct bench_server *server, struct problem *problem);
 
-/*
- * Returns a fifth of a period before the schedule's next snapshot, which a short write would
- * otherwise escape. It waits for no period that is much longer than the default.
- */
-int protection_align(const struct bench_server *server, uint64_t period_ms,
-                     struct problem *problem);
-
 /* Returns once all that has reached the volume is in a snapshot, and that has its verdict. */
 int protection_settle(const struct bench_server *server, uint64_t period_ms,
                       struct problem *problem);

@@ -23,6 +23,8 @@
 
 #define RELAY_MODULE "nbdkit-redoubt-relay-plugin.so"
 #define RELAY_PROGRAM "redoubt-relay"
+#define TLS_SETTINGS "/etc/gnutls/config"
+#define TLS_SETTINGS_VARIABLE "GNUTLS_SYSTEM_PRIORITY_FILE"
 #define DEFAULT_PATIENCE_MS ((uint64_t)10 * 60 * 1000)
 #define LAST_FLUSH_LIMIT_MS 120000
 #define RELEASE_LIMIT_MS 5000
@@ -205,12 +207,34 @@ static void socket_relay_arguments(const struct run_state *state, const struct b
     words_add(argv, "board=%s/board", state->directory);
 }
 
+/*
+ * With a pre-shared key GnuTLS prefers ChaCha20, at a tenth of the speed of its next choice,
+ * AES-GCM. libnbd has no setting for that, so the relay gets the system's settings and one more.
+ */
+static int choose_tls_cipher(const struct run_state *state, struct words *environment,
+                             struct problem *problem)
+{
+    AUTO_FREE char *given = read_fact("%s", getenv(TLS_SETTINGS_VARIABLE) ?: TLS_SETTINGS);
+    AUTO_FREE char *settings =
+        text_format("%s\n[overrides]\ntls-disabled-cipher = CHACHA20-POLY1305\n", given);
+    words_add(environment, TLS_SETTINGS_VARIABLE "=%s/gnutls", state->directory);
+    return state_put(state, "gnutls", settings, problem);
+}
+
 static int start_relay(const struct run_state *state, struct daemon relay, struct problem *problem)
 {
     AUTO_FREE char *ready = state_path(state, "relay.ready");
+    struct words environment = {0};
+    /* nbdkit's overlay holds decrypted blocks, which must not reach a disk. */
+    words_add(&environment, "TMPDIR=%s", access("/dev/shm", W_OK) ? state->directory : "/dev/shm");
+    int error = choose_tls_cipher(state, &environment, problem);
     relay.name = "relay";
     relay.ready_file = ready;
-    return daemon_start(state, &relay, problem);
+    relay.environment = environment.list;
+    if (!error)
+        error = daemon_start(state, &relay, problem);
+    words_free(&environment);
+    return error;
 }
 
 static int start_socket_relay(const struct run_state *state, const struct bridge_plan *plan,
@@ -221,12 +245,8 @@ static int start_socket_relay(const struct run_state *state, const struct bridge
         return -ENOENT;
     struct words argv = {0};
     socket_relay_arguments(state, plan, module, overlay, &argv);
-    /* The overlay holds decrypted blocks, which must not reach a disk. */
-    AUTO_FREE char *temporary =
-        text_format("TMPDIR=%s", access("/dev/shm", W_OK) ? state->directory : "/dev/shm");
-    const int error = start_relay(
-        state, (struct daemon){.argv = argv.list, .environment = WORDS(temporary), .extra = claim},
-        problem);
+    const int error =
+        start_relay(state, (struct daemon){.argv = argv.list, .extra = claim}, problem);
     words_free(&argv);
     return error;
 }
