@@ -67,7 +67,7 @@ static void explain_job(const char *name, uint64_t every_ms)
 
 static void explain_routes(const struct policy *policy)
 {
-    struct route routes[ROUTES_MAX];
+    struct event_route routes[ROUTES_MAX];
     const unsigned count = routes_of(policy, routes);
 
     for (unsigned i = 0; i < count; i++)
@@ -82,7 +82,7 @@ static void explain_routes(const struct policy *policy)
 
 static json_t *describe_notify(const struct policy *policy)
 {
-    struct route routes[ROUTES_MAX];
+    struct event_route routes[ROUTES_MAX];
     const unsigned count = routes_of(policy, routes);
     json_t *names = json_array();
 

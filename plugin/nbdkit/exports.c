@@ -323,7 +323,7 @@ void exports_close(void *connection)
     if (handle->opened)
         open_volume_remove_client(handle->opened, &handle->client);
     leases_part(&handle->lease);
-    shared_memory_unmap(handle->shared);
+    client_memory_unmap(handle->shared);
     access_leave(handle->ticket);
     connection_count--;
     free(handle);

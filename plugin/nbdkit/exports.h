@@ -3,9 +3,9 @@
 #ifndef REDOUBT_NBDKIT_EXPORTS_H
 #define REDOUBT_NBDKIT_EXPORTS_H
 
+#include "nbdkit/client_memory.h"
 #include "nbdkit/leases.h"
 #include "nbdkit/nbdkit_api.h"
-#include "nbdkit/shared_memory.h"
 #include "volume/open_volume.h"
 
 #include <stdatomic.h>
@@ -19,7 +19,7 @@ struct nbd_connection {
     enum version_kind kind;
     uint64_t size; /* as the client sees it, with the lease sector if there is one */
     struct lease_user lease;
-    struct shared_memory *_Atomic shared; /* set at most once */
+    struct client_memory *_Atomic shared; /* set at most once */
     char description[EXPORT_DESCRIPTION_BYTES];
     struct access_ticket *ticket;
     atomic_int logged_error; /* so that a client that retries does not flood the log */

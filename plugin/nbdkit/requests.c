@@ -153,10 +153,10 @@ static int write_contents(struct nbd_connection *handle, const void *buffer, uin
 /* Declining is no fault, and is not logged: the client goes on through its socket. */
 static int map_memory(struct nbd_connection *handle, uint32_t segment)
 {
-    struct shared_memory *memory = shared_memory_map(segment), *none = NULL;
+    struct client_memory *memory = client_memory_map(segment), *none = NULL;
     if (memory && atomic_compare_exchange_strong(&handle->shared, &none, memory))
         return 0;
-    shared_memory_unmap(memory);
+    client_memory_unmap(memory);
     nbdkit_set_error(EPERM);
     return -1;
 }
@@ -164,7 +164,7 @@ static int map_memory(struct nbd_connection *handle, uint32_t segment)
 static int transfer_in_memory(struct nbd_connection *handle, const struct lease_message *message,
                               uint32_t flags)
 {
-    void *data = shared_memory_at(handle->shared, message->position, message->length);
+    void *data = client_memory_at(handle->shared, message->position, message->length);
     if (!data)
         return fail_request(handle, -EINVAL);
     return message->verb == LEASE_READ

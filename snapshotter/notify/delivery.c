@@ -21,7 +21,7 @@
 #define KILL_WAIT_MS 50
 #define ERRORS_BYTES_MAX ((off_t)1 << 20)
 
-unsigned routes_of(const struct policy *policy, struct route routes[ROUTES_MAX])
+unsigned routes_of(const struct policy *policy, struct event_route routes[ROUTES_MAX])
 {
     unsigned count = 0;
 
@@ -33,13 +33,13 @@ unsigned routes_of(const struct policy *policy, struct route routes[ROUTES_MAX])
         address += length;
     }
     if (policy->notify.webhook[0])
-        routes[count++] = (struct route){ROUTE_WEBHOOK, "webhook"};
+        routes[count++] = (struct event_route){ROUTE_WEBHOOK, "webhook"};
     if (policy->hook[0])
-        routes[count++] = (struct route){ROUTE_HOOK, "hook"};
+        routes[count++] = (struct event_route){ROUTE_HOOK, "hook"};
     if (policy->notify.heartbeat[0])
-        routes[count++] = (struct route){ROUTE_HEARTBEAT, "heartbeat"};
+        routes[count++] = (struct event_route){ROUTE_HEARTBEAT, "heartbeat"};
     if (policy->notify.syslog)
-        routes[count++] = (struct route){ROUTE_SYSLOG, "syslog"};
+        routes[count++] = (struct event_route){ROUTE_SYSLOG, "syslog"};
     return count;
 }
 
@@ -52,7 +52,7 @@ bool write_json_line(int descriptor, const json_t *value)
 }
 
 /* What the sender reads on its standard input, since a URL may be a secret. */
-static json_t *sender_job(const struct notify_settings *notify, const struct route *route,
+static json_t *sender_job(const struct notify_settings *notify, const struct event_route *route,
                           const json_t *event)
 {
     const char *const urls[] = {[ROUTE_MAIL] = notify->smtp,
@@ -112,7 +112,7 @@ static int start_sender(struct delivery *delivery, json_t *job, struct problem *
 }
 
 int delivery_start(struct delivery *delivery, const struct policy *policy,
-                   const struct route *route, const json_t *event, struct problem *problem)
+                   const struct event_route *route, const json_t *event, struct problem *problem)
 {
     if (delivery->pid && child_wait(delivery->pid, 0) == -ETIMEDOUT)
         return problem_set(problem, -EBUSY,

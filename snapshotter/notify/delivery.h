@@ -19,12 +19,12 @@ enum route_kind {
 /* Each address is a route, so that one which is refused keeps nothing from the others. */
 #define ROUTES_MAX (MAIL_ADDRESSES_MAX + 4)
 
-struct route {
+struct event_route {
     enum route_kind kind;
     char name[272]; /* "webhook", or "mail to ADDRESS" */
 };
 
-unsigned routes_of(const struct policy *policy, struct route routes[ROUTES_MAX]);
+unsigned routes_of(const struct policy *policy, struct event_route routes[ROUTES_MAX]);
 
 /* Start it zeroed, and use it again for the same route. */
 struct delivery {
@@ -34,7 +34,7 @@ struct delivery {
 };
 
 int delivery_start(struct delivery *delivery, const struct policy *policy,
-                   const struct route *route, const json_t *event, struct problem *problem);
+                   const struct event_route *route, const json_t *event, struct problem *problem);
 
 /* 0 once it has arrived, -EINPROGRESS, or another error with the reason. Never waits long. */
 int delivery_poll(struct delivery *delivery, struct problem *problem);

@@ -21,7 +21,7 @@ struct letter {
 
 /* Start it zeroed, with `routes` and `route_count` set. */
 struct outbox {
-    struct route routes[ROUTES_MAX];
+    struct event_route routes[ROUTES_MAX];
     unsigned route_count;
     GPtrArray *letters; /* oldest first */
     json_t *memory;     /* an object of whatever else is to outlast a restart */

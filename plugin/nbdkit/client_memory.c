@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The connections of one attachment use one mapping, so that each page is entered only once. */
-#include "nbdkit/shared_memory.h"
+#include "nbdkit/client_memory.h"
 
 #include "nbdkit/nbdkit_api.h"
 
@@ -13,8 +13,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-struct shared_memory {
-    LIST_ENTRY(shared_memory) link;
+struct client_memory {
+    LIST_ENTRY(client_memory) link;
     int segment;
     unsigned users;
     uint8_t *start;
@@ -22,7 +22,7 @@ struct shared_memory {
 };
 
 static pthread_mutex_t mapped_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, shared_memory) mapped;
+static LIST_HEAD(, client_memory) mapped;
 
 /* Behind a tunnel or in a container, the client's number stands for another segment here. */
 static bool is_from_trusted_client(const struct shmid_ds *facts)
@@ -36,14 +36,14 @@ static bool is_from_trusted_client(const struct shmid_ds *facts)
            facts->shm_cpid == nbdkit_peer_pid();
 }
 
-static struct shared_memory *find_or_map(int segment, size_t bytes)
+static struct client_memory *find_or_map(int segment, size_t bytes)
 {
-    struct shared_memory *memory = LIST_FIRST(&mapped);
+    struct client_memory *memory = LIST_FIRST(&mapped);
     while (memory && memory->segment != segment)
         memory = LIST_NEXT(memory, link);
     if (memory || !(memory = malloc(sizeof *memory)))
         return memory;
-    *memory = (struct shared_memory){
+    *memory = (struct client_memory){
         .segment = segment, .start = shmat(segment, NULL, 0), .bytes = bytes};
     if (memory->start == MAP_FAILED) {
         free(memory);
@@ -53,20 +53,20 @@ static struct shared_memory *find_or_map(int segment, size_t bytes)
     return memory;
 }
 
-struct shared_memory *shared_memory_map(uint32_t segment)
+struct client_memory *client_memory_map(uint32_t segment)
 {
     struct shmid_ds facts;
     if (shmctl((int)segment, IPC_STAT, &facts) != 0 || !is_from_trusted_client(&facts))
         return NULL;
     pthread_mutex_lock(&mapped_lock);
-    struct shared_memory *memory = find_or_map((int)segment, facts.shm_segsz);
+    struct client_memory *memory = find_or_map((int)segment, facts.shm_segsz);
     if (memory)
         memory->users++;
     pthread_mutex_unlock(&mapped_lock);
     return memory;
 }
 
-void shared_memory_unmap(struct shared_memory *memory)
+void client_memory_unmap(struct client_memory *memory)
 {
     pthread_mutex_lock(&mapped_lock);
     if (memory && --memory->users == 0) {
@@ -77,7 +77,7 @@ void shared_memory_unmap(struct shared_memory *memory)
     pthread_mutex_unlock(&mapped_lock);
 }
 
-void *shared_memory_at(const struct shared_memory *memory, uint64_t position, uint32_t length)
+void *client_memory_at(const struct client_memory *memory, uint64_t position, uint32_t length)
 {
     const bool inside = memory && position <= memory->bytes && length <= memory->bytes - position;
     return inside ? memory->start + position : NULL;
