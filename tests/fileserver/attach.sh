@@ -138,7 +138,10 @@ ok "and takes the right one" attach "$tls=keys.psk" m
 ok "to read through" cmp payload m/kept
 must redoubt detach m
 
-start_nbdkit other --tls=on --tls-psk=keys.psk --verbose -D nbdkit.tls.session=1 memory 16M
+# Not under the sanitizer, since nbdkit leaks what it says about a session.
+spawn other "${STOCK_NBDKIT:-nbdkit}" --foreground --unix other.sock --tls=on --tls-psk=keys.psk \
+    --verbose -D nbdkit.tls.session=1 memory 16M
+await other test -S other.sock
 ok "another program's export attaches too" \
     attach "nbds+unix://redoubt@/?socket=other.sock&tls-psk-file=keys.psk" m --mkfs ext4
 ok "with the cipher that the processor is fast at" grep 'TLS session.*AES-128-GCM' other.log
