@@ -284,10 +284,17 @@ static void free_visited(void *context, const struct ref *ref)
     allocator_free_node(context, ref);
 }
 
-void catalog_drop_keyslots(struct catalog *catalog)
+int catalog_drop_keyslots(struct catalog *catalog)
 {
+    /* Background work may have changed it, and no dirty node may be left without a tree. */
+    const struct tree_owner owner = owner_of(catalog);
+    const int error =
+        tree_finalize(catalog->cache, &catalog->keysets, &owner, catalog->allocator->generation);
+    if (error)
+        return error;
     (void)tree_visit(catalog->cache, &catalog->keysets, free_visited, catalog->allocator);
     catalog->keysets.root = (struct link){0};
+    return 0;
 }
 
 int catalog_finalize(struct catalog *catalog)

@@ -67,7 +67,7 @@ int catalog_find(struct catalog *catalog, enum version_kind kind, const char *na
 /* All zeros where none were put. */
 int catalog_get_keyslots(struct catalog *catalog, uint32_t slot, struct keyslots *keyslots);
 int catalog_put_keyslots(struct catalog *catalog, uint32_t slot, const struct keyslots *keyslots);
-void catalog_drop_keyslots(struct catalog *catalog);
+int catalog_drop_keyslots(struct catalog *catalog);
 
 /* Has a node of either tree, and the path to it, written again. */
 int catalog_rewrite(struct catalog *catalog, struct tree *tree, struct place place);

@@ -357,7 +357,9 @@ static int apply_promote(struct volume *volume, void *argument)
             return error;
         volume->may_reap = true;
     }
-    catalog_drop_keyslots(&volume->catalog);
+    const int error = catalog_drop_keyslots(&volume->catalog);
+    if (error)
+        return error;
     super->keyslots = *job->keyslots;
     super->replica = super->resealing = false;
     volume->cache.mark_key = volume->options.keyring;
