@@ -451,6 +451,26 @@ static void test_overwriting(void)
     rig_free(&rig);
 }
 
+/* Removing a snapshot changes the key sets, which a promotion drops. */
+static void test_promotion_while_removing(void)
+{
+    unsigned steps = 0, whole = 0;
+    for (bool more = true; more; steps++) {
+        struct rig primary, replica;
+        make_pair(&primary, &replica);
+        delete_shown(&replica, &shown[0]);
+        for (unsigned step = 0; more && step < steps; step++)
+            more = volume_work(replica.volume);
+        expect(volume_promote(replica.volume, find(&replica, &shown[1]), NULL, NULL) == 0);
+        reopen(&replica, true);
+        whole += !unreadable(&replica, &shown[1]) && rig_audits_clean(&replica);
+        rig_free(&primary);
+        rig_free(&replica);
+    }
+    tap_ok(steps > 2 && whole == steps, "a replica is promoted at each of %u steps of a deletion",
+           steps);
+}
+
 /* Usage: mending [FIRST-SEED [EPISODES]] */
 int main(int argc, char **argv)
 {
@@ -466,5 +486,6 @@ int main(int argc, char **argv)
     tap_ok(tally.sent_past, "%u histories were replicated past lost nodes", tally.sent_past);
     test_refusals();
     test_overwriting();
+    test_promotion_while_removing();
     return tap_done();
 }
