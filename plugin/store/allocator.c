@@ -325,16 +325,32 @@ static int take_next_page(struct allocator *allocator, uint64_t *page)
     return error;
 }
 
-bool allocator_take(struct allocator *allocator, struct extent extent, bool may_grow)
+/* Leaves the extent's group in `group`, without a page if the host has not given it. */
+static bool is_free(struct allocator *allocator, struct extent extent, struct tree_search *group)
 {
     struct bitmap *bitmap = &allocator->bitmap;
     const struct wanted_run wanted = {extent.page, extent.pages, extent.pages};
-    struct tree_search group = {.leaf = group_of(&bitmap->geometry, extent.page)};
     struct extent found;
-    if (tree_leaf(bitmap->cache, &bitmap->tree, group.leaf, NULL, &group.page) != 0)
+    *group = (struct tree_search){.leaf = group_of(&bitmap->geometry, extent.page)};
+    if (tree_leaf(bitmap->cache, &bitmap->tree, group->leaf, NULL, &group->page) != 0)
         return false;
-    if (group.page ? !find_in_group(allocator, &group, wanted, &found) || found.page != extent.page
-                   : !may_grow || allocator->host_is_full || add_group(allocator, group.leaf) != 0)
+    return !group->page ||
+           (find_in_group(allocator, group, wanted, &found) && found.page == extent.page);
+}
+
+bool allocator_page_is_free(struct allocator *allocator, uint64_t page)
+{
+    struct tree_search group;
+    return is_free(allocator, (struct extent){page, 1}, &group);
+}
+
+bool allocator_take(struct allocator *allocator, struct extent extent, bool may_grow)
+{
+    struct tree_search group;
+    if (!is_free(allocator, extent, &group))
+        return false;
+    if (!group.page &&
+        (!may_grow || allocator->host_is_full || add_group(allocator, group.leaf) != 0))
         return false;
     allocator_rewind(allocator); /* the run may hold these pages */
     return allocator_mark(allocator, extent.page * PAGE_SECTORS, extent.pages * PAGE_SECTORS) == 0;

@@ -64,6 +64,9 @@ int allocator_mark(struct allocator *allocator, uint64_t sector, uint64_t sector
 void allocator_free(struct allocator *allocator, uint64_t sector, uint64_t sectors);
 void allocator_free_node(struct allocator *allocator, const struct ref *ref);
 
+/* False also where the bitmap cannot be read. */
+bool allocator_page_is_free(struct allocator *allocator, uint64_t page);
+
 /* Marks exactly these pages, if all are free. With `may_grow`, takes their group from the host. */
 bool allocator_take(struct allocator *allocator, struct extent extent, bool may_grow);
 

@@ -48,7 +48,7 @@ static void read_far_copy(struct io *io, const struct keyring *keyring, uint64_t
         found->soundness = COPY_FOREIGN;
 }
 
-static uint64_t last_far_page(struct io *io)
+uint64_t copies_last_far_page(struct io *io)
 {
     uint64_t bytes = 0;
     return io->ops->size(io, &bytes) == 0 ? far_page_before(bytes / PAGE_BYTES) : 0;
@@ -70,7 +70,7 @@ static uint64_t search_far(struct io *io, const struct keyring *keyring, struct 
     uint64_t best_page = 0;
     struct found found;
     *best = (struct found){0};
-    for (uint64_t page = last_far_page(io); page; page = far_page_before(page)) {
+    for (uint64_t page = copies_last_far_page(io); page; page = far_page_before(page)) {
         read_far_copy(io, keyring, page, &found);
         if (found.soundness != COPY_FOREIGN && outranks(&found, best, keyring != NULL)) {
             *best = found;
@@ -238,13 +238,22 @@ int copies_erase_strays(struct io *io, const struct keyring *keyring,
                         const struct superblock *super)
 {
     int error = 0;
-    for (uint64_t page = last_far_page(io); page && !error; page = far_page_before(page)) {
+    for (uint64_t page = copies_last_far_page(io); page && !error; page = far_page_before(page)) {
         struct found found;
         read_far_copy(io, keyring, page, &found);
         if (page != super->far.page && is_of_volume(&found, super))
             error = erase(io, page);
     }
     return error;
+}
+
+int copies_wipe(struct io *io, uint64_t page)
+{
+    _Alignas(IO_ALIGNMENT) uint8_t bytes[PAGE_BYTES];
+    /* A hole stays a hole. */
+    if (io_read(io, page * PAGE_BYTES, bytes, PAGE_BYTES) == 0 && all_zero(bytes, PAGE_BYTES))
+        return 0;
+    return erase(io, page);
 }
 
 int volume_probe(struct io *io, struct volume_label *label, struct problem *problem)

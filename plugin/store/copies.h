@@ -58,6 +58,12 @@ int copies_write_rest(struct io *io, const struct far_areas *far, bool far_is_ne
 int copies_erase_strays(struct io *io, const struct keyring *keyring,
                         const struct superblock *super);
 
+/* Durably zeroes a place for a far copy, whatever it holds. */
+int copies_wipe(struct io *io, uint64_t page);
+
+/* The last place for a far copy in the backing store, or 0. */
+uint64_t copies_last_far_page(struct io *io);
+
 /* The page of a far copy of any volume, or 0 if there is none. */
 uint64_t copies_find_far(struct io *io);
 

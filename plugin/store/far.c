@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/far.h"
 
+#include "store/copies.h"
 #include "store/relocation.h"
 #include "store/reserve.h"
 
@@ -121,4 +122,15 @@ void far_restore_bitmap(struct volume *volume)
             !restore_node(volume, &link.ref, level))
             return;
     }
+}
+
+int far_wipe_later_places(struct volume *volume)
+{
+    const struct geometry *geometry = &volume->allocator.bitmap.geometry;
+    int error = 0;
+    for (uint64_t page = copies_last_far_page(volume->io); !error && page > volume->super.far.page;
+         page = far_page_before(page))
+        if (far_area_fits(geometry, page) && allocator_page_is_free(&volume->allocator, page))
+            error = copies_wipe(volume->io, page);
+    return error;
 }

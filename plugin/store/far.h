@@ -21,4 +21,11 @@ int far_write_bitmap(struct volume *volume);
 /* For a volume that was just opened: takes from the area what the bitmap has lost. */
 void far_restore_bitmap(struct volume *volume);
 
+/*
+ * For a volume that was opened from its far area. A cut may have torn the superblock of the next
+ * area, which only the lost start named. What is left of it can be no more than its key slots, so
+ * this zeroes every free place where it could be.
+ */
+int far_wipe_later_places(struct volume *volume);
+
 #endif

@@ -51,7 +51,11 @@ static int recover(struct volume *volume, struct superblock_copies *copies, bool
     int error = replay(volume, problem);
     if (error)
         return error;
-    error = level_superblocks(volume, copies, torn);
+    /* First, while another cut would still find the start lost. */
+    if (volume->start_lost)
+        error = far_wipe_later_places(volume);
+    if (!error)
+        error = level_superblocks(volume, copies, torn);
     /* Under a new seed, no batch of an earlier run can pass for one of this run. */
     if (!error)
         error = random_bytes(super->journal_seed, JOURNAL_SEED_BYTES);

@@ -194,6 +194,27 @@ static void test_removed_key(bool older_writer, const char *when)
     rig_free(&rig);
 }
 
+/* A cut left only the key slots of the area's next superblock, and then the start was lost. */
+static void test_torn_move(void)
+{
+    const struct keyslots slots = rig_spec(0).keyslots;
+    uint8_t torn[PAGE_BYTES] = {0};
+    struct superblock_copies copies;
+    struct rig rig;
+    create(&rig, 128 * MIB, false);
+    tap_require(write_mibs(&rig, 0, 4, 1) == 0 && rig_close(&rig) == 0);
+    tap_require(copies_read(disk_io(rig.disk), NULL, &copies, NULL) == 0);
+    memcpy(torn + KEYSLOTS_AT, &slots, sizeof slots);
+    const uint64_t place = far_page_after(2 * copies.best.far.page);
+    disk_poke(rig.disk, place, torn);
+    disk_wipe(rig.disk, 0, 2 * SUPERBLOCK_SPACING / PAGE_BYTES);
+    tap_require(rig_open(&rig) == 0);
+    tap_is(count_pages_with(rig.disk, &slots), SUPERBLOCK_COPIES,
+           "key slots that a torn move left behind are erased");
+    tap_is(count_mibs(&rig, rig_find(&rig, VERSION_HEAD, NULL), 4, 1), 4, "... and no data is");
+    rig_free(&rig);
+}
+
 /* The copier has read the first 12 MiB when the volume moves on. */
 static void test_torn_copy(unsigned mibs_written, const char *when)
 {
@@ -242,6 +263,7 @@ int main(void)
     test_lost_journal();
     test_removed_key(false, "though the far area has moved");
     test_removed_key(true, "though an older writer had left a far area behind");
+    test_torn_move();
     test_torn_copy(1, "across a checkpoint");
     test_torn_copy(48, "as the far area moved");
     test_replica_on_device();
