@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "volume/describe.h"
 #include "volume/lineage.h"
+#include "volume/memo.h"
 #include "volume/write_loss.h"
 
 #include <errno.h>
@@ -79,9 +80,9 @@ static void apply(struct open_volume *opened, const struct alarm *alarm)
 int alarm_store(struct open_volume *opened, struct volume *volume, const struct alarm *alarm,
                 struct problem *problem)
 {
-    uint8_t stored[VOLUME_MEMO_BYTES];
-    uint8_t memo[VOLUME_MEMO_BYTES] = {0};
+    uint8_t memo[VOLUME_MEMO_BYTES];
 
+    volume_get_memo(volume, memo); /* the rest of it has other users */
     put_le64(memo, MEMO_VERSION);
     for (size_t i = 0; i < NUMBER_COUNT; i++) {
         uint64_t value;
@@ -91,9 +92,8 @@ int alarm_store(struct open_volume *opened, struct volume *volume, const struct 
     }
     memcpy(memo + MEMO_REASONS, alarm->first.reason, ALARM_REASON_BYTES);
     memcpy(memo + MEMO_REASONS + ALARM_REASON_BYTES, alarm->latest.reason, ALARM_REASON_BYTES);
-    volume_get_memo(volume, stored);
 
-    int error = memcmp(memo, stored, sizeof(memo)) ? volume_set_memo(volume, memo, problem) : 0;
+    int error = memo_write(volume, 0, memo, sizeof(memo), problem);
 
     if (!error)
         apply(opened, alarm);
