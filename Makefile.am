@@ -80,6 +80,7 @@ include plugin/crypto/local.am
 include plugin/store/api/local.am
 include plugin/store/local.am
 include plugin/store/check/local.am
+include plugin/log/local.am
 include plugin/volume/local.am
 include plugin/stream/local.am
 include plugin/ops/local.am

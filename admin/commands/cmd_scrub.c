@@ -6,6 +6,7 @@
 #include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
 #include "common/bytes.h"
+#include "control/control_record.h"
 #include "volume/describe.h"
 
 #include <errno.h>
@@ -35,6 +36,8 @@ static int discard_damaged_journal(struct invocation *invocation, bool *discarde
         error = try_opening(invocation, true, &problem);
     if (error)
         return fail("%s", problem.text);
+    if (*discarded)
+        control_record(session_control(invocation), "journal-discarded", NULL);
     if (*discarded)
         notice("the journal was damaged, and the writes in it from the damage on were given up; "
                "check the filesystem on the volume before using it");

@@ -4,12 +4,33 @@
 #include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
 #include "common/members.h"
+#include "control/control_record.h"
 #include "snapshotter/files/validate.h"
+#include "volume/describe.h"
+
+#include <errno.h>
 
 static void print_validation(const json_t *result)
 {
     printf("Validation of %s: %s: %s\n", member_text(result, "name"),
            member_text(result, "validation"), member_text(result, "detail"));
+}
+
+/* A checker's own output may name files, and is in neither of these texts. */
+static void record(struct invocation *invocation, int error, const struct validation *validation)
+{
+    const bool failed = error || validation->result == VALIDATION_FAILED;
+
+    if (interrupted() || error == -ENOENT || error == -EINVAL || error == -ENOKEY ||
+        error == -EKEYREJECTED || error == -EWOULDBLOCK)
+        return;
+    control_record(
+        session_control(invocation), "validation",
+        json_pack("{s:o*, s:o, s:s*, s:o*}", "ok",
+                  failed || validation->result == VALIDATION_PASSED ? json_boolean(!failed) : NULL,
+                  "snapshot", describe_text(invocation->operands[1]), "result",
+                  error ? NULL : validation_name(validation->result), "error",
+                  failed ? describe_text(error ? error_text(error) : validation->detail) : NULL));
 }
 
 static int run_validate(struct invocation *invocation)
@@ -23,6 +44,7 @@ static int run_validate(struct invocation *invocation)
     int error =
         validate_snapshot(session_control(invocation), name, interrupted, &validation, &problem);
 
+    record(invocation, error, &validation);
     if (error)
         return fail_with(error, &problem);
     print_result(invocation,

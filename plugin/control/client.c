@@ -5,6 +5,7 @@
 #include "control/discovery.h"
 #include "control/local.h"
 #include "control/message.h"
+#include "log/log_caller.h"
 #include "ops/dispatch.h"
 
 #include <errno.h>
@@ -214,14 +215,18 @@ static int connect_as_role(struct control *control, struct problem *problem)
     if (fd < 0)
         return fd;
     control->socket = fd;
-    const struct control_request request = {
-        .operation = "role",
-        .arguments = json_pack("{s:s}", "role", role_name(control->options.role))};
+    const struct control_request request = {.operation = "role",
+                                            .arguments = json_pack("{s:s, s:o*}", "role",
+                                                                   role_name(control->options.role),
+                                                                   "claims", caller_own_claims())};
     struct exchange exchange = {.control = control,
                                 .request = &request,
                                 .deadline_ms = monotonic_ms() + GREETING_PATIENCE_MS};
     json_t *result = NULL;
-    int error = call_server(&exchange, -1, &result, problem);
+    const int login = caller_open_login();
+    int error = call_server(&exchange, login, &result, problem);
+    if (login >= 0)
+        close(login);
     json_decref(request.arguments);
     json_decref(result);
     if (error)
@@ -288,8 +293,10 @@ static int call_here(struct exchange *exchange, int stream, json_t **result,
 {
     const struct control_request *request = exchange->request;
     const struct call_listener listener = {exchange, take_event, exchange_cancelled};
+    json_t *caller = caller_of_process();
     struct call call = {.opened = exchange->control->local.opened,
                         .role = exchange->control->options.role,
+                        .caller = caller,
                         .arguments =
                             request->arguments ? json_incref(request->arguments) : json_object(),
                         .stream = stream,
@@ -297,6 +304,7 @@ static int call_here(struct exchange *exchange, int stream, json_t **result,
     memcpy(call.secrets, request->secrets, sizeof call.secrets);
     int error = operation_run(request->operation, &call, &listener);
     json_decref(call.arguments);
+    json_decref(caller);
     *result = call.result;
     return error;
 }

@@ -6,6 +6,7 @@
 #include "control/discovery.h"
 #include "control/message.h"
 #include "crypto/secret.h"
+#include "log/log_caller.h"
 #include "ops/dispatch.h"
 #include "volume/unlock.h"
 
@@ -23,6 +24,7 @@ struct control_connection {
     struct control_server *server; /* NULL while this place is free */
     pthread_t thread;
     struct channel channel;
+    json_t *caller;
     bool broken; /* a frame was left half sent */
     /* Changed under the server's lock. */
     enum role role;
@@ -166,6 +168,11 @@ static bool serve_call(struct control_connection *connection)
     bool go_on = !error;
     int stream = call.stream;
     call.arguments = request.arguments;
+    /* Once, and as a rule at the greeting, while the process is sure to be waiting. */
+    if (go_on && !connection->caller)
+        connection->caller = caller_of_socket(connection->channel.fd,
+                                              json_object_get(request.arguments, "claims"), stream);
+    call.caller = connection->caller;
     if (go_on && strcmp(request.operation, "role") == 0) {
         error = lower_role(connection, request.arguments, &problem);
         go_on = !error;
@@ -191,6 +198,7 @@ static void *serve_connection(void *context)
     struct control_server *server = connection->server;
     while (!server->stopping && serve_call(connection))
         continue;
+    json_decref(connection->caller);
     pthread_mutex_lock(&server->lock);
     connection->ended = true;
     close(connection->channel.fd);

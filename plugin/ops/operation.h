@@ -33,8 +33,9 @@ struct call {
     struct open_volume *opened;
     struct volume *volume;
     enum role role;
-    json_t *arguments; /* an object, and untrusted */
-    json_t *result;    /* an empty object to fill */
+    const json_t *caller; /* as log/log_caller.h has it; may be NULL */
+    json_t *arguments;    /* an object, and untrusted */
+    json_t *result;       /* an empty object to fill */
     /* Borrowed, and wiped after the call. NULL where none was sent. */
     const struct passphrase *secrets[CALL_SECRETS_MAX];
     int stream; /* borrowed; -1 without NEEDS_STREAM */
@@ -57,6 +58,7 @@ extern const struct operation encoding_operations[];
 extern const struct operation failover_operations[];
 extern const struct operation history_operations[];
 extern const struct operation key_operations[];
+extern const struct operation log_operations[];
 extern const struct operation repair_operations[];
 extern const struct operation replica_operations[];
 extern const struct operation retention_operations[];

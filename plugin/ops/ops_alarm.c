@@ -4,6 +4,7 @@
 
 #include "common/bytes.h"
 #include "common/units.h"
+#include "ops/recording.h"
 #include "volume/alarm_state.h"
 #include "volume/describe.h"
 #include "volume/write_loss.h"
@@ -193,6 +194,19 @@ static int raise_alarm(struct call *call, struct alarm_report report, uint64_t s
     return error ? error : reply_alarm(call, &alarm);
 }
 
+static void record_report(struct call *call, const struct alarm *before, const struct alarm *after)
+{
+    const bool is_new = after->first.serial != before->first.serial;
+    json_t *described = alarm_describe(after);
+    const json_t *report = is_new ? described : json_object_get(described, "latest");
+
+    if (is_new || after->latest.serial != before->latest.serial)
+        call_record(call, is_new ? "alarm" : "alarm-report",
+                    json_pack("{s:O, s:O}", "source", json_object_get(report, "source"), "reason",
+                              json_object_get(report, "reason")));
+    json_decref(described);
+}
+
 static int run_alarm_raise(struct call *call)
 {
     struct alarm_report report = {.source = call->role == ROLE_ADMIN ? ALARM_FROM_ADMIN
@@ -201,6 +215,7 @@ static int run_alarm_raise(struct call *call)
     const char *first_suspect = NULL;
     struct volume_status status;
     struct version_info info;
+    struct alarm before, after;
     int error = call_unpack(call, "{s:s, s?s}", "reason", &reason, "first_suspect", &first_suspect);
 
     if (error)
@@ -217,8 +232,11 @@ static int run_alarm_raise(struct call *call)
     if (error)
         return error;
     open_volume_lock_changes(call->opened);
+    alarm_load(call->volume, &before);
     error = raise_alarm(call, report, info.generation);
+    alarm_load(call->volume, &after);
     open_volume_unlock_changes(call->opened);
+    record_report(call, &before, &after);
     return error;
 }
 
@@ -249,6 +267,10 @@ static int run_alarm_acknowledge(struct call *call)
     if (was_active || had_loss)
         error = alarm_store(call->opened, call->volume, &alarm, call->problem);
     open_volume_unlock_changes(call->opened);
+    if (!error && was_active)
+        call_record(call, "alarm-acknowledged", NULL);
+    if (!error && had_loss)
+        call_record(call, "loss-acknowledged", NULL);
     if (!error && had_loss)
         call_notice(call, "the warning of lost writes is acknowledged");
     if (!error)

@@ -2,6 +2,7 @@
 /* Changing how a volume's blocks are stored: its cipher and its compression. */
 #include "common/bytes.h"
 #include "common/units.h"
+#include "ops/recording.h"
 #include "ops/tree_job.h"
 #include "volume/cipher_choice.h"
 #include "volume/describe.h"
@@ -93,6 +94,10 @@ static int switch_cipher(struct call *call, const struct cipher *cipher, bool re
     int error =
         volume_set_encoding(call->volume, cipher->id, status.compression, reseal, call->problem);
     open_volume_unlock_changes(call->opened);
+    if (!error && cipher->id != status.cipher)
+        call_record(
+            call, "cipher-changed",
+            json_pack("{s:s, s:b}", "cipher", cipher->name, "weakens", cipher->weakness != NULL));
     return error;
 }
 

@@ -3,6 +3,7 @@
 #include "ops/replication.h"
 
 #include "common/units.h"
+#include "ops/recording.h"
 #include "store/api/check.h"
 #include "stream/receive.h"
 #include "stream/snapshot_verify.h"
@@ -165,6 +166,7 @@ static int run_promote(struct call *call)
                            "which checks the snapshot from the start");
     if (error)
         return error;
+    call_record(call, "promoted", json_pack("{s:s}", "snapshot", promotion.name));
     return call_reply(call, "{s:s, s:s, s:I, s:i, s:b}", "name", promotion.name, "time",
                       format_time(promotion.snapshot.record.wall_ms).text, "size",
                       (json_int_t)promotion.snapshot.record.size, "key_slots",
@@ -199,6 +201,8 @@ static int run_demote(struct call *call)
     if (!error)
         error = volume_demote(call->volume, &last, call->problem);
     open_volume_unlock_changes(call->opened);
+    if (!error)
+        call_record(call, "demoted", NULL);
 
     /* Its replicas will be fed by the new primary, and would never release these. */
     unsigned released;

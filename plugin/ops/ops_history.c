@@ -2,6 +2,7 @@
 /* Snapshots, clones and rollback. */
 #include "common/units.h"
 #include "ops/operation.h"
+#include "ops/recording.h"
 #include "volume/describe.h"
 #include "volume/usage.h"
 
@@ -193,8 +194,12 @@ static int delete_snapshot(struct call *call)
     int error = call_unpack(call, "{s:s, s?b}", "name", &name, "wait", &wait);
     if (!error)
         error = find(call, VERSION_SNAPSHOT, name, &info);
-    if (!error)
-        error = version_delete(call->volume, info.id, call->problem);
+    if (error)
+        return error;
+    error = version_delete(call->volume, info.id, call->problem);
+    if (!error || error == -EPERM)
+        call_record(call, error ? "delete-refused" : "snapshot-deleted",
+                    json_pack("{s:s}", "snapshot", info.record.name));
     return error ? error : finish_deletion(call, &info, wait);
 }
 
@@ -210,6 +215,8 @@ static int delete_clone(struct call *call)
         return error;
     error = version_delete(call->volume, info.id, call->problem);
     open_volume_unlock_changes(call->opened);
+    if (!error)
+        call_record(call, "clone-deleted", json_pack("{s:s}", "clone", info.record.name));
     return error ? error : finish_deletion(call, &info, wait);
 }
 
@@ -274,6 +281,9 @@ static int roll_back(struct call *call)
     unsigned cut_off = open_volume_count_clients(call->opened, head.id, NULL);
     error = volume_rollback(call->volume, target.id, &undo, call->problem);
     open_volume_unlock_changes(call->opened);
+    if (!error)
+        call_record(call, "rollback",
+                    json_pack("{s:s, s:s}", "snapshot", target.record.name, "undo", undo.name));
     return error ? error
                  : call_reply(call, "{s:s, s:s, s:i}", "name", name, "undo", undo.name,
                               "connections_cut_off", (int)cut_off);

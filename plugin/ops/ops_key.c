@@ -6,6 +6,7 @@
 #include "common/hex.h"
 #include "crypto/secret.h"
 #include "ops/operation.h"
+#include "ops/recording.h"
 
 #include <errno.h>
 #include <string.h>
@@ -68,6 +69,8 @@ static int load_key(struct call *call)
     bool changed = !open_volume_has_key(call->opened);
     if (changed)
         error = is_passphrase ? reopen_with_passphrase(call) : reopen_with_key(call);
+    if (changed && !error)
+        call_record(call, "key-loaded", NULL);
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", true, "changed", changed);
 }
 
@@ -77,6 +80,8 @@ static int unload_key(struct call *call)
     bool changed = open_volume_has_key(call->opened);
     if (!error && changed)
         error = open_volume_reopen(call->opened, NULL, call->problem);
+    if (changed && !error)
+        call_record(call, "key-unloaded", NULL);
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", false, "changed", changed);
 }
 
@@ -115,7 +120,7 @@ static int replace_slots(struct call *call, struct volume *volume, const struct 
 static int store_slots(struct call *call)
 {
     json_t *given, *replaces = NULL;
-    struct keyslots slots, expected;
+    struct keyslots slots, expected, before;
     int error = call_unpack(call, "{s:o, s?o}", "slots", &given, "replaces", &replaces);
     if (!error)
         error = check_master_key_sent(call);
@@ -133,9 +138,12 @@ static int store_slots(struct call *call)
     if (!volume)
         return problem_set(call->problem, -ESHUTDOWN, "the server has closed the volume");
     open_volume_lock_changes(call->opened);
+    volume_get_keyslots(volume, &before);
     error = replace_slots(call, volume, &slots, replaces ? &expected : NULL);
     open_volume_unlock_changes(call->opened);
     open_volume_leave(call->opened);
+    if (!error)
+        call_record_slots(call, &before, &slots);
     return error;
 }
 

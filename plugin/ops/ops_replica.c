@@ -3,6 +3,7 @@
 #include "ops/replication.h"
 
 #include "common/hex.h"
+#include "ops/recording.h"
 #include "stream/receive.h"
 #include "volume/describe.h"
 #include "volume/lineage.h"
@@ -136,7 +137,7 @@ static int run_list(struct call *call)
 static int run_keyslots(struct call *call)
 {
     const char *text;
-    struct keyslots keyslots;
+    struct keyslots keyslots, before;
     int error = call_unpack(call, "{s:s}", "keyslots", &text);
     if (error)
         return error;
@@ -144,10 +145,13 @@ static int run_keyslots(struct call *call)
         return problem_set(call->problem, -EINVAL, "none of the sender's key slots is usable");
 
     open_volume_lock_changes(call->opened);
+    volume_get_keyslots(call->volume, &before);
     error = replica_check(call->volume, NULL, call->problem);
     if (!error)
         error = volume_set_keyslots(call->volume, &keyslots, call->problem);
     open_volume_unlock_changes(call->opened);
+    if (!error)
+        call_record_slots(call, &before, &keyslots);
     return error;
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/bytes.h"
 #include "common/units.h"
+#include "ops/recording.h"
 #include "stream/receive.h"
 #include "volume/describe.h"
 
@@ -111,6 +112,8 @@ static int run_replica_release(struct call *call)
     if (!error)
         error = release_holds(call->volume, (uint64_t)holder, holder ? ~DISK_MASK : 0, &released,
                               call->problem);
+    if (released)
+        call_record(call, "holds-released", json_pack("{s:i}", "count", (int)released));
     return error ? error : call_reply(call, "{s:i}", "released", (int)released);
 }
 
@@ -222,6 +225,10 @@ static int run_replica_prune(struct call *call)
                            "policy, or with 'redoubt snapshot delete'");
     json_t *pruned = json_array();
     error = prune_replica(call->volume, (uint64_t)keep_ms, dry_run, pruned, call->problem);
+    if (!dry_run && json_array_size(pruned))
+        call_record(call, "pruned",
+                    json_pack("{s:I, s:s}", "count", (json_int_t)json_array_size(pruned), "keep",
+                              format_duration((uint64_t)keep_ms).text));
     json_object_set_new(call->result, "pruned", pruned);
     return error ? error : call_reply(call, "{s:b}", "dry_run", dry_run);
 }

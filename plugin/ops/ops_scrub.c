@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A scrub, and its report as JSON. docs/reference/scrub.md describes the members. */
 #include "common/bytes.h"
+#include "ops/recording.h"
 #include "ops/tree_job.h"
+#include "volume/describe.h"
 #include "volume/scrub.h"
 
 #include <errno.h>
@@ -81,6 +83,19 @@ static void tell_how_to_resume(struct call *call, const struct scrub_report *rep
                     report->bookmark.text);
 }
 
+static void record_scrub(struct call *call, const struct scrub_report *report, int error)
+{
+    if (error == -EINTR || error == -ECANCELED || error == -EINVAL)
+        return; /* it was stopped or never began, which says nothing of the volume */
+    call_record(
+        call, "scrub",
+        error
+            ? json_pack("{s:b, s:o}", "ok", false, "error", describe_text(call->problem->text))
+            : json_pack("{s:b, s:b, s:I, s:I, s:I}", "ok", !scrub_found_damage(report), "with_key",
+                        report->tags_checked, "bytes", (json_int_t)report->bytes_read, "lost",
+                        (json_int_t)report->lost, "repaired", (json_int_t)report->repaired));
+}
+
 /* {repair?, resume?} -> the report */
 static int run_scrub(struct call *call)
 {
@@ -104,6 +119,7 @@ static int run_scrub(struct call *call)
     const struct progress auditing = stage_progress(&stages[1]);
     const struct scrub_request request = {repair, resume, &verifying, &auditing};
     error = scrub_run(call->volume, &request, report, call->problem);
+    record_scrub(call, report, error);
     if (error == -EINTR || error == -ECANCELED)
         tell_how_to_resume(call, report);
     if (!error)

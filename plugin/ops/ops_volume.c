@@ -4,6 +4,7 @@
 #include "common/units.h"
 #include "crypto/cipher.h"
 #include "ops/check_ins.h"
+#include "ops/recording.h"
 #include "volume/describe.h"
 #include "volume/usage.h"
 #include "volume/write_loss.h"
@@ -308,6 +309,10 @@ static int resize(struct call *call)
     if (error)
         return error;
     volume_status(call->volume, &after);
+    if (after.size != before.size || after.capacity != before.capacity)
+        call_record(call, "resized",
+                    json_pack("{s:I, s:I}", "size_bytes", (json_int_t)after.size, "capacity_bytes",
+                              (json_int_t)after.capacity));
     if (after.size > before.size && after.capacity / 2 < after.size)
         call_notice(call,
                     "a capacity of %s has no room for a complete overwrite beside locked "

@@ -7,6 +7,7 @@
 
 #include "common/units.h"
 #include "crypto/secret.h"
+#include "log/logbook.h"
 #include "volume/alarm_state.h"
 #include "volume/backing.h"
 #include "volume/describe.h"
@@ -22,6 +23,7 @@ struct open_volume {
     char *path, *name;
     struct open_volume_options options;
     struct io *io;
+    struct logbook *logbook;
     uint64_t since_ms;
 
     pthread_rwlock_t gate;
@@ -64,6 +66,8 @@ int open_volume_new(const char *path, const struct open_volume_options *options,
     int error = made->path && made->name && made->notes
                     ? open_backing(path, &options->file, &made->io, problem)
                     : problem_set(problem, -ENOMEM, "cannot work out the full path of %s", path);
+    if (!error && !(made->logbook = logbook_new(made->io)))
+        error = problem_set(problem, -ENOMEM, "out of memory");
     if (error) {
         open_volume_close(made, NULL);
         return error;
@@ -188,6 +192,7 @@ int open_volume_close(struct open_volume *opened, struct problem *problem)
     if (!opened)
         return 0;
     int error = close_volume(opened, problem);
+    logbook_free(opened->logbook);
     if (opened->io)
         opened->io->ops->close(opened->io);
     pthread_rwlock_destroy(&opened->gate);
@@ -270,6 +275,11 @@ uint64_t open_volume_since_ms(const struct open_volume *opened)
 struct io *open_volume_io(const struct open_volume *opened)
 {
     return opened->io;
+}
+
+struct logbook *open_volume_logbook(const struct open_volume *opened)
+{
+    return opened->logbook;
 }
 
 const char *open_volume_path(const struct open_volume *opened)

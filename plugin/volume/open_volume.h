@@ -64,6 +64,7 @@ const struct keyring *
 open_volume_keyring(const struct open_volume *opened); /* once entered; NULL if none */
 bool open_volume_has_key(const struct open_volume *opened);
 struct io *open_volume_io(const struct open_volume *opened);
+struct logbook *open_volume_logbook(const struct open_volume *opened);
 const char *open_volume_path(const struct open_volume *opened); /* absolute */
 const char *
 open_volume_name(const struct open_volume *opened); /* its export: office for office.rdbt */

@@ -83,6 +83,7 @@ def replicas():
     yield run("replicate", VOL, REPLICA, "--verify")
     yield run("replicate", VOL, REPLICA, "--lock-snapshot", "monday", "--for", "1d")
     yield run("status", REPLICA)
+    yield run("log", REPLICA)
     yield run("prune", REPLICA, "--keep", "1d")
     yield run("promote", REPLICA, "monday")
     yield run("demote", REPLICA)
