@@ -105,6 +105,7 @@ include admin/fileserver/share/local.am
 include admin/fileserver/guard/local.am
 include admin/fileserver/iscsi/local.am
 include admin/fileserver/restore/local.am
+include admin/evidence/local.am
 include admin/commands/local.am
 include admin/local.am
 include admin/systemd/local.am

@@ -5,11 +5,14 @@
 #include "common/child.h"
 #include "common/files.h"
 #include "common/members.h"
+#include "volume/describe.h"
+#include "volume/location.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -162,31 +165,117 @@ static void tend_validation(struct jobs *jobs, const struct listed_snapshot *cle
           WORDS(jobs->program, "validate", "--", jobs->volume_path, clean->name), now);
 }
 
+/* Adds the policy's way to its replica, and the operands, to a command. */
+static void add_replica(const struct jobs *jobs, struct words *argv)
+{
+    const struct policy *policy = jobs->policy;
+    char *destination = policy_expand(policy->replicate_to, jobs->volume_name);
+
+    if (policy->replicate_via[0])
+        words_add(argv, "--via=%s", policy->replicate_via);
+    if (policy->replicate_limit)
+        words_add(argv, "--limit=%" PRIu64 "B", policy->replicate_limit);
+    words_add_all(argv, WORDS("--", jobs->volume_path));
+    if (destination && *destination)
+        words_add(argv, "%s", destination);
+    free(destination);
+}
+
 static void start_replication(struct jobs *jobs, const struct listed_snapshot *to_lock,
                               uint64_t now)
 {
     const struct policy *policy = jobs->policy;
-    char *destination = policy_expand(policy->replicate_to, jobs->volume_name);
     struct words argv = {0};
 
     words_add_all(&argv, WORDS(jobs->program, "replicate", "--json"));
     if (strcmp(policy->replicate_only, "all") != 0)
         words_add(&argv, "--only=%s", policy->replicate_only);
-    if (policy->replicate_via[0])
-        words_add(&argv, "--via=%s", policy->replicate_via);
-    if (policy->replicate_limit)
-        words_add(&argv, "--limit=%" PRIu64 "B", policy->replicate_limit);
     if (to_lock) {
         words_add(&argv, "--lock-snapshot=%s", to_lock->name);
         words_add(&argv, "--for=%" PRIu64 "s", policy->alarm_lock_ms / 1000);
     }
-    words_add_all(&argv, WORDS("--", jobs->volume_path));
-    if (destination && *destination)
-        words_add(&argv, "%s", destination);
+    add_replica(jobs, &argv);
     jobs->replication.subject = to_lock ? to_lock->generation : 0;
     start(jobs, &jobs->replication, argv.list, now);
     words_free(&argv);
-    free(destination);
+}
+
+/* The policy's replica, as the commands name it. */
+static json_t *name_replica(const struct jobs *jobs)
+{
+    char *to = policy_expand(jobs->policy->replicate_to, jobs->volume_name);
+    const bool is_path = to && *to && !*jobs->policy->replicate_via && !strstr(to, "://");
+    char *path = is_path ? absolute_path(to) : NULL;
+    json_t *name = describe_text(path ? path : to && *to ? to : jobs->policy->replicate_via);
+
+    free(path);
+    free(to);
+    return name;
+}
+
+/* Also tells the volume what to expect, so that its status knows when a test is overdue. */
+static bool restore_test_is_due(struct jobs *jobs, uint64_t now)
+{
+    const uint64_t every_ms = policy_restore_test_ms(jobs->policy);
+    json_t *reply = NULL;
+
+    jobs->test_asked_ms = now;
+    if (control_call(jobs->control, "restore_test.expect",
+                     json_pack("{s:o, s:I}", "destination", name_replica(jobs), "every_ms",
+                               (json_int_t)every_ms),
+                     &reply, &(struct problem){""}) != 0)
+        return false;
+
+    const bool due = member_flag(reply, "due"), overdue = member_flag(reply, "overdue");
+
+    json_decref(reply);
+    if (overdue && !jobs->test_overdue)
+        events_tell(jobs->events, "restore-test-overdue", NULL,
+                    "the replica's restore test is long overdue, so it is not known whether files "
+                    "can be restored from it; `redoubt test-restore` shows why");
+    jobs->test_overdue = overdue;
+    return due;
+}
+
+static void start_restore_test(struct jobs *jobs, uint64_t now)
+{
+    struct words argv = {0};
+
+    words_add_all(&argv, WORDS(jobs->program, "test-restore"));
+    add_replica(jobs, &argv);
+    start(jobs, &jobs->restore_test, argv.list, now);
+    words_free(&argv);
+}
+
+/* Waiting here for it to end would hold up a snapshot. */
+static void dismiss_restore_test(struct jobs *jobs)
+{
+    if (!jobs->test_dismissed)
+        kill(jobs->restore_test.pid, SIGTERM);
+    jobs->test_dismissed = child_wait(jobs->restore_test.pid, 0) == -ETIMEDOUT;
+    if (jobs->test_dismissed)
+        return;
+    close_output(&jobs->restore_test);
+    jobs->restore_test.pid = 0;
+}
+
+static void tend_restore_test(struct jobs *jobs, uint64_t now)
+{
+    const uint64_t ask_every_ms =
+        min_u64(RETRY_MS, jobs->policy->restore_test_every_ms ?: RETRY_MS);
+    struct job_outcome outcome;
+
+    if (jobs->test_dismissed) {
+        dismiss_restore_test(jobs);
+    } else if (reap(jobs, &jobs->restore_test, "the restore test", now, &outcome)) {
+        if (outcome.status == STATUS_DAMAGE)
+            events_tell(jobs->events, "restore-test-failed", NULL, "%s", outcome.last_line);
+        else
+            events_log(jobs->events, "%s", outcome.last_line);
+    }
+    if (!jobs->restore_test.pid &&
+        (!jobs->test_asked_ms || is_due(ask_every_ms, jobs->test_asked_ms, now)))
+        (void)restore_test_is_due(jobs, now);
 }
 
 static void tend_replication(struct jobs *jobs, const struct listed_snapshot *clean, bool alarm,
@@ -195,8 +284,9 @@ static void tend_replication(struct jobs *jobs, const struct listed_snapshot *cl
     uint64_t every_ms = jobs->policy->replicate_every_ms;
     struct job *job = &jobs->replication;
     struct job_outcome outcome;
+    const bool replicated = reap(jobs, job, "replication", now, &outcome);
 
-    if (reap(jobs, job, "replication", now, &outcome)) {
+    if (replicated) {
         jobs->replicated_ms = now;
         if (job->subject) {
             jobs->secured = job->subject;
@@ -206,10 +296,18 @@ static void tend_replication(struct jobs *jobs, const struct listed_snapshot *cl
     }
     if (!policy_replicates(jobs->policy) || !is_idle(job, now))
         return;
-    if (alarm && clean && clean->generation != jobs->secured)
-        start_replication(jobs, clean, now);
-    else if ((every_ms && !jobs->replicated_ms) || is_due(every_ms, jobs->replicated_ms, now))
+    /* The two take turns at the replica, but an alarm does not wait for a test. */
+    if (alarm && clean && clean->generation != jobs->secured) {
+        if (jobs->restore_test.pid)
+            dismiss_restore_test(jobs);
+        else
+            start_replication(jobs, clean, now);
+    } else if (replicated && is_idle(&jobs->restore_test, now) && restore_test_is_due(jobs, now)) {
+        start_restore_test(jobs, now);
+    } else if (!jobs->restore_test.pid &&
+               ((every_ms && !jobs->replicated_ms) || is_due(every_ms, jobs->replicated_ms, now))) {
         start_replication(jobs, NULL, now);
+    }
 }
 
 void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const json_t *alarm,
@@ -224,18 +322,19 @@ void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const jso
     if (replica || history->count == 0)
         return;
     tend_validation(jobs, clean, active, now, member_number(memory, "validated_ms"));
+    tend_restore_test(jobs, now);
     tend_replication(jobs, clean, active, now);
 }
 
 bool jobs_are_failing(const struct jobs *jobs)
 {
     return jobs->validation.failing || jobs->scrub.failing || jobs->replication.failing ||
-           jobs->replication.incomplete;
+           jobs->replication.incomplete || jobs->restore_test.failing;
 }
 
 void jobs_stop(struct jobs *jobs)
 {
-    struct job *all[] = {&jobs->validation, &jobs->scrub, &jobs->replication};
+    struct job *all[] = {&jobs->validation, &jobs->scrub, &jobs->replication, &jobs->restore_test};
 
     for (size_t i = 0; i < sizeof(all) / sizeof(all[0]); i++) {
         if (!all[i]->pid)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The long jobs of a policy: validation, scrub and replication, each a `redoubt` command. */
+/* The long jobs of a policy: validation, scrub, replication and restore test, each a command. */
 #ifndef REDOUBT_SNAPSHOTTER_JOBS_H
 #define REDOUBT_SNAPSHOTTER_JOBS_H
 
@@ -27,11 +27,13 @@ struct jobs {
     const char *volume_path;
     const char *volume_name;
 
-    struct job validation, scrub, replication;
+    struct job validation, scrub, replication, restore_test;
     uint64_t replicated_ms;
     uint64_t secured;   /* the last clean snapshot that the replica has locked for an alarm */
     uint64_t validated; /* the latest, whose result the history shows only from the next round on */
     unsigned alarm_validations;
+    uint64_t test_asked_ms; /* when the volume was last asked whether a restore test is due */
+    bool test_overdue, test_dismissed;
 };
 
 /* Reaps those that have ended and starts those that are due. `alarm` is alarm.status's reply. */

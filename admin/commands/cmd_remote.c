@@ -7,6 +7,8 @@
 #include <termios.h>
 #include <unistd.h>
 
+#define TEST_ALLOWANCE_BYTES ((uint64_t)128 << 20)
+
 /* What answering does to standard input and output, which others may share. */
 struct line_state {
     int flags[2];
@@ -65,6 +67,7 @@ static int run_receiver(struct invocation *invocation)
     struct terms terms = terms_from_options(invocation);
     terms.grant_ms = option_value(invocation, "grant-lock", 0);
     terms.allow_read = option_given(invocation, "allow-read");
+    terms.test_bytes = option_value(invocation, "test-allowance", TEST_ALLOWANCE_BYTES);
     return answer(invocation, ROLE_RECEIVER, terms);
 }
 
@@ -89,6 +92,8 @@ static const struct command_option receiver_options[] = {
     {"grant-lock", OPTION_LONG_DURATION, "TIME",
      "let the sender lock a snapshot until this long after it arrived"},
     {"allow-read", OPTION_FLAG, NULL, "let the sender read back, to verify and to repair"},
+    {"test-allowance", OPTION_SIZE, "SIZE",
+     "what restore tests may read of the newest snapshot in a day (default: 128M)"},
     {0},
 };
 

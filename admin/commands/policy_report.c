@@ -110,6 +110,7 @@ static void explain(const struct policy *policy)
                policy->replicate_via[0] ? policy->replicate_via : policy->replicate_to,
                policy->replicate_only,
                strcmp(policy->replicate_only, "locked") == 0 ? " and the newest" : "");
+    explain_job("Restore test", policy_restore_test_ms(policy));
     printf("Event history: %s\n",
            policy->events_file[0] ? policy->events_file : "VOL.events.jsonl");
     explain_routes(policy);
@@ -127,7 +128,7 @@ static json_t *describe_policy(const struct policy *policy)
                                         "lock_ms", tier->lock_ms));
     return json_pack(
         "{s:o, s:{s:b, s:I}, s:{s:b}, s:{s:I, s:b}, s:{s:o, s:o}, s:{s:I, s:I}, s:{s:I}, s:{s:I}, "
-        "s:{s:o, s:o, s:I, s:s, s:I}, s:{s:o}, s:o}",
+        "s:{s:o, s:o, s:I, s:s, s:I}, s:{s:o}, s:o, s:{s:I}}",
         "schedules", schedules, "snapshots", "only_if_changed", policy->only_if_changed,
         "low_space_percent", policy->low_space_percent, "detection", "enabled", policy->detect,
         "alarm", "lock_ms", policy->alarm_lock_ms, "read_only", policy->alarm_read_only, "events",
@@ -137,7 +138,8 @@ static json_t *describe_policy(const struct policy *policy)
         policy->scrub_every_ms, "replication", "to", describe_optional(policy->replicate_to), "via",
         describe_optional(policy->replicate_via), "every_ms", policy->replicate_every_ms, "only",
         policy->replicate_only, "limit", policy->replicate_limit, "metrics", "file",
-        describe_optional(policy->metrics_file), "notify", describe_notify(policy));
+        describe_optional(policy->metrics_file), "notify", describe_notify(policy), "restore_test",
+        "every_ms", policy->restore_test_every_ms);
 }
 
 int policy_report(const struct invocation *invocation, const struct policy *policy)

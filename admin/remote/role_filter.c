@@ -84,6 +84,8 @@ static int impose_terms(const struct role_filter *filter, const char *operation,
     }
     if (is(operation, "replica.lock"))
         return set_number(arguments, "grant_ms", terms->grant_ms, problem);
+    if (!terms->allow_read && is(operation, "replica.excerpt"))
+        return set_number(arguments, "allowance", terms->test_bytes, problem);
     if (!terms->allow_read && (operation_sends(operation) || is(operation, "replica.fetch")))
         return problem_set(problem, -EACCES,
                            "the replica does not let its sender read it: add --allow-read to its "

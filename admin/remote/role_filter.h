@@ -10,11 +10,12 @@
 
 struct terms {
     /* For a receiver. */
-    uint64_t lock_ms;  /* on each snapshot, from its arrival */
-    uint64_t keep_ms;  /* 0 never prunes */
-    uint64_t grant_ms; /* the longest lock that a sender may ask for, from arrival */
-    uint64_t capacity; /* of a replica that has yet to be made; 0 for the default */
-    bool allow_read;   /* the sender may read back, to verify and to repair */
+    uint64_t lock_ms;    /* on each snapshot, from its arrival */
+    uint64_t keep_ms;    /* 0 never prunes */
+    uint64_t grant_ms;   /* the longest lock that a sender may ask for, from arrival */
+    uint64_t capacity;   /* of a replica that has yet to be made; 0 for the default */
+    bool allow_read;     /* the sender may read back, to verify and to repair */
+    uint64_t test_bytes; /* without that, what it may read in a day of the newest snapshot */
     /* For a sender: whose holds these are. */
     const char *puller;
 };

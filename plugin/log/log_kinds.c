@@ -46,9 +46,10 @@ static const struct log_kind kinds[] = {
      "scrub FAILED[: {error}][: {lost} lost, {repaired} repaired]"},
     {"validation", KIND_REPORTED, 370, 60, 1, "validation of {snapshot}: {result}",
      "validation of {snapshot} FAILED[: {error}]"},
-    {"restore-test", KIND_REPORTED, 370, 60, 1,
-     "read {files} file(s) of {snapshot} back from {destination}",
+    {"restore-test", KIND_REPORTED, 370, 40, 1,
+     "read[ {files} file(s)][ {blocks} block(s)] of {snapshot} back from {destination}",
      "restore test of {destination} FAILED[: {error}]"},
+    {"restore-test-missed", KIND_REPORTED, 20, 0, 1, "could not test {destination}: {error}", NULL},
 
     {"log-damaged", KIND_WEAKENS, 20, 0, 0, "found the log damaged or altered: {fault}", NULL},
     {"log-diverged", KIND_WEAKENS | KIND_REPORTED | KIND_OF_PEERS | KIND_ONCE_A_DAY, 20, 0, 1,

@@ -5,6 +5,7 @@
 #include "common/bytes.h"
 #include "common/units.h"
 #include "ops/recording.h"
+#include "ops/restore_tests.h"
 #include "stream/receive.h"
 #include "volume/describe.h"
 
@@ -114,6 +115,8 @@ static int run_replica_release(struct call *call)
                               call->problem);
     if (released)
         call_record(call, "holds-released", json_pack("{s:i}", "count", (int)released));
+    if (!error)
+        error = restore_tests_forget(call, (uint64_t)holder);
     return error ? error : call_reply(call, "{s:i}", "released", (int)released);
 }
 

@@ -5,6 +5,7 @@
 #include "crypto/cipher.h"
 #include "ops/check_ins.h"
 #include "ops/recording.h"
+#include "ops/restore_tests.h"
 #include "volume/describe.h"
 #include "volume/usage.h"
 #include "volume/write_loss.h"
@@ -97,6 +98,21 @@ static void reply_write_loss(struct call *call, struct diagnosis *diagnosis)
              "writes may have been lost before %s: %s. Check the files that were saved last, then "
              "run `redoubt alarm acknowledge`",
              format_time((int64_t)loss->wall_ms).text, loss_cause_text(loss->cause));
+}
+
+static void reply_restore_tests(struct call *call, struct diagnosis *diagnosis)
+{
+    json_t *tests = restore_tests_describe(call->volume);
+    if (member_number(tests, "failed"))
+        warn(diagnosis, HEALTH_WARNING,
+             "a replica failed its restore test; `redoubt log` says which and why. Mend it, then "
+             "run `redoubt test-restore`");
+    if (member_flag(tests, "overdue"))
+        warn(diagnosis, HEALTH_WARNING,
+             "the replica's restore test is overdue (last: %s); run `redoubt test-restore` to see "
+             "why",
+             *member_text(tests, "last") ? member_text(tests, "last") : "never");
+    call_reply(call, "{s:o}", "restore_tests", tests);
 }
 
 static void diagnose_server(struct call *call, const struct volume_status *status,
@@ -290,6 +306,7 @@ static int report_status(struct call *call)
     diagnose_store(&status, &diagnosis);
     diagnose_server(call, &status, &diagnosis);
     reply_write_loss(call, &diagnosis);
+    reply_restore_tests(call, &diagnosis);
     if (call->role == ROLE_ADMIN)
         reply_snapshotter(call, &status, &diagnosis);
     diagnose_ciphers(&status, ciphers, &diagnosis);

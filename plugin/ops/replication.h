@@ -53,7 +53,8 @@ void release_receiving(struct call *call);
 /* Whether an operation with a stream writes it, rather than reads it. */
 static inline bool operation_sends(const char *name)
 {
-    return strcmp(name, "replica.send") == 0 || strcmp(name, "replica.send_part") == 0;
+    return strcmp(name, "replica.send") == 0 || strcmp(name, "replica.send_part") == 0 ||
+           strcmp(name, "replica.excerpt") == 0;
 }
 
 /* A version by the kind and name that a scrub's report gives it. */

@@ -130,11 +130,14 @@ static int read_snapshot(struct inspector *inspector, json_t *wanted, struct pro
     if (json_unpack(wanted, "[sII]", &name, &offset, &length) != 0 ||
         (uint64_t)length > EXCHANGE_BYTES)
         return -EPROTO;
+    lseek(inspector->exchange, 0, SEEK_SET);
+    if (inspector->options.read)
+        return inspector->options.read(inspector->options.context, (uint64_t)offset,
+                                       (uint64_t)length, inspector->exchange, problem);
     const struct control_request request = {
         .operation = "watch.read",
         .arguments = json_pack("{s:s, s:I, s:I}", "name", name, "offset", offset, "length", length),
         .stream = inspector->exchange};
-    lseek(inspector->exchange, 0, SEEK_SET);
     return control_send(inspector->options.control, &request, NULL, problem);
 }
 
@@ -214,7 +217,7 @@ static int serve(struct inspector *inspector, const struct inquiry *inquiry, jso
     }
     if (output)
         error = pass_output(inspector, inquiry->output, output, problem);
-    else if (inspector->options.control)
+    else if (inspector->options.control || (read && inspector->options.read))
         error = read
                     ? read_snapshot(inspector, read, problem)
                     : diff_snapshots(inspector, json_object_get(message, "diff"), &result, problem);

@@ -17,6 +17,9 @@ struct inspector_options {
     bool owns_hints;                  /* what the helper learns goes into them */
     uint64_t limit_ms;                /* for each call; 0 for as long as the helper keeps working */
     bool (*cancelled)(void *context); /* may be NULL */
+    /* In place of `control`: writes that part of the one snapshot to `output`. May be NULL. */
+    int (*read)(void *context, uint64_t offset, uint64_t length, int output,
+                struct problem *problem);
     void *context;
 };
 

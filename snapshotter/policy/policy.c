@@ -58,6 +58,7 @@ static const struct setting settings[] = {
     {"replication", "every", VALUE_PERIOD, offsetof(struct policy, replicate_every_ms)},
     {"replication", "only", VALUE_SELECTION, offsetof(struct policy, replicate_only)},
     {"replication", "limit", VALUE_RATE, offsetof(struct policy, replicate_limit)},
+    {"restore-test", "every", VALUE_LONG_PERIOD, offsetof(struct policy, restore_test_every_ms)},
     {"metrics", "file", VALUE_PATH, offsetof(struct policy, metrics_file)},
 };
 
@@ -98,6 +99,7 @@ void policy_default(struct policy *policy)
         .scrub_every_ms = 30 * DAY_MS,
         .replicate_every_ms = 15 * MINUTE_MS,
         .replicate_only = "locked",
+        .restore_test_every_ms = DAY_MS,
     };
 }
 
@@ -188,11 +190,12 @@ static int begin_section(struct parser *parser, const char *kind, const char *na
             return begin_schedule(parser, name);
         return *name ? REFUSE(parser, "[%s] takes no name", kind) : 0;
     }
-    return REFUSE(parser,
-                  "unknown section [%.60s]; there are [schedule NAME], [snapshots], [detection], "
-                  "[alarm], [events], [notify], [fileserver], [validation], [scrub], [replication] "
-                  "and [metrics]",
-                  kind);
+    return REFUSE(
+        parser,
+        "unknown section [%.60s]; there are [schedule NAME], [snapshots], [detection], "
+        "[alarm], [events], [notify], [fileserver], [validation], [scrub], [replication], "
+        "[restore-test] and [metrics]",
+        kind);
 }
 
 static int take_items(struct parser *parser)

@@ -62,6 +62,7 @@ struct policy {
     char replicate_via[POLICY_TEXT_BYTES];
     char replicate_only[POLICY_TEXT_BYTES];
     uint64_t replicate_limit;
+    uint64_t restore_test_every_ms;
 };
 
 void policy_default(struct policy *policy);
@@ -72,6 +73,15 @@ int policy_read(const char *path, struct policy *policy, struct problem *problem
 static inline bool policy_replicates(const struct policy *policy)
 {
     return policy->replicate_to[0] || policy->replicate_via[0];
+}
+
+/* A restore test follows a replication, so it comes no more often than those. 0 for never. */
+static inline uint64_t policy_restore_test_ms(const struct policy *policy)
+{
+    const uint64_t test_ms = policy->restore_test_every_ms, send_ms = policy->replicate_every_ms;
+    if (!policy_replicates(policy) || !test_ms || !send_ms)
+        return 0;
+    return test_ms > send_ms ? test_ms : send_ms;
 }
 
 /* Syslog does not count: somebody would have to look. */

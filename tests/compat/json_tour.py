@@ -82,6 +82,7 @@ def replicas():
         yield run("receive", REPLICA, stdin=stream)
     yield run("replicate", VOL, REPLICA, "--verify")
     yield run("replicate", VOL, REPLICA, "--lock-snapshot", "monday", "--for", "1d")
+    yield run("test-restore", VOL, REPLICA)
     yield run("status", REPLICA)
     yield run("log", REPLICA)
     yield run("prune", REPLICA, "--keep", "1d")

@@ -42,9 +42,11 @@ static const struct {
     const char *name;
     int (*run)(struct task *task);
 } operations[] = {
-    {"changes", run_changes}, {"examine", run_examine}, {"find", run_find},
-    {"get", run_get},         {"history", run_history}, {"list", run_list},
-    {"report", run_report},   {"step", run_step},       {"weigh", run_weigh},
+    {"changes", run_changes}, {"examine", run_examine},
+    {"find", run_find},       {"get", run_get},
+    {"history", run_history}, {"list", run_list},
+    {"report", run_report},   {"step", run_step},
+    {"weigh", run_weigh},     {"spot_check", run_spot_check},
 };
 
 static int run(const char *name, struct task *task)

@@ -25,6 +25,8 @@ int run_find(struct task *task);
 int run_history(struct task *task);
 /* {snapshot, path, tar}: output. Items name what could not be read. */
 int run_get(struct task *task);
+/* {snapshot, seed}: the item {opened}, and then {file, whole, valid} or {unreadable} for each. */
+int run_spot_check(struct task *task);
 
 /* One ledger lasts from call to call. {snapshot, first, effort, coarse, prepare} */
 int run_step(struct task *task);

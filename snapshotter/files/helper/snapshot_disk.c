@@ -113,6 +113,12 @@ void snapshot_disk_link(struct snapshot_disk *disk, struct snapshot_disk *earlie
     earlier->later = disk;
 }
 
+void snapshot_disk_forget(struct snapshot_disk *disk)
+{
+    g_hash_table_remove_all(disk->cached);
+    memset(disk->chunks, 0, CHUNKS * sizeof *disk->chunks);
+}
+
 void snapshot_disk_close(struct snapshot_disk *disk)
 {
     if (disk->earlier)

@@ -28,6 +28,7 @@ struct snapshot_disk {
 /* All of it; `start` and the disk's size may then be narrowed. */
 void snapshot_disk_open(struct snapshot_disk *disk, const char *name, uint64_t size);
 void snapshot_disk_close(struct snapshot_disk *disk);
+void snapshot_disk_forget(struct snapshot_disk *disk); /* all that it has cached */
 
 /* Lets each read from the other's cache, until either is closed. `changed` is borrowed. */
 void snapshot_disk_link(struct snapshot_disk *disk, struct snapshot_disk *earlier,

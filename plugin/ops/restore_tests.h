@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a volume remembers of the restore tests of its replicas. The log has each of them. */
+#ifndef REDOUBT_OPS_RESTORE_TESTS_H
+#define REDOUBT_OPS_RESTORE_TESTS_H
+
+#include "ops/operation.h"
+
+/* {every_ms, last, overdue, failed}: the first three of the policy's replica, `failed` of all. */
+json_t *restore_tests_describe(struct volume *volume);
+
+/* For a replica that is retired, by its holder; with 0, for all. */
+int restore_tests_forget(struct call *call, uint64_t holder);
+
+#endif
