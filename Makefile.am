@@ -109,6 +109,7 @@ include admin/evidence/local.am
 include admin/commands/local.am
 include admin/local.am
 include admin/systemd/local.am
+include admin/fail2ban/local.am
 include bench/command/local.am
 include bench/local.am
 include docs/local.am

@@ -84,8 +84,6 @@ int announce(struct control *control, struct events *events, struct snapshot_lis
         tell_alarm(events, clean ? clean->name : NULL, alarm);
     if (member_number(latest, "serial") > told)
         tell_further_report(events, clean ? clean->name : NULL, latest);
-    if (newest > told && remembered(status, "acknowledged_serial") == newest)
-        events_tell(events, "alarm-acknowledged", NULL, "the alarm was acknowledged");
     if (loss_count(status) > max_u64(remembered(status, "announced_losses"), unremembered->losses))
         tell_loss(events, json_object_get(status, "write_loss"));
     error = control_call(control, "watch.remember",

@@ -11,6 +11,7 @@
 #include "snapshotter/announce.h"
 #include "snapshotter/bulletins.h"
 #include "snapshotter/jobs.h"
+#include "snapshotter/log_watch.h"
 #include "snapshotter/metrics.h"
 #include "snapshotter/retention.h"
 #include "snapshotter/verdicts.h"
@@ -58,6 +59,7 @@ struct policy_loop {
     struct jobs jobs;
     struct bulletins bulletins;
     struct announced unremembered;
+    struct log_watch log_watch;
     struct snapshot_list history;
     struct trouble keeping, metrics, reporting;
     bool configured, replica, waiting;
@@ -223,6 +225,13 @@ static void send_bulletins(struct policy_loop *loop, const json_t *reply)
            &problem);
 }
 
+static void tell_of_acts(struct policy_loop *loop, bool urgent)
+{
+    struct problem problem;
+
+    report(loop, &loop->reporting, log_watch_tend(&loop->log_watch, urgent, &problem), &problem);
+}
+
 static int attend(struct policy_loop *loop, const json_t *reply, uint64_t *pause_ms,
                   struct problem *problem)
 {
@@ -233,10 +242,15 @@ static int attend(struct policy_loop *loop, const json_t *reply, uint64_t *pause
     if (clock_ms >= loop->next_round_ms)
         error = run_round(loop, clock_ms, alarm, problem);
     *pause_ms = min_u64(POLL_MS, loop->next_round_ms - clock_ms);
+    /* Nobody must hear of the last alarm's acknowledgement after the next alarm. */
+    if (alarm)
+        tell_of_acts(loop, announcement_is_due(reply));
     if (loop->configured) {
         report(loop, &loop->keeping, error, problem);
         error = announce_news(loop, reply, problem);
     }
+    if (!alarm)
+        tell_of_acts(loop, false);
     if (loop->configured || loop->replica)
         jobs_tend(&loop->jobs, &loop->history, reply, loop->replica);
     write_metrics(loop);
@@ -315,6 +329,8 @@ static bool assemble(struct policy_loop *loop, const char *program)
                                          .events = loop->events,
                                          .volume_name = loop->name,
                                          .in_touch_ms = monotonic_ms()};
+    loop->log_watch =
+        (struct log_watch){.control = loop->control, .policy = policy, .events = loop->events};
     loop->reporting.task = "reporting";
     loop->keeping.task = "the schedule";
     loop->judging.task = "detection";
@@ -355,6 +371,11 @@ int policy_loop_start(const char *volume_path, const struct policy *policy, cons
 void policy_loop_tick(struct policy_loop *loop)
 {
     bulletins_watch_server(&loop->bulletins);
+}
+
+void policy_loop_hand_over(struct policy_loop *loop, const struct policy *next)
+{
+    log_watch_hand_over(&loop->log_watch, next);
 }
 
 void policy_loop_ask_to_stop(struct policy_loop *loop)

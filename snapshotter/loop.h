@@ -18,4 +18,7 @@ void policy_loop_tick(struct policy_loop *loop);
 void policy_loop_ask_to_stop(struct policy_loop *loop);
 void policy_loop_free(struct policy_loop *loop);
 
+/* Before it stops: tells its routes if the next policy lacks one of them. */
+void policy_loop_hand_over(struct policy_loop *loop, const struct policy *next);
+
 #endif

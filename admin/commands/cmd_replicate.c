@@ -4,6 +4,7 @@
 #include "admin/cli/output.h"
 #include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
+#include "admin/remote/log_transfer.h"
 #include "admin/remote/loss_report.h"
 #include "common/units.h"
 #include "ops/replication.h"
@@ -231,6 +232,8 @@ static int perform(struct invocation *invocation, const struct ends *ends, struc
         error = replicate(job, report, problem);
     if (member_flag(report, "finished") && option_given(invocation, "verify"))
         error = replica_verify(job, report, problem) ?: error;
+    log_replication(
+        job, &(struct replication_end){&ends->source, &ends->replica, report, error, problem});
 
     int closing = peer_close(job->replica, error ? NULL : problem);
     error = error ? error : closing;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* redoubt restore */
 #include "admin/cli/output.h"
+#include "admin/fileserver/restore/plan_log.h"
 #include "admin/fileserver/restore/plan_report.h"
 #include "common/escape.h"
 
@@ -107,6 +108,7 @@ static int carry_out(struct restoring *restoring)
     struct applied applied;
     struct problem problem;
     const int error = plan_apply(&restoring->plan, &applied, &problem);
+    plan_log(&restoring->plan, error);
     const int status = finish(restoring, &applied);
     text_free(&applied.run_name);
     return error ? fail("%s", problem.text) : status;

@@ -6,6 +6,7 @@
 #include "common/own_program.h"
 #include "common/systemd_notify.h"
 #include "common/units.h"
+#include "log/log_caller.h"
 #include "snapshotter/loop.h"
 #include "volume/location.h"
 
@@ -25,8 +26,23 @@ static int add_volumes(struct words *volumes, const char *path)
     return EXIT_DONE;
 }
 
+/* Only a file can be read a second time. */
+static void hand_over(struct policy_loop **loops, size_t count, const char *policy_file)
+{
+    struct policy next;
+    struct problem problem;
+    struct stat status;
+
+    policy_default(&next);
+    if (!policy_file || stat(policy_file, &status) != 0 || !S_ISREG(status.st_mode) ||
+        policy_read(policy_file, &next, &problem) != 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        policy_loop_hand_over(loops[i], &next);
+}
+
 /* A volume that cannot be watched is told of, and costs the others nothing. */
-static int watch(const struct words *volumes, const struct policy *policy)
+static int watch(const struct words *volumes, const struct policy *policy, const char *policy_file)
 {
     struct policy_loop **loops = calloc(volumes->count + 1, sizeof(struct policy_loop *));
     struct problem problem;
@@ -36,6 +52,7 @@ static int watch(const struct words *volumes, const struct policy *policy)
         return fail("out of memory");
     if (!policy_reaches_somebody(policy))
         notice("an alarm would reach nobody. Set mail or webhook under [notify] in a policy file");
+    setenv(CALLER_AGENT_VARIABLE, "snapshotter", true);
     catch_interrupts();
     for (size_t i = 0; i < volumes->count; i++) {
         if (policy_loop_start(volumes->list[i], policy, own_program(), &loops[count], &problem) ==
@@ -49,6 +66,7 @@ static int watch(const struct words *volumes, const struct policy *policy)
     for (; count > 0 && !interrupted(); sleep_ms(INTERRUPT_CHECK_MS))
         for (size_t i = 0; i < count; i++)
             policy_loop_tick(loops[i]);
+    hand_over(loops, count, policy_file);
     for (size_t i = 0; i < count; i++)
         policy_loop_ask_to_stop(loops[i]);
     for (size_t i = 0; i < count; i++)
@@ -72,7 +90,7 @@ static int run_snapshotter(struct invocation *invocation)
     for (size_t i = 0; status == EXIT_DONE && i < invocation->operand_count; i++)
         status = add_volumes(&volumes, invocation->operands[i]);
     if (status == EXIT_DONE)
-        status = watch(&volumes, &policy);
+        status = watch(&volumes, &policy, option_text(invocation, "policy"));
     words_free(&volumes);
     return status;
 }

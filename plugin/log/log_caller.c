@@ -105,6 +105,15 @@ json_t *caller_of_socket(int socket, const json_t *claims, int login)
     return new_caller(peer.uid, login_of(peer.pid, login), claims);
 }
 
+json_t *caller_at_address(const char *address, const char *user)
+{
+    json_t *caller = json_pack("{s:s*, s:{}}", "address", address, "claimed");
+    set_claim(json_object_get(caller, "claimed"), "user", user);
+    json_t *named = caller_with_names(caller, "fileserver");
+    json_decref(caller);
+    return named;
+}
+
 static json_t *name_of(const json_t *uid)
 {
     char buffer[4096];

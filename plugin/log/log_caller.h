@@ -21,6 +21,9 @@ int caller_open_login(void);
 json_t *caller_of_process(void);
 json_t *caller_of_socket(int socket, const json_t *claims, int login);
 
+/* A client of NBD, ready to store. `user` is what it claims, and may be NULL. */
+json_t *caller_at_address(const char *address, const char *user);
+
 /* A copy to store, with names for the ids: an account may be gone when the log is read. */
 json_t *caller_with_names(const json_t *caller, const char *role);
 

@@ -218,6 +218,14 @@ bool access_may_see(const char *volume)
     return may_see(&peer, volume);
 }
 
+void access_log_if_barred(const char *volume)
+{
+    struct nbd_peer peer = current_peer();
+    if (!rules_admit(&peer, volume))
+        nbdkit_error("refused %s: it is not among the addresses allowed for %s",
+                     address_format(&peer.address).text, volume);
+}
+
 bool access_offers_clones(void)
 {
     return clones_over_network || !current_peer().remote;

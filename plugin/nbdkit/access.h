@@ -37,4 +37,7 @@ int access_enter(const char *volume, const char *export_name, bool writable,
                  struct access_ticket **ticket);
 void access_leave(struct access_ticket *ticket);
 
+/* In a line without any of the client's own text, for fail2ban. */
+void access_log_if_barred(const char *volume);
+
 #endif

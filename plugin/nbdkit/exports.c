@@ -175,6 +175,10 @@ static int find_volume(struct nbd_connection *handle, size_t name_length, struct
             return 0;
         }
     }
+    if (!name_length && volumes_default())
+        name = open_volume_name(volumes_default());
+    if (name)
+        access_log_if_barred(name);
     return problem_set(problem, -ENOENT, "%s; `nbdinfo --list` shows what is offered",
                        name_length ? "no such volume is offered to this client"
                                    : "the export name must say which volume");

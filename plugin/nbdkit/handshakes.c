@@ -33,6 +33,7 @@
 #define OVERSHOOT 4
 #define DESCRIPTORS_EACH 4
 #define LOG_INTERVAL_MS 60000
+#define STRANGERS_LOGGED_MAX 100 /* in such an interval */
 
 /* Tells TCP connections apart. Those of one process to a Unix socket all look the same. */
 struct socket_identity {
@@ -46,7 +47,8 @@ struct connection {
     struct address host;
     uint64_t since_ms;
     bool paused;
-    size_t newer; /* handshakes of the same host, as of the watcher's last round */
+    bool admitted; /* it has asked about exports, which with TLS takes the key */
+    size_t newer;  /* handshakes of the same host, as of the watcher's last round */
 };
 
 struct handshake_set {
@@ -225,11 +227,27 @@ static void *watch(void *unused)
     return unused;
 }
 
+/* nbdkit logs a failure of TLS without the address, which is what fail2ban needs. */
+static bool is_stranger_to_log(const struct connection *connection)
+{
+    static uint64_t interval;
+    static unsigned logged;
+    if (connection->admitted || connection->peer.socket.sin6_family == AF_UNIX)
+        return false;
+    if (interval != monotonic_ms() / LOG_INTERVAL_MS)
+        logged = 0;
+    interval = monotonic_ms() / LOG_INTERVAL_MS;
+    return logged++ < STRANGERS_LOGGED_MAX;
+}
+
 /* No callback says that a handshake was given up, but the connection's thread ends with it. */
 static void forget(void *ended)
 {
     struct connection *connection = ended;
     pthread_mutex_lock(&lock);
+    if (is_stranger_to_log(connection))
+        nbdkit_error("refused %s: it left without logging in",
+                     address_format(&connection->host).text);
     LIST_REMOVE(connection, link);
     connection_count--;
     pthread_mutex_unlock(&lock);
@@ -303,8 +321,14 @@ static void set_state(bool paused, uint64_t since_ms)
     pthread_mutex_unlock(&lock);
 }
 
+void handshake_admit(void)
+{
+    own.admitted = true;
+}
+
 void handshake_pause(void)
 {
+    handshake_admit();
     set_state(true, own.since_ms);
 }
 

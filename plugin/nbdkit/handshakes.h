@@ -19,4 +19,7 @@ void handshake_pause(void);   /* it has an export, or is getting one */
 void handshake_resume(void);  /* it got none, and its old deadline holds */
 void handshake_restart(void); /* it had one, and has its full time again */
 
+/* The client has got as far as the exports, so its leaving is no failed login. */
+void handshake_admit(void);
+
 #endif

@@ -228,6 +228,7 @@ static int plugin_preconnect(int readonly)
 static int plugin_list_exports(int readonly, int is_tls, struct nbdkit_exports *exports)
 {
     access_note_tls(is_tls);
+    handshake_admit();
     return exports_list(readonly, is_tls, exports);
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "nbdkit/requests.h"
 
+#include "nbdkit/client_acts.h"
 #include "nbdkit/exports.h"
 #include "store/api/blocks.h"
 
@@ -172,9 +173,17 @@ static int transfer_in_memory(struct nbd_connection *handle, const struct lease_
                : write_contents(handle, data, message->length, message->offset, flags);
 }
 
+static int write_restore_note(struct nbd_connection *handle, const void *sector)
+{
+    struct volume *volume = enter_volume(handle);
+    return volume ? leave_volume(handle, record_restore(handle, volume, sector)) : -1;
+}
+
 static int write_lease(struct nbd_connection *handle, const void *sector, uint32_t flags)
 {
     struct lease_message message;
+    if (is_restore_note(sector))
+        return write_restore_note(handle, sector);
     if (!lease_message_decode(sector, &message))
         return fail_request(handle, -EINVAL);
     if (message.verb == LEASE_MAP)

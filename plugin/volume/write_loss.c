@@ -3,9 +3,20 @@
 
 #include "common/bytes.h"
 #include "common/units.h"
+#include "log/log_caller.h"
+#include "volume/acts.h"
 
 /* Each costs a checkpoint and runs the hook, and a file server can report as many as it likes. */
 #define FURTHER_LOSS_AFTER_MS ((uint64_t)3600 * 1000)
+
+static void enter_in_log(struct open_volume *opened, struct volume *volume, enum loss_cause cause)
+{
+    json_t *details = json_pack("{s:s}", "cause", loss_cause_name(cause));
+    const struct log_act act = {"writes-lost", details, caller_at_address(NULL, NULL)};
+    (void)acts_record(opened, volume, &act);
+    json_decref(act.caller);
+    json_decref(details);
+}
 
 int write_loss_record(struct open_volume *opened, struct volume *volume, uint64_t writer,
                       enum loss_cause cause)
@@ -19,7 +30,9 @@ int write_loss_record(struct open_volume *opened, struct volume *volume, uint64_
     alarm_load(volume, &alarm);
     volume_status(volume, &status);
     const bool recent = excess(status.clock_ms, loss->clock_ms) < FURTHER_LOSS_AFTER_MS;
-    if ((writer != loss->writer || cause != loss->cause) && !(write_loss_stands(loss) && recent)) {
+    const bool is_news =
+        (writer != loss->writer || cause != loss->cause) && !(write_loss_stands(loss) && recent);
+    if (is_news) {
         loss->count++;
         loss->writer = writer;
         loss->cause = cause;
@@ -28,6 +41,8 @@ int write_loss_record(struct open_volume *opened, struct volume *volume, uint64_
         error = alarm_store(opened, volume, &alarm, NULL);
     }
     open_volume_unlock_changes(opened);
+    if (is_news && !error)
+        enter_in_log(opened, volume, cause);
     return error;
 }
 

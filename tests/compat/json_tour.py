@@ -85,6 +85,7 @@ def replicas():
     yield run("test-restore", VOL, REPLICA)
     yield run("status", REPLICA)
     yield run("log", REPLICA)
+    yield run("log", VOL)
     yield run("prune", REPLICA, "--keep", "1d")
     yield run("promote", REPLICA, "monday")
     yield run("demote", REPLICA)
