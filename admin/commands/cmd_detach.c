@@ -51,18 +51,34 @@ static int check_room(struct detaching *detaching, struct problem *problem)
                        detaching->attachment.mountpoint);
 }
 
-/* Samba's processes let go of the filesystem a moment after they are told to. */
+static int refuse_while_silent(const struct detaching *detaching, struct problem *problem)
+{
+    return problem_set(problem, -EBUSY,
+                       "%s is in use, and its server does not answer, so programs may be waiting "
+                       "for it. Bring the server back, or give up their writes with --force",
+                       detaching->attachment.mountpoint);
+}
+
+/*
+ * Samba's processes let go of the filesystem a moment after they are told to. A program that waits
+ * for a silent server lets go only once the relay has given that up.
+ */
 static int await_unused(struct detaching *detaching, uint64_t patience_ms, struct problem *problem)
 {
-    for (const uint64_t began = monotonic_ms();; sleep_ms(POLL_MS)) {
+    const struct run_state *state = &detaching->attachment.state;
+    for (uint64_t deadline = monotonic_ms() + patience_ms;; sleep_ms(POLL_MS)) {
         int error = check_room(detaching, problem);
         if (!error)
             error = attachment_check_unused(&detaching->attachment, problem);
         if (error != -EBUSY)
             return error;
-        if (monotonic_ms() - began >= patience_ms &&
-            !bridge_status(&detaching->attachment.state).waits_for_room)
-            return error;
+        const struct bridge_status status = bridge_status(state);
+        if (status.waits_for_server && detaching->gives_up_waiting_writes) {
+            bridge_skip_outage(state, true);
+            deadline = monotonic_ms() + CLIENTS_LEAVE_MS;
+        } else if (monotonic_ms() >= deadline && !status.waits_for_room) {
+            return status.waits_for_server ? refuse_while_silent(detaching, problem) : error;
+        }
     }
 }
 

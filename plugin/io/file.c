@@ -23,9 +23,8 @@
 #define EARLY_WRITEBACK_BYTES ((size_t)256 << 10)
 #define BYPASS_READ_BYTES ((size_t)64 << 10)
 #define BYPASS_WRITE_BYTES ((size_t)256 << 10)
-#define BYPASS_RUN_BYTES                                                                           \
-    ((size_t)128 << 10) /* on average: the cache sorts and joins shorter ones                      \
-                         */
+/* On average: the cache sorts and joins shorter runs. */
+#define BYPASS_RUN_BYTES ((size_t)128 << 10)
 #define ZERO_FILL_STEP ((size_t)1 << 20)
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e

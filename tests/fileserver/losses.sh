@@ -80,6 +80,7 @@ open_office
 printf '[alarm]\nread-only = yes\n' >>policy
 stop s
 start_server s office.rdbt --policy policy
+must save reconnected # or the relay would wait to repeat its writes, as in an outage
 wait_for refuses_during_alarm
 ok "a write that the server refuses is a loss" eventually loss_is request-failed
 must redoubt alarm acknowledge office.rdbt
@@ -91,11 +92,17 @@ for letter in {A..P}; do
     head -c 1M /dev/zero >"office/$letter"
 done
 must sync -f office
-must smb_on office "put letter unsynced"
-server=$(json_of redoubt status office.rdbt 'it["pid"]')
-kill -STOP "$server"
+kill_part syncer # so that the next writes are still in memory when the server freezes
 for letter in {A..P}; do dd if="new-$letter" of="office/$letter" bs=1M conv=notrunc status=none; done
-fails "--force detaches from a frozen server" 3 'gave up waiting' redoubt detach office --force
+server=$(json_of redoubt status office.rdbt 'it["pid"]')
+exec {saved}<office/A
+kill -STOP "$server"
+spawn saver sync -f "/dev/fd/$saved"
+exec {saved}<&-
+explains_wait() { [[ $(redoubt detach office 2>&1) == *"does not answer"*--force* ]]; }
+ok "detach says why a frozen server keeps it from leaving" eventually explains_wait
+fails "--force detaches from a frozen server, for which a program waits" 3 'gave up waiting' \
+    redoubt detach office --force
 kill -CONT "$server"
 open_office
 is "the writes that it finds on waking have only their own bytes" \

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/attach/bridge.h"
 
-#include "admin/fileserver/attach/blank.h"
+#include "admin/fileserver/attach/absolute_uri.h"
+#include "admin/fileserver/attach/bridge_probe.h"
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/relay/relay_session.h"
 #include "common/heap_text.h"
 #include "common/own_program.h"
-#include "common/percent.h"
 #include "common/units.h"
 #include "common/writeback.h"
 
@@ -28,72 +28,17 @@
 #define DEFAULT_PATIENCE_MS ((uint64_t)10 * 60 * 1000)
 #define LAST_FLUSH_LIMIT_MS 120000
 #define RELEASE_LIMIT_MS 5000
-#define OFFERS_BYTES_MAX sizeof(struct problem)
+#define SILENT_AFTER_MS 3000 /* a relay asks it something every second */
 
 const struct command_option bridge_options[] = {
     {"reconnect", OPTION_DURATION, "TIME", "how long to wait for a server that went away (10m)"},
     {0},
 };
 
-static bool names_relative_path(const char *parameter)
-{
-    const char *value = parameter + strcspn(parameter, "=&");
-    if (value[0] != '=' || value[1] == '/' || !strncasecmp(value + 1, "%2f", 3))
-        return false;
-    for (const char *const *key = WORDS("socket=", "tls-psk-file=", "tls-certificates="); *key;
-         key++)
-        if (!strncmp(parameter, *key, strlen(*key)))
-            return true;
-    return false;
-}
-
-static void put_encoded(FILE *uri, const char *text)
-{
-    AUTO_FREE char *encoded = percent_encode(text);
-    (void)fputs(encoded, uri);
-}
-
-static void put_working_directory(FILE *uri)
-{
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    if (!here)
-        return;
-    put_encoded(uri, here);
-    (void)fputc('/', uri);
-}
-
-/* The URI is used again at every reconnection, from another working directory. */
-static char *with_absolute_paths(const char *uri)
-{
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        abort();
-    const char *query = strchr(uri, '?');
-    bool relative = false;
-    for (const char *c = uri; *c; c++) {
-        /* People type names as they are, and no valid URI holds these. */
-        if (*c == ' ' || *c & 0x80)
-            put_encoded(out, (char[]){*c, '\0'});
-        else
-            (void)fputc(*c, out);
-        if (query && (c == query || (c > query && *c == '&'))) {
-            relative = names_relative_path(c + 1);
-        } else if (relative && *c == '=') {
-            put_working_directory(out);
-            relative = false;
-        }
-    }
-    if (fclose(out))
-        abort();
-    return text;
-}
-
 int bridge_plan_from(struct invocation *invocation, char **uri, struct bridge_plan *plan)
 {
     const char *given = invocation->operands[0];
-    *uri = with_absolute_paths(given);
+    *uri = uri_with_absolute_paths(given);
     if (strncmp(*uri, "nbd", 3) != 0 || !strstr(*uri, "://"))
         return fail_usage(invocation,
                           "\"%s\" is not an NBD URI, such as nbd://HOST/office or "
@@ -106,71 +51,6 @@ int bridge_plan_from(struct invocation *invocation, char **uri, struct bridge_pl
         .patience_ms = option_value(invocation, "reconnect", DEFAULT_PATIENCE_MS),
     };
     return EXIT_DONE;
-}
-
-struct offers {
-    char *volumes; /* their names, as many as fit in a message; NULL for none */
-    bool snapshots;
-};
-
-static int note_offer(void *context, const char *name, const char *description)
-{
-    struct offers *offers = context;
-    (void)description;
-    if (strchr(name, '@'))
-        offers->snapshots = true;
-    else if (!offers->volumes)
-        offers->volumes = text_copy(name);
-    else if (strlen(offers->volumes) < OFFERS_BYTES_MAX)
-        text_set(&offers->volumes, "%s, %s", offers->volumes, name);
-    return 0;
-}
-
-/* What the server offers instead of an export that it refused; NULL if it does not say. */
-static char *describe_offers(const char *uri)
-{
-    struct offers offers = {0};
-    const int error = export_list(uri, (nbd_list_callback){note_offer, &offers, NULL}, NULL);
-    AUTO_FREE char *volumes = offers.volumes;
-    if (error || (!volumes && !offers.snapshots))
-        return NULL;
-    if (!volumes)
-        return text_copy(
-            ". It offers only snapshots, as a replica does: attach VOLUME@SNAPSHOT, or "
-            "`redoubt promote` it");
-    return text_format(". It offers %s%s", volumes,
-                       offers.snapshots ? ", and the snapshots that `redoubt snapshot list` shows"
-                                        : "");
-}
-
-/* What to try next, to follow the cause. It may be empty. */
-static const char *advice_on(int error, const char *cause)
-{
-    if (strstr(cause, "gnutls") || strstr(cause, "PSK") || strstr(cause, "getlogin"))
-        return ". For a pre-shared key, write nbds://redoubt@HOST/NAME?tls-psk-file=FILE, "
-               "where FILE is an exact copy of the server's";
-    if (strstr(cause, "connect:") && (error == -ENOENT || error == -ECONNREFUSED))
-        return ". Is `redoubt serve` running? It prints the URI to use";
-    return "";
-}
-
-static int probe(const struct bridge_plan *plan, struct bridge *bridge, struct problem *problem)
-{
-    struct nbd_handle *nbd;
-    struct problem cause;
-    int error = export_connect(&(struct export_address){.uri = plan->uri}, &nbd, &cause);
-    if (error) {
-        AUTO_FREE char *offers = error == -EACCES ? describe_offers(plan->uri) : NULL;
-        return problem_set(problem, error, "cannot connect to %s: %s%s", plan->uri, cause.text,
-                           offers ?: advice_on(error, cause.text));
-    }
-    *bridge = (struct bridge){.identity = export_identity_of(nbd),
-                              .size = (uint64_t)nbd_get_size(nbd),
-                              .read_only = nbd_is_read_only(nbd) != 0};
-    const int blank = plan->checks_blank ? export_is_blank(nbd, problem) : 0;
-    bridge->blank = blank > 0;
-    export_disconnect(nbd);
-    return blank < 0 ? blank : 0;
 }
 
 /* The server tells hosts apart, but not two users on one host. Returns the locked descriptor. */
@@ -284,7 +164,7 @@ static int record(const struct run_state *state, const struct bridge_plan *plan,
 int bridge_start(const struct run_state *state, const struct bridge_plan *plan,
                  struct bridge *bridge, struct problem *problem)
 {
-    int error = probe(plan, bridge, problem);
+    int error = bridge_probe(plan, bridge, problem);
     if (error)
         return error;
     int claim = bridge->read_only ? 0 : claim_for_writing(plan, bridge, problem);
@@ -396,6 +276,8 @@ struct bridge_status bridge_status(const struct run_state *state)
         .room_bytes = board->room_bytes,
         .loss = board->loss,
         .waits_for_room = board->waiting > 0 && daemon_runs(state, "relay"),
+        .waits_for_server = !board->gave_up && board->heard_ms + SILENT_AFTER_MS < monotonic_ms() &&
+                            daemon_runs(state, "relay"),
         .alarm = board->alarm,
         .gave_up = board->gave_up,
         .closed = board->closed,

@@ -62,7 +62,7 @@ struct board *bridge_board(const struct run_state *state, struct problem *proble
 struct bridge_status {
     uint64_t writer, room_bytes;
     enum loss_cause loss;
-    bool waits_for_room, alarm, gave_up, closed;
+    bool waits_for_room, waits_for_server, alarm, gave_up, closed;
 };
 
 struct bridge_status bridge_status(const struct run_state *state);

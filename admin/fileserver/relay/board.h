@@ -19,6 +19,7 @@ struct board {
     /* The relay sets these. */
     _Atomic uint64_t writer;     /* 0 unless it has a lease */
     _Atomic uint64_t room_bytes; /* as last reported, less what has been sent since */
+    _Atomic uint64_t heard_ms;   /* when the server last answered, by monotonic_ms */
     atomic_uint waiting;         /* changes that wait for room */
     atomic_bool alarm;
     atomic_bool gave_up;

@@ -205,7 +205,9 @@ static struct nbd_handle *lend(struct upstream *up)
 static void take_back(struct upstream *up, struct nbd_handle *nbd, int error)
 {
     pthread_mutex_lock(&up->lock);
-    if (error == -ENOTCONN && up->state == LINK_UP)
+    if (error != -ENOTCONN)
+        up->board->heard_ms = monotonic_ms();
+    else if (up->state == LINK_UP)
         up->state = LINK_BROKEN;
     up->session.idle[up->session.idle_count++] = nbd;
     up->lent_count--;
