@@ -122,6 +122,7 @@ include tests/crypto/local.am
 include tests/sim/local.am
 include tests/volume/local.am
 include tests/control/local.am
+include tests/log/local.am
 include tests/nbdkit/local.am
 include tests/snapshotter/local.am
 include tests/readers/local.am

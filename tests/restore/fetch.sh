@@ -38,6 +38,9 @@ test_fetch() {
     must rm -r office/projects
     ok "$1: a deleted folder is fetched" redoubt restore office projects/2031 --from monday --yes
     ok "$1: with its parent, owners, ACLs, attributes and links" is_as before
+    is "$1: the log has the restore" "$(redoubt log "$VOLUME" --json |
+        jq -c 'last | [.event, .ok, .snapshot, .files > 9, .caller.role]')" \
+        '["restore",true,"monday",true,"fileserver"]'
     is "$1: and times and holes" "$(times_and_holes)" "$(<stamps)"
     is "$1: what is there already is not fetched again" \
         "$(plan_has 'it["files"]' / --from monday)" '[]'
