@@ -18,7 +18,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DEFAULT_CONF "/etc/samba/smb.conf"
 #define DEFAULT_VERSIONS 20
 #define DEFAULT_INTERVAL_MS 30000
 #define SCANNER_START_MS 30000
@@ -27,7 +26,7 @@
 
 static const struct command_option options[] = {
     {"name", OPTION_TEXT, "NAME", "the share's name (the last part of MOUNTPOINT)"},
-    {"smb-conf", OPTION_TEXT, "FILE", "Samba's settings (" DEFAULT_CONF ")"},
+    {"smb-conf", OPTION_TEXT, "FILE", "Samba's settings (" SAMBA_DEFAULT_CONF ")"},
     {"versions", OPTION_NUMBER, "COUNT", "snapshots to keep mounted as Previous Versions (20)"},
     {"interval", OPTION_DURATION, "TIME", "how often to look for new and pruned snapshots (30s)"},
     {"antivirus", OPTION_FLAG, NULL, "have clamd scan each file as it is opened"},
@@ -211,7 +210,7 @@ static int identify_share(struct invocation *invocation, struct share_follower *
     const char *name = option_text(invocation, "name"), *conf = option_text(invocation, "smb-conf");
     if (!attached || !sharing_recorded(&follower->attachment, share)) {
         text_set(&share->name, "%s", basename(follower->attachment.mountpoint));
-        text_set(&share->conf, DEFAULT_CONF);
+        text_set(&share->conf, SAMBA_DEFAULT_CONF);
     }
 
     name = name ? name : share->name;

@@ -115,6 +115,13 @@ static void put_veto(FILE *out, const char *global_veto)
                   length && global_veto[length - 1] == '/' ? "" : "/");
 }
 
+/* By Samba's own masks, nobody could save over a colleague's file, or into their folder. */
+static bool is_for_a_group(const char *path)
+{
+    struct stat top;
+    return stat(path, &top) == 0 && (top.st_mode & S_ISGID) && (top.st_mode & S_IWGRP);
+}
+
 /* A share's lists replace the global ones, which therefore have to be repeated. */
 static char *render(const struct samba_share *share, const struct share_settings *settings,
                     const char *global_modules, const char *global_veto, const char *bans)
@@ -127,6 +134,8 @@ static char *render(const struct samba_share *share, const struct share_settings
     bool add_scanner = settings->scanner_socket && !strstr(global_modules, "virusfilter");
     bool add_versions = settings->versions_directory && !strstr(global_modules, "shadow_copy2");
     (void)fprintf(out, "\tpath = %s\n\tread only = no\n\tstrict sync = yes\n", settings->path);
+    if (is_for_a_group(settings->path))
+        (void)fputs("\tinherit permissions = yes\n", out);
     put_veto(out, global_veto);
     if (add_scanner || add_versions)
         (void)fprintf(out, "\tvfs objects =%s%s%s%s\n", *global_modules ? " " : "", global_modules,
@@ -160,6 +169,21 @@ static int check_paths(const struct samba_share *share, const struct share_setti
         return problem_set(problem, -EEXIST, "[%s] is the share of %s. Choose another --name",
                            share->name, shared);
     return 0;
+}
+
+int samba_check_room(const char *conf, const char *name, const char *path, struct problem *problem)
+{
+    AUTO_FREE char *shared = NULL;
+    if (check_module("shadow_copy2", problem))
+        return -ENOENT;
+    const int error = smb_conf_get(conf, name, "path", &shared, problem);
+    if (error)
+        return error == -ENOENT ? 0 : error;
+    if (smb_conf_has_block(conf, name) && (!*shared || !strcmp(shared, path)))
+        return 0;
+    return problem_set(problem, -EEXIST,
+                       "%s already has a share [%s], of %s. Rename that, or choose another name",
+                       conf, name, *shared ? shared : "no folder");
 }
 
 int samba_define(const struct samba_share *share, const struct share_settings *settings,

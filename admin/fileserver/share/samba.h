@@ -9,6 +9,8 @@
 
 #include "admin/fileserver/attach/run_state.h"
 
+#define SAMBA_DEFAULT_CONF "/etc/samba/smb.conf"
+
 struct samba_share {
     char *conf; /* absolute, without symbolic links */
     char *name;
@@ -21,6 +23,9 @@ struct share_settings {
     const char *versions_directory; /* NULL for no Previous Versions */
     const char *scanner_socket;     /* NULL for no antivirus */
 };
+
+/* Whether `path` could be shared under that name, or is already. Changes nothing. */
+int samba_check_room(const char *conf, const char *name, const char *path, struct problem *problem);
 
 int samba_define(const struct samba_share *share, const struct share_settings *settings,
                  struct problem *problem);

@@ -144,6 +144,14 @@ static void conf_close(struct conf *conf)
     free(conf->text);
 }
 
+bool smb_conf_has_block(const char *file, const char *name)
+{
+    struct conf conf;
+    const bool has_block = !conf_open(file, name, &conf, NULL) && conf.begin;
+    conf_close(&conf);
+    return has_block;
+}
+
 static int write_draft(const struct conf *conf, FILE *out, const char *from, const char *to,
                        const char *replacement)
 {

@@ -19,6 +19,8 @@ int smb_conf_get(const char *file, const char *section, const char *parameter, c
  */
 char *smb_conf_share_spelling(const char *file, const char *name);
 
+bool smb_conf_has_block(const char *file, const char *name);
+
 /*
  * Makes `settings` the block of that share, adding a section if need be; a section of that name
  * without a block is the admin's, and is refused. The share's path must then read as `path`.

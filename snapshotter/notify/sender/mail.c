@@ -122,10 +122,18 @@ void mail_prepare(CURL *curl, const json_t *job)
     const char *user = member_text(job, "user"), *to = member_text(job, "to");
     AUTO_FREE char *from = sender_of(job);
 
-    if (*user)
+    if (*member_text(job, "password")) { /* one that `redoubt setup` has yet to store */
+        curl_easy_setopt(curl, CURLOPT_USERNAME, user);
+        curl_easy_setopt(curl, CURLOPT_PASSWORD, member_text(job, "password"));
+    } else if (*user) {
         log_in(curl, user, member_text(job, "password_file"));
+    }
     if (*user || (member_flag(job, "tls") && !is_on_this_host(member_text(job, "url"))))
         curl_easy_setopt(curl, CURLOPT_USE_SSL, (long)CURLUSESSL_ALL);
+    if (member_flag(job, "only_log_in")) {
+        curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "NOOP");
+        return;
+    }
     curl_easy_setopt(curl, CURLOPT_MAIL_FROM, from);
     curl_easy_setopt(curl, CURLOPT_MAIL_RCPT, recipients = curl_slist_append(NULL, to));
     compose(curl, json_object_get(job, "event"), from, to);
