@@ -106,6 +106,7 @@ include admin/fileserver/guard/local.am
 include admin/fileserver/iscsi/local.am
 include admin/fileserver/restore/local.am
 include admin/evidence/local.am
+include admin/setup/local.am
 include admin/commands/local.am
 include admin/local.am
 include admin/systemd/local.am
@@ -131,6 +132,7 @@ include tests/files/local.am
 include tests/restore/local.am
 include tests/remote/local.am
 include tests/fileserver/local.am
+include tests/setup/local.am
 include tests/bench/local.am
 include tests/limits/local.am
 include tests/fuzz/local.am

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The sheet is docs/guide/recovery.md with this machine's names, and must say the same. */
+#include "admin/setup/recovery_sheet.h"
+
+#include "admin/remote/peer.h"
+#include "admin/remote/ssh.h"
+#include "admin/setup/host_files.h"
+#include "admin/setup/host_programs.h"
+#include "admin/setup/setting_edits.h"
+#include "common/heap_text.h"
+#include "common/units.h"
+#include "volume/location.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <grp.h>
+#include <stdio.h>
+
+#define KEY_BLANK "________________________________________________________________"
+
+static const char *for_shell(struct setup *setup, const char *word)
+{
+    if (g_regex_match_simple("^[-\\w/.:@=+,]+$", word, G_REGEX_RAW, 0))
+        return word;
+    char *quoted = g_shell_quote(word);
+    word = setup_text(setup, "%s", quoted);
+    g_free(quoted);
+    return word;
+}
+
+/* NULL if none has an address. One that does not work yet counts: this sheet is the one kept. */
+static const char *replica_of(struct setup *setup)
+{
+    AUTO_FREE char *expanded =
+        policy_expand(setup->replica ?: setup->policy.replicate_to, setup->name);
+    return expanded && *expanded ? setup_text(setup, "%s", expanded) : NULL;
+}
+
+static void put_facts(FILE *out, struct setup *setup, const char *key)
+{
+    const char *host = g_get_host_name(), *mail = setup->policy.notify.mail;
+    const char *file_server = setup->role == BOTH_ROLES ? host : setup->file_server ?: "FILE-SERVER";
+    const char *no_replica = *setup->policy.replicate_via ? "see `via` in the policy" : "NONE";
+    (void)fprintf(out,
+                  "REDOUBT RECOVERY SHEET for %s on %s, %.10s\n"
+                  "Print it, and lock it up away from this machine.\n\n"
+                  "Share     \\\\%s\\%s, from %s\n"
+                  "Volume    %s on %s\n"
+                  "Replica   %s\n"
+                  "Alarms    %s\n\n"
+                  "Recovery key, which opens the volume and its replicas:\n  %s\n",
+                  setup->name, host, format_time(wall_clock_ms()).text, file_server,
+                  setup->share_name, setup->mountpoint, setup->volume, host,
+                  replica_of(setup) ?: no_replica,
+                  *mail                                     ? mail
+                  : policy_reaches_somebody(&setup->policy) ? "see the policy"
+                                                            : "REACH NOBODY",
+                  key ?: KEY_BLANK);
+    if (!key)
+        (void)fputs(
+            "  Copy it from the first sheet. If that is lost, see `redoubt key add --help`.\n",
+            out);
+}
+
+static void put_attack(FILE *out, struct setup *setup)
+{
+    const char *volume = for_shell(setup, setup->volume), *unit = unit_instance(setup, ATTACH_UNIT);
+    const char *mountpoint = for_shell(setup, setup->mountpoint);
+    const char *there = setup->role == BOTH_ROLES ? "" : "    # on the file server";
+    (void)fprintf(out,
+                  "\nAFTER AN ATTACK. Run all as root. Nothing here destroys data.\n"
+                  "Take the infected PC off the network. Lock the good snapshots, and read the\n"
+                  "timeline, where => marks the last clean one:\n"
+                  "    redoubt alarm raise %s 'ransom note seen'\n"
+                  "    redoubt recover %s --dry-run\n"
+                  "Put back the damaged files. Open some of them, and then end the alarm:\n"
+                  "    redoubt restore %s%s\n"
+                  "    redoubt alarm acknowledge %s\n"
+                  "Or else put everything back:\n"
+                  "    systemctl stop %s%s\n"
+                  "    redoubt recover %s\n"
+                  "    systemctl start %s%s\n",
+                  volume, volume, mountpoint, there, volume, unit, there, volume, unit, there);
+    if (setup->guarded)
+        (void)fprintf(out, "Let the cleaned PC back in:\n    redoubt guard unban %s ADDRESS%s\n",
+                      mountpoint, there);
+}
+
+static void put_option(FILE *out, struct setup *setup, const char *name, const char *value)
+{
+    if (value && *value)
+        (void)fprintf(out, " \\\n        --%s %s", name, for_shell(setup, value));
+}
+
+static void put_setup_command(FILE *out, struct setup *setup)
+{
+    const struct notify_settings *notify = &setup->policy.notify;
+    const struct group *group = setup->role == BOTH_ROLES ? getgrnam(setup->group) : NULL;
+    if (group) /* the files know it by its number */
+        (void)fprintf(out, "    groupadd --force --non-unique --gid %u %s\n", group->gr_gid,
+                      for_shell(setup, setup->group));
+    (void)fprintf(out, "    redoubt setup %s", setup->name);
+    put_option(out, setup, "file-server", setup->file_server);
+    put_option(out, setup, "replica", replica_of(setup));
+    if (*notify->mail) {
+        put_option(out, setup, "mail", notify->mail);
+        put_option(out, setup, "mail-from", notify->mail_from);
+        put_option(out, setup, "smtp", notify->smtp);
+        put_option(out, setup, "smtp-user", notify->smtp_user);
+        put_option(out, setup, "smtp-tls", notify->smtp_tls ? NULL : "no");
+        put_option(out, setup, "ca-file", *notify->ca_file ? "YOUR-CA.pem" : NULL);
+    }
+    (void)fputs(setup->guarded ? "\n" : " --no-guard\n", out);
+}
+
+/* The key that added to a replica over SSH cannot read it, and may be an intruder's by now. */
+static const char *source_for_reading(struct setup *setup, const char *replica)
+{
+    if (!address_is_ssh(replica))
+        return for_shell(setup, replica);
+    const char *authority = replica + strlen(SSH_SCHEME), *path = strchrnul(authority, '/');
+    const char *at = memchr(authority, '@', (size_t)(path - authority));
+    const char *host = at ? at + 1 : authority;
+    return for_shell(setup,
+                     setup_text(setup, "ssh://root@%.*s%s", (int)(path - host), host,
+                                strlen(path) > 1 && path[1] != '~'
+                                    ? path
+                                    : setup_text(setup, "/backup/%s" VOLUME_SUFFIX, setup->name)));
+}
+
+static void put_loss(FILE *out, struct setup *setup)
+{
+    const char *replica = replica_of(setup), *key = setup_file(setup, "key");
+    const char *volume = setup_text(setup, "%s" VOLUME_SUFFIX, setup->name);
+    (void)fprintf(out, "\nIF %s IS LOST, OR WAS BROKEN INTO\n", g_get_host_name());
+    if (!replica && !policy_replicates(&setup->policy))
+        (void)fprintf(out,
+                      "Only a replica helps, so make one now: redoubt setup %s --replica DEST\n",
+                      setup->name);
+    (void)fprintf(out,
+                  "%s\n"
+                  "Install Redoubt%s on a new machine. SNAPSHOT is the one marked =>.\n"
+                  "    install -d " SETTINGS_FOLDER " && install -d -m 700 " STATE_FOLDER
+                  " && cd " STATE_FOLDER "\n"
+                  "    (umask 077; set -C; cat >%s)    # type the key, Enter, Ctrl-D\n"
+                  "    redoubt replicate %s %s\n"
+                  "    redoubt recover %s --dry-run --key-file %s\n"
+                  "    redoubt promote %s SNAPSHOT --key-file %s\n",
+                  replica && address_is_ssh(replica)
+                      ? "Take its line out of authorized_keys on the backup host, which names the "
+                        "replica."
+                      : "You need the replica's disk, mounted.",
+                  setup->role == BOTH_ROLES ? " and Samba" : "", key,
+                  replica ? source_for_reading(setup, replica) : "REPLICA", volume, volume, key,
+                  volume, key);
+    put_setup_command(out, setup);
+}
+
+static void put_sheet(FILE *out, struct setup *setup, const char *key)
+{
+    put_facts(out, setup, key);
+    put_attack(out, setup);
+    put_loss(out, setup);
+}
+
+static int keep_copy(struct setup *setup, struct problem *problem)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (out)
+        put_sheet(out, setup, NULL);
+    if (!out || fclose(out))
+        return problem_set(problem, -ENOMEM, "out of memory");
+    const char *file = setup_file(setup, "sheet");
+    return host_file_holds(setup, file, text) ? 0 : put_host_file(file, text, FOR_ROOT, problem);
+}
+
+int recovery_sheet_show(struct setup *setup)
+{
+    struct problem problem;
+    if (!(setup->role & STORAGE_HOST))
+        return EXIT_DONE;
+    (void)fputc('\n', stderr);
+    put_sheet(stdout, setup, setup->recovery_key);
+    if (fflush(stdout) || ferror(stdout))
+        return fail("cannot write the recovery sheet");
+    (void)fputc('\n', stderr);
+    if ((setup->recovery_key && reminder_clear(setup, UNSEEN_KEY, &problem)) ||
+        keep_copy(setup, &problem))
+        return fail("%s", problem.text);
+    if (setup->recovery_key)
+        (void)fputs(
+            "Print this sheet NOW. Its recovery key is shown only once, and is in no file.\n",
+            stderr);
+    return EXIT_DONE;
+}
+
+static void advise_on_users(struct setup *setup)
+{
+    const char *group = for_shell(setup, setup->group);
+    (void)fprintf(stderr,
+                  "\\\\%s\\%s is ready for the group %s. To give someone an account:\n"
+                  "    useradd --groups %s NAME && smbpasswd -a NAME\n",
+                  g_get_host_name(), setup->share_name, setup->group, group);
+    if (setup->guarded)
+        (void)fputs(
+            "Tell your users to leave the decoy files alone: a PC that changes one is cut off.\n",
+            stderr);
+}
+
+void advise_next_steps(struct setup *setup)
+{
+    const char *name = setup->name;
+    if (setup->role & FILE_SERVER)
+        advise_on_users(setup);
+    if (setup->carried.psk)
+        (void)fputs("Delete the file that you carried here, and its copies: it opens the share.\n",
+                    stderr);
+    if (setup->file_server)
+        (void)fprintf(stderr,
+                      "Unless you have, carry %s to %s as you would a password, and there run:\n"
+                      "    redoubt setup %s --from %s.fileserver\n",
+                      setup_file(setup, "fileserver"), setup->file_server, name, name);
+    if ((setup->role & STORAGE_HOST) && !policy_reaches_somebody(&setup->policy))
+        notice("warning: an alarm would reach nobody. Run `redoubt setup %s --mail ADDRESS`", name);
+    if ((setup->role & STORAGE_HOST) && !policy_replicates(&setup->policy))
+        notice("warning: all is lost if this machine is. Run `redoubt setup %s --replica DEST`",
+               name);
+}

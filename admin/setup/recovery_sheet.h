@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What setup ends with: the sheet to print, and what is left for the admin. */
+#ifndef REDOUBT_ADMIN_SETUP_RECOVERY_SHEET_H
+#define REDOUBT_ADMIN_SETUP_RECOVERY_SHEET_H
+
+#include "admin/setup/setup.h"
+
+/* The reminder that stands from before a recovery key is made until it has been shown. */
+#define UNSEEN_KEY "recovery-key"
+
+/* On standard output, and without the recovery key in NAME.sheet. Returns an exit status. */
+int recovery_sheet_show(struct setup *setup);
+
+void advise_next_steps(struct setup *setup);
+
+#endif

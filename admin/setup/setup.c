@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/setup/setup.h"
+
+#include "common/heap_text.h"
+
+#include <string.h>
+
+static void wipe(const char *text)
+{
+    explicit_bzero((char *)text, strlen(text));
+}
+
+const char *setup_text(struct setup *setup, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *text = text_vformat(format, arguments);
+    va_end(arguments);
+    words_add(&setup->texts, "%s", text);
+    wipe(text);
+    return setup->texts.list[setup->texts.count - 1];
+}
+
+const char *setup_file(struct setup *setup, const char *ending)
+{
+    return setup_text(setup, SETTINGS_FOLDER "/%s.%s", setup->name, ending);
+}
+
+void setup_free(struct setup *setup)
+{
+    for (size_t i = 0; i < setup->texts.count; i++)
+        wipe(setup->texts.list[i]);
+    words_free(&setup->texts);
+    words_free(&setup->outdated_units);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What `redoubt setup` is to bring about on this machine. */
+#ifndef REDOUBT_ADMIN_SETUP_SETUP_H
+#define REDOUBT_ADMIN_SETUP_SETUP_H
+
+#include "admin/cli/command.h"
+#include "common/words.h"
+#include "snapshotter/policy/policy.h"
+
+#define SETTINGS_FOLDER "/etc/redoubt"
+#define STATE_FOLDER "/var/lib/redoubt"
+#define SERVER_ACCOUNT "redoubt"
+
+enum machine_role {
+    STORAGE_HOST = 1,
+    FILE_SERVER = 2,
+    BOTH_ROLES = STORAGE_HOST | FILE_SERVER,
+};
+
+/* Texts come from setup_text, and are NULL for what is not wanted. */
+struct setup {
+    const char *name;
+    enum machine_role role;
+    const char *volume, *uri, *mountpoint, *share_name, *group;
+    uint64_t size; /* 0 if not told */
+    bool group_given, guarded;
+
+    /* NAME.conf and the policy as they are to be: what is there, with what was asked for. */
+    const char *conf_text;
+    struct words outdated_units; /* those that must be restarted for conf_text */
+    const char *policy_file, *policy_text;
+    struct policy policy;
+    const char *smtp_password, *ca_file; /* new ones, to be stored */
+
+    const char *replica;
+    const char *file_server, *listen; /* of a separate storage host */
+    struct {
+        const char *server, *user, *psk, *ssh_key, *known_hosts;
+    } carried; /* to a separate file server */
+
+    const char *recovery_key; /* only if this run made it */
+    struct words texts;
+};
+
+/* Lasts until setup_free, which wipes it. */
+const char *setup_text(struct setup *setup, const char *format, ...)
+    __attribute__((format(printf, 2, 3), returns_nonnull));
+/* /etc/redoubt/NAME.ENDING */
+const char *setup_file(struct setup *setup, const char *ending) __attribute__((returns_nonnull));
+void setup_free(struct setup *setup);
+
+/* Fills a zeroed `setup` from the options, earlier runs and questions. Returns an exit status. */
+int setup_gather(struct setup *setup, const struct invocation *invocation);
+
+/* Each returns an exit status. The first changes nothing, and tells of every obstacle. */
+int setup_check(struct setup *setup);
+int setup_perform(struct setup *setup);
+
+/* Returns how many steps are still to do. */
+unsigned setup_print_plan(struct setup *setup);
+
+#endif

@@ -1,0 +1,81 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# `redoubt setup` on a terminal, which is told nothing, for a separate file server.
+source "$REDOUBT_SOURCE/tests/lib/machine.sh"
+
+VOLUME=/var/lib/redoubt/office.rdbt
+LISTEN=127.0.0.1:$(free_port)
+export LISTEN
+
+# converse PROMPT ANSWER...: runs setup on a terminal, and prints all that it shows.
+converse() {
+    "$PYTHON" - "$@" <<'END'
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvp("redoubt", ["redoubt", "setup", "office", "--ca-file", "mail.pem",
+                          "--listen", os.environ["LISTEN"]])
+script, shown = sys.argv[1:], ""
+try:
+    while text := os.read(terminal, 4096).decode():
+        print(text, end="")
+        shown += text
+        if script and script[0] in shown:
+            os.write(terminal, f"{script[1]}\n".encode())
+            script, shown = script[2:], ""
+except OSError:
+    pass
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) or len(script))
+END
+}
+
+start_mail_server
+start_sshd
+ANSWERS=('How large' lots 'How large' 256M 'Which group' clerks 'file server' 127.0.0.1
+    'by mail' admin@example.org 'mail server' "127.0.0.1:$MAIL_PORT" 'logs in' a@example.org
+    'password?' PASSWORD 'replica' '')
+fails "it asks, shows its plan, and takes no for an answer" 1 'would do.*nothing was changed' \
+    converse "${ANSWERS[@]}" 'Go ahead' n
+ok "with nothing made" test ! -e /etc/redoubt
+ok "or yes" converse "${ANSWERS[@]}" 'Go ahead' y || bail "nothing to test"
+like "it says what to carry over" "$OUTPUT" 'carry /etc/redoubt/office.fileserver to 127.0.0.1'
+not_ok "the password was not shown" grep PASSWORD <<<"$OUTPUT"
+ok "the test is mailed" grep 'Redoubt: test on office' mail.log
+ok "the storage host mounts nothing" test ! -e /srv/office
+not_ok "the file lacks the volume's key" grep -f /etc/redoubt/office.{key,fileserver}
+fails "and is not for this machine" 1 'is for the file server' \
+    redoubt setup office --from /etc/redoubt/office.fileserver
+
+{ printf '\xef\xbb\xbf' && sed 's/$/\r/' /etc/redoubt/office.fileserver; } >carried
+head -c 200 carried >cut-short
+sed -E 's/redoubt:[0-9a-f]{8}/redoubt:00000000/' carried >other-key
+new_file_server
+fails "a file that is cut short" 1 damaged on_file_server redoubt setup office --from cut-short
+fails "one for another share" 1 'for the share office' on_file_server redoubt setup lab --from carried
+fails "one whose key is refused" 1 'cannot reach the storage host.*(TLS|tls|handshake)' \
+    on_file_server redoubt setup office --from other-key
+ok "change nothing" on_file_server test ! -e /etc/redoubt
+ok "one command finishes the job, from a file that passed through Windows" \
+    on_file_server redoubt setup office --from carried || bail "nothing more to test"
+ok "and can be run again without the file" on_file_server redoubt setup office
+not_ok "with nothing to do" grep '^done' <<<"$OUTPUT"
+fails "mail is not set up there" 2 'on its storage host' on_file_server redoubt setup office --mail a@b
+
+must add_user ann clerks on_file_server
+ok "a user saves a file" smb_as ann 'put mail.pem letter'
+smb_as ann 'del "00 Archive/*"' >/dev/null
+ok "a decoy raises the alarm on the storage host" eventually grep 'Redoubt: alarm on office' mail.log
+fails "which is the guard's" 3 'from fileserver.*deleted the decoy' redoubt alarm show $VOLUME
+fails "the guard's key gives no shell" 1 '' on_file_server sh -c "ssh -i /etc/redoubt/office.ssh \
+    -o UserKnownHostsFile=/etc/redoubt/office.known_hosts redoubt@vault id </dev/null | grep -a uid="
+
+must on_file_server systemctl halt
+cp /etc/redoubt/office.ssh old.ssh && rm /etc/redoubt/office.{psk,ssh}
+ok "the file server's keys can be replaced" redoubt setup office
+fails "the old TLS key is then refused" 1 'cannot reach the storage host.*(TLS|tls|handshake)' \
+    on_file_server redoubt setup office --from carried
+fails "and so is the old SSH key" 255 'Permission denied' \
+    ssh -i old.ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null redoubt@vault
+cp /etc/redoubt/office.fileserver carried
+ok "the new ones work" on_file_server redoubt setup office --from carried
+done_testing
