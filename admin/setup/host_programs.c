@@ -40,7 +40,8 @@ const char *reason_in(const struct problem *problem)
 
 int make_server_ssh_folder(struct setup *setup, struct problem *problem)
 {
-    return run_program(setup, WORDS(AS_SERVER, "mkdir", "-p", "-m700", SERVER_SSH_FOLDER), NULL,
+    const char *folder = SERVER_SSH_FOLDER;
+    return run_program(setup, WORDS(AS_SERVER, "mkdir", "-p", "-m700", folder), NULL,
                        problem);
 }
 

@@ -95,7 +95,8 @@ static int take_login(struct setup *setup, const struct invocation *invocation)
 {
     const struct notify_settings *notify = &setup->policy.notify;
     int status = EXIT_DONE;
-    if (*notify->smtp_user && !*notify->smtp_password_file && !setup->smtp_password)
+    const bool may_differ = option_given(invocation, "smtp-user") && setup_may_ask(invocation);
+    if (*notify->smtp_user && !setup->smtp_password && (may_differ || !*notify->smtp_password_file))
         status = ask_for_password(setup, invocation);
     if (setup->smtp_password && !*notify->smtp_user)
         return fail_usage(invocation, "--smtp-password-file needs --smtp-user NAME");
@@ -112,11 +113,11 @@ int mail_wishes_take(struct setup *setup, const struct invocation *invocation)
                            &(struct wish){"mail", had_mail ? NULL : "Who is to get alarms by mail?",
                                           NULL, take_address});
     const bool is_new = !had_mail && setup->policy_text != before;
-    const bool asks = is_new && !option_given(invocation, "smtp");
+    const bool may_log_in = is_new && !option_given(invocation, "smtp-tls");
     const struct wish wishes[] = {
-        {"smtp", asks ? "Which mail server sends them, as HOST:PORT?" : NULL, "localhost",
+        {"smtp", is_new ? "Which mail server sends them, as HOST:PORT?" : NULL, "localhost",
          take_server},
-        {"smtp-user", asks ? "Which account logs in to that?" : NULL, NULL, take_user},
+        {"smtp-user", may_log_in ? "Which account logs in to that?" : NULL, NULL, take_user},
         {"smtp-password-file", NULL, NULL, take_password},
         {"smtp-tls", NULL, NULL, take_switch},
         {"mail-from", NULL, NULL, take_address},
