@@ -43,7 +43,7 @@ static int report_faults(const json_t *faults)
     for (size_t i = 0; i < json_array_size(faults); i++)
         notice("%s", json_string_value(json_array_get(faults, i)));
     notice("the log is NOT INTACT. Compare it with that of a replica or of the primary, and run "
-           "`redoubt scrub` to tell a failing disk from an edit");
+           "`redoubt scrub` to see whether the disk is failing");
     return EXIT_DAMAGE;
 }
 

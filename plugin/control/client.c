@@ -264,16 +264,20 @@ static int try_to_reach(struct control *control, unsigned needs, struct problem 
 }
 
 /* Ends with a connection to the server, or with the volume open here. */
-static int reach_volume(struct control *control, unsigned needs, struct problem *problem)
+static int reach_volume(struct control *control, const struct operation *operation,
+                        struct problem *problem)
 {
+    /* The work is done by then, and its entry is not worth waiting out another reader for. */
+    const bool in_passing = control->local.opened && strcmp(operation->name, "log.record") == 0;
+    const uint64_t patience_ms = in_passing ? LOCK_NOTICE_MS : LOCK_PATIENCE_MS;
     drop_dead_connection(control);
     if (control->socket >= 0)
         return 0;
     uint64_t start = monotonic_ms();
     for (bool told = false;; sleep_ms(LOCK_RETRY_MS)) {
-        int error = try_to_reach(control, needs, problem);
+        int error = try_to_reach(control, operation->needs, problem);
         uint64_t waited = monotonic_ms() - start;
-        if (error != -EWOULDBLOCK || waited > LOCK_PATIENCE_MS || is_cancelled(control))
+        if (error != -EWOULDBLOCK || waited > patience_ms || is_cancelled(control))
             return error;
         if (waited > LOCK_NOTICE_MS && !told) {
             tell(control, "waiting for another process to let go of the volume");
@@ -316,7 +320,7 @@ static int perform(struct exchange *exchange, json_t **result, struct problem *p
     int error =
         operation_permit(exchange->request->operation, control->options.role, &operation, problem);
     if (!error)
-        error = reach_volume(control, operation->needs, problem);
+        error = reach_volume(control, operation, problem);
     if (error)
         return error;
     int stream = operation->needs & NEEDS_STREAM ? exchange->request->stream : -1;

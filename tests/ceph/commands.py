@@ -73,6 +73,9 @@ def test_replicas():
            "half a first stream leaves no image behind", cut.stderr)
     subprocess.run(receive, input=stream, capture_output=True, check=True)
     redoubt("promote", image("received"), "monday")
+    tap.ok("made the replica a primary" in redoubt("log", image("received")).stdout and
+           "replicated" in redoubt("log", "copy.rdbt").stdout,
+           "an image keeps a log, and sends it on")
     server = Server(image("received"))
     tap.equal(server.connect().pread(MIB, MIB), SECRET, "a whole one can be promoted and served")
     server.stop()

@@ -43,5 +43,7 @@ is "whose exports are named after the link" "$(nbdinfo --size "$(uri server offi
 is "the capacity is all of the device" "$(redoubt status office.rdbt --json | jq .capacity)" \
     $((256 << 20))
 fails "it cannot grow past that" 1 'device' redoubt resize office.rdbt --capacity 1G
+must redoubt rollback office.rdbt a
 ok "the server stops cleanly" stop server
+is "the device keeps a log" "$(redoubt log office.rdbt --json | jq -r '.[].event')" rollback
 done_testing

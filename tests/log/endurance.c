@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The log through power cuts, floods and years, on a simulated disk and clock. */
+#include "common/hex.h"
 #include "common/members.h"
 #include "crypto/cipher.h"
 #include "log/log_caller.h"
@@ -189,7 +190,8 @@ static void test_year(void)
     tap_is(look_for(disk, "snapshot-deleted").count, log_kind_find("snapshot-deleted")->share,
            "a flood of one event takes only its share");
     const struct seen seen = look_for(disk, "rollback");
-    tap_ok(seen.count == 1 && !seen.faults, "the rollback of a year ago is there, and all is sound");
+    tap_ok(seen.count == 1 && !seen.faults,
+           "the rollback of a year ago is there, and all is sound");
     disk_free(disk);
 }
 
@@ -225,6 +227,40 @@ static void test_hostile_sender(void)
     disk_free(replica);
 }
 
+/* Under the sanitizers, this also tries the parsers. */
+static void test_garbled_copies(void)
+{
+    static const char *const details[] = {
+        "{\"by\":{\"user\":\"\\u001b[2J\",\"claimed\":7},\"snapshot\":\"\\u009b\\n\"}",
+        "{\"who\":\"\\u001b\",\"message\":\"\\u001b\",\"by\":[]}", "[[[", "\xff"};
+    struct dice dice = {3};
+    struct disk *replica = disk_new(AREA_BYTES);
+    struct log_area area;
+    unsigned harmless = 0;
+    json_t *item;
+    tap_require(log_area_load(&area, disk_io(replica), ALL_RINGS) == 0);
+    for (unsigned i = 0; i < 200; i++) {
+        struct log_entry entry;
+        char text[2 * sizeof entry + 1];
+        dice_fill(&dice, &entry, sizeof entry);
+        if (i % 5)
+            (void)snprintf(entry.details, sizeof entry.details, "%s", details[i % 4]);
+        if (i % 3)
+            (void)snprintf(entry.event, sizeof entry.event, "rollback");
+        hex_encode(&entry, sizeof entry, text);
+        tap_require(log_take_copy(&area, text) == COPY_TAKEN);
+    }
+    for (struct log_reading reading = {.area = &area}; (item = log_read_next(&reading, 0));) {
+        harmless += !strpbrk(member_text(item, "who"), "\x1b\n") && *member_text(item, "who") &&
+                    !strpbrk(member_text(item, "message"), "\x1b\n\x9b") &&
+                    json_object_get(item, "received");
+        json_decref(item);
+    }
+    tap_is(harmless, 200, "whatever a sender makes up is shown as received, and as plain text");
+    log_area_free(&area);
+    disk_free(replica);
+}
+
 static void test_full_host(void)
 {
     struct disk *disk = disk_new(AREA_BYTES);
@@ -248,6 +284,7 @@ int main(void)
     test_year();
     test_hostile_file_server();
     test_hostile_sender();
+    test_garbled_copies();
     test_full_host();
     return tap_done();
 }

@@ -67,7 +67,8 @@ def test_nbd():
     tap.ok(outcomes[0] and not any(outcomes[1:]) and VICTIM in server.log(),
            "one client gets in, and the others' text reaches the log", server.log())
     # That is the probe that waits for the server to start.
-    tap.equal(banned(server.log()), {"127.0.0.1", "127.0.1.3", "127.0.0.4", "127.0.0.5", "127.0.0.66"},
+    tap.equal(banned(server.log()),
+              {"127.0.0.1", "127.0.1.3", "127.0.0.4", "127.0.0.5", "127.0.0.66"},
               "NBD: a barred address, a wrong key and no key match; nobody with the key does")
 
 
@@ -97,8 +98,8 @@ def test_iscsi():
             stdout=subprocess.PIPE, stderr=errors, text=True) as target:
         try:
             target.stdout.readline()
-            good = subprocess.run(["iscsi-inq", f"iscsi://office%twelve-chars@127.0.0.1:{port}/{IQN}/1"],
-                                  capture_output=True).returncode
+            url = f"iscsi://office%twelve-chars@127.0.0.1:{port}/{IQN}/1"
+            good = subprocess.run(["iscsi-inq", url], capture_output=True).returncode
             classes = [log_in("127.0.0.2", port, "iqn.a", wrong),
                        log_in("127.0.1.3", port, "iqn.b", wrong[:1]),
                        log_in("127.0.0.4", port, f"iqn.c\n{FORGERIES[1]}\n", wrong)]

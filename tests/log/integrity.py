@@ -39,7 +39,7 @@ def test_edits():
         "a blanked entry": lambda copy: put(copy, [one, bytes(512), three, four]),
         "a removed entry": lambda copy: put(copy, [one, three, four]),
         "a removed first entry": lambda copy: put(copy, [bytes(512), two, three, four]),
-        "two swapped entries": lambda copy: put(copy, [one, three, two, four]),
+        "a swap of two entries": lambda copy: put(copy, [one, three, two, four]),
         "an end that was cut off": lambda copy: put(copy, [one, two, three]),
         "a lost head": lambda copy: forger.write(copy, forger.HEADS[0], bytes(8192)),
         "a log that was erased": lambda copy: forger.write(copy, forger.HEADS[0], bytes(1 << 20)),
@@ -60,7 +60,7 @@ def test_edits():
               "a later period is judged by itself")
     copy = copy_of(VOL)
     forger.rewrite(copy, slots(copy))
-    tap.ok(is_intact(copy) and log(copy) == log(VOL), "the format's page gives the very same hashes")
+    tap.ok(is_intact(copy) and log(copy) == log(VOL), "the format's page gives the same hashes")
 
 
 def received(volume):

@@ -22,7 +22,7 @@
 
 static void log_refusal(int fd, const unsigned char *status)
 {
-    struct sockaddr_storage peer;
+    struct sockaddr_storage peer = {0};
     socklen_t length = sizeof peer;
     char address[NI_MAXHOST];
     if (getpeername(fd, (struct sockaddr *)&peer, &length) == 0 && peer.ss_family != AF_UNIX &&
@@ -35,7 +35,8 @@ static void log_refusal(int fd, const unsigned char *status)
 
 /* tgt writes each header by itself. Data that looks like one can only incriminate its own reader.
  */
-EXPORTED ssize_t write(int fd, const void *buffer, size_t length)
+EXPORTED ssize_t write_watched(int fd, const void *buffer, size_t length) __asm__("write");
+ssize_t write_watched(int fd, const void *buffer, size_t length)
 {
     const unsigned char *header = buffer;
     if (length == HEADER_BYTES && header[0] == LOGIN_RESPONSE &&
