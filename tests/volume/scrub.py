@@ -53,7 +53,9 @@ def healthy():
     before = list(pages(volume))
     code, found = report("scrub", volume, env=KEYLESS)
     tap.equal((code, found["tags_checked"]), (0, False), "without the key it says what it left out")
-    tap.ok(list(pages(volume)) == before, "and writes nothing")
+    written = [offset // BLOCK for offset, _ in set(pages(volume)) - set(before)]
+    tap.ok(len(written) == 2 and all(4 <= page < 1536 and page != 1024 for page in written),
+           "and writes only an entry and the head of the log", written)
 
 
 def lost_data():
