@@ -96,7 +96,8 @@ def test_confined_server():
     with subprocess.Popen(
             ["unshare", "--mount", "sh", "-c",
              "mount -t proc -o hidepid=invisible proc /proc && exec nbdkit --foreground --user "
-             f"nobody --unix confined/s ./confined/plugin.so {volume} key-file=confined/key"]
+             f"nobody --group nogroup --unix confined/s ./confined/plugin.so {volume} "
+             "key-file=confined/key"]
             ) as server:
         tap.wait_for(lambda: '"served": true' in redoubt("status", volume, "--json",
                                                          check=False).stdout)
