@@ -84,9 +84,9 @@ static int refuse_catalog(const struct superblock *super, struct problem *proble
 static void report_findings(struct volume *volume, bool torn)
 {
     if (volume->start_lost)
-        report_damage(&volume->reporter,
-                      "the start of the volume was overwritten, so it is opened from its far "
-                      "superblock; `redoubt scrub` names what else was lost");
+        report_damage(&volume->reporter, "the start of the volume was overwritten or is "
+                                         "unreadable, so it is opened from its far "
+                                         "superblock; `redoubt scrub` names what else was lost");
     if (torn)
         report_damage(&volume->reporter, "the volume was copied while it was being served; "
                                          "`redoubt scrub` names what is lost");

@@ -58,7 +58,9 @@ static void reseal(struct site *site)
 static void note_finding(void *context, const struct finding *finding)
 {
     struct site *site = context;
-    if (!site_was_struck(site))
+    const bool mended_by_opening =
+        site->start_unread && finding->kind == FINDING_SUPERBLOCK && finding->repaired;
+    if (!site_was_struck(site) && !mended_by_opening)
         site_fail(site, "a census finds damage of kind %d at %" PRIu64, finding->kind,
                   finding->backing_offset);
 }

@@ -69,6 +69,7 @@ struct site {
     bool undecided;
     struct rug rug;
     uint64_t far_page;    /* at the last start */
+    bool start_unread;    /* at the last start, one near copy was torn and the other unreadable */
     bool base_in_doubt;   /* a snapshot was deleted while another had partly arrived */
     bool cramped;         /* -ENOSPC is a fair answer */
     uint64_t faults_seen; /* injected faults that have had their chance to fail a call */

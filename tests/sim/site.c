@@ -199,6 +199,9 @@ void site_start(struct site *site)
     bool keyless = surely_replica && dice_one_in(site_dice(site), 2);
     site->rig.options.keyring = keyless ? NULL : rig_keyring();
     recover(site);
+    site->start_unread = site->rig.volume->start_lost;
+    if (site->start_unread && !site_was_struck(site))
+        site_fail(site, "the start counts as lost, though every read succeeded");
     site->faults_seen = disk_counts(site->rig.disk).faults;
     decide_catalog(site);
     check_recovered(site);
