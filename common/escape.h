@@ -10,4 +10,7 @@
 char *escape_name(const char *name);
 char *unescape_name(const char *escaped); /* leaves alone what is no escape */
 
+/* For a message from elsewhere: puts '?' in place of each byte of a control character. */
+void text_make_printable(char *text);
+
 #endif

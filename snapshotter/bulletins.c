@@ -5,7 +5,10 @@
 #include "common/heap_text.h"
 #include "common/members.h"
 #include "common/units.h"
+#include "snapshotter/health.h"
 #include "snapshotter/metrics.h"
+#include "volume/describe.h"
+#include "volume/location.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -59,13 +62,20 @@ static char *describe_warnings(const json_t *status)
     return text;
 }
 
-static char *describe_replica(const struct policy *policy, const struct metrics *metrics)
+static char *describe_replicas(const json_t *status)
 {
-    if (!metrics->replicated)
-        return text_copy(policy_replicates(policy) ? "REPLICATION HAS NEVER WORKED"
-                                                   : "There is no replica");
-    return text_format("The replica is behind by %s",
-                       format_duration(metrics->replication_lag_ms).text);
+    const json_t *replicas = json_object_get(status, "replicas");
+    char *text = text_copy(member_flag(status, "replica") ? " It is a replica."
+                           : json_array_size(replicas)    ? ""
+                                                          : " There is no replica.");
+
+    for (size_t i = 0; i < json_array_size(replicas); i++) {
+        const json_t *replica = json_array_get(replicas, i);
+
+        text_set(&text, "%s Replica %s: %s.", text, member_text(replica, "destination"),
+                 member_text(replica, "state"));
+    }
+    return text;
 }
 
 static int send_digest(struct bulletins *bulletins, struct problem *problem)
@@ -79,16 +89,15 @@ static int send_digest(struct bulletins *bulletins, struct problem *problem)
     const json_t *status = metrics.status;
     const char *scrubbed = member_text(status, "scrubbed");
     AUTO_FREE char *warnings = describe_warnings(status);
-    AUTO_FREE char *replica = describe_replica(bulletins->policy, &metrics);
+    AUTO_FREE char *replicas = describe_replicas(status);
 
     events_tell(bulletins->events, "digest",
                 json_pack("{s:s}", "health", member_text(status, "health")),
                 "Health: %s.%s There are %" PRIu64 " snapshots, %" PRIu64
-                " of them locked, and the newest is %s old. %s is free. %s. Last scrub: %s",
+                " of them locked, and the newest is %s old. %s is free.%s Last scrub: %s",
                 member_text(status, "health"), warnings, member_number(status, "snapshots"),
                 metrics.locked, format_duration(metrics.snapshot_age_ms).text,
-                format_size(member_number(status, "room_bytes")).text,
-                member_flag(status, "replica") ? "It is a replica" : replica,
+                format_size(member_number(status, "room_bytes")).text, replicas,
                 *scrubbed ? scrubbed : "never");
     metrics_free(&metrics);
     restart_period(bulletins, "digested");
@@ -117,13 +126,32 @@ static void tell_of_routes(struct bulletins *bulletins, const json_t *routes)
     }
 }
 
+/* The replica that the policy keeps up to date, or NULL. */
+static json_t *describe_scheduled(const struct bulletins *bulletins)
+{
+    const struct policy *policy = bulletins->policy;
+    AUTO_FREE char *address = policy_replica_address(policy, bulletins->volume_name);
+
+    if (!address || !policy_replicates(policy) || !policy->replicate_every_ms)
+        return NULL;
+
+    AUTO_FREE char *label = policy->replicate_to[0] ? NULL : label_for_command(address);
+
+    return json_pack("{s:o, s:o}", "address", describe_text(address), "label",
+                     describe_text(label ? label : address));
+}
+
 /* The reply names the latest test that `redoubt notify test` has asked for. */
-static int check_in(struct bulletins *bulletins, json_t *routes, struct problem *problem)
+static int check_in(struct bulletins *bulletins, json_t *routes, json_t *failures,
+                    struct problem *problem)
 {
     json_t *reply = NULL;
     const int error =
         control_call(bulletins->control, "snapshotter.check_in",
-                     json_pack("{s:O, s:I}", "routes", routes, "test", (json_int_t)bulletins->test),
+                     json_pack("{s:O, s:I, s:I, s:o*, s:O}", "routes", routes, "test",
+                               (json_int_t)bulletins->test, "every_ms",
+                               (json_int_t)bulletins->policy->tiers[0].every_ms, "replica",
+                               describe_scheduled(bulletins), "failures", failures),
                      &reply, problem);
 
     if (member_number(reply, "test") && member_number(reply, "test") != bulletins->test) {
@@ -137,38 +165,26 @@ static int check_in(struct bulletins *bulletins, json_t *routes, struct problem 
     return error;
 }
 
-static bool others_are_failing(const struct bulletins *bulletins, const json_t *routes)
+/* A heartbeat that has failed must still be tried again. */
+static bool is_well(struct control *control)
 {
-    for (unsigned i = 0; i < json_array_size(routes); i++)
-        if (bulletins->told_routes >> i & 1 &&
-            strcmp(member_text(json_array_get(routes, i), "name"), "heartbeat") != 0)
-            return true;
-    return false;
-}
-
-static bool is_sound(struct control *control)
-{
+    struct health_check check = {STATE_UNKNOWN, ""};
     json_t *status = NULL;
-    const int error = control_call(control, "status", NULL, &status, &(struct problem){""});
-    const char *health = member_text(status, "health");
-    const json_t *loss = json_object_get(status, "write_loss");
-    const bool sound = !error && strcmp(health, "damaged") != 0 && strcmp(health, "failed") != 0 &&
-                       !member_flag(status, "full") &&
-                       (!json_is_object(loss) || member_flag(loss, "acknowledged"));
 
+    if (control_call(control, "status", json_pack("{s:s}", "excused_route", "heartbeat"), &status,
+                     &(struct problem){""}) == 0)
+        health_judge(status, NULL, &check);
     json_decref(status);
-    return sound;
+    return check.state == STATE_OK;
 }
 
-/* It may be the only route, so whatever needs a person holds it back. */
-static void beat_if_well(struct bulletins *bulletins, const json_t *alarm, const json_t *routes)
+/* It may be the only route, so whatever `status --check` would report holds it back. */
+static void beat_if_well(struct bulletins *bulletins)
 {
     const struct notify_settings *notify = &bulletins->policy->notify;
     const uint64_t now = monotonic_ms();
 
-    if (!notify->heartbeat[0] || now < bulletins->next_heartbeat_ms ||
-        now < bulletins->troubled_until_ms || member_flag(alarm, "active") ||
-        others_are_failing(bulletins, routes) || !is_sound(bulletins->control))
+    if (!notify->heartbeat[0] || now < bulletins->next_heartbeat_ms || !is_well(bulletins->control))
         return;
 
     json_t *nothing = json_object();
@@ -178,8 +194,8 @@ static void beat_if_well(struct bulletins *bulletins, const json_t *alarm, const
     json_decref(nothing);
 }
 
-int bulletins_tend(struct bulletins *bulletins, const json_t *reply, bool protecting,
-                   struct problem *problem)
+int bulletins_tend(struct bulletins *bulletins, const json_t *reply, json_t *failures,
+                   bool protecting, struct problem *problem)
 {
     const json_t *alarm = json_object_get(reply, "alarm");
     const uint64_t now = monotonic_ms();
@@ -191,11 +207,11 @@ int bulletins_tend(struct bulletins *bulletins, const json_t *reply, bool protec
     bulletins->next_check_in_ms = now + CHECK_IN_MS;
 
     json_t *routes = courier_report(events_courier(bulletins->events));
-    int error = check_in(bulletins, routes, problem);
+    int error = check_in(bulletins, routes, failures, problem);
 
     tell_of_routes(bulletins, routes);
-    if (protecting)
-        beat_if_well(bulletins, alarm, routes);
+    if (protecting && !error)
+        beat_if_well(bulletins);
     json_decref(routes);
     if (error || !policy_reaches_somebody(bulletins->policy))
         return error;

@@ -18,17 +18,19 @@ struct bulletins {
     struct events *events;
     const char *volume_name;
 
-    _Atomic uint64_t in_touch_ms;       /* when the server last answered, and had its key */
-    _Atomic uint64_t troubled_until_ms; /* whoever sees a task of the policy fail raises it */
+    _Atomic uint64_t in_touch_ms; /* when the server last answered, and had its key */
     uint64_t next_check_in_ms, next_heartbeat_ms;
     uint64_t test;        /* the latest that was asked for */
     unsigned told_routes; /* a bit for each whose failure has been told of */
     bool told_away;
 };
 
-/* Often, with the reply of alarm.status. `protecting` is false while the key is away. */
-int bulletins_tend(struct bulletins *bulletins, const json_t *reply, bool protecting,
-                   struct problem *problem);
+/*
+ * Often, with the reply of alarm.status, and an object of what fails and why. `protecting` is false
+ * while the key is away.
+ */
+int bulletins_tend(struct bulletins *bulletins, const json_t *reply, json_t *failures,
+                   bool protecting, struct problem *problem);
 
 /* Often, from another thread: that one waits for as long as the server is frozen. */
 void bulletins_watch_server(struct bulletins *bulletins);

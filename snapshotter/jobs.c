@@ -4,19 +4,20 @@
 #include "common/bytes.h"
 #include "common/child.h"
 #include "common/files.h"
+#include "common/heap_text.h"
 #include "common/members.h"
 #include "volume/describe.h"
-#include "volume/location.h"
+#include "volume/replica_terms.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define RETRY_MS 60000
+#define LATENESS_MS (2 * HOUR_MS) /* that a slow schedule of replication is allowed */
 #define STOP_GRACE_MS 3000
 #define ALARM_VALIDATIONS_MAX 3 /* as many as an alarm locks */
 #define STATUS_DAMAGE 3
@@ -94,6 +95,7 @@ static bool reap(struct jobs *jobs, struct job *job, const char *name, uint64_t 
     if (done && !incomplete && (job->failing || job->incomplete))
         events_tell(jobs->events, "job-ok", json_pack("{s:s}", "job", name), "%s works again",
                     name);
+    snprintf(job->last_words, sizeof(job->last_words), "%s", outcome->last_line);
     job->failing = !done;
     job->incomplete = incomplete;
     job->not_before_ms = done ? 0 : clock_ms + RETRY_MS;
@@ -190,6 +192,9 @@ static void start_replication(struct jobs *jobs, const struct listed_snapshot *t
     words_add_all(&argv, WORDS(jobs->program, "replicate", "--json"));
     if (strcmp(policy->replicate_only, "all") != 0)
         words_add(&argv, "--only=%s", policy->replicate_only);
+    if (policy->replicate_every_ms)
+        words_add(&argv, "--max-lag=%" PRIu64 "s",
+                  max_u64(REPLICA_LAG_DEFAULT_MS, policy->replicate_every_ms + LATENESS_MS) / 1000);
     if (to_lock) {
         words_add(&argv, "--lock-snapshot=%s", to_lock->name);
         words_add(&argv, "--for=%" PRIu64 "s", policy->alarm_lock_ms / 1000);
@@ -200,29 +205,17 @@ static void start_replication(struct jobs *jobs, const struct listed_snapshot *t
     words_free(&argv);
 }
 
-/* The policy's replica, as the commands name it. */
-static json_t *name_replica(const struct jobs *jobs)
-{
-    char *to = policy_expand(jobs->policy->replicate_to, jobs->volume_name);
-    const bool is_path = to && *to && !*jobs->policy->replicate_via && !strstr(to, "://");
-    char *path = is_path ? absolute_path(to) : NULL;
-    json_t *name = describe_text(path ? path : to && *to ? to : jobs->policy->replicate_via);
-
-    free(path);
-    free(to);
-    return name;
-}
-
 /* Also tells the volume what to expect, so that its status knows when a test is overdue. */
 static bool restore_test_is_due(struct jobs *jobs, uint64_t now)
 {
     const uint64_t every_ms = policy_restore_test_ms(jobs->policy);
+    AUTO_FREE char *address = policy_replica_address(jobs->policy, jobs->volume_name);
     json_t *reply = NULL;
 
     jobs->test_asked_ms = now;
     if (control_call(jobs->control, "restore_test.expect",
-                     json_pack("{s:o, s:I}", "destination", name_replica(jobs), "every_ms",
-                               (json_int_t)every_ms),
+                     json_pack("{s:o, s:I}", "destination", describe_text(address ?: ""),
+                               "every_ms", (json_int_t)every_ms),
                      &reply, &(struct problem){""}) != 0)
         return false;
 
@@ -326,10 +319,21 @@ void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const jso
     tend_replication(jobs, clean, active, now);
 }
 
-bool jobs_are_failing(const struct jobs *jobs)
+static void add_failure(json_t *failures, const struct job *job, const char *name)
 {
-    return jobs->validation.failing || jobs->scrub.failing || jobs->replication.failing ||
-           jobs->replication.incomplete || jobs->restore_test.failing;
+    if (job->failing || job->incomplete)
+        json_object_set_new(failures, name, describe_text(job->last_words));
+}
+
+json_t *jobs_failures(const struct jobs *jobs)
+{
+    json_t *failures = json_object();
+
+    add_failure(failures, &jobs->validation, "validation");
+    add_failure(failures, &jobs->scrub, "scrub");
+    add_failure(failures, &jobs->replication, "replication");
+    add_failure(failures, &jobs->restore_test, "the restore test");
+    return failures;
 }
 
 void jobs_stop(struct jobs *jobs)

@@ -15,7 +15,8 @@ struct job {
     uint64_t not_before_ms;
     uint64_t subject; /* the generation of the clean snapshot that it is about, if any */
     bool failing;
-    bool incomplete; /* it last did its work, but damage was left on the replica */
+    char last_words[800]; /* why, or why it is incomplete */
+    bool incomplete;      /* it last did its work, but damage was left on the replica */
 };
 
 /* Start it zeroed but for the first six members. */
@@ -40,7 +41,8 @@ struct jobs {
 void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const json_t *alarm,
                bool replica);
 
-bool jobs_are_failing(const struct jobs *jobs);
+/* An object with the last words of each that fails, under its name. */
+json_t *jobs_failures(const struct jobs *jobs);
 
 void jobs_stop(struct jobs *jobs);
 

@@ -11,6 +11,7 @@
 #include "snapshotter/announce.h"
 #include "snapshotter/bulletins.h"
 #include "snapshotter/jobs.h"
+#include "snapshotter/lapses.h"
 #include "snapshotter/log_watch.h"
 #include "snapshotter/metrics.h"
 #include "snapshotter/retention.h"
@@ -36,6 +37,7 @@ struct trouble {
     const char *task;
     int error;
     uint64_t told_ms;
+    _Atomic uint64_t until_ms; /* it counts as failing till then */
 };
 
 struct policy_loop {
@@ -84,7 +86,7 @@ static void report(struct policy_loop *loop, struct trouble *trouble, int error,
 
     if (!error || is_absence(error) || is_stopping(loop))
         return;
-    loop->bulletins.troubled_until_ms = now + (uint64_t)3 * ROUND_MS_MAX;
+    trouble->until_ms = now + (uint64_t)3 * ROUND_MS_MAX;
     if (error == trouble->error && now < trouble->told_ms + RETELL_MS)
         return;
     trouble->error = error;
@@ -199,6 +201,9 @@ static int run_round(struct policy_loop *loop, uint64_t clock_ms, bool alarm,
         clock_ms + min_u64(schedule_wait_ms(loop->policy, wall_clock_ms()), ROUND_MS_MAX);
     if (!error)
         error = keep_schedule(loop, status, alarm, problem);
+    /* Only then does the status know which replica is the policy's. */
+    if (json_is_object(json_object_get(status, "snapshotter")))
+        lapses_tell(loop->events, status);
     json_decref(status);
     return error;
 }
@@ -216,13 +221,20 @@ static void write_metrics(struct policy_loop *loop)
 
 static void send_bulletins(struct policy_loop *loop, const json_t *reply)
 {
+    const struct trouble *troubles[] = {&loop->keeping, &loop->judging, &loop->metrics,
+                                        &loop->reporting};
+    json_t *failures = jobs_failures(&loop->jobs);
     struct problem problem;
 
-    if (jobs_are_failing(&loop->jobs))
-        loop->bulletins.troubled_until_ms = monotonic_ms() + ROUND_MS_MAX;
+    for (size_t i = 0; i < sizeof(troubles) / sizeof(troubles[0]); i++)
+        if (monotonic_ms() < troubles[i]->until_ms)
+            json_object_set_new(failures, troubles[i]->task,
+                                json_string("see the snapshotter's log"));
     report(loop, &loop->reporting,
-           bulletins_tend(&loop->bulletins, reply, loop->configured || loop->replica, &problem),
+           bulletins_tend(&loop->bulletins, reply, failures, loop->configured || loop->replica,
+                          &problem),
            &problem);
+    json_decref(failures);
 }
 
 static void tell_of_acts(struct policy_loop *loop, bool urgent)

@@ -11,7 +11,7 @@ struct metrics {
     uint64_t snapshot_age_ms;          /* of the newest, or of the volume if it has none */
     bool unsaved_changes;              /* the head has changed since */
     bool replicated;                   /* some replica has a snapshot in common with it */
-    uint64_t replication_lag_ms;       /* the age of the oldest snapshot that came after that one */
+    uint64_t replication_lag_ms;       /* of the replica that is furthest behind */
     uint64_t locked, suspect, invalid; /* snapshots */
 };
 

@@ -7,9 +7,10 @@
 #include <stdio.h>
 
 const struct command_option terms_options[] = {
-    {"lock", OPTION_LONG_DURATION, "TIME", "lock each snapshot on the replica from its arrival"},
+    {"lock", OPTION_LONG_DURATION, "TIME",
+     "lock each snapshot from its arrival (new replica: 30d; 0: no locks)"},
     {"keep", OPTION_LONG_DURATION, "TIME",
-     "prune a snapshot once the next one has been there this long (default: never)"},
+     "prune what is not needed to go back this far (new replica: 90d; 0: never)"},
     {"capacity", OPTION_SIZE, "SIZE", "the most that the replica may take, if it is made now"},
     {0},
 };
@@ -19,6 +20,8 @@ struct terms terms_from_options(const struct invocation *invocation)
     return (struct terms){
         .lock_ms = option_value(invocation, "lock", 0),
         .keep_ms = option_value(invocation, "keep", 0),
+        .no_lock = option_value(invocation, "lock", 1) == 0,
+        .no_pruning = option_value(invocation, "keep", 1) == 0,
         .capacity = option_value(invocation, "capacity", 0),
     };
 }

@@ -113,8 +113,7 @@ static int run(struct invocation *invocation)
         return fail_usage(invocation, "the stream comes on standard input: redirect or pipe it");
     widen_pipe(STDIN_FILENO);
     const struct terms terms = terms_from_options(invocation);
-    json_t *arguments = json_pack("{s:I, s:I}", "lock_ms", (json_int_t)terms.lock_ms, "keep_ms",
-                                  (json_int_t)terms.keep_ms);
+    json_t *arguments = json_object();
 
     struct problem problem;
     json_t *result = NULL;
@@ -128,6 +127,8 @@ static int run(struct invocation *invocation)
                             "demote' on it",
                             path);
     json_decref(result);
+    if (!error)
+        error = terms_to_arguments(&terms, arguments, &problem);
     if (error) {
         json_decref(arguments);
         return fail_with(error, &problem);
@@ -151,7 +152,7 @@ static const struct command receive_command = {
     .details = "Reads one stream, or several in a row, from standard input, and makes the replica "
                "if there is none. It needs no key. A snapshot shows only once all of it has "
                "arrived and its digest matches.",
-    .example = "redoubt receive copy.rdbt --lock 30d <monday.stream",
+    .example = "redoubt receive copy.rdbt <monday.stream",
     .takes = TAKES_JSON | TAKES_KEY,
     .options = {terms_options},
     .run = run,

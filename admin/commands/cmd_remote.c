@@ -109,8 +109,8 @@ static const struct command receiver_command = {
     .summary = "let the far end of a link add snapshots to a replica",
     .details = "For an SSH forced command, or the far end of --via. The caller can append within "
                "the replica's capacity. Locks and retention are set here, and it cannot change "
-               "them.",
-    .example = "redoubt remote receiver /backup/office.rdbt --capacity 2T --lock 30d --keep 90d",
+               "them. The replica remembers them.",
+    .example = "redoubt remote receiver /backup/office.rdbt --capacity 2T --keep 1y",
     .options = {terms_options, receiver_options, line_options},
     .run = run_receiver,
 };

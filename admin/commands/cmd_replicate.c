@@ -4,8 +4,10 @@
 #include "admin/cli/output.h"
 #include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
+#include "admin/remote/bookkeeping.h"
 #include "admin/remote/log_transfer.h"
 #include "admin/remote/loss_report.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 #include "ops/replication.h"
 #include "volume/backing.h"
@@ -87,13 +89,9 @@ static bool is_one_file(const struct ends *ends)
            source.st_dev == replica.st_dev && source.st_ino == replica.st_ino;
 }
 
-/* HOST:PATH or \\HOST\SHARE would become a file here, and pass for a copy elsewhere. */
 static bool names_another_host(const struct peer_options *end)
 {
-    const char *path = end->address;
-    if (!path || is_remote(end) || backing_image(path) || access(path, F_OK) == 0)
-        return false;
-    return path[0] == '\\' || path[strcspn(path, ":/")] == ':';
+    return end->address && !end->via && address_is_mistyped(end->address);
 }
 
 static bool is_directory(const struct peer_options *end)
@@ -111,16 +109,16 @@ static const char *usage_fault(const struct invocation *invocation, const struct
         return "--pull needs --via COMMAND, or an ssh:// address as the source";
     if (names_another_host(&ends->source) ||
         (names_another_host(&ends->replica) && !option_given(invocation, "forget")))
-        return "write another machine as ssh://[USER@]HOST/PATH, or mount its share and give the "
-               "path. A file here with such a name needs ./ in front";
+        return ADDRESS_ADVICE;
     if (is_directory(&ends->replica))
         return "the replica is a file: add its name to the directory, as in DIR/office.rdbt";
     if (is_one_file(ends))
         return "a volume cannot be its own replica";
     if (option_given(invocation, "lock-snapshot") != (option_value(invocation, "for", 0) != 0))
         return "--lock-snapshot NAME and --for TIME go together";
-    const struct terms *terms = &ends->replica.terms;
-    if (is_remote(&ends->replica) && (terms->lock_ms || terms->keep_ms || terms->capacity))
+    if (is_remote(&ends->replica) &&
+        (option_given(invocation, "lock") || option_given(invocation, "keep") ||
+         ends->replica.terms.capacity))
         return "a remote replica sets its own terms: give --lock, --keep and --capacity to its "
                "'redoubt remote receiver' command";
     if (is_remote(&ends->source) &&
@@ -152,7 +150,9 @@ static void print_released(const json_t *result)
 static int forget(struct invocation *invocation, const char *replica_name)
 {
     json_t *arguments =
-        replica_name ? json_pack("{s:I}", "holder", (json_int_t)holder_for(replica_name, 0)) : NULL;
+        replica_name ? json_pack("{s:I, s:o}", "holder", (json_int_t)holder_for(replica_name, 0),
+                                 "name", describe_text(invocation->operands[1] ?: replica_name))
+                     : NULL;
     json_t *result = NULL;
     int status = session_call(invocation, "replica.release", arguments, &result);
     return status != EXIT_DONE ? status : print_result(invocation, result, print_released);
@@ -224,6 +224,7 @@ static int perform(struct invocation *invocation, const struct ends *ends, struc
     /* A key that is wrong or missing should not come to light only after hours of sending. */
     if (!error && option_given(invocation, "verify"))
         error = peer_call(job->source, "replica.unlocked", NULL, NULL, problem);
+    const bool attempted = !error;
     if (!error)
         error = peer_open(&ends->replica, &job->replica, problem);
     if (!error && option_given(invocation, "now"))
@@ -237,27 +238,25 @@ static int perform(struct invocation *invocation, const struct ends *ends, struc
 
     int closing = peer_close(job->replica, error ? NULL : problem);
     error = error ? error : closing;
+    if (error && attempted && !interrupted())
+        bookkeeping_failure(job, problem);
     closing = peer_close(job->source, error ? NULL : problem);
     return error ? error : closing;
 }
 
-/* What comes of a backup disk that is not mounted, where its mount point exists. */
-static bool shares_filesystem(const struct ends *ends)
-{
-    struct stat source, replica;
-    return !is_remote(&ends->source) && !is_remote(&ends->replica) &&
-           stat(ends->source.address, &source) == 0 && stat(ends->replica_name, &replica) == 0 &&
-           S_ISREG(source.st_mode) && source.st_dev == replica.st_dev;
-}
-
 static int replicate_between(struct invocation *invocation, const struct ends *ends)
 {
+    AUTO_FREE char *label = ends->replica.address ? NULL : label_for_command(ends->replica.via);
     struct replication job = {
         .replica_address = ends->replica_name,
+        .replica_label = label ? label : ends->replica_name,
         .disks_take_turns = !is_remote(&ends->replica),
         .lock_name = option_text(invocation, "lock-snapshot"),
         .lock_ms = option_value(invocation, "for", 0),
         .rate = option_value(invocation, "limit", 0),
+        .max_lag_ms = option_given(invocation, "max-lag")
+                          ? option_value(invocation, "max-lag", 0) ?: LOCK_MS_MAX
+                          : 0,
         .notice = print_notice,
         .sent = invocation->json ? NULL : print_sent,
     };
@@ -273,14 +272,10 @@ static int replicate_between(struct invocation *invocation, const struct ends *e
 
     struct problem problem;
     json_t *report = json_object();
-    bool is_new = access(ends->replica_name, F_OK) != 0;
     int error = perform(invocation, ends, &job, report, &problem);
     words_free(&names);
     json_object_set_new(report, "ok", json_boolean(!error));
     print_result(invocation, report, print_report);
-    if (is_new && shares_filesystem(ends))
-        notice("warning: the new replica is on the volume's own filesystem, and would be lost with "
-               "it. Is the backup disk mounted?");
     if (error && interrupted())
         return fail("interrupted; what arrived is kept, and the same command goes on from there");
     return error ? fail_with(error, &problem) : EXIT_DONE;
@@ -307,9 +302,11 @@ static const struct command_option options[] = {
     {"for", OPTION_LONG_DURATION, "TIME", "how long that lock should last"},
     {"verify", OPTION_FLAG, NULL, "then read the replica back, and check it with the key"},
     {"limit", OPTION_RATE, "SIZE", "send at most this much a second"},
+    {"max-lag", OPTION_LONG_DURATION, "TIME",
+     "from now on, warn if it is this far behind (default: 26h; 0: never)"},
     {"progress", OPTION_FLAG, NULL, "show progress as a line a second, even without a terminal"},
     {"pull", OPTION_FLAG, NULL, "--via leads to the source, and the operand is the replica"},
-    {"forget", OPTION_FLAG, NULL, "only release the snapshot held for DEST, or without it all"},
+    {"forget", OPTION_FLAG, NULL, "only forget DEST and release its hold, or without it all"},
     {0},
 };
 
@@ -323,11 +320,11 @@ static const struct command replicate_command = {
                "the key. Either side may be a path or ssh://[USER@]HOST[:PORT][/PATH].\n\n"
                "What cannot be read is left out and named, and fails to read on the replica too. "
                "The exit status is then 3, until a scrub finds the replica whole.\n\n"
-               "--lock, --keep and --capacity are for a replica on this machine. A remote one has "
-               "its own: see `redoubt remote receiver`.",
-    .example = "redoubt replicate office.rdbt /mnt/usb/office.rdbt --lock 30d\n"
-               "redoubt replicate office.rdbt ssh://backup@vault --limit 10M\n"
-               "redoubt replicate ssh://backup@storage /backup/office.rdbt --keep 90d\n"
+               "A replica remembers --lock and --keep. They and --capacity are for one on this "
+               "machine. A remote one has its own: see `redoubt remote receiver`.",
+    .example = "redoubt replicate office.rdbt /mnt/usb/office.rdbt --max-lag 8d\n"
+               "redoubt replicate office.rdbt ssh://replica@vault --limit 10M\n"
+               "redoubt replicate ssh://storage /backup/office.rdbt --keep 1y\n"
                "redoubt replicate office.rdbt --via 'socat - /dev/ttyUSB0,rawer'",
     .takes = TAKES_KEY | TAKES_JSON,
     .options = {options, terms_options, link_options},

@@ -97,7 +97,7 @@ static int run_snapshotter(struct invocation *invocation)
 
 static const struct command_option snapshotter_options[] = {
     {"policy", OPTION_TEXT, "FILE|default", "the policy (default: the built-in one)"},
-    {"check", OPTION_FLAG, NULL, "explain what the policy will keep, and stop"},
+    {"check", OPTION_FLAG, NULL, "explain the policy, try its replica and hook, and stop"},
     {0},
 };
 

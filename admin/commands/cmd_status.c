@@ -6,6 +6,8 @@
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
 #include "common/units.h"
+#include "volume/growth.h"
+#include "volume/replica_terms.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -52,6 +54,9 @@ static void print_space(const json_t *status)
         printf("History:      %s%s, of which locks hold %s\n",
                member_flag(status, "history_estimated") ? "about " : "",
                size_at(status, "history_bytes").text, size_at(status, "locked_bytes").text);
+    if (json_is_integer(json_object_get(status, "days_left")) && !member_flag(status, "full"))
+        printf("Full in:      %s, at the present rate\n",
+               days_in_words(member_number(status, "days_left")).text);
 }
 
 static void print_versions(const json_t *status)
@@ -118,6 +123,40 @@ static void print_snapshotter(const json_t *status)
     print_routes(json_object_get(snapshotter, "routes"));
 }
 
+static void print_replica(const json_t *replica)
+{
+    const char *state = member_text(replica, "state");
+    printf("Replica:      %s: %s", member_text(replica, "destination"), state);
+    if (*member_text(replica, "snapshot"))
+        printf(", newest snapshot %s old", format_duration(member_number(replica, "age_ms")).text);
+    if (json_is_integer(json_object_get(replica, "days_left")))
+        printf(", full in %s", days_in_words(member_number(replica, "days_left")).text);
+    if (json_is_integer(json_object_get(replica, "lock_ms")))
+        printf("; %s",
+               terms_describe(member_number(replica, "lock_ms"), member_number(replica, "keep_ms"))
+                   .text);
+    if (member_flag(replica, "same_filesystem"))
+        printf("; on the volume's own filesystem, so no protection");
+    if (*member_text(replica, "error"))
+        printf("; last error: %s", member_text(replica, "error"));
+    putchar('\n');
+}
+
+static void print_replication(const json_t *status)
+{
+    const json_t *replicas = json_object_get(status, "replicas");
+    const json_t *terms = json_object_get(status, "terms");
+    if (json_is_object(terms))
+        printf(
+            "Terms:        %s\nUpdated:      %s ago\n",
+            terms_describe(member_number(terms, "lock_ms"), member_number(terms, "keep_ms")).text,
+            format_duration(member_number(terms, "silent_ms")).text);
+    else if (replicas && !json_array_size(replicas))
+        puts("Replica:      none");
+    for (size_t i = 0; i < json_array_size(replicas); i++)
+        print_replica(json_array_get(replicas, i));
+}
+
 static void print_status(const json_t *status)
 {
     print_identity(status);
@@ -125,6 +164,7 @@ static void print_status(const json_t *status)
     print_versions(status);
     print_clients(status);
     print_snapshotter(status);
+    print_replication(status);
     const char *scrubbed = member_text(status, "scrubbed");
     printf("Last scrub:   %s\n", *scrubbed ? scrubbed : "never");
     printf("Health:       %s\n", member_text(status, "health"));
@@ -152,7 +192,7 @@ static const struct command status_command = {
     .name = "status",
     .operands = "VOL",
     .group = GROUP_VOLUMES,
-    .summary = "Show a volume's space, clients and health",
+    .summary = "Show a volume's space, clients, replicas and health",
     .details = "No key is needed, whether the volume is served or stopped.",
     .example = "redoubt status office.rdbt",
     .takes = TAKES_KEY | TAKES_JSON,

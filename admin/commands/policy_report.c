@@ -2,6 +2,7 @@
 #include "admin/commands/policy_report.h"
 
 #include "admin/cli/output.h"
+#include "admin/commands/policy_probe.h"
 #include "common/child.h"
 #include "common/units.h"
 #include "snapshotter/notify/delivery.h"
@@ -145,9 +146,10 @@ static json_t *describe_policy(const struct policy *policy)
 int policy_report(const struct invocation *invocation, const struct policy *policy)
 {
     if (invocation->json)
-        return print_result(invocation, describe_policy(policy), NULL);
-    explain(policy);
-    return EXIT_DONE;
+        (void)print_result(invocation, describe_policy(policy), NULL);
+    else
+        explain(policy);
+    return policy_probe(invocation, policy);
 }
 
 int serve_policy_check(struct invocation *invocation)

@@ -29,7 +29,7 @@ struct supervisor {
 const struct command_option serve_policy_options[] = {
     {"policy", OPTION_TEXT, "FILE|default",
      "take, judge and prune snapshots by this policy, or the built-in one"},
-    {"check", OPTION_FLAG, NULL, "explain what the policy will keep, and stop"},
+    {"check", OPTION_FLAG, NULL, "explain the policy, try its replica and hook, and stop"},
     {0},
 };
 

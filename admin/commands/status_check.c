@@ -4,7 +4,7 @@
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
 #include "admin/commands/cmd_status.h"
-#include "common/units.h"
+#include "snapshotter/health.h"
 #include "snapshotter/metrics.h"
 #include "volume/describe.h"
 
@@ -12,77 +12,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define SNAPSHOT_AGE_DEFAULT_MS ((uint64_t)2 * 3600 * 1000)
-#define REPLICATION_LAG_DEFAULT_MS ((uint64_t)26 * 3600 * 1000)
-
-/* These are the exit statuses too. */
-enum health_state {
-    STATE_OK,
-    STATE_WARNING,
-    STATE_CRITICAL,
-    STATE_UNKNOWN,
-};
-
-struct health_check {
-    enum health_state state;
-    char text[2048];
-};
-
 const struct command_option status_check_options[] = {
     {"check", OPTION_FLAG, NULL, "print one line, and exit 0 to 3, as a Nagios plugin does"},
     {"expect-served", OPTION_FLAG, NULL, "with --check: it is critical if no server runs"},
     {"max-snapshot-age", OPTION_DURATION, "TIME",
      "with --check: warn of changes with no snapshot for this long (default: 2h)"},
     {"max-replication-lag", OPTION_DURATION, "TIME",
-     "with --check: warn if a replica is this far behind (default: 26h)"},
+     "with --check: warn if any replica is this far behind (default: its --max-lag)"},
     {0},
 };
 
-static void find(struct health_check *check, enum health_state state, const char *what,
-                 const char *detail)
-{
-    size_t used = strlen(check->text);
-
-    snprintf(check->text + used, sizeof(check->text) - used, "%s%s%s", used ? "; " : "", what,
-             detail);
-    if (state > check->state)
-        check->state = state;
-}
-
-static void examine(const struct invocation *invocation, const struct metrics *metrics,
-                    struct health_check *check)
-{
-    const json_t *status = metrics->status;
-    const json_t *warnings = json_object_get(status, "warnings");
-    const char *health = member_text(status, "health");
-    enum health_state state = strcmp(health, "ok") == 0        ? STATE_OK
-                              : strcmp(health, "warning") == 0 ? STATE_WARNING
-                                                               : STATE_CRITICAL;
-
-    if (member_flag(metrics->alarm, "active"))
-        find(check, STATE_CRITICAL, "alarm: ", member_text(metrics->alarm, "reason"));
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        find(check, member_flag(status, "full") ? STATE_CRITICAL : state, "",
-             json_string_value(json_array_get(warnings, i)));
-    if (!member_flag(status, "served"))
-        find(check, option_given(invocation, "expect-served") ? STATE_CRITICAL : STATE_OK,
-             "not served", "");
-    if (metrics->unsaved_changes &&
-        metrics->snapshot_age_ms >
-            option_value(invocation, "max-snapshot-age", SNAPSHOT_AGE_DEFAULT_MS))
-        find(check, STATE_WARNING, "there are changes, and no snapshot for ",
-             format_duration(metrics->snapshot_age_ms).text);
-    if ((metrics->replicated || option_given(invocation, "max-replication-lag")) &&
-        metrics->replication_lag_ms >
-            option_value(invocation, "max-replication-lag", REPLICATION_LAG_DEFAULT_MS))
-        find(check, STATE_WARNING, "the replica is behind by ",
-             format_duration(metrics->replication_lag_ms).text);
-    if (check->state == STATE_OK)
-        find(check, STATE_OK, format_size(member_number(status, "free_bytes")).text, " free");
-}
-
 static void print_check(const struct invocation *invocation, struct health_check *check,
-                        const struct metrics *metrics)
+                        const json_t *status)
 {
     static const char *const names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
 
@@ -98,12 +39,13 @@ static void print_check(const struct invocation *invocation, struct health_check
     for (char *at = check->text; (at = strpbrk(at, "|\n")) != NULL;)
         *at = ' ';
     printf("REDOUBT %s - %s", names[check->state], check->text);
-    if (metrics->status)
+    if (status)
         printf(" | used=%" PRIu64 "B;;;0;%" PRIu64 " snapshots=%" PRIu64 " snapshot_age=%" PRIu64
                "s",
-               member_number(metrics->status, "used_bytes"),
-               member_number(metrics->status, "capacity"),
-               member_number(metrics->status, "snapshots"), metrics->snapshot_age_ms / 1000);
+               member_number(status, "used_bytes"), member_number(status, "capacity"),
+               member_number(status, "snapshots"), member_number(status, "snapshot_age_ms") / 1000);
+    if (json_is_integer(json_object_get(status, "days_left")))
+        printf(" days_left=%" PRIu64, member_number(status, "days_left"));
     putchar('\n');
 }
 
@@ -111,20 +53,9 @@ static int report_silence(const struct invocation *invocation, const char *reaso
 {
     struct health_check check = {STATE_OK, ""};
 
-    find(&check, STATE_CRITICAL, "", reason);
-    print_check(invocation, &check, &(struct metrics){0});
+    health_add(&check, STATE_CRITICAL, "", reason);
+    print_check(invocation, &check, NULL);
     return check.state;
-}
-
-static int gather_in_time(struct invocation *invocation, deadline_answer *otherwise,
-                          struct metrics *metrics, struct problem *problem)
-{
-    deadline_start(invocation, otherwise);
-
-    int error = metrics_gather(session_control(invocation), metrics, problem);
-
-    deadline_met();
-    return error;
 }
 
 /* A stuck server keeps the connection of each check that gave up, until it has no more. */
@@ -133,19 +64,34 @@ static bool is_silence(int error)
     return error == -ETIMEDOUT || error == -EUSERS;
 }
 
+/* 0 only if it was not given. */
+static uint64_t limit_of(const struct invocation *invocation, const char *name)
+{
+    return option_given(invocation, name) ? option_value(invocation, name, 0) ?: 1 : 0;
+}
+
 int status_check(struct invocation *invocation)
 {
+    const struct health_limits limits = {option_given(invocation, "expect-served"),
+                                         limit_of(invocation, "max-snapshot-age")};
+    const json_int_t lag_ms = (json_int_t)limit_of(invocation, "max-replication-lag");
     struct health_check check = {STATE_OK, ""};
     struct problem problem;
-    struct metrics metrics;
-    int error = gather_in_time(invocation, report_silence, &metrics, &problem);
+    json_t *status = NULL;
 
+    deadline_start(invocation, report_silence);
+
+    int error =
+        control_call(session_control(invocation), "status",
+                     lag_ms ? json_pack("{s:I}", "max_lag_ms", lag_ms) : NULL, &status, &problem);
+
+    deadline_met();
     if (!error)
-        examine(invocation, &metrics, &check);
+        health_judge(status, &limits, &check);
     else
-        find(&check, is_silence(error) ? STATE_CRITICAL : STATE_UNKNOWN, "", problem.text);
-    print_check(invocation, &check, &metrics);
-    metrics_free(&metrics);
+        health_add(&check, is_silence(error) ? STATE_CRITICAL : STATE_UNKNOWN, "", problem.text);
+    print_check(invocation, &check, status);
+    json_decref(status);
     return check.state;
 }
 
@@ -164,7 +110,12 @@ static int run_metrics(struct invocation *invocation)
     struct problem problem;
     struct metrics metrics;
 
-    if (gather_in_time(invocation, NULL, &metrics, &problem) != 0)
+    deadline_start(invocation, NULL);
+
+    int error = metrics_gather(session_control(invocation), &metrics, &problem);
+
+    deadline_met();
+    if (error)
         return fail("%s", problem.text);
     metrics_print(&metrics, stdout);
     metrics_free(&metrics);

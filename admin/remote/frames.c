@@ -102,6 +102,9 @@ static int read_ahead(struct frames *frames, uint64_t deadline_ms)
         ssize_t got =
             read(frames->input, frames->ahead + frames->end, sizeof frames->ahead - frames->end);
         if (got > 0) {
+            if (frames->bytes_read < sizeof frames->opening - 1)
+                memcpy(frames->opening + frames->bytes_read, frames->ahead + frames->end,
+                       min_u64((uint64_t)got, sizeof frames->opening - 1 - frames->bytes_read));
             frames->end += (size_t)got;
             frames->bytes_read += (uint64_t)got;
             return 0;
@@ -109,6 +112,14 @@ static int read_ahead(struct frames *frames, uint64_t deadline_ms)
         if (got == 0 || (errno != EAGAIN && errno != EINTR))
             return -ECONNRESET;
     }
+}
+
+const char *frames_opening_noise(struct frames *frames)
+{
+    if (!frames->bytes_read) /* it may have gone before it could be written to */
+        (void)read_ahead(frames, 0);
+    return memmem(frames->opening, sizeof frames->opening, MAGIC, sizeof MAGIC) ? ""
+                                                                                : frames->opening;
 }
 
 static bool find_head(struct frames *frames, struct frame_head *message)

@@ -43,6 +43,7 @@ struct frames {
     uint64_t bytes_read;
     size_t start, end; /* what `ahead` holds */
     uint8_t ahead[4096];
+    char opening[160]; /* the first bytes that came */
 };
 
 /* Given the fields above the mutex. Makes both descriptors non-blocking. */
@@ -53,6 +54,9 @@ void frames_init(struct frames *frames);
  * then left unread is passed over like any other noise.
  */
 int frames_next(struct frames *frames, uint64_t wait_ms, struct frame_head *message);
+
+/* What a far end printed at the start in place of a message, or "". For a link that has failed. */
+const char *frames_opening_noise(struct frames *frames);
 
 /* Its payload as a JSON object; -EPROTO if it is none. */
 int frames_read_json(struct frames *frames, const struct frame_head *message, json_t **object);

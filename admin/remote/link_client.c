@@ -2,8 +2,11 @@
 #include "admin/remote/link_client.h"
 
 #include "admin/remote/frames.h"
+#include "admin/remote/link_errors.h"
 #include "common/bytes.h"
 #include "common/child.h"
+#include "common/escape.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 #include "ops/replication.h"
 
@@ -19,13 +22,18 @@
 #define GATHERED_BYTES_MAX ((size_t)8 << 20)
 #define COMMAND_DEPTH_MAX 8U
 #define ERRNO_MAX 200
+#define ERRORS_POLL_MS 100U
+#define STATUS_NO_COMMAND 127
+#define STATUS_SSH_FAILED 255
 
 struct remote_link {
     struct frames frames;
     struct control_options callbacks;
     pid_t child; /* 0 once it has been reaped */
     uint32_t tag;
-    bool lost;
+    struct link_errors errors;
+    uint64_t next_errors_ms;
+    bool is_ssh, greeted, lost;
 };
 
 /* One request on its way. */
@@ -43,12 +51,7 @@ static struct problem printable(const json_t *string)
 {
     struct problem copy;
     problem_set(&copy, 0, "%s", json_is_string(string) ? json_string_value(string) : "");
-    for (unsigned char *c = (unsigned char *)copy.text; *c; c++) {
-        if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
-            c[0] = c[1] = '?';
-        else if (*c < ' ' || *c == 0x7f)
-            *c = '?';
-    }
+    text_make_printable(copy.text);
     return copy;
 }
 
@@ -63,6 +66,34 @@ static int error_by_name(const char *name)
     return -EREMOTEIO;
 }
 
+/* ssh gives its own failures the status 255, and passes on any other. */
+static const char *advice_for_ssh(int status, const char *noise)
+{
+    if (status == STATUS_SSH_FAILED)
+        return "Check the address, and that this user can log in there with ssh and a key";
+    if (status == STATUS_NO_COMMAND)
+        return "Install Redoubt there, or give its whole path in the forced command";
+    if (*noise || status == 1)
+        return "The account there needs a shell, even for a forced command: use one from `useradd "
+               "--create-home`, or give it one with `usermod --shell /bin/sh`";
+    return "Check the forced command in authorized_keys there, or add the replica's path to the "
+           "address";
+}
+
+static int explain_end(struct remote_link *link, const char *advice, struct problem *problem)
+{
+    const int status = link->child ? child_wait(link->child, GREETING_MS) : -ECHILD;
+    const char *noise = link->greeted ? "" : frames_opening_noise(&link->frames);
+    const struct problem said = link_errors_quote(&link->errors, noise);
+    AUTO_FREE char *quote = *said.text ? text_format(" after \"%s\"", said.text) : text_copy("");
+    if (status < 0)
+        return problem_set(problem, -ECONNRESET, "the link was closed%s. %s", quote, advice);
+    link->child = 0;
+    return problem_set(problem, -ECONNRESET, "the link was closed%s: %s ended with status %d. %s",
+                       quote, link->is_ssh ? "ssh" : "its command", status,
+                       link->is_ssh && !link->greeted ? advice_for_ssh(status, noise) : advice);
+}
+
 static int explain_loss(struct remote_link *link, int error, const char *advice,
                         struct problem *problem)
 {
@@ -75,12 +106,7 @@ static int explain_loss(struct remote_link *link, int error, const char *advice,
     if (error != -ECONNRESET)
         return problem_set(problem, -ECONNRESET, "the link garbled a message (%s). %s",
                            error_text(error), advice);
-    int status = link->child ? child_wait(link->child, GREETING_MS) : -ECHILD;
-    if (status < 0)
-        return problem_set(problem, error, "the link was closed. %s", advice);
-    link->child = 0;
-    return problem_set(problem, error, "the link was closed: its command ended with status %d. %s",
-                       status, advice);
+    return explain_end(link, advice, problem);
 }
 
 static int take_event(struct remote_link *link, struct link_exchange *exchange, json_t *event,
@@ -232,6 +258,7 @@ static int greet(struct remote_link *link, bool shared, struct problem *problem)
     if (error)
         return explain_loss(link, error, "Check that it reaches a 'redoubt remote' command",
                             problem);
+    link->greeted = true;
     error = unwrap_reply(&exchange, NULL, problem);
     json_decref(exchange.reply);
     return error;
@@ -249,12 +276,27 @@ static int start_child(struct remote_link *link, const char *const *command,
         problem_set(problem, error, "cannot make a pipe: %s", error_text(error));
     } else {
         link->frames.input = down[0];
-        const struct child_options ends = {.input = up[0], .output = down[1]};
+        const int errors = link_errors_open(&link->errors);
+        const struct child_options ends = {
+            .input = up[0], .output = down[1], .errors = errors < 0 ? 0 : errors};
         error = child_start(command, &ends, &link->child, problem);
+        if (errors >= 0)
+            close(errors);
         close(down[1]);
     }
     close(up[0]);
     return error;
+}
+
+/* Asked during every wait for the link. */
+static bool is_cancelled(void *context)
+{
+    struct remote_link *link = context;
+    if (monotonic_ms() >= link->next_errors_ms) {
+        link->next_errors_ms = monotonic_ms() + ERRORS_POLL_MS;
+        link_errors_pass_on(&link->errors);
+    }
+    return link->callbacks.cancelled && link->callbacks.cancelled(link->callbacks.context);
 }
 
 int remote_link_open(const char *const *command, const struct control_options *callbacks,
@@ -265,11 +307,13 @@ int remote_link_open(const char *const *command, const struct control_options *c
     if (!link)
         return problem_set(problem, -ENOMEM, "out of memory");
     link->callbacks = *callbacks;
+    link->errors.pipe = -1;
+    link->is_ssh = strcmp(command[0], "ssh") == 0;
     link->frames = (struct frames){.input = -1,
                                    .output = -1,
                                    .timeout_ms = timeout_ms,
-                                   .cancelled = callbacks->cancelled,
-                                   .context = callbacks->context};
+                                   .cancelled = is_cancelled,
+                                   .context = link};
     (void)random_bytes(&link->tag, sizeof link->tag); /* only so that sessions differ */
 
     int error = start_child(link, command, problem);
@@ -320,6 +364,7 @@ int remote_link_close(struct remote_link *link, struct problem *problem)
         stop_descendants(link->child, COMMAND_DEPTH_MAX);
         (void)child_stop(link->child, EXIT_GRACE_MS);
     }
+    link_errors_close(&link->errors);
     free(link);
     return error;
 }

@@ -3,11 +3,15 @@
 
 #include "common/bytes.h"
 #include "common/files.h"
+#include "common/heap_text.h"
 #include "crypto/cipher.h"
 #include "volume/backing.h"
+#include "volume/describe.h"
+#include "volume/mount_point.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -33,9 +37,23 @@ static uint64_t default_capacity(const char *path, uint64_t size)
 
 static int cannot_create(const char *path, int error, struct problem *problem)
 {
-    return problem_set(problem, error, "cannot create the replica %s: %s", path,
-                       error == -ENOENT ? "its directory does not exist; is the disk mounted?"
-                                        : error_text(error));
+    return problem_set(
+        problem, error, "cannot create the replica %s: %s%s", path,
+        error == -ENOENT ? "its directory does not exist; is the disk mounted?" : error_text(error),
+        error == -EROFS ? ". Under systemd, the unit needs ReadWritePaths= for it" : "");
+}
+
+static int check_vacancy(const char *path, struct problem *problem)
+{
+    if (strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0)
+        return problem_set(problem, -ENOENT, "there is no device %s: is the disk attached?", path);
+    AUTO_FREE char *bare = mount_point_left_bare(path);
+    if (bare)
+        return problem_set(problem, -ENOMEDIUM,
+                           "the replica's disk is not mounted at %s, where /etc/fstab has it: plug "
+                           "it in and mount it",
+                           bare);
+    return 0;
 }
 
 static int format(struct io *io, const char *path, const struct volume_spec *given,
@@ -126,10 +144,9 @@ int new_replica(const char *path, const struct volume_spec *spec, struct problem
         return problem_set(problem, -EINVAL, "the sender's volume has an impossible size");
     struct io *io;
     int error = open_backing(path, &(struct io_file_options){0}, &io, problem);
-    if (error == -ENOENT && strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0)
-        return problem_set(problem, error, "there is no device %s: is the disk attached?", path);
     if (error == -ENOENT)
-        return (backing_image(path) ? create_image : create_file)(path, spec, problem);
+        return check_vacancy(path, problem)
+                   ?: (backing_image(path) ? create_image : create_file)(path, spec, problem);
     if (error)
         return error;
     error = format(io, path, spec, problem);
@@ -140,4 +157,46 @@ int new_replica(const char *path, const struct volume_spec *spec, struct problem
                     path, cause.text);
     io->ops->close(io);
     return error;
+}
+
+static int check_new_file(const char *path, uint64_t size, uint64_t capacity,
+                          struct problem *problem)
+{
+    AUTO_FREE char *copy = text_copy(path);
+    const char *folder = dirname(copy);
+    if (access(folder, F_OK) != 0)
+        return cannot_create(path, -errno, problem);
+    const int error = check_vacancy(path, problem);
+    if (!error && access(folder, W_OK | X_OK) != 0)
+        return cannot_create(path, -errno, problem);
+    if (!capacity)
+        capacity =
+            default_capacity(folder, size && size <= VOLUME_SIZE_MAX ? size : VOLUME_SIZE_MAX);
+    return error ? error : backing_check_capacity(path, capacity, problem);
+}
+
+static int check_existing(const char *path, struct problem *problem)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return problem_set(problem, -EISDIR,
+                           "the replica is a file: add its name, as in %s/office.rdbt", path);
+    if (access(path, R_OK | W_OK) != 0)
+        return problem_set(problem, -errno, "cannot write to %s: %s", path, error_text(-errno));
+    return 0;
+}
+
+json_t *new_replica_place(const char *path, uint64_t size, uint64_t capacity)
+{
+    if (backing_image(path))
+        return json_object();
+    struct problem problem;
+    bool empty;
+    const bool exists = backing_examine(path, &empty, &problem) == 0;
+    const int error =
+        exists ? check_existing(path, &problem) : check_new_file(path, size, capacity, &problem);
+    AUTO_FREE char *mount = mount_point_of(path);
+    return json_pack("{s:b, s:o*, s:o*, s:o*}", "vacant", empty, "mount",
+                     mount ? describe_text(mount) : NULL, "filesystem", filesystem_token(path),
+                     "fault", error ? describe_text(problem.text) : NULL);
 }

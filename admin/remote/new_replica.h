@@ -5,6 +5,8 @@
 
 #include "store/api/volume.h"
 
+#include <jansson.h>
+
 /* Whether a failure to open a volume may only mean that there is none there yet. */
 bool may_be_vacant(int error);
 
@@ -14,5 +16,12 @@ bool may_be_vacant(int error);
  * takes the last tenth of the filesystem's free space.
  */
 int new_replica(const char *path, const struct volume_spec *spec, struct problem *problem);
+
+/*
+ * Looks, and changes nothing: {vacant, mount, filesystem, fault}. The middle two are as in
+ * mount_point.h. `fault` says why no replica could be made or written there, of a volume of that
+ * size if it is not 0.
+ */
+json_t *new_replica_place(const char *path, uint64_t size, uint64_t capacity);
 
 #endif

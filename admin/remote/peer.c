@@ -3,10 +3,12 @@
 
 #include "admin/remote/link_client.h"
 #include "admin/remote/ssh.h"
+#include "volume/backing.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Exactly one of the two is set. */
 struct peer {
@@ -17,6 +19,13 @@ struct peer {
 bool address_is_ssh(const char *address)
 {
     return address && strncmp(address, SSH_SCHEME, strlen(SSH_SCHEME)) == 0;
+}
+
+bool address_is_mistyped(const char *address)
+{
+    if (address_is_ssh(address) || backing_image(address) || access(address, F_OK) == 0)
+        return false;
+    return address[0] == '\\' || address[strcspn(address, ":/")] == ':';
 }
 
 static int open_link(const struct peer_options *options, struct remote_link **link,

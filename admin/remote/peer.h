@@ -25,6 +25,12 @@ struct peer_options {
 
 bool address_is_ssh(const char *address);
 
+/* HOST:PATH, \\HOST\SHARE or a URL would become a file here, and pass for a copy elsewhere. */
+bool address_is_mistyped(const char *address);
+#define ADDRESS_ADVICE                                                                             \
+    "write another machine as ssh://[USER@]HOST/PATH, or mount its share and give the path. A "    \
+    "file here with such a name needs ./ in front"
+
 /* Over a link, waits until the far end has answered. */
 int peer_open(const struct peer_options *options, struct peer **peer, struct problem *problem);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/remote/replicate.h"
 
+#include "admin/remote/bookkeeping.h"
 #include "admin/remote/inventory.h"
 #include "admin/remote/loss_report.h"
 #include "admin/remote/new_replica.h"
@@ -374,19 +375,28 @@ int replicate(const struct replication *replication, json_t *report, struct prob
 {
     struct run run = {replication, problem, .held = true, .sent = json_array(),
                       .pruned = json_array()};
-    int error = survey_enough(&run) ?: choose(&run) ?: pass_on_keyslots(&run) ?: resume(&run);
+    json_t *facts = json_object();
+    int error = bookkeeping_begin(replication, facts, problem) ?: survey_enough(&run);
+    /* Before the first hold, which would pass for a snapshot that has arrived. */
     if (!error)
-        error = send_wanted(&run);
+        bookkeeping_note(replication, run.holder, name_or_null(run.last_common), facts, false);
+    if (!error)
+        error = choose(&run) ?: pass_on_keyslots(&run) ?: resume(&run) ?: send_wanted(&run);
     /* A base has been deleted meanwhile, and the next best may be among those not listed. */
     if (error == -ESTALE && inventory_is_partial(&run.source))
         error = survey(&run, 0) ?: choose(&run) ?: send_wanted(&run);
     if (!error)
         hold(&run, NULL);
+    if (!error)
+        error = bookkeeping_settle(replication, facts, problem);
     if (!error && replication->lock_name)
         error = lock_on_replica(&run, report);
     if (!error && run.refusal.text[0])
         error = problem_set(problem, -EEXIST, "%s", run.refusal.text);
     const bool finished = !error;
+    if (run.last_common || finished)
+        bookkeeping_note(replication, run.holder, name_or_null(run.last_common), facts, finished);
+    json_decref(facts);
     if (finished && replica_is_damaged(&run))
         error = tell_of_damage(&run);
     fill_report(&run, finished, report);

@@ -16,12 +16,14 @@ enum selection {
 struct replication {
     struct peer *source, *replica;
     const char *replica_address; /* names the hold on the source */
+    const char *replica_label;   /* what status calls it */
     bool disks_take_turns;       /* whichever replica is at that address has a hold of its own */
     enum selection selection;
     const char *const *names; /* to send as well, however old; NULL after the last, or NULL */
     const char *lock_name;    /* to send, and then to lock there; may be NULL */
     uint64_t lock_ms;
-    uint64_t rate; /* bytes a second; 0 for no limit */
+    uint64_t rate;       /* bytes a second; 0 for no limit */
+    uint64_t max_lag_ms; /* how far behind both ends let it fall from now on; 0 leaves that */
 
     void (*notice)(const char *text);
     void (*sent)(const json_t *entry); /* as each snapshot has arrived; may be NULL */

@@ -2,8 +2,11 @@
 #include "admin/remote/role_filter.h"
 
 #include "admin/remote/new_replica.h"
+#include "common/heap_text.h"
 #include "common/hex.h"
+#include "common/members.h"
 #include "ops/replication.h"
+#include "volume/describe.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -66,21 +69,46 @@ static int set_number(json_t *arguments, const char *key, uint64_t value, struct
     return 0;
 }
 
+int terms_to_arguments(const struct terms *terms, json_t *arguments, struct problem *problem)
+{
+    int error = 0;
+    if (terms->lock_ms || terms->no_lock)
+        error = set_number(arguments, "lock_ms", terms->lock_ms, problem);
+    if (!error && (terms->keep_ms || terms->no_pruning))
+        error = set_number(arguments, "keep_ms", terms->keep_ms, problem);
+    return error;
+}
+
+static int name_puller(const char *puller, const char *operation, json_t *arguments,
+                       struct problem *problem)
+{
+    AUTO_FREE char *name = text_format("pulled by %s", puller);
+    if (is(operation, "replica.note") &&
+        json_object_set_new(arguments, "destination", describe_text(name)) != 0)
+        return problem_set(problem, -ENOMEM, "out of memory");
+    return set_number(arguments, "holder", holder_for(puller, 0), problem);
+}
+
 /* Which operations a role has at all is for the control layer to say, and to enforce. */
 static int impose_terms(const struct role_filter *filter, const char *operation, json_t *arguments,
                         struct problem *problem)
 {
     const struct terms *terms = &filter->terms;
     if (filter->options.role == ROLE_SENDER &&
-        (is(operation, "replica.hold") || is(operation, "replica.hold_keyless")))
-        return set_number(arguments, "holder", holder_for(terms->puller, 0), problem);
+        (is(operation, "replica.hold") || is(operation, "replica.hold_keyless") ||
+         is(operation, "replica.recall") || is(operation, "replica.note")))
+        return name_puller(terms->puller, operation, arguments, problem);
     if (filter->options.role != ROLE_RECEIVER)
         return 0;
 
     if (is(operation, "replica.receive")) {
         json_object_clear(arguments);
-        int error = set_number(arguments, "lock_ms", terms->lock_ms, problem);
-        return error ? error : set_number(arguments, "keep_ms", terms->keep_ms, problem);
+        return terms_to_arguments(terms, arguments, problem);
+    }
+    if (is(operation, "replica.settle")) {
+        json_object_del(arguments, "lock_ms");
+        json_object_del(arguments, "keep_ms");
+        return terms_to_arguments(terms, arguments, problem);
     }
     if (is(operation, "replica.lock"))
         return set_number(arguments, "grant_ms", terms->grant_ms, problem);
@@ -105,6 +133,13 @@ int role_filter_send(struct role_filter *filter, const struct control_request *r
         int error = create_replica(filter, passed.arguments, problem);
         json_decref(passed.arguments);
         return error;
+    }
+    if (filter->options.role == ROLE_RECEIVER && is(request->operation, "replica.place")) {
+        if (result)
+            *result = new_replica_place(filter->path, member_number(passed.arguments, "size"),
+                                        filter->terms.capacity);
+        json_decref(passed.arguments);
+        return 0;
     }
 
     int error = impose_terms(filter, request->operation, passed.arguments, problem);

@@ -10,12 +10,13 @@
 
 struct terms {
     /* For a receiver. */
-    uint64_t lock_ms;    /* on each snapshot, from its arrival */
-    uint64_t keep_ms;    /* 0 never prunes */
-    uint64_t grant_ms;   /* the longest lock that a sender may ask for, from arrival */
-    uint64_t capacity;   /* of a replica that has yet to be made; 0 for the default */
-    bool allow_read;     /* the sender may read back, to verify and to repair */
-    uint64_t test_bytes; /* without that, what it may read in a day of the newest snapshot */
+    uint64_t lock_ms; /* on each snapshot, from its arrival; 0 for what the replica remembers */
+    uint64_t keep_ms; /* likewise */
+    bool no_lock, no_pruning; /* where that 0 was asked for */
+    uint64_t grant_ms;        /* the longest lock that a sender may ask for, from arrival */
+    uint64_t capacity;        /* of a replica that has yet to be made; 0 for the default */
+    bool allow_read;          /* the sender may read back, to verify and to repair */
+    uint64_t test_bytes;      /* without that, what it may read in a day of the newest snapshot */
     /* For a sender: whose holds these are. */
     const char *puller;
 };
@@ -26,7 +27,13 @@ struct role_filter;
 struct role_filter *role_filter_new(const char *path, const struct control_options *options,
                                     const struct terms *terms);
 
-/* As control_send. A receiver also has "replica.create" {id, size, keyslots}. */
+/* Adds lock_ms and keep_ms to an operation's arguments, as far as they were given. */
+int terms_to_arguments(const struct terms *terms, json_t *arguments, struct problem *problem);
+
+/*
+ * As control_send. A receiver also has "replica.create" {id, size, keyslots}, and "replica.place"
+ * {size}, which gives what new_replica_place does.
+ */
 int role_filter_send(struct role_filter *filter, const struct control_request *request,
                      json_t **result, struct problem *problem);
 

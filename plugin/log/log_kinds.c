@@ -13,6 +13,7 @@ static const struct log_kind kinds[] = {
     {"pruned", KIND_WEAKENS, 60, 0, 0, "pruned {count} snapshot(s), keeping {keep}", NULL},
     {"holds-released", KIND_WEAKENS, 30, 0, 0,
      "released {count} hold(s) on snapshots that replication needs", NULL},
+    {"terms-shortened", KIND_WEAKENS, 10, 0, 2, "shortened the replica's terms: it {terms}", NULL},
     {"key-changed", KIND_WEAKENS, 60, 0, 0, "changed the keys: {change}", NULL},
     {"key-loaded", 0, 20, 0, 2, "loaded the key", NULL},
     {"key-unloaded", KIND_WEAKENS, 20, 0, 2, "unloaded the key, so that no snapshot is taken",

@@ -4,18 +4,23 @@
 #include "common/members.h"
 #include "common/units.h"
 #include "volume/describe.h"
+#include "volume/growth.h"
 
 #define TEST_NOTE "notify_test"
 #define LAPSE_MS 30000 /* it checks in every second, but may be waiting for a slow disk */
 
-static bool has_scheduled_snapshots(struct volume *volume)
+/* Looked for once: only a snapshotter adds any, and that checks in. */
+static bool has_scheduled_snapshots(const struct call *call, const json_t *notes)
 {
     struct version_info info;
+    bool found = member_flag(notes, SCHEDULED_NOTE);
 
-    for (uint32_t cursor = 0; version_next(volume, &cursor, &info) == 0;)
-        if (info.kind == VERSION_SNAPSHOT && info.notes.origin == ORIGIN_SCHEDULE)
-            return true;
-    return false;
+    if (json_object_get(notes, SCHEDULED_NOTE))
+        return found;
+    for (uint32_t cursor = 0; !found && version_next(call->volume, &cursor, &info) == 0;)
+        found = info.kind == VERSION_SNAPSHOT && info.notes.origin == ORIGIN_SCHEDULE;
+    open_volume_set_note(call->opened, SCHEDULED_NOTE, json_boolean(found));
+    return found;
 }
 
 json_t *check_in_describe(const struct call *call, const struct volume_status *status)
@@ -28,26 +33,39 @@ json_t *check_in_describe(const struct call *call, const struct volume_status *s
     json_t *described = json_null();
 
     if (heard || (open_volume_is_server(call->opened) && lapsed && status->writable &&
-                  !status->replica && has_scheduled_snapshots(call->volume)))
-        described =
-            json_pack("{s:I, s:b, s:o, s:I}", "silent_ms", (json_int_t)silent_ms, "lapsed", lapsed,
-                      "routes", json_incref(json_object_get(heard, "routes")) ?: json_array(),
-                      "test", (json_int_t)member_number(heard, "test"));
+                  !status->replica && has_scheduled_snapshots(call, notes)))
+        described = json_pack("{s:I, s:b, s:o, s:I, s:I, s:o}", "silent_ms", (json_int_t)silent_ms,
+                              "lapsed", lapsed, "routes",
+                              json_incref(json_object_get(heard, "routes")) ?: json_array(), "test",
+                              (json_int_t)member_number(heard, "test"), "every_ms",
+                              (json_int_t)member_number(heard, "every_ms"), "failures",
+                              json_incref(json_object_get(heard, "failures")) ?: json_object());
     json_decref(notes);
     return described;
 }
 
 static int run_check_in(struct call *call)
 {
-    json_t *routes;
-    json_int_t test;
-    const int error = call_unpack(call, "{s:o, s:I}", "routes", &routes, "test", &test);
+    json_t *routes, *replica = NULL, *failures = NULL;
+    json_int_t test, every_ms = 0;
+    const int error =
+        call_unpack(call, "{s:o, s:I, s?I, s?o, s?o}", "routes", &routes, "test", &test, "every_ms",
+                    &every_ms, "replica", &replica, "failures", &failures);
 
     if (error)
         return error;
     open_volume_set_note(call->opened, CHECK_IN_NOTE,
-                         json_pack("{s:I, s:o, s:I}", "ms", (json_int_t)monotonic_ms(), "routes",
-                                   json_deep_copy(routes), "test", test));
+                         json_pack("{s:I, s:o, s:I, s:I, s:o*, s:o*}", "ms",
+                                   (json_int_t)monotonic_ms(), "routes", json_deep_copy(routes),
+                                   "test", test, "every_ms", every_ms, "replica",
+                                   json_deep_copy(replica), "failures", json_deep_copy(failures)));
+
+    struct volume_status status;
+
+    /* A replica takes its samples at the end of each run. */
+    volume_status(call->volume, &status);
+    if (!status.replica)
+        growth_record(call->opened, call->volume);
 
     json_t *notes = open_volume_notes(call->opened);
     const json_int_t wanted = (json_int_t)member_number(notes, TEST_NOTE);

@@ -6,6 +6,7 @@
 #include "ops/operation.h"
 
 #define CHECK_IN_NOTE "snapshotter"
+#define SCHEDULED_NOTE "had_snapshotter"
 
 /*
  * An object with `silent_ms`, `lapsed`, `routes` and the latest `test` that those reflect. JSON's

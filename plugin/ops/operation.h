@@ -53,6 +53,7 @@ struct operation {
 /* A table for each area, in the file ops_AREA.c. Each ends with an entry that has no name. */
 extern const struct operation alarm_operations[];
 extern const struct operation check_in_operations[];
+extern const struct operation destination_operations[];
 extern const struct operation diff_operations[];
 extern const struct operation encoding_operations[];
 extern const struct operation excerpt_operations[];
@@ -66,6 +67,7 @@ extern const struct operation restore_test_operations[];
 extern const struct operation retention_operations[];
 extern const struct operation scrub_operations[];
 extern const struct operation stream_operations[];
+extern const struct operation terms_operations[];
 extern const struct operation volume_operations[];
 extern const struct operation watch_operations[];
 

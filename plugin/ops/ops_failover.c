@@ -3,6 +3,7 @@
 #include "ops/replication.h"
 
 #include "common/units.h"
+#include "ops/destinations.h"
 #include "ops/recording.h"
 #include "store/api/check.h"
 #include "stream/receive.h"
@@ -207,7 +208,8 @@ static int run_demote(struct call *call)
     /* Its replicas will be fed by the new primary, and would never release these. */
     unsigned released;
     if (!error)
-        error = release_holds(call->volume, 0, 0, &released, call->problem);
+        error = release_holds(call->volume, 0, 0, &released, call->problem)
+                    ?: destinations_forget(call, 0);
     return error ? error : call_reply(call, "{s:s}", "name", last.name);
 }
 

@@ -3,7 +3,9 @@
 #include "ops/replication.h"
 
 #include "common/bytes.h"
+#include "common/members.h"
 #include "common/units.h"
+#include "ops/destinations.h"
 #include "ops/recording.h"
 #include "ops/restore_tests.h"
 #include "stream/receive.h"
@@ -105,18 +107,34 @@ static int run_replica_hold(struct call *call)
     return error ? error : call_reply(call, "{s:b}", "held", true);
 }
 
+/* A puller, or a replica of which only the hold is known, goes by the name that status shows. */
+static json_int_t holder_by_name(struct call *call, const char *name, json_int_t holder)
+{
+    json_t *records = destinations_load(call);
+    if (!destinations_latest(records, (uint64_t)holder))
+        for (size_t i = 0; i < json_array_size(records); i++)
+            if (strcmp(member_text(json_array_get(records, i), "destination"), name) == 0)
+                holder = (json_int_t)member_number(json_array_get(records, i), "holder");
+    json_decref(records);
+    return holder;
+}
+
 static int run_replica_release(struct call *call)
 {
     json_int_t holder = 0;
     unsigned released = 0;
-    int error = call_unpack(call, "{s?I}", "holder", &holder);
+    const char *name = NULL;
+    int error = call_unpack(call, "{s?I, s?s}", "holder", &holder, "name", &name);
+    if (!error && name)
+        holder = holder_by_name(call, name, holder);
     if (!error)
         error = release_holds(call->volume, (uint64_t)holder, holder ? ~DISK_MASK : 0, &released,
                               call->problem);
     if (released)
         call_record(call, "holds-released", json_pack("{s:i}", "count", (int)released));
     if (!error)
-        error = restore_tests_forget(call, (uint64_t)holder);
+        error = restore_tests_forget(call, (uint64_t)holder)
+                    ?: destinations_forget(call, (uint64_t)holder);
     return error ? error : call_reply(call, "{s:i}", "released", (int)released);
 }
 

@@ -11,6 +11,7 @@
 #include "stream/stream_verify.h"
 #include "stream/write_behind.h"
 #include "volume/describe.h"
+#include "volume/replica_terms.h"
 
 #include <errno.h>
 
@@ -256,10 +257,11 @@ static int receive_streams(struct stream_end *channel, uint64_t lock_ms, json_t 
 
 static int run_replica_receive(struct call *call)
 {
-    json_int_t lock_ms = 0, keep_ms = 0;
+    struct asked_terms asked = {TERM_NOT_GIVEN, TERM_NOT_GIVEN};
+    struct replica_terms terms;
     const char *early = NULL;
-    int error = call_unpack(call, "{s?I, s?I, s?s}", "lock_ms", &lock_ms, "keep_ms", &keep_ms,
-                            "header", &early);
+    int error = call_unpack(call, "{s?I, s?I, s?s}", "lock_ms", &asked.lock_ms, "keep_ms",
+                            &asked.keep_ms, "header", &early);
     if (error)
         return error;
     /* In a replication it is the sending side that shows progress. */
@@ -267,9 +269,7 @@ static int run_replica_receive(struct call *call)
     channel.early_bytes = early ? sizeof channel.early : 0;
     if (early && !hex_decode(early, channel.early, sizeof channel.early))
         return problem_set(call->problem, -EINVAL, "that is not the header of a stream");
-    if ((uint64_t)lock_ms > LOCK_MS_MAX)
-        return problem_set(call->problem, -EINVAL, "a lock can last 100 years at most");
-    error = claim_receiving(call);
+    error = terms_before_stream(call, &asked, &terms) ?: claim_receiving(call);
     if (error)
         return error;
 
@@ -278,13 +278,16 @@ static int run_replica_receive(struct call *call)
     struct write_behind behind;
     channel.behind = &behind;
     write_behind_start(&behind, open_volume_io(call->opened));
-    error = receive_streams(&channel, (uint64_t)lock_ms, received, &losses);
+    error = receive_streams(&channel, terms.lock_ms, received, &losses);
     write_behind_stop(&behind);
     /* Pruning first could take the stream's base. Pruning when full lets the next try succeed. */
     struct problem pruning;
-    if (keep_ms && (!error || error == -ENOSPC) &&
-        prune_replica(call->volume, (uint64_t)keep_ms, false, pruned, &pruning) != 0)
+    if (terms.keep_ms && (!error || error == -ENOSPC) &&
+        prune_replica(call->volume, terms.keep_ms, false, pruned, &pruning) != 0)
         call_notice(call, "cannot prune the replica: %s", pruning.text);
+    /* A sender says when its run is over. By hand, each stream is one. */
+    if (!error && call->role == ROLE_ADMIN)
+        error = terms_after_run(call, &asked, 0, &terms);
     release_receiving(call);
 
     json_object_set_new(call->result, "received", received);

@@ -5,14 +5,17 @@
 #include "crypto/cipher.h"
 #include "ops/check_ins.h"
 #include "ops/recording.h"
+#include "ops/replica_status.h"
 #include "ops/restore_tests.h"
 #include "volume/describe.h"
+#include "volume/growth.h"
 #include "volume/usage.h"
 #include "volume/write_loss.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -132,9 +135,30 @@ static void diagnose_server(struct call *call, const struct volume_status *statu
     json_decref(notes);
 }
 
-/* Addresses and errors of routes are for the admin alone. */
+static bool any_is_scheduled(const json_t *replicas)
+{
+    for (size_t i = 0; i < json_array_size(replicas); i++)
+        if (member_flag(json_array_get(replicas, i), "scheduled"))
+            return true;
+    return false;
+}
+
+/* After reply_replicas, which tells of the failure of a scheduled replication. */
+static void diagnose_jobs(const struct call *call, json_t *failures, struct diagnosis *diagnosis)
+{
+    const char *job;
+    json_t *failure;
+    json_object_foreach(failures, job, failure)
+    {
+        if (strcmp(job, "replication") != 0 ||
+            !any_is_scheduled(json_object_get(call->result, "replicas")))
+            warn(diagnosis, HEALTH_WARNING, "%s fails: %s", job, json_string_value(failure) ?: "");
+    }
+}
+
+/* Addresses and errors of routes are for the admin alone. `excused` is a route, or "". */
 static void reply_snapshotter(struct call *call, const struct volume_status *status,
-                              struct diagnosis *diagnosis)
+                              const char *excused, struct diagnosis *diagnosis)
 {
     json_t *snapshotter = check_in_describe(call, status);
     const json_t *routes = json_object_get(snapshotter, "routes");
@@ -145,12 +169,65 @@ static void reply_snapshotter(struct call *call, const struct volume_status *sta
              format_duration(member_number(snapshotter, "silent_ms")).text);
     for (size_t i = 0; i < json_array_size(routes); i++) {
         const json_t *route = json_array_get(routes, i);
-        if (*member_text(route, "error"))
+        if (*member_text(route, "error") && strcmp(member_text(route, "name"), excused) != 0)
             warn(diagnosis, HEALTH_WARNING,
                  "%s fails: %s; mend that, and run `redoubt notify test`",
                  member_text(route, "name"), member_text(route, "error"));
     }
+    diagnose_jobs(call, json_object_get(snapshotter, "failures"), diagnosis);
     call_reply(call, "{s:o}", "snapshotter", snapshotter);
+}
+
+static void reply_own_terms(struct call *call, const struct volume_status *status,
+                            uint64_t max_lag_ms, struct diagnosis *diagnosis)
+{
+    json_t *terms = status->replica ? own_terms_describe(call->volume, status, max_lag_ms) : NULL;
+    if (terms && !status->snapshots)
+        warn(diagnosis, HEALTH_WARNING, "this replica has no snapshot yet");
+    else if (member_number(terms, "silent_ms") > member_number(terms, "max_lag_ms"))
+        warn(diagnosis, HEALTH_WARNING,
+             "this replica has not been brought up to date for %s; see `redoubt status` on its "
+             "source",
+             format_duration(member_number(terms, "silent_ms")).text);
+    call_reply(call, "{s:o?}", "terms", terms);
+}
+
+/* Whoever gives a limit expects a replica. */
+static void reply_replicas(struct call *call, const struct volume_status *status,
+                           uint64_t max_lag_ms, struct diagnosis *diagnosis)
+{
+    json_t *replicas = replicas_describe(call, status, max_lag_ms);
+    for (size_t i = 0; i < json_array_size(replicas); i++) {
+        const char *warning = member_text(json_array_get(replicas, i), "warning");
+        if (*warning)
+            warn(diagnosis, HEALTH_WARNING, "%s", warning);
+    }
+    if (max_lag_ms && !status->replica && !json_array_size(replicas) &&
+        lag_after(call->volume, status, 0) > max_lag_ms)
+        warn(diagnosis, HEALTH_WARNING, "there is no replica");
+    call_reply(call, "{s:o, s:I}", "replicas", replicas, "snapshot_age_ms",
+               (json_int_t)newest_snapshot_age(call->volume, status));
+    reply_own_terms(call, status, max_lag_ms, diagnosis);
+}
+
+/* After reply_head. A size above the capacity does no harm while the contents are small. */
+static void reply_forecast(struct call *call, const struct volume_status *status,
+                           struct diagnosis *diagnosis)
+{
+    const uint64_t days = growth_forecast(call->volume, status);
+    const uint64_t data = member_number(json_object_get(call->result, "head"), "stored_bytes");
+    call_reply(call, "{s:o}", "days_left",
+               days < DAYS_LEFT_MAX ? json_integer((json_int_t)days) : json_null());
+    if (days < DAYS_LEFT_WARNING && !status->full)
+        warn(diagnosis, HEALTH_WARNING,
+             "full in %s at the present rate; raise the capacity with `redoubt resize`, free space "
+             "on the host, or keep less history",
+             days_in_words(days).text);
+    if (!status->replica && status->size > status->capacity)
+        warn(diagnosis, data > status->capacity / 2 ? HEALTH_WARNING : HEALTH_OK,
+             "its size of %s exceeds its capacity of %s, so it will be full sooner than clients "
+             "expect; raise the capacity with `redoubt resize`",
+             format_size(status->size).text, format_size(status->capacity).text);
 }
 
 /* A file is sparse and shares its filesystem, neither of which the store can see. */
@@ -275,6 +352,7 @@ static int reply_host(struct call *call)
 {
     json_t *notes = open_volume_notes(call->opened);
     json_object_del(notes, CHECK_IN_NOTE);
+    json_object_del(notes, SCHEDULED_NOTE);
     return call_reply(call, "{s:o, s:o, s:o, s:o}", "path",
                       describe_text(open_volume_path(call->opened)), "pid",
                       open_volume_is_server(call->opened) ? json_integer(getpid()) : json_null(),
@@ -285,7 +363,10 @@ static int report_status(struct call *call)
 {
     static const char *const health_names[] = {"ok", "warning", "damaged", "failed"};
     int space = 0;
-    int error = call_unpack(call, "{s?b}", "space", &space);
+    json_int_t max_lag_ms = 0;
+    const char *excused = "";
+    int error = call_unpack(call, "{s?b, s?I, s?s}", "space", &space, "max_lag_ms", &max_lag_ms,
+                            "excused_route", &excused);
     if (error)
         return error;
     struct volume_status status;
@@ -307,8 +388,11 @@ static int report_status(struct call *call)
     diagnose_server(call, &status, &diagnosis);
     reply_write_loss(call, &diagnosis);
     reply_restore_tests(call, &diagnosis);
-    if (call->role == ROLE_ADMIN)
-        reply_snapshotter(call, &status, &diagnosis);
+    if (call->role == ROLE_ADMIN) {
+        reply_forecast(call, &status, &diagnosis);
+        reply_replicas(call, &status, (uint64_t)max_lag_ms, &diagnosis);
+        reply_snapshotter(call, &status, excused, &diagnosis);
+    }
     diagnose_ciphers(&status, ciphers, &diagnosis);
     return call_reply(call, "{s:s, s:o}", "health", health_names[diagnosis.health], "warnings",
                       diagnosis.warnings);

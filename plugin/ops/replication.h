@@ -36,6 +36,22 @@ int release_holds(struct volume *volume, uint64_t holder, uint64_t mask, unsigne
 int prune_replica(struct volume *volume, uint64_t keep_ms, bool dry_run, json_t *pruned,
                   struct problem *problem);
 
+/* What a replica's own side gives for a run. For the rest, the replica remembers its terms. */
+#define TERM_NOT_GIVEN (-1)
+struct asked_terms {
+    json_int_t lock_ms, keep_ms;
+};
+
+struct replica_terms;
+
+/* Decides the terms for a stream. Only a new replica stores them yet: the stream may be refused. */
+int terms_before_stream(struct call *call, const struct asked_terms *asked,
+                        struct replica_terms *terms);
+
+/* Stores them, and that the replica is up to date. A `max_lag_ms` of 0 leaves that as it is. */
+int terms_after_run(struct call *call, const struct asked_terms *asked, uint64_t max_lag_ms,
+                    struct replica_terms *terms);
+
 /* The most snapshots that a part of replica.list may be asked for. Their names fit one request. */
 #define LIST_PART_MAX 128
 

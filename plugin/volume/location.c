@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "volume/location.h"
 
+#include "common/heap_text.h"
 #include "common/name.h"
+#include "crypto/hash.h"
 #include "volume/backing.h"
 
 #include <dirent.h>
@@ -115,4 +117,14 @@ int volumes_in_directory(const char *directory, struct words *paths, struct prob
                            "%s to be found",
                            directory, VOLUME_SUFFIX);
     return 0;
+}
+
+char *label_for_command(const char *command)
+{
+    static const char own[] = "redoubt remote receiver ";
+    const size_t program = strcspn(command, " \t=");
+    if (strncmp(command, own, strlen(own)) == 0)
+        return text_format("via %s", command);
+    return text_format("via %.*s, %08x", (int)program, command,
+                       hash_checksum(command, strlen(command)));
 }

@@ -17,6 +17,9 @@ char *absolute_path(const char *path);
 /* To be freed: office for /srv/office.rdbt. NULL if out of memory. */
 char *volume_name_of(const char *path);
 
+/* To be freed: a name for a replica behind a shell command, whose arguments may hold secrets. */
+char *label_for_command(const char *command);
+
 /* -EINVAL if that name cannot be an export's. */
 int volume_name_check(const char *path, struct problem *problem);
 

@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "snapshotter/policy/policy_text.h"
 #include "volume/alarm_state.h"
+#include "volume/location.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -292,4 +293,20 @@ char *policy_expand(const char *text, const char *volume_name)
     fputs(text, out);
     fclose(out);
     return result;
+}
+
+char *policy_replica_address(const struct policy *policy, const char *volume_name)
+{
+    if (!policy->replicate_to[0])
+        return strdup(policy->replicate_via);
+
+    char *to = policy_expand(policy->replicate_to, volume_name);
+
+    if (!to || policy->replicate_via[0] || strstr(to, "://"))
+        return to;
+
+    char *path = absolute_path(to);
+
+    free(to);
+    return path;
 }

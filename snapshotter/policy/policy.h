@@ -94,4 +94,7 @@ static inline bool policy_reaches_somebody(const struct policy *policy)
 /* `text` with the volume's name in place of each {volume}, to be freed. NULL if out of memory. */
 char *policy_expand(const char *text, const char *volume_name);
 
+/* The replica as `replicate` names it, to be freed. NULL if out of memory. */
+char *policy_replica_address(const struct policy *policy, const char *volume_name);
+
 #endif

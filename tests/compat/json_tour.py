@@ -83,6 +83,7 @@ def replicas():
     yield run("replicate", VOL, REPLICA, "--verify")
     yield run("replicate", VOL, REPLICA, "--lock-snapshot", "monday", "--for", "1d")
     yield run("test-restore", VOL, REPLICA)
+    yield run("status", VOL)
     yield run("status", REPLICA)
     yield run("log", REPLICA)
     yield run("log", VOL)

@@ -137,7 +137,7 @@ def test_twin_snapshots(composed, decomposed, mixed):
     volume = make_volume("source.rdbt", "1M")
     redoubt("snapshot", "create", volume, composed)
     redoubt("snapshot", "create", volume, "between")
-    redoubt("replicate", volume, "both.rdbt")
+    redoubt("replicate", volume, "both.rdbt", "--lock", "0")
     redoubt("snapshot", "delete", volume, composed)
     redoubt("snapshot", "create", volume, decomposed)
     redoubt("replicate", volume, "both.rdbt", "--lock-snapshot", composed, "--for", "1h")

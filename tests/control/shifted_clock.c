@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Preloaded, this moves the date by the years in the file $CLOCK_SHIFT_FILE, as setting the clock
- * would. It makes only system calls, since libfaketime's start-up deadlocks beside a sanitizer's.
+ * Preloaded, this moves the date by the years in the file $CLOCK_SHIFT_FILE, or by days as in 3d,
+ * as setting the clock would. It makes only system calls, since libfaketime's start-up deadlocks
+ * beside a sanitizer's.
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default"), no_sanitize("address", "undefined")))
+#define DAY_SECONDS 86400L
 #define YEAR_SECONDS 31556952L
 
 static const char *shift_file;
@@ -26,7 +28,9 @@ static long shift_seconds(void)
     long fd = syscall(SYS_openat, AT_FDCWD, shift_file, O_RDONLY | O_CLOEXEC);
     syscall(SYS_read, fd, years, sizeof years - 1);
     syscall(SYS_close, fd);
-    return strtol(years, NULL, 10) * YEAR_SECONDS;
+    char *unit;
+    const long count = strtol(years, &unit, 10);
+    return count * (*unit == 'd' ? DAY_SECONDS : YEAR_SECONDS);
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names */

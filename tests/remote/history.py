@@ -28,7 +28,8 @@ office.scramble(0, 2 * MIB)
 office.snapshot("a")
 office.trim(BLOCK, MIB)
 office.snapshot("trimmed")
-tap.equal(replicate(), [("a", None), ("trimmed", "a")], "the first run makes the replica")
+tap.equal(replicate("--lock", "0"), [("a", None), ("trimmed", "a")],
+          "the first run makes the replica")
 tap.equal(replicate(), [], "the second sends nothing")
 tap.equal((held("office.rdbt"), held("copy.rdbt")), (["trimmed"], ["trimmed"]),
           "both sides hold the last common snapshot")

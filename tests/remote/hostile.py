@@ -24,7 +24,7 @@ for name in "good", "better", "best":
     office.scramble(0, 16 * BLOCK)
     office.snapshot(name)
 good = send("office.rdbt", "good")
-receive("old.rdbt", good).check_returncode()
+receive("old.rdbt", good, "--lock", "0").check_returncode()
 good_arrived = time.monotonic()
 TERMS = ("--capacity", "64M", "--lock", "1h", "--grant-lock", "5h")
 keyless("replicate", "office.rdbt", "--via", f"redoubt remote receiver copy.rdbt {' '.join(TERMS)}")
@@ -89,7 +89,7 @@ tap.equal(names("old.rdbt"), ["good", "shove"], "junk does not push out the last
 tap.ok(tap.eventually(lambda: keyless("prune", "old.rdbt", "--keep", "1s")
                       and names("old.rdbt") == ["shove"]), "until --keep has passed again")
 
-fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver strict.rdbt",
+fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver strict.rdbt --lock 0",
               "--lock-snapshot", "good", "--for", "1d", check=False), 1, "--grant-lock",
       "by default a replica grants no lock")
 fails(keyless("replicate", "office.rdbt", "--via", "redoubt remote receiver strict.rdbt",

@@ -80,6 +80,15 @@ tap.ok(entry["resumed"] and entry["bytes"] < 6.1 * MIB - kept and is_complete("c
        "the next run sends only the rest", (entry, moved))
 
 
+def has_ended(pid):
+    """An orphan stays a zombie where no init collects it."""
+    try:
+        with open(f"/proc/{pid}/stat") as status:
+            return ") Z " in status.read()
+    except OSError:
+        return True
+
+
 def interrupt(replica, victim):
     """Kills one party at a random point of a slow transfer."""
     link = f"echo $$ >receiver.pid; exec redoubt remote receiver {replica}"
@@ -93,7 +102,8 @@ def interrupt(replica, victim):
     elif run.poll() is None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(receiver if victim == "receiver" else run.pid, signal.SIGKILL)
-    run.communicate()  # the receiver shares its standard error, so this waits for both
+    run.communicate()
+    tap.wait_for(lambda: has_ended(receiver))
     return not os.path.exists(replica) or (scrubs_clean(replica) and set(names(replica))
                                            <= set(office.images))
 

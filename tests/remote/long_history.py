@@ -55,7 +55,8 @@ puller.close()
 
 tap.equal([replicate("copy.rdbt", "--snapshot", name, "--lock", "1h")[0][0] for name in old],
           old, "old snapshots are found by name")
-tap.equal(replicate("copy.rdbt"), [], "the last common one is found, though many arrived after it")
+tap.equal(replicate("copy.rdbt", "--lock", "0"), [],
+          "the last common one is found, though many arrived after it")
 
 for stem, count in ("one", 1), ("dozen", 12):
     new = new[-1:] + take(stem, count)

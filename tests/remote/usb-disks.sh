@@ -38,7 +38,7 @@ exercise() {
     mkdir "$disk"
     plug_in "$disk" "$2"
 
-    ok "$disk: a new replica" redoubt replicate office.rdbt "$replica" --snapshot monday
+    ok "$disk: a new replica" redoubt replicate office.rdbt "$replica" --snapshot monday --lock 0
     ok "$disk: brought up to date" redoubt replicate office.rdbt "$replica" --lock 30d --verify
     ok "$disk: a key backup" redoubt key backup office.rdbt "$disk/office.keys"
     is "$disk: and nothing else" "$(files_in "$disk")" "office.keys office.rdbt"

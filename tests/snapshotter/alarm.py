@@ -66,7 +66,9 @@ second = redoubt("snapshotter", VOLUME, check=False, timeout=90)
 tap.ok("snapshotter already" in second.stderr, "a second snapshotter is refused", second.stderr)
 tap.wait_for(lambda: by_name()[good["name"]]["age_ms"] > 2500)
 tap.equal(snapshots(VOLUME)[-1]["name"], good["name"], "an idle volume gets no new one")
-tap.equal(redoubt("status", VOLUME, "--check", check=False).returncode, 0, "Nagios hears OK")
+tap.ok(tap.eventually(lambda: re.match(r"REDOUBT WARNING - the replica \S+ is on the volume's own",
+                                       redoubt("status", VOLUME, "--check", check=False).stdout)),
+       "Nagios hears only that the replica lies beside the volume")
 
 try:
     files.scramble(range(10, 30))

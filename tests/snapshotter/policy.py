@@ -97,7 +97,7 @@ result = redoubt(*save(CLEAN.encode("utf-16")), check=False)
 tap.ok(result.returncode == 1 and "save it as UTF-8" in result.stderr, "UTF-16 is refused by name",
        result.stderr)
 
-explained = redoubt(*save(CLEAN)).stdout
+explained = redoubt(*save(CLEAN), check=False).stdout
 tap.ok("240" in explained and "90d" in explained and "read-only" in explained,
        "--check explains what is kept", explained)
 

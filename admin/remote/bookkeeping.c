@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/remote/bookkeeping.h"
+
+#include "common/escape.h"
+#include "common/members.h"
+#include "common/words.h"
+#include "ops/replication.h"
+#include "volume/describe.h"
+#include "volume/mount_point.h"
+
+#include <errno.h>
+
+static int call_if_known(struct peer *peer, const char *operation, json_t *arguments,
+                         json_t **result, struct problem *problem)
+{
+    const int error = peer_call(peer, operation, arguments, result, problem);
+    return error == -ENOSYS ? 0 : error;
+}
+
+static json_int_t destination_of(const struct replication *job)
+{
+    return (json_int_t)holder_for(job->replica_address, 0);
+}
+
+static bool shares_filesystem(const json_t *place, const json_t *known)
+{
+    return *member_text(place, "filesystem") &&
+           strcmp(member_text(place, "filesystem"), member_text(known, "filesystem")) == 0;
+}
+
+/*
+ * Another disk may take its turn, but is then mounted too. Where only a hold tells of the replica,
+ * the system's disk and the volume's own are what a bare mount point would be on.
+ */
+static bool is_unplugged(const json_t *place, const json_t *known)
+{
+    const char *was = member_text(known, "mount"), *is = member_text(place, "mount");
+    if (!*is || !member_flag(known, "known"))
+        return false;
+    if (*was)
+        return path_is_below(was, is);
+    return member_flag(place, "vacant") &&
+           (strcmp(is, "/") == 0 || shares_filesystem(place, known));
+}
+
+static int check_mounted(const json_t *place, const json_t *known, struct problem *problem)
+{
+    if (!is_unplugged(place, known))
+        return 0;
+    const char *was = member_text(known, "mount");
+    problem_set(problem, 0,
+                "the replica's disk is not mounted%s%s: plug it in and mount it. To start afresh "
+                "without it, first run `redoubt replicate VOL DEST --forget` where the volume is",
+                *was ? " at " : "", was);
+    text_make_printable(problem->text);
+    return -ENOMEDIUM;
+}
+
+int bookkeeping_begin(const struct replication *job, json_t *facts, struct problem *problem)
+{
+    json_t *known = NULL, *place = NULL;
+    int error = call_if_known(job->source, "replica.recall",
+                              json_pack("{s:I}", "holder", destination_of(job)), &known, problem);
+    if (!error)
+        error = call_if_known(job->replica, "replica.place", NULL, &place, problem);
+    if (!error)
+        error = check_mounted(place, known, problem);
+    if (*member_text(place, "mount"))
+        json_object_set(facts, "mount", json_object_get(place, "mount"));
+    json_object_set_new(facts, "same_filesystem", json_boolean(shares_filesystem(place, known)));
+    json_object_set_new(
+        facts, "max_lag_ms",
+        json_integer(
+            (json_int_t)(job->max_lag_ms ?: member_number(known, "max_lag_ms") & INT64_MAX)));
+    if (!error && member_flag(place, "vacant") && shares_filesystem(place, known))
+        job->notice("warning: the new replica is on the volume's own filesystem, and would be lost "
+                    "with it. Is the backup disk mounted?");
+    else if (!error && member_flag(place, "vacant") && member_flag(known, "known"))
+        job->notice("the earlier replica is not there, so this starts another, as for a disk that "
+                    "takes turns with it");
+    json_decref(known);
+    json_decref(place);
+    return error;
+}
+
+/* A backup that is not on record is still a backup. */
+void bookkeeping_note(const struct replication *job, uint64_t holder, const char *common,
+                      json_t *facts, bool finished)
+{
+    struct problem cause, remark;
+    json_t *note = json_pack("{s:I, s:o, s:s, s:b, s:O}", "holder", (json_int_t)holder,
+                             "destination", describe_text(job->replica_label), "common",
+                             common ? common : "", "finished", finished, "facts", facts);
+    if (call_if_known(job->source, "replica.note", note, NULL, &cause) == 0 || !finished)
+        return;
+    problem_set(&remark, 0, "`redoubt status` will not know of this run: %s", cause.text);
+    job->notice(remark.text);
+}
+
+int bookkeeping_settle(const struct replication *job, json_t *facts, struct problem *problem)
+{
+    json_t *answer = NULL;
+    const int error = call_if_known(
+        job->replica, "replica.settle",
+        json_pack("{s:I}", "max_lag_ms", (json_int_t)member_number(facts, "max_lag_ms")), &answer,
+        problem);
+    for (const char *const *key =
+             WORDS("lock_ms", "keep_ms", "room_bytes", "short_of_space", "days_left");
+         *key; key++)
+        if (json_object_get(answer, *key))
+            json_object_set(facts, *key, json_object_get(answer, *key));
+    json_decref(answer);
+    return error;
+}
+
+void bookkeeping_failure(const struct replication *job, const struct problem *problem)
+{
+    (void)peer_call(job->source, "replica.note",
+                    json_pack("{s:I, s:o, s:{s:o}}", "holder", destination_of(job), "destination",
+                              describe_text(job->replica_label), "facts", "error",
+                              describe_text(problem->text)),
+                    NULL, &(struct problem){""});
+}
