@@ -11,6 +11,9 @@
 /* On standard output, and without the recovery key in NAME.sheet. Returns an exit status. */
 int recovery_sheet_show(struct setup *setup);
 
+/* Has the replica open with a new recovery key now, and not only after its next copy. */
+void recovery_key_pass_on(struct setup *setup);
+
 void advise_next_steps(struct setup *setup);
 
 #endif

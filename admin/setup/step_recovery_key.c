@@ -7,6 +7,7 @@
 #include "admin/setup/host_programs.h"
 #include "admin/setup/recovery_sheet.h"
 #include "admin/setup/step_key.h"
+#include "common/heap_text.h"
 #include "common/own_program.h"
 
 #include <errno.h>
@@ -14,6 +15,8 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define UNSENT_KEY "replica-key"
 
 static bool has_recovery_key(struct setup *setup)
 {
@@ -51,7 +54,7 @@ static int make_recovery_key(struct setup *setup, struct problem *problem)
                            "the recovery key would go to the journal or to /dev/null, so none was "
                            "made. Run `redoubt setup %s` on a terminal",
                            setup->name);
-    const int error = reminder_set(setup, UNSEEN_KEY, problem)
+    const int error = reminder_set(setup, UNSEEN_KEY, problem) ?: reminder_set(setup, UNSENT_KEY, problem)
                           ?: run_program(setup,
                                          WORDS(own_program(), "key", "add", "--recovery",
                                                setup->volume, setup_key_option(setup)),
@@ -65,3 +68,19 @@ const struct setup_step recovery_key_step = {.roles = STORAGE_HOST,
                                              .look = look_at_recovery_key,
                                              .run = make_recovery_key,
                                              .is_aside = true};
+
+void recovery_key_pass_on(struct setup *setup)
+{
+    AUTO_FREE char *replica = policy_expand(setup->policy.replicate_to, setup->name);
+    struct problem problem;
+    if (!replica || !reminder_is_set(setup, UNSENT_KEY))
+        return;
+    if (*replica && run_program(setup,
+                                WORDS(AS_SERVER, own_program(), "replicate", "--only=locked",
+                                      setup->volume, replica),
+                                NULL, &problem))
+        notice("the recovery key will open the replica only after its next copy: %s",
+               reason_in(&problem));
+    else
+        (void)reminder_clear(setup, UNSENT_KEY, NULL);
+}

@@ -22,6 +22,8 @@
 
 #define SSH_KEY SERVER_SSH_FOLDER "/id_ed25519"
 #define UNFINISHED "replica"
+#define POLL_MS 100
+#define FIRST_SNAPSHOT_MS MINUTE_MS
 
 static const char *take_path(struct setup *setup, const char *text)
 {
@@ -155,7 +157,7 @@ static bool is_handed_over(struct setup *setup)
     return !strcmp(setup->policy.replicate_to, setup->replica) &&
            !reminder_is_set(setup, UNFINISHED) &&
            (address_is_ssh(setup->replica) ||
-            (path_exists(setup->replica) &&
+            (server_may(setup, "-w", setup->replica) &&
              unit_has_addition(setup, SNAPSHOTTER_UNIT, "replica", opening_for_disk(setup))));
 }
 
@@ -175,8 +177,7 @@ static enum step_state look_at_replica(struct setup *setup, const char **what)
     const bool replaces = *old && strcmp(old, setup->replica) != 0;
     *what = setup_text(setup, "keep a replica at %s%s%s", setup->replica,
                        replaces ? ", in place of " : "", replaces ? old : "");
-    /* The replica opens with a new recovery key only after a copy. */
-    return done_if(is_handed_over(setup) && !setup->recovery_key);
+    return done_if(is_handed_over(setup));
 }
 
 /* It may take hours, so it has the terminal for its progress and its complaints. */
@@ -205,7 +206,8 @@ static void explain_backup_host(struct setup *setup, const char *public_key)
                   "    useradd --create-home %s\n"
                   "    install -d -m 700 -o %s ~%s/.ssh\n"
                   "    test -e %s || install -d -m 700 -o %s %s\n"
-                  "    echo 'restrict,command=\"redoubt remote receiver %s\" %s' "
+                  "    echo 'restrict,command=\"redoubt remote receiver %s --lock 30d "
+                  "--keep 90d\" %s' "
                   ">>~%s/.ssh/authorized_keys\n\n",
                   user, user, user, folder, user, folder, path, public_key, user);
 }
@@ -262,8 +264,22 @@ static int hand_over(struct setup *setup, struct problem *problem)
     return error;
 }
 
+/* The snapshotter may have only just started. If none comes, the copy will say so. */
+static void await_first_snapshot(const struct setup *setup)
+{
+    for (const uint64_t began = monotonic_ms();
+         !interrupted() && monotonic_ms() - began < FIRST_SNAPSHOT_MS; sleep_ms(POLL_MS)) {
+        json_t *status = ask_volume(setup->volume, "status", NULL);
+        const bool has_one = member_number(status, "snapshots") > 0;
+        json_decref(status);
+        if (has_one)
+            return;
+    }
+}
+
 static int make_replica(struct setup *setup, struct problem *problem)
 {
+    await_first_snapshot(setup);
     return reminder_set(setup, UNFINISHED, problem)
                ?: (address_is_ssh(setup->replica) ? copy_over_ssh : copy_to_disk)(setup, problem)
                ?: hand_over(setup, problem)

@@ -5,16 +5,12 @@
 
 #include <stdio.h>
 
-/*
- * The recovery key comes late, so that little can come between making and showing it, but before
- * the replica, which must open with it.
- */
+/* The recovery key comes last, so that nothing can come between making and showing it. */
 static const struct setup_step *const steps[] = {
-    &folders_step,    &key_step,          &volume_step,       &link_keys_step,   &carried_keys_step,
-    &settings_step,   &policy_step,       &server_step,       &snapshotter_step, &filesystem_step,
-    &attachment_step, &group_step,        &samba_step,        &share_step,       &guard_step,
-    &carry_file_step, &test_message_step, &recovery_key_step, &replica_step,     NULL,
-};
+    &folders_step,    &key_step,          &volume_step,  &link_keys_step,    &carried_keys_step,
+    &settings_step,   &policy_step,       &server_step,  &snapshotter_step,  &filesystem_step,
+    &attachment_step, &group_step,        &samba_step,   &share_step,        &guard_step,
+    &carry_file_step, &test_message_step, &replica_step, &recovery_key_step, NULL};
 
 static enum step_state look_at(const struct setup_step *step, struct setup *setup,
                                const char **what)
@@ -75,8 +71,10 @@ int setup_perform(struct setup *setup)
         if (!taken && !(*step)->is_aside)
             break;
     }
-    if (!*step || setup->recovery_key)
+    if (!*step) {
         whole &= recovery_sheet_show(setup) == EXIT_DONE;
+        recovery_key_pass_on(setup);
+    }
     if (*step || !whole)
         return fail("setup is not complete. What is done stays, and the same command goes on from "
                     "there");

@@ -110,7 +110,6 @@ for name in marks class-{1..40}; do
 done
 start_mail_server
 start_sshd
-echo 'StrictHostKeyChecking accept-new' >>/etc/ssh/ssh_config
 must plug_in_disk /mnt/usb
 
 readme=$(grep '^redoubt setup' "$REDOUBT_SOURCE/README.md")
@@ -143,9 +142,10 @@ wait_for all_is_judged
 
 follow replicas 'redoubt replicate'
 replicate=$LINE
-follow replicas 'cat '
-PUBLIC_KEY=$OUTPUT
-follow replicas 'systemctl restart'
+next_line replicas
+fails "replicas: $WRITTEN, too early" 1 'Permission denied.*authorized_keys' eval "$LINE"
+PUBLIC_KEY=$(grep -o 'ssh-ed25519 [^ ]*' <<<"$OUTPUT")
+follow replicas 'redoubt setup'
 ok "the backup host has the snapshots" eventually vault_has before-upgrade
 follow replicas 'redoubt scrub'
 

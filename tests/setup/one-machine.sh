@@ -98,6 +98,8 @@ is "the admin's own lines have stayed" "$(grep -cE 'mine|2h|7d' /etc/redoubt/off
 is "only the snapshotter may read the password" \
     "$(stat -c '%U %G %a' /etc/redoubt/office.smtp-password)" 'root redoubt 640'
 ok "all is well" eventually redoubt status $VOLUME --check
+ok "the policy passes its own check" redoubt snapshotter --policy /etc/redoubt/office.policy --check
+is "the replica has locks" "$(json_of redoubt status "$DISK/office.rdbt" 'it["terms"]["lock_ms"] // 86400000')" 30
 refuses "that too can be repeated" 0 '' office "${MAIL[@]}" --smtp-password-file password --replica "$DISK"
 
 ok "the guard can be done without" redoubt setup office --no-guard
@@ -125,4 +127,5 @@ sed -n '/IS LOST/,$s/^    //p' sheet | sed -e "s/SNAPSHOT/$snapshot/; /^useradd/
 ok "its commands run" bash -e steps <<<"$key"
 must usermod --groups clerks bob
 is "and the files are back" "$(smb_as bob 'get plans/rota.txt -' 2>/dev/null)" second
+ok "with all well again" eventually redoubt status $VOLUME --check
 done_testing

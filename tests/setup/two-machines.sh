@@ -78,4 +78,9 @@ fails "and so is the old SSH key" 255 'Permission denied' \
     ssh -i old.ssh -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null redoubt@vault
 cp /etc/redoubt/office.fileserver carried
 ok "the new ones work" on_file_server redoubt setup office --from carried
+
+SECOND=(redoubt setup lab --size 64M --file-server 127.0.0.1 --listen "127.0.0.1:$(free_port)" --no-guard)
+fails "no recovery key is made for /dev/null" 1 'none was made' eval "${SECOND[*]} >/dev/null"
+fails "one that could not be shown" 1 'cannot write the recovery sheet' eval "${SECOND[*]} >/dev/full"
+fails "is followed by another" 0 $'replicas:\n  [a-z]{8}-' "${SECOND[@]}"
 done_testing
