@@ -227,6 +227,8 @@ static bool restore_test_is_due(struct jobs *jobs, uint64_t now)
                     "the replica's restore test is long overdue, so it is not known whether files "
                     "can be restored from it; `redoubt test-restore` shows why");
     jobs->test_overdue = overdue;
+    if (!due) /* a test by hand has come to a verdict meanwhile */
+        jobs->restore_test.failing = false;
     return due;
 }
 

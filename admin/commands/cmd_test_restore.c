@@ -152,8 +152,8 @@ static int run(struct invocation *invocation)
         record(invocation, &replica, outcome);
     print_result(invocation, outcome, print_outcome);
     if (error == -EBADMSG) {
-        fail("the replica failed its restore test: %s. `redoubt scrub REPLICA --repair-from VOL` "
-             "finds and mends damage; then test again",
+        fail("the replica failed its restore test: %s. Mend damage with `redoubt scrub REPLICA "
+             "--repair-from VOL`, or make a new replica; then test again",
              problem.text);
         return EXIT_DAMAGE;
     }

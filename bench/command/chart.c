@@ -6,8 +6,8 @@
 #include "bench/command/chart.h"
 
 #include "admin/cli/output.h"
-#include "bench/command/markup.h"
 #include "bench/command/report.h"
+#include "common/markup.h"
 #include "common/words.h"
 
 #include <math.h>

@@ -2,21 +2,14 @@
 /* Reports as one page that runs no script and fetches nothing. */
 #include "admin/cli/output.h"
 #include "bench/command/chart.h"
-#include "bench/command/markup.h"
 #include "bench/command/report.h"
 #include "bench/command/writers.h"
+#include "common/markup.h"
 
 #include <ctype.h>
 #include <string.h>
 
 #define SHORT_TEXT_MAX 24
-
-static const char head[] =
-    "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-    "<meta http-equiv=\"Content-Security-Policy\" "
-    "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-    "<title>Redoubt benchmark</title>\n";
 
 static const char page_style[] =
     ":root{color-scheme:light dark;--ink:#1c2128;--soft:#59636e;--rule:#d9dee4;--tint:#f0f6fc;"
@@ -202,7 +195,8 @@ static void write_contents(FILE *out, const json_t *reports)
 
 void write_html(FILE *out, const json_t *reports)
 {
-    fprintf(out, "%s<style>%s", head, page_style);
+    markup_head(out, "Redoubt benchmark");
+    fprintf(out, "<style>%s", page_style);
     write_chart_style(out);
     fputs("</style></head>\n<body><h1>Redoubt benchmark</h1>\n", out);
     if (json_array_size(reports) > 1)

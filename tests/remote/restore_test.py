@@ -74,7 +74,7 @@ logged = [entry for entry in report("log", VOL) if entry["event"].startswith("re
 tap.equal([(entry["event"], entry["destination"], entry.get("files")) for entry in logged],
           [("restore-test", ssh, result["files"]),
            ("restore-test", f"{HERE}/vault.rdbt", result["files"]),
-           ("restore-test-missed", f"{HERE}/unplugged.rdbt", None)], "the log has each, with counts")
+           ("restore-test-missed", f"{HERE}/unplugged.rdbt", None)], "the log has each")
 
 for name, level, fault in ("data", None, "block"), ("leaf", 0, "map"), ("node", 1, "map"):
     lose(copy_of_vault(f"{name}.rdbt"), "files", LEDGER_AT, level)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "bench/command/markup.h"
+#include "common/markup.h"
+
+#include "common/heap_text.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -38,4 +40,24 @@ void markup_element(FILE *out, const char *opening, const char *text)
     fprintf(out, "<%s>", opening);
     markup_text(out, text);
     fprintf(out, "</%.*s>", (int)strcspn(opening, " "), opening);
+}
+
+void markup_printf(FILE *out, const char *opening, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *text = text_vformat(format, arguments);
+    va_end(arguments);
+    markup_element(out, opening, text);
+}
+
+void markup_head(FILE *out, const char *title)
+{
+    fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" "
+          "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
+          out);
+    markup_element(out, "title", title);
+    fputc('\n', out);
 }
