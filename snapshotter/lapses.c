@@ -4,6 +4,7 @@
 #include "common/heap_text.h"
 #include "common/members.h"
 #include "common/units.h"
+#include "common/words.h"
 #include "volume/growth.h"
 
 #include <glib.h>
@@ -21,9 +22,12 @@ static bool is_time_to_tell(struct events *events, const char *key, uint64_t eve
     return true;
 }
 
+/* Not at once, or a puller that claims to fail and to work in turns could flood the routes. */
 static void forget(struct events *events, const char *key)
 {
-    if (courier_recall(events_courier(events), key))
+    const uint64_t told = courier_recall(events_courier(events), key);
+
+    if (told && (uint64_t)wall_clock_ms() >= told + HOUR_MS)
         courier_remember(events_courier(events), key, 0);
 }
 
@@ -59,20 +63,22 @@ static bool is_news(const json_t *replica)
 
 static void tell_of_replica(struct events *events, const json_t *replica)
 {
-    const char *name = member_text(replica, "destination");
+    const char *name = member_text(replica, "destination"), *state = member_text(replica, "state");
     const char *warning = member_text(replica, "warning");
-    AUTO_FREE char *lapse = text_format("lapse-%08x", g_str_hash(name));
-    AUTO_FREE char *filling = text_format("filling-%08x", g_str_hash(name));
+    const bool filling = strcmp(state, "ok") == 0 && is_filling(replica);
+    AUTO_FREE char *key = text_format("filling-%08x", g_str_hash(name));
 
-    if (strcmp(member_text(replica, "state"), "resting") == 0)
+    if (strcmp(state, "resting") == 0)
         return;
-    if (!*warning) {
-        forget(events, lapse);
-    } else if (strcmp(member_text(replica, "state"), "ok") == 0 && is_filling(replica)) {
-        if (is_time_for_forecast(events, filling, replica))
-            events_tell(events, "space-filling", describe_filling(replica), "%s", warning);
-    } else if (is_news(replica) && is_time_to_tell(events, lapse, WEEK_MS)) {
-        events_tell(events, "replica-warning", json_pack("{s:s}", "replica", name), "%s", warning);
+    if (filling && is_time_for_forecast(events, key, replica))
+        events_tell(events, "space-filling", describe_filling(replica), "%s", warning);
+    for (const char *const *each = WORDS("ok", "behind", "failing", "empty"); *each; each++) {
+        text_set(&key, "%s-%08x", *each, g_str_hash(name));
+        if (!*warning || filling || strcmp(state, *each) != 0)
+            forget(events, key);
+        else if (is_news(replica) && is_time_to_tell(events, key, WEEK_MS))
+            events_tell(events, "replica-warning", json_pack("{s:s}", "replica", name), "%s",
+                        warning);
     }
 }
 

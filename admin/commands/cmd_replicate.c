@@ -302,7 +302,7 @@ static const struct command_option options[] = {
     {"for", OPTION_LONG_DURATION, "TIME", "how long that lock should last"},
     {"verify", OPTION_FLAG, NULL, "then read the replica back, and check it with the key"},
     {"limit", OPTION_RATE, "SIZE", "send at most this much a second"},
-    {"max-lag", OPTION_LONG_DURATION, "TIME",
+    {"max-lag", OPTION_DURATION, "TIME",
      "from now on, warn if it is this far behind (default: 26h; 0: never)"},
     {"progress", OPTION_FLAG, NULL, "show progress as a line a second, even without a terminal"},
     {"pull", OPTION_FLAG, NULL, "--via leads to the source, and the operand is the replica"},

@@ -164,7 +164,7 @@ def make_originals():
             redoubt("snapshot", "create", "original.rdbt", "monday")
     disk.shutdown()
     server.stop()
-    shell("redoubt send original.rdbt monday | redoubt receive whole.rdbt --capacity 96M")
+    shell("redoubt send original.rdbt monday | redoubt receive whole.rdbt --capacity 96M --lock 0")
     shutil.copy("whole.rdbt", "empty.rdbt")
     shell("redoubt replicate empty.rdbt --forget")
     redoubt("snapshot", "delete", "empty.rdbt", "monday", "--wait")

@@ -193,6 +193,27 @@ def test_failing_job():
     server.stop()
 
 
+def test_one_judgement():
+    volume = make_volume("judged.rdbt", "16M")
+    server, web = Server(volume, name="judged"), WebServer()
+    write_policy(f"heartbeat = {web.url}\nheartbeat-every = 1s")
+    web.status = 503
+    snapshotter = start_snapshotter(volume)
+    tap.wait_for(lambda: "heartbeat fails" in check(volume))
+    web.status = 200
+    tap.ok(tap.eventually(lambda: check(volume).startswith("REDOUBT OK")),
+           "a heartbeat that has failed does not hold itself back")
+    redoubt("replicate", volume, "beside.rdbt", "--now")
+    tap.ok("WARNING" in check(volume) and tap.eventually(lambda: beats_stop(web)),
+           "any other warning of the check does")
+    beats = web.beats
+    redoubt("replicate", volume, "--forget")
+    tap.ok(tap.eventually(lambda: web.beats > beats), "for as long as it stands")
+    snapshotter.terminate()
+    snapshotter.wait()
+    server.stop()
+
+
 def test_syslog():
     description = "rsyslog gets an event's members as fields"
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
@@ -222,6 +243,7 @@ test_routes()
 test_bound()
 test_bulletins()
 test_failing_job()
+test_one_judgement()
 test_syslog()
 tap.ok(tap.eventually(lambda: "WARNING - no snapshotter" in check("office.rdbt")),
        "status --check warns of a snapshotter that has died")

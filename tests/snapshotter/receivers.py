@@ -90,7 +90,7 @@ class WebServer:
 
             def do_GET(self):
                 receiver.beats += 1
-                self.answer(200)
+                self.answer(receiver.status)
 
             def answer(self, status):
                 self.send_response(status)
