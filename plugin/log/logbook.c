@@ -18,8 +18,10 @@ struct logbook {
     pthread_mutex_t lock;
     struct log_entry waiting[WAITING_MAX];
     unsigned waiting_count;
+    unsigned waiting_told; /* so many of them have been looked at for news */
     uint64_t retry_ms;
-    uint64_t newest_news; /* no untold entry has a higher number */
+    uint64_t newest_news;     /* no untold entry has a higher number */
+    struct log_entry refused; /* the last that was one too many for its day */
 };
 
 struct logbook *logbook_new(struct io *io)
@@ -99,12 +101,17 @@ static void mark_last_today(struct log_entry *entry, json_t *details)
     entry->outcome = unmarked.outcome;
 }
 
+static bool is_admin(const json_t *caller)
+{
+    return strcmp(member_text(caller, "role"), "admin") == 0;
+}
+
 /* RING_COUNT if it is one too many for either. */
 static enum log_ring_name choose_ring(const struct log_area *area, const struct log_kind *kind,
                                       struct log_entry *entry)
 {
     json_t *details = log_entry_details(entry);
-    const bool by_admin = strcmp(member_text(json_object_get(details, "by"), "role"), "admin") == 0;
+    const bool by_admin = is_admin(json_object_get(details, "by"));
     const struct tally kept =
         count_alike(&area->rings[RING_KEPT], entry, member_text(details, "destination"));
     const unsigned today = kept.today + count_alike(&area->rings[RING_RECENT], entry, "").today;
@@ -117,12 +124,12 @@ static enum log_ring_name choose_ring(const struct log_area *area, const struct 
     return name;
 }
 
-static void place(struct log_area *area, struct log_entry entry, struct log_pin *pin)
+static bool place(struct log_area *area, struct log_entry entry, struct log_pin *pin)
 {
     const struct log_kind *kind = log_kind_find(entry.event);
     const enum log_ring_name name = kind ? choose_ring(area, kind, &entry) : RING_COUNT;
     if (name == RING_COUNT)
-        return;
+        return false;
     const struct log_ring *ring = &area->rings[name];
     const struct log_slot *last = log_ring_at(ring, ring->end - 1);
     if (last)
@@ -134,6 +141,7 @@ static void place(struct log_area *area, struct log_entry entry, struct log_pin 
     log_area_add(area, name, &entry);
     if (name == RING_KEPT && !kind->per_day)
         *pin = log_pin_of(log_ring_at(ring, ring->end - 1));
+    return true;
 }
 
 /* Appending mends the head and moves the pin, which would otherwise wipe out the traces. */
@@ -167,36 +175,68 @@ static int write_waiting(struct logbook *book, struct log_area *area, struct log
     struct log_pin moved = *pin;
     record_new_faults(area, &moved);
     for (unsigned i = 0; i < book->waiting_count; i++)
-        place(area, book->waiting[i], &moved);
+        if (!place(area, book->waiting[i], &moved))
+            book->refused = book->waiting[i];
     const int error = area->head.number == number ? 0 : log_area_commit(area);
     book->retry_ms = monotonic_ms() + RETRY_MS;
     if (error)
         return error;
     if (area->head.number != number)
         book->newest_news = UINT64_MAX;
-    book->waiting_count = 0;
+    book->waiting_count = book->waiting_told = 0;
     *pin = moved;
     return 0;
 }
 
-/* Routine entries wait only in the first half, so that they cannot crowd out a grave one. */
-static void enqueue(struct logbook *book, const struct log_entry *entry)
+/* Entries that come daily wait only in the first half, so that they cannot crowd out a grave one.
+ */
+static bool may_wait(const struct logbook *book, const struct log_entry *entry)
 {
-    if (book->waiting_count < (entry->weakens ? WAITING_MAX : WAITING_MAX / 2))
-        book->waiting[book->waiting_count++] = *entry;
+    const struct log_kind *kind = log_kind_find(entry->event);
+    const bool grave = entry->weakens || (kind && !kind->per_day);
+    return book->waiting_count < (grave ? WAITING_MAX : WAITING_MAX / 2);
+}
+
+/* Spares reading the whole log for each entry of a flood. */
+static bool is_refused_again(struct logbook *book, const struct log_entry *entry,
+                             const json_t *caller)
+{
+    pthread_mutex_lock(&book->lock);
+    const bool again =
+        !is_admin(caller) && log_entry_is(entry, book->refused.event) &&
+        entry->outcome == book->refused.outcome &&
+        log_number(entry->wall_ms) / DAY_MS == log_number(book->refused.wall_ms) / DAY_MS;
+    pthread_mutex_unlock(&book->lock);
+    return again;
 }
 
 int logbook_append(struct logbook *book, const struct log_act *act, struct log_pin *pin)
 {
     struct log_area area;
     struct log_entry entry;
-    int error = logbook_enter(book, &area, RINGS_OWN);
     log_entry_make(&entry, act->event, act->details, act->caller);
-    enqueue(book, &entry);
+    if (is_refused_again(book, &entry, act->caller))
+        return 0;
+    int error = logbook_enter(book, &area, RINGS_OWN);
+    if (!error && !may_wait(book, &entry))
+        error = write_waiting(book, &area, pin);
+    if (may_wait(book, &entry))
+        book->waiting[book->waiting_count++] = entry;
+    else
+        error = -ENOBUFS;
     if (!error)
         error = write_waiting(book, &area, pin);
     logbook_leave(book, &area);
     return error;
+}
+
+void logbook_write_waiting(struct logbook *book)
+{
+    pthread_mutex_lock(&book->lock);
+    const bool waits = book->waiting_count > 0;
+    pthread_mutex_unlock(&book->lock);
+    if (waits)
+        (void)logbook_record_faults(book, (struct log_pin){0});
 }
 
 int logbook_record_faults(struct logbook *book, struct log_pin pin)
@@ -219,11 +259,18 @@ static void gather_news(const struct log_area *area, uint64_t after, json_t *new
     }
 }
 
+static void gather_waiting(struct logbook *book, json_t *news)
+{
+    for (; book->waiting_told < book->waiting_count; book->waiting_told++)
+        if (book->waiting[book->waiting_told].weakens)
+            json_array_append_new(news, log_entry_describe(&book->waiting[book->waiting_told]));
+}
+
 int logbook_news(struct logbook *book, struct log_pin *pin, uint64_t *after, json_t *news)
 {
     pthread_mutex_lock(&book->lock);
-    const bool due =
-        book->newest_news > *after || (book->waiting_count && monotonic_ms() >= book->retry_ms);
+    const bool due = book->newest_news > *after || book->waiting_told < book->waiting_count ||
+                     (book->waiting_count && monotonic_ms() >= book->retry_ms);
     pthread_mutex_unlock(&book->lock);
     if (!due)
         return 0;
@@ -240,6 +287,7 @@ int logbook_news(struct logbook *book, struct log_pin *pin, uint64_t *after, jso
         gather_news(&area, max_u64(*after > number ? 0 : *after, log_number(area.head.told)), news);
         book->newest_news = json_array_size(news) ? number : 0;
         *after = number;
+        gather_waiting(book, news);
     }
     logbook_leave(book, &area);
     return error;

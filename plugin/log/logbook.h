@@ -22,9 +22,12 @@ struct log_act {
 
 /*
  * `pin` is what the volume remembers, and moves on if the entry is worth a checkpoint. After a
- * failure the entry waits in memory, and is written with the next.
+ * failure the entry waits in memory, and is written with the next; but not after -ENOBUFS.
  */
 int logbook_append(struct logbook *book, const struct log_act *act, struct log_pin *pin);
+
+/* A last try, before the volume is let go. */
+void logbook_write_waiting(struct logbook *book);
 
 /* As every append does first. Call it ahead of any other commit, which would replace a lost head.
  */
@@ -32,7 +35,8 @@ int logbook_record_faults(struct logbook *book, struct log_pin pin);
 
 /*
  * Adds to `news` the entries after `*after` that weaken protection and have not been told of, and
- * moves `*after` past them. Does no I/O while there are none.
+ * moves `*after` past them. Those that wait in memory come once too. Does no I/O while there are
+ * none.
  */
 int logbook_news(struct logbook *book, struct log_pin *pin, uint64_t *after, json_t *news);
 

@@ -11,6 +11,8 @@
 
 #include <string.h>
 
+#define DETAILS_MAX 16
+
 static int explain_failure(struct call *call, int error)
 {
     if (!error || call->problem->text[0] || error == -EINTR)
@@ -100,8 +102,10 @@ static int run_log_record(struct call *call)
     if (!kind || !(kind->traits & (call->role == ROLE_ADMIN ? KIND_REPORTED : KIND_OF_PEERS)))
         return problem_set(call->problem, -EACCES, "the %s role may not report \"%.32s\"",
                            role_name(call->role), event);
-    if (!json_is_object(details))
-        return problem_set(call->problem, -EINVAL, "bad arguments: the details are no object");
+    if (!json_is_object(details) || json_object_size(details) > DETAILS_MAX)
+        return problem_set(call->problem, -EINVAL,
+                           "bad arguments: the details must be an object of up to %d members",
+                           DETAILS_MAX);
     json_object_del(details, "weakens");
     call_record(call, event, json_incref(details));
     return 0;

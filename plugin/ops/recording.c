@@ -14,11 +14,14 @@ void call_record(struct call *call, const char *event, json_t *details)
     const int error = acts_record(call->opened, volume, &act);
     if (volume && !call->volume)
         open_volume_leave(call->opened);
+    const bool waits = open_volume_is_server(call->opened) && error != -EROFS &&
+                       error != -EUCLEAN && error != -ENOBUFS;
     if (error)
         call_notice(call, "the log of %s has no entry for this%s: %s",
-                    open_volume_name(call->opened),
-                    open_volume_is_server(call->opened) && error != -EROFS ? " yet" : "",
-                    error_text(error));
+                    open_volume_name(call->opened), waits ? " yet" : "",
+                    error == -EUCLEAN   ? "the start of the volume, where it lies, is overwritten"
+                    : error == -ENOBUFS ? "it cannot be written, and too many entries are waiting"
+                                        : error_text(error));
     json_decref(act.caller);
     json_decref(details);
 }

@@ -265,6 +265,7 @@ int volume_probe(struct io *io, struct volume_label *label, struct problem *prob
     memset(label, 0, sizeof *label);
     memcpy(label->id, copies.best.id, VOLUME_ID_BYTES);
     label->replica = copies.best.replica;
+    label->start_lost = copies.start_lost;
     if (!copies.intact[copies.best_copy])
         return 0;
     label->keyslots[label->keyslots_count++] = copies.best.keyslots;

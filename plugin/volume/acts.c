@@ -4,6 +4,8 @@
 #include "common/bytes.h"
 #include "volume/memo.h"
 
+#include <errno.h>
+
 #define MEMO_PIN 992
 #define PIN_BYTES 24
 
@@ -34,8 +36,17 @@ static void move_pin(struct open_volume *opened, struct volume *volume, const st
     open_volume_unlock_changes(opened);
 }
 
+/* What has overwritten the start may be wanted too, and only a repair may replace it. */
+static bool start_is_foreign(struct open_volume *opened)
+{
+    struct volume_label label;
+    return volume_probe(open_volume_io(opened), &label, NULL) == 0 && label.start_lost;
+}
+
 int acts_record(struct open_volume *opened, struct volume *volume, const struct log_act *act)
 {
+    if (!open_volume_has_key(opened) && start_is_foreign(opened))
+        return -EUCLEAN;
     const struct log_pin old = acts_pin(volume);
     struct log_pin pin = old;
     const int error = logbook_append(open_volume_logbook(opened), act, &pin);

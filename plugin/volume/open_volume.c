@@ -182,6 +182,7 @@ int open_volume_shut(struct open_volume *opened, struct problem *problem)
     close_gate(opened);
     opened->shut = true;
     int error = close_volume(opened, problem);
+    logbook_write_waiting(opened->logbook);
     backing_let_go(opened->path, opened->io);
     open_gate(opened);
     return error;

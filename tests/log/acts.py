@@ -12,7 +12,7 @@ import subprocess
 import nbd
 
 import tap
-from forger import KEYLESS, events, log
+from forger import KEYLESS, events, log, read, write
 from servers import CHEAP_KDF, KEY_FILE, Server, make_volume, redoubt
 
 ME = pwd.getpwuid(os.geteuid()).pw_name
@@ -122,6 +122,21 @@ def test_file_server(server, volume):
     tap.equal(log(volume)[-1], entry, "a malformed report is no entry")
 
 
+def test_overwritten_start():
+    volume, stray = make_volume("hit.rdbt", "4M"), os.urandom(6 << 20)
+    write(volume, 0, stray)
+    told = redoubt("scrub", volume, "--no-repair", env=KEYLESS, check=False).stderr
+    tap.ok(read(volume, 0, len(stray)) == stray and "no entry" in told,
+           "only looking at an overwritten start writes nothing there", told)
+
+
+def leave_log_no_room(volume):
+    for offset in 259, 1025, 1026:
+        subprocess.run(["fallocate", "--punch-hole", f"--offset={offset * 4096}", "--length=4096",
+                        volume], check=True)
+    subprocess.run(["dd", "if=/dev/zero", "of=host/filler", "bs=4K"], capture_output=True)
+
+
 def test_full_host():
     os.mkdir("host")
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48M", "tmpfs", "host"], check=True)
@@ -136,13 +151,23 @@ def test_full_host():
     os.unlink("host/filler")
     subprocess.run(["fallocate", "--dig-holes", "--length", "6M", volume], check=True)
     redoubt("snapshot", "create", volume, "wednesday")
-    for offset in 259, 1025, 1026:
-        subprocess.run(["fallocate", "--punch-hole", f"--offset={offset * 4096}", "--length=4096",
-                        volume], check=True)
-    subprocess.run(["dd", "if=/dev/zero", "of=host/filler", "bs=4K"], capture_output=True)
+    leave_log_no_room(volume)
     result = redoubt("rollback", volume, "monday", check=False)
     tap.ok(result.returncode == 0 and "no entry" in result.stderr,
            "where even the log has no room, recovery goes on and says so", result)
+
+    os.unlink("host/filler")
+    with open("policy", "w") as policy:
+        policy.write("[events]\nhook = cat >>heard\n")
+    server = Server(volume, "--policy", "policy", name="full")
+    tap.wait_for(lambda: "policy-changed" in events(volume))
+    leave_log_no_room(volume)
+    told = redoubt("snapshot", "delete", volume, "wednesday").stderr
+    tap.wait_for(lambda: os.path.exists("heard") and "wednesday" in open("heard").read())
+    tap.ok("no entry for this yet" in told, "an act that cannot be logged is sent even so", told)
+    os.unlink("host/filler")
+    server.stop()
+    tap.equal(log(volume)[-1].get("snapshot"), "wednesday", "and is logged once there is room")
     subprocess.run(["umount", "host"], check=True)
 
 
@@ -150,6 +175,7 @@ with open(os.open("second", os.O_WRONLY | os.O_CREAT, 0o600), "w") as key:
     key.write("another passphrase")
 test_acts(make_volume("stopped.rdbt", "4M"), "stopped")
 test_who("stopped.rdbt", "stopped")
+test_overwritten_start()
 served = Server(make_volume("v.rdbt", "4M"))
 test_acts("v.rdbt", "served")
 test_who("v.rdbt", "served")

@@ -60,6 +60,7 @@ int volume_create(struct io *io, const struct volume_spec *spec, const struct ke
 struct volume_label {
     uint8_t id[VOLUME_ID_BYTES];
     bool replica;
+    bool start_lost;         /* only the far superblock is left */
     unsigned keyslots_count; /* 2 if the copies differ, the newer first; 0 if both are damaged */
     struct keyslots keyslots[2];
 };
