@@ -8,6 +8,7 @@
 #include "ops/replication.h"
 #include "volume/describe.h"
 #include "volume/growth.h"
+#include "volume/mount_point.h"
 #include "volume/replica_terms.h"
 
 #include <stdlib.h>
@@ -166,9 +167,21 @@ static bool any_lies_elsewhere(const json_t *records)
     return false;
 }
 
+/* All that shows of a disk that was missing from the first run on, and is not in /etc/fstab. */
+static json_t *warn_of_system_disk(const json_t *record)
+{
+    const char *name = member_text(record, "destination");
+    if (strcmp(member_text(record, "mount"), "/") != 0 || member_flag(record, "same_filesystem") ||
+        !(path_is_below(name, "/mnt") || path_is_below(name, "/media")))
+        return NULL;
+    return json_sprintf("the replica %s is on the system's own disk; mount the backup disk there, "
+                        "or keep the replica outside /mnt and /media",
+                        name);
+}
+
 static json_t *warning_for(const json_t *replica, const json_t *record, const json_t *records)
 {
-    json_t *warning = warn_of_state(replica) ?: warn_of_space(replica, record);
+    json_t *warning = warn_of_state(replica) ?: warn_of_space(replica, record) ?: warn_of_system_disk(record);
     if (warning || !member_flag(record, "same_filesystem") || any_lies_elsewhere(records))
         return warning;
     return json_sprintf("the replica %s is on the volume's own filesystem, which is no protection; "

@@ -8,10 +8,11 @@ import os
 import pathlib
 import re
 import subprocess
+import tempfile
 
 import tap
 from rig import BLOCK, MIB, Primary, fails, keyless, receive, report, send
-from servers import redoubt
+from servers import make_volume, redoubt
 
 if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
     tap.skip_all("disks need the right to mount")
@@ -126,6 +127,19 @@ def test_disks_by_hand():
     office.stop()
 
 
+def test_system_disk():
+    folder = tempfile.TemporaryDirectory(dir="/var/tmp")
+    if os.stat(folder.name).st_dev != os.stat("/").st_dev:
+        return tap.skip("a replica on the system's disk", "no right to write to that disk")
+    os.mkdir(f"{folder.name}/usb")
+    mount("--bind", folder.name, "/mnt")
+    volume = make_volume(f"{DISKS[0]}/apart.rdbt", MIB)
+    redoubt("replicate", volume, "/mnt/usb/apart.rdbt", "--now")
+    warns(volume, "system's own disk", "a disk that was never there is missed afterwards")
+    subprocess.run(["umount", "/mnt"], check=True)
+    folder.cleanup()
+
+
 def test_stale():
     school = Primary("school.rdbt", MIB)
     fresh, forgotten = f"{DISKS[0]}/fresh.rdbt", f"{DISKS[0]}/forgotten.rdbt"
@@ -236,6 +250,7 @@ def test_thin():
 os.mkdir(USB)
 DISKS = new_disk("red"), new_disk("blue")
 test_disks_by_hand()
+test_system_disk()
 test_stale()
 test_policy()
 test_thin()
