@@ -128,9 +128,9 @@ def test_disks_by_hand():
 
 
 def test_system_disk():
-    folder = tempfile.TemporaryDirectory(dir="/var/tmp")
-    if os.stat(folder.name).st_dev != os.stat("/").st_dev:
+    if not os.access("/", os.W_OK):
         return tap.skip("a replica on the system's disk", "no right to write to that disk")
+    folder = tempfile.TemporaryDirectory(dir="/")
     os.mkdir(f"{folder.name}/usb")
     mount("--bind", folder.name, "/mnt")
     volume = make_volume(f"{DISKS[0]}/apart.rdbt", MIB)
