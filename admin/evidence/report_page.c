@@ -26,7 +26,7 @@ static const char style[] =
     "table{border-collapse:collapse;width:100%;margin:.5rem 0;font-size:.9em}"
     "th,td{padding:.3rem .8rem .3rem 0;border-bottom:1px solid var(--rule);text-align:left;"
     "vertical-align:top;overflow-wrap:break-word}td:last-child,.wide{overflow-wrap:anywhere}"
-    "tr,figure{break-inside:avoid}.when{white-space:nowrap}tr.bad{color:var(--hue)}"
+    "p,tr,figure{break-inside:avoid}.when{white-space:nowrap}tr.bad{color:var(--hue)}"
     ".summary{font-size:1em}.summary th{width:32%;font-weight:600}"
     ".summary a{text-decoration:none}.summary th,.summary td{padding-block:.5rem}"
     "figure{margin:.8rem 0}figcaption{font-weight:600;font-size:.9em}"

@@ -14,8 +14,8 @@ import tempfile
 DATE = pathlib.Path("date").absolute()
 DATE.write_text("0d")
 os.environ["CLOCK_SHIFT_FILE"] = str(DATE)
-os.environ["LD_PRELOAD"] = "{SANITIZER_RUNTIME} {REDOUBT_BUILD}/.libs/shifted-clock.so".format(
-    **os.environ)
+os.environ["ALSO_PRELOAD"] = f"{os.environ['REDOUBT_BUILD']}/.libs/shifted-clock.so"
+os.environ["LD_PRELOAD"] = f"{os.environ['SANITIZER_RUNTIME']} {os.environ['ALSO_PRELOAD']}"
 
 import tap  # noqa: E402
 from rig import MIB, Primary, fails, keyless, overwrite, report  # noqa: E402
