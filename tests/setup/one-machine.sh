@@ -119,7 +119,7 @@ not_ok "would not be mounted" grep attach <<<"$OUTPUT"
 mv /etc/redoubt/office.key lost.key
 refuses "no new key is made for an old volume" 1 'recovery key' office
 rm -r /etc/redoubt /var/lib/redoubt /etc/systemd/system/*
-must userdel redoubt
+must userdel --force redoubt # other tests may run processes under its number
 must groupdel clerks
 snapshot=$(json_of redoubt snapshot list "$DISK/office.rdbt" 'it[-1]["name"]')
 sed -n '/IS LOST/,$s/^    //p' sheet | sed -e "s/SNAPSHOT/$snapshot/; /^useradd/d" \
