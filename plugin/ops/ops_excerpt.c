@@ -18,7 +18,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define MEMO_AT 640 /* a day, and the bytes that are paid for on it */
 #define SPENT_NOTE "read_back"
 /* The stored count runs ahead in such steps, so that not every read costs a checkpoint. */
 #define PREPAID_BYTES ((uint64_t)2 << 20)
@@ -42,8 +41,8 @@ static int check_newest(struct call *call, const struct version_info *info)
 static int spend(struct call *call, uint64_t bytes, uint64_t allowance)
 {
     const uint64_t today = (uint64_t)wall_clock_ms() / DAY_MS;
-    uint8_t memo[16];
-    memo_read(call->volume, MEMO_AT, memo, sizeof memo);
+    uint8_t memo[16]; /* a day, and the bytes that are paid for on it */
+    memo_read(call->volume, MEMO_READ_BACK, memo, sizeof memo);
     const uint64_t paid = get_le64(memo) == today ? get_le64(memo + 8) & INT64_MAX : 0;
 
     json_t *notes = open_volume_notes(call->opened);
@@ -61,7 +60,8 @@ static int spend(struct call *call, uint64_t bytes, uint64_t allowance)
     put_le64(memo, today);
     put_le64(memo + 8, min_u64(spent + PREPAID_BYTES, allowance));
     const int error =
-        spent > paid ? memo_write(call->volume, MEMO_AT, memo, sizeof memo, call->problem) : 0;
+        spent > paid ? memo_write(call->volume, MEMO_READ_BACK, memo, sizeof memo, call->problem)
+                     : 0;
     if (!error)
         open_volume_set_note(
             call->opened, SPENT_NOTE,

@@ -8,8 +8,9 @@
 
 #define OVERDUE_PERIODS 3
 #define FAILED_TESTS_MAX 4
-#define MEMO_AT 656
 #define MEMO_BYTES (32 + 8 * FAILED_TESTS_MAX)
+
+_Static_assert(MEMO_RESTORE_TESTS + MEMO_BYTES <= MEMO_TERMS, "the parts lie apart");
 
 /* A replica is known by its holder, and 0 is none. */
 struct test_memory {
@@ -22,7 +23,7 @@ struct test_memory {
 static struct test_memory load(struct volume *volume)
 {
     uint8_t memo[MEMO_BYTES];
-    memo_read(volume, MEMO_AT, memo, sizeof memo);
+    memo_read(volume, MEMO_RESTORE_TESTS, memo, sizeof memo);
     struct test_memory tests = {.scheduled = get_le64(memo),
                                 .every_ms = get_le64(memo + 8) & INT64_MAX,
                                 .wall_ms = get_le64(memo + 16) & INT64_MAX,
@@ -41,7 +42,7 @@ static int store(struct call *call, const struct test_memory *tests)
     put_le64(memo + 24, tests->clock_ms);
     for (size_t i = 0; i < FAILED_TESTS_MAX; i++)
         put_le64(memo + 32 + 8 * i, tests->failed[i]);
-    return memo_write(call->volume, MEMO_AT, memo, sizeof memo, call->problem);
+    return memo_write(call->volume, MEMO_RESTORE_TESTS, memo, sizeof memo, call->problem);
 }
 
 static uint64_t clock_of(struct volume *volume)

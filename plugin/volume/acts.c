@@ -6,7 +6,6 @@
 
 #include <errno.h>
 
-#define MEMO_PIN 992
 #define PIN_BYTES 24
 
 struct log_pin acts_pin(struct volume *volume)

@@ -11,11 +11,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MEMO_GROWTH 768
 #define SAMPLE_BYTES ((size_t)12)
 #define UNIT_BITS 18               /* the largest capacity then just fills 32 bits */
 #define INTERVAL_MS (23 * HOUR_MS) /* a nightly job is not always punctual */
 #define FIRST_FILL_MS (6 * INTERVAL_MS)
+
+_Static_assert(MEMO_GROWTH + GROWTH_SAMPLES * SAMPLE_BYTES <= MEMO_PIN, "the parts lie apart");
 
 void growth_add(struct growth *growth, struct growth_sample sample)
 {

@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-void memo_read(struct volume *volume, size_t offset, uint8_t *part, size_t length)
+void memo_read(struct volume *volume, enum memo_part offset, uint8_t *part, size_t length)
 {
     uint8_t memo[VOLUME_MEMO_BYTES];
     volume_get_memo(volume, memo);
     memcpy(part, memo + offset, length);
 }
 
-int memo_write(struct volume *volume, size_t offset, const uint8_t *part, size_t length,
+int memo_write(struct volume *volume, enum memo_part offset, const uint8_t *part, size_t length,
                struct problem *problem)
 {
     uint8_t memo[VOLUME_MEMO_BYTES];

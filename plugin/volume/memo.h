@@ -5,10 +5,19 @@
 
 #include "store/api/volume.h"
 
-void memo_read(struct volume *volume, size_t offset, uint8_t *part, size_t length);
+/* Where each part starts. The alarm's is the first. */
+enum memo_part {
+    MEMO_READ_BACK = 640,
+    MEMO_RESTORE_TESTS = 656,
+    MEMO_TERMS = 720,
+    MEMO_GROWTH = 768,
+    MEMO_PIN = 992,
+};
+
+void memo_read(struct volume *volume, enum memo_part offset, uint8_t *part, size_t length);
 
 /* Costs a checkpoint, unless nothing changes. Hold open_volume_lock_changes. */
-int memo_write(struct volume *volume, size_t offset, const uint8_t *part, size_t length,
+int memo_write(struct volume *volume, enum memo_part offset, const uint8_t *part, size_t length,
                struct problem *problem);
 
 #endif

@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-#define MEMO_TERMS 720
-
 enum terms_offset {
     TERMS_SETTLED = 0,
     TERMS_LOCK = 8,
