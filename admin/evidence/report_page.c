@@ -70,8 +70,8 @@ static void write_heading(FILE *out, const struct dossier *dossier, const char *
 static void write_verdict(FILE *out, const struct answers *answers)
 {
     static const char *const leads[] = {
-        [GRADE_GOOD] = "The data has locked copies and a second copy elsewhere, from which files "
-                       "were restored as a test.",
+        [GRADE_GOOD] = ("The data has locked copies and a second copy elsewhere, from which files "
+                        "were restored as a test."),
         [GRADE_REMARK] = "The protection is in place now. See the remarks on: ",
         [GRADE_BAD] = "The protection is incomplete or unproven now. See: ",
     };

@@ -52,7 +52,7 @@ static int run(struct invocation *invocation)
 
 /* A separate file server refuses these. */
 static const struct command_option storage_options[] = {
-    {"size", OPTION_TEXT, "SIZE", "of a new share, such as 100G"},
+    {"size", OPTION_SIZE, "SIZE", "of a new share, such as 100G"},
     {"directory", OPTION_TEXT, "DIR", "keep the volume in DIR/redoubt (default: /var/lib)"},
     {"mail", OPTION_TEXT, "ADDRESS", "who gets the alarms; commas between several"},
     {"smtp", OPTION_TEXT, "HOST:PORT", "the mail server, or its URL (default: localhost)"},
