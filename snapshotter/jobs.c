@@ -192,9 +192,9 @@ static void start_replication(struct jobs *jobs, const struct listed_snapshot *t
     words_add_all(&argv, WORDS(jobs->program, "replicate", "--json"));
     if (strcmp(policy->replicate_only, "all") != 0)
         words_add(&argv, "--only=%s", policy->replicate_only);
-    if (policy->replicate_every_ms)
+    if (policy->replicate_every_ms + LATENESS_MS > REPLICA_LAG_DEFAULT_MS)
         words_add(&argv, "--max-lag=%" PRIu64 "s",
-                  max_u64(REPLICA_LAG_DEFAULT_MS, policy->replicate_every_ms + LATENESS_MS) / 1000);
+                  (policy->replicate_every_ms + LATENESS_MS) / 1000);
     if (to_lock) {
         words_add(&argv, "--lock-snapshot=%s", to_lock->name);
         words_add(&argv, "--for=%" PRIu64 "s", policy->alarm_lock_ms / 1000);

@@ -26,6 +26,13 @@ struct terms terms_from_options(const struct invocation *invocation)
     };
 }
 
+uint64_t max_lag_from_options(const struct invocation *invocation)
+{
+    if (!option_given(invocation, "max-lag"))
+        return 0;
+    return option_value(invocation, "max-lag", 0) ?: LOCK_MS_MAX;
+}
+
 const struct command_option link_options[] = {
     {"via", OPTION_TEXT, "COMMAND",
      "reach the far end through this shell command's input and output"},

@@ -10,6 +10,7 @@
 /* --lock, --keep and --capacity: a replica's own terms. */
 extern const struct command_option terms_options[];
 struct terms terms_from_options(const struct invocation *invocation);
+uint64_t max_lag_from_options(const struct invocation *invocation); /* 0 if it is not given */
 
 /* --via, --ssh-option and --timeout. */
 extern const struct command_option link_options[];

@@ -65,6 +65,7 @@ static int answer(struct invocation *invocation, enum role role, struct terms te
 static int run_receiver(struct invocation *invocation)
 {
     struct terms terms = terms_from_options(invocation);
+    terms.max_lag_ms = max_lag_from_options(invocation);
     terms.grant_ms = option_value(invocation, "grant-lock", 0);
     terms.allow_read = option_given(invocation, "allow-read");
     terms.test_bytes = option_value(invocation, "test-allowance", TEST_ALLOWANCE_BYTES);
@@ -91,6 +92,8 @@ static const struct command_option line_options[] = {
 static const struct command_option receiver_options[] = {
     {"grant-lock", OPTION_LONG_DURATION, "TIME",
      "let the sender lock a snapshot until this long after it arrived"},
+    {"max-lag", OPTION_DURATION, "TIME",
+     "warn here after this long without a run (default: the sender's, up to 8d)"},
     {"allow-read", OPTION_FLAG, NULL, "let the sender read back, to verify and to repair"},
     {"test-allowance", OPTION_SIZE, "SIZE",
      "what restore tests may read of the newest snapshot in a day (default: 128M)"},

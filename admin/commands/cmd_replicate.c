@@ -69,6 +69,7 @@ static void find_ends(struct invocation *invocation, struct ends *ends)
     ends->replica.control.role = ROLE_RECEIVER;
     ends->replica.control.passphrase = NULL;
     ends->replica.terms = terms_from_options(invocation);
+    ends->replica.terms.max_lag_ms = max_lag_from_options(invocation);
     ends->replica.terms.grant_ms = LOCK_MS_MAX;
     ends->replica.terms.allow_read = true;
 
@@ -254,9 +255,7 @@ static int replicate_between(struct invocation *invocation, const struct ends *e
         .lock_name = option_text(invocation, "lock-snapshot"),
         .lock_ms = option_value(invocation, "for", 0),
         .rate = option_value(invocation, "limit", 0),
-        .max_lag_ms = option_given(invocation, "max-lag")
-                          ? option_value(invocation, "max-lag", 0) ?: LOCK_MS_MAX
-                          : 0,
+        .max_lag_ms = max_lag_from_options(invocation),
         .notice = print_notice,
         .sent = invocation->json ? NULL : print_sent,
     };

@@ -108,7 +108,8 @@ static int impose_terms(const struct role_filter *filter, const char *operation,
     if (is(operation, "replica.settle")) {
         json_object_del(arguments, "lock_ms");
         json_object_del(arguments, "keep_ms");
-        return terms_to_arguments(terms, arguments, problem);
+        return terms_to_arguments(terms, arguments, problem)
+                   ?: set_number(arguments, "own_max_lag_ms", terms->max_lag_ms, problem);
     }
     if (is(operation, "replica.lock"))
         return set_number(arguments, "grant_ms", terms->grant_ms, problem);

@@ -13,6 +13,7 @@ struct terms {
     uint64_t lock_ms; /* on each snapshot, from its arrival; 0 for what the replica remembers */
     uint64_t keep_ms; /* likewise */
     bool no_lock, no_pruning; /* where that 0 was asked for */
+    uint64_t max_lag_ms;      /* how long it may go without a run; 0 leaves that to the sender */
     uint64_t grant_ms;        /* the longest lock that a sender may ask for, from arrival */
     uint64_t capacity;        /* of a replica that has yet to be made; 0 for the default */
     bool allow_read;          /* the sender may read back, to verify and to repair */

@@ -18,6 +18,15 @@ struct replica_note {
     int finished;
 };
 
+/* Copying from a replica is a recovery, which may go anywhere, unless it has become a habit here.
+ */
+static bool is_recovery(struct call *call, const json_t *record)
+{
+    struct volume_status status;
+    volume_status(call->volume, &status);
+    return status.replica && (call->role != ROLE_ADMIN || member_number(record, "runs") < 2);
+}
+
 /* {holder} -> {known, mount, max_lag_ms} of that destination, and the source's own {filesystem} */
 static int run_recall(struct call *call)
 {
@@ -27,8 +36,8 @@ static int run_recall(struct call *call)
         return error;
     json_t *records = destinations_load(call);
     const json_t *record = destinations_latest(records, (uint64_t)holder);
-    error = call_reply(call, "{s:b, s:s, s:I, s:o*}", "known", record != NULL, "mount",
-                       member_text(record, "mount"), "max_lag_ms",
+    error = call_reply(call, "{s:b, s:s, s:I, s:o*}", "known", record && !is_recovery(call, record),
+                       "mount", member_text(record, "mount"), "max_lag_ms",
                        (json_int_t)member_number(record, "max_lag_ms"), "filesystem",
                        filesystem_token(open_volume_path(call->opened)));
     json_decref(records);

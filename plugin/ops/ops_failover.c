@@ -5,6 +5,7 @@
 #include "common/units.h"
 #include "ops/destinations.h"
 #include "ops/recording.h"
+#include "ops/restore_tests.h"
 #include "store/api/check.h"
 #include "stream/receive.h"
 #include "stream/snapshot_verify.h"
@@ -209,7 +210,7 @@ static int run_demote(struct call *call)
     unsigned released;
     if (!error)
         error = release_holds(call->volume, 0, 0, &released, call->problem)
-                    ?: destinations_forget(call, 0);
+                    ?: destinations_forget(call, 0) ?: restore_tests_clear(call);
     return error ? error : call_reply(call, "{s:s}", "name", last.name);
 }
 

@@ -10,6 +10,8 @@
 
 #include <errno.h>
 
+#define SENDERS_LAG_MAX_MS (8 * DAY_MS) /* enough for a weekly run */
+
 /* Only an empty replica takes the defaults. Any other may have history that is meant to stay. */
 static bool takes_defaults(struct volume *volume, const struct replica_terms *terms)
 {
@@ -89,16 +91,26 @@ int terms_after_run(struct call *call, const struct asked_terms *asked, uint64_t
     return 0;
 }
 
+/* An intruder who could raise the limit at will would then stop replicating, unnoticed. */
+static uint64_t bound_senders_lag(struct volume *volume, uint64_t wished_ms)
+{
+    struct replica_terms terms;
+    replica_terms_load(volume, &terms);
+    return min_u64(wished_ms, max_u64(terms.max_lag_ms, SENDERS_LAG_MAX_MS));
+}
+
 /* Also when there was nothing to send, so that the replica of an idle volume is not stale. */
 static int run_settle(struct call *call)
 {
     struct asked_terms asked = {TERM_NOT_GIVEN, TERM_NOT_GIVEN};
-    json_int_t max_lag_ms = 0;
+    json_int_t wished_ms = 0, own_ms = 0;
     struct replica_terms terms;
-    int error = call_unpack(call, "{s?I, s?I, s?I}", "lock_ms", &asked.lock_ms, "keep_ms",
-                            &asked.keep_ms, "max_lag_ms", &max_lag_ms);
+    int error = call_unpack(call, "{s?I, s?I, s?I, s?I}", "lock_ms", &asked.lock_ms, "keep_ms",
+                            &asked.keep_ms, "max_lag_ms", &wished_ms, "own_max_lag_ms", &own_ms);
     if (!error)
-        error = terms_after_run(call, &asked, (uint64_t)max_lag_ms, &terms);
+        error = terms_after_run(
+            call, &asked, (uint64_t)own_ms ?: bound_senders_lag(call->volume, (uint64_t)wished_ms),
+            &terms);
     if (error)
         return error;
     struct volume_status status;

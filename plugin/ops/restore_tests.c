@@ -100,6 +100,14 @@ int restore_tests_forget(struct call *call, uint64_t holder)
     return error;
 }
 
+int restore_tests_clear(struct call *call)
+{
+    open_volume_lock_changes(call->opened);
+    const int error = store(call, &(struct test_memory){0});
+    open_volume_unlock_changes(call->opened);
+    return error;
+}
+
 /* {destination, every_ms} -> {due, overdue}. The policy's replica; a period of 0 for none. */
 static int run_expect(struct call *call)
 {

@@ -11,4 +11,7 @@ json_t *restore_tests_describe(struct volume *volume);
 /* For a replica that is retired, by its holder; with 0, for all. */
 int restore_tests_forget(struct call *call, uint64_t holder);
 
+/* For a volume that is demoted, and so has no replicas of its own to test. */
+int restore_tests_clear(struct call *call);
+
 #endif

@@ -108,6 +108,13 @@ def test_disks_by_hand():
     tap.equal((states("office.rdbt"), check("office.rdbt", "--max-replication-lag", "0.001s")[0]),
               (["resting", "ok"], 0), "and the one in the safe is not warned of")
 
+    from_vault = ("--pull", "--via", f"redoubt remote sender {DISKS[0]}/linked.rdbt")
+    mount("--bind", DISKS[1], USB)
+    keyless("replicate", f"{USB}/drill.rdbt", *from_vault)
+    unplug()
+    tap.equal(keyless("replicate", "recovered.rdbt", *from_vault, check=False).returncode, 0,
+              "a recovery need not go where an earlier one went")
+
     os.remove("office.rdbt.replicas")
     fails(keyless("replicate", "office.rdbt", replica, check=False), 1, "not mounted.*--forget",
           "the holds alone keep a replica from starting there")

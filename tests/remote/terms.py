@@ -81,6 +81,11 @@ keyless("replicate", "recovered.rdbt", "office.rdbt")
 tap.equal((terms("office.rdbt"), report("status", "office.rdbt")["replicas"]), ((0, 0), []),
           "and a volume that fails back gets none, and forgets its replicas")
 
+for own, days in ("", 8), ("--max-lag 2d", 2), ("--max-lag 30d", 30):
+    replicate("--max-lag", "0", "--via", f"redoubt remote receiver linked.rdbt {own}")
+    tap.equal(report("status", "linked.rdbt")["terms"]["max_lag_ms"] / DAY, days,
+              f"a sender cannot silence a replica that has {own or 'no limit of its own'}")
+
 with tarfile.open(f"{os.environ['REDOUBT_SOURCE']}/tests/compat/fixtures/1/files.tar.xz") as old:
     old.extract("replica.rdbt", "old")
 keyless("replicate", "old/replica.rdbt", "source.rdbt")
