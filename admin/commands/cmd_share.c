@@ -2,9 +2,11 @@
 /* redoubt share */
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/share/clamd_proxy.h"
+#include "admin/fileserver/share/folder_watch.h"
 #include "admin/fileserver/share/previous_versions.h"
 #include "admin/fileserver/share/sharing.h"
 #include "admin/fileserver/share/smb_conf.h"
+#include "admin/fileserver/share/version_view.h"
 #include "common/heap_text.h"
 #include "common/systemd_notify.h"
 #include "common/units.h"
@@ -20,6 +22,7 @@
 
 #define DEFAULT_VERSIONS 20
 #define DEFAULT_INTERVAL_MS 30000
+#define REVIEW_MS 60000 /* for files that smb.conf includes */
 #define SCANNER_START_MS 30000
 #define MIN_INTERVAL_MS 100
 #define FRESH_ROOT_LINKS 3 /* no folder but lost+found */
@@ -41,8 +44,12 @@ struct share_follower {
     struct samba_share share;
     struct previous_versions *versions; /* NULL for none */
     struct clamd_proxy_plan scanner;    /* without a socket if there is no antivirus */
+    struct share_settings settings;
+    struct watch_plan watch;
     uint64_t interval_ms;
-    bool server_absent;
+    bool server_absent, watch_failed;
+    uint64_t settings_stamp, reviewed_ms;
+    struct problem complaint; /* the last one about Samba's settings */
 };
 
 /* Returns how many versions are mounted. Complains once for each outage. */
@@ -59,7 +66,32 @@ static int catch_up(struct share_follower *follower)
 static void withdraw(struct share_follower *follower)
 {
     samba_withdraw(&follower->share);
+    folder_watch_stop(&follower->attachment);
     previous_versions_clear(follower->attachment.mountpoint);
+}
+
+static void review_settings(struct share_follower *follower)
+{
+    const uint64_t stamp = samba_settings_stamp(&follower->share);
+    if (stamp == follower->settings_stamp && monotonic_ms() - follower->reviewed_ms < REVIEW_MS)
+        return;
+    follower->settings_stamp = stamp;
+    follower->reviewed_ms = monotonic_ms();
+    struct problem problem;
+    if (!samba_review(&follower->share, &follower->settings, &problem))
+        problem.text[0] = '\0';
+    else if (strcmp(problem.text, follower->complaint.text) != 0)
+        notice("%s", problem.text);
+    follower->complaint = problem;
+}
+
+static void keep_watch_running(struct share_follower *follower)
+{
+    struct problem problem;
+    const bool failed = folder_watch_start(&follower->attachment, &follower->watch, &problem) != 0;
+    if (failed && !follower->watch_failed)
+        notice("%s", problem.text);
+    follower->watch_failed = failed;
 }
 
 /* Works without the attachment's lock, so that detach can take that and then stop us. */
@@ -68,6 +100,8 @@ static void follow(struct share_follower *follower)
     attachment_unlock(&follower->attachment);
     uint64_t updated = monotonic_ms();
     while (!interrupted() && attachment_is_mounted(&follower->attachment)) {
+        keep_watch_running(follower);
+        review_settings(follower);
         if (monotonic_ms() - updated >= follower->interval_ms) {
             (void)catch_up(follower);
             updated = monotonic_ms();
@@ -111,6 +145,12 @@ static void warn_of_obstacles(const struct share_follower *follower, bool foregr
 static int start_following(struct share_follower *follower, bool foreground, int mounted)
 {
     struct problem problem;
+    if (folder_watch_start(&follower->attachment, &follower->watch, &problem)) {
+        withdraw(follower);
+        return fail("%s", problem.text);
+    }
+    follower->settings_stamp = samba_settings_stamp(&follower->share);
+    follower->reviewed_ms = monotonic_ms();
     (void)fflush(NULL);
     pid_t pid = foreground ? getpid() : fork();
     if (pid == 0) {
@@ -165,14 +205,18 @@ static int start_sharing(struct invocation *invocation, struct share_follower *f
         return fail("%s is no longer mounted: detach it and attach it again", mountpoint);
 
     size_t limit = option_value(invocation, "versions", DEFAULT_VERSIONS);
-    AUTO_FREE char *versions_directory = previous_versions_directory(mountpoint);
+    AUTO_FREE char *view = folder_watch_view(mountpoint);
+    AUTO_FREE char *versions_directory = text_format("%s/" VIEW_BY_GMT, view);
+    AUTO_FREE char *rights_file =
+        samba_rights_file(&follower->share, attachment_identity(attachment).volume);
     AUTO_FREE char *scanner_socket = state_path(&attachment->state, "scanner");
     if (option_given(invocation, "antivirus"))
         plan_scanner(invocation, follower, scanner_socket, versions_directory);
-    const struct share_settings settings = {mountpoint, limit ? versions_directory : NULL,
-                                            follower->scanner.socket};
+    follower->settings = (struct share_settings){mountpoint, limit ? versions_directory : NULL,
+                                                 follower->scanner.socket};
+    follower->watch = (struct watch_plan){rights_file, limit != 0};
     struct problem problem;
-    if (samba_define(&follower->share, &settings, &problem))
+    if (samba_define(&follower->share, &follower->settings, &problem))
         return fail("%s", problem.text);
 
     catch_interrupts();
@@ -268,7 +312,8 @@ static const struct command share = {
     .summary = "Share an attached volume through Samba, with Previous Versions",
     .details = "Adds a section to smb.conf, checked by testparm, and changes nothing else there. A "
                "background process then keeps recent snapshots, and some from each hour, day, week "
-               "and month, mounted as Previous Versions until the volume is detached. With "
+               "and month, mounted as Previous Versions until the volume is detached. They "
+               "are also the folders of the read-only share NAME-history. With "
                "--antivirus, a file that clamd rejects or cannot scan does not open.",
     .example = "redoubt share /srv/office\n"
                "redoubt share /srv/office --name Office --antivirus",

@@ -49,6 +49,20 @@ struct listing {
     struct version_id last_clean;
 };
 
+/* People go on missing files after an alarm has ended, so Previous Versions keep this one. */
+static int find_former_clean(struct volume *volume, const struct alarm *alarm,
+                             struct version_info *at)
+{
+    int error = alarm->raised_count ? end_of_history(volume, at) : -ENOENT;
+    for (unsigned steps = 0; !error && steps < VERSIONS_MAX; steps++) {
+        if (at->generation < alarm->suspect_from && at->notes.verdict != VERDICT_SUSPECT &&
+            at->notes.verdict != VERDICT_DOUBTFUL && at->notes.validation != VALIDATION_FAILED)
+            return 0;
+        error = snapshot_before(volume, at, at);
+    }
+    return -ENOENT;
+}
+
 static void trace_line(struct listing *listing)
 {
     struct version_info at, before;
@@ -64,7 +78,9 @@ static void trace_line(struct listing *listing)
     }
     alarm_load(listing->volume, &alarm);
     listing->alarm = alarm_is_active(&alarm);
-    if (listing->alarm && alarm_last_clean(listing->volume, &alarm, &at) == 0)
+    error = listing->alarm ? alarm_last_clean(listing->volume, &alarm, &at)
+                           : find_former_clean(listing->volume, &alarm, &at);
+    if (!error)
         listing->last_clean = at.id;
 }
 
@@ -74,11 +90,12 @@ static void describe_history(const struct listing *listing, const struct version
 {
     char *rest = text + strlen(text);
     const size_t room = EXPORT_DESCRIPTION_BYTES - strlen(text);
+    const char *clean = listing->alarm ? " clean=1" : " wasclean=1";
     if (info->kind == VERSION_HEAD && listing->alarm)
         (void)snprintf(rest, room, " alarm=1");
     else if (listing->line[info->id.slot] == info->id.serial)
         (void)snprintf(rest, room, " line=%" PRIu64 "%s", info->generation,
-                       info->id.serial == listing->last_clean.serial ? " clean=1" : "");
+                       info->id.serial == listing->last_clean.serial ? clean : "");
 }
 
 /* Of too many, lists the newest. The rest can still be opened by name. */

@@ -2,9 +2,11 @@
 /* The parsers and choices behind attach and share that need no server. */
 #include "admin/fileserver/relay/export.h"
 #include "admin/fileserver/share/version_choice.h"
+#include "admin/fileserver/share/version_names.h"
 #include "common/address.h"
 #include "tests/lib/tap.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define DAY ((int64_t)86400)
@@ -55,25 +57,48 @@ static void test_descriptions(void)
 
 static void test_spread(void)
 {
-    static int64_t times[HISTORY];
+    static struct version_candidate all[HISTORY];
     static bool chosen[HISTORY], before[HISTORY];
     for (size_t i = 0; i < HISTORY; i++)
-        times[i] = 20000 * DAY + (int64_t)i * STEP;
+        all[i] = (struct version_candidate){20000 * DAY + (int64_t)i * STEP, true, false};
 
     size_t count = 0, changed = 0, oldest = HISTORY - 1;
-    version_choose(times, HISTORY - 1, LIMIT, before);
-    version_choose(times, HISTORY, LIMIT, chosen);
+    version_choose(all, HISTORY - 1, LIMIT, before);
+    version_choose(all, HISTORY, LIMIT, chosen);
     for (size_t i = HISTORY; i--;) {
         count += chosen[i];
         changed += chosen[i] && !before[i];
         oldest = chosen[i] ? i : oldest;
     }
     tap_ok(count == LIMIT && chosen[HISTORY - 1], "the limit is filled, the newest included");
-    tap_ok(times[HISTORY - 1] - times[oldest] > 60 * DAY, "the choice reaches months back");
+    tap_ok(all[HISTORY - 1].time - all[oldest].time > 60 * DAY, "the choice reaches months back");
     tap_ok(changed <= 2, "a new snapshot changes little");
 
-    version_choose((const int64_t[]){5, 5, 6}, 3, LIMIT, chosen);
+    struct version_candidate close[] = {{5, true, false}, {5, true, false}, {6, true, false}};
+    version_choose(close, 3, LIMIT, chosen);
     tap_ok(chosen[0] && !chosen[1] && chosen[2], "one second yields one version");
+    close[1].is_last_clean = true;
+    version_choose(close, 3, LIMIT, chosen);
+    tap_ok(!chosen[0] && chosen[1] && chosen[2], "which is the last clean one, if that is in it");
+
+    for (size_t i = HISTORY - 70; i < HISTORY - 3; i++)
+        all[i].is_on_line = false;
+    version_choose(all, HISTORY, LIMIT, chosen);
+    tap_ok(!memchr(chosen + HISTORY - 70, true, 67), "what a rollback left behind is not chosen");
+    version_choose(all, HISTORY, 2, chosen);
+    tap_ok(chosen[HISTORY - 71] && chosen[HISTORY - 1], "what it went back to always is");
+}
+
+static void test_local_names(void)
+{
+    const time_t clocks_go_back = 1792890000;
+    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", true);
+    tzset();
+    tap_ok(
+        !strcmp(version_local_name(clocks_go_back - 1800).text, "2026-10-25 02.30.00") &&
+            !strcmp(version_local_name(clocks_go_back + 1800).text, "2026-10-25 02.30.00 +0100") &&
+            !strcmp(version_local_name(clocks_go_back + 3600).text, "2026-10-25 03.00.00"),
+        "the hour that comes twice has names of its own");
 }
 
 int main(void)
@@ -81,5 +106,6 @@ int main(void)
     test_addresses();
     test_descriptions();
     test_spread();
+    test_local_names();
     return tap_done();
 }

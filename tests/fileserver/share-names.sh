@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
 # What share does to smb.conf, and with names that mean something to Samba.
-source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
+source "$REDOUBT_SOURCE/tests/fileserver/colleagues.sh"
 
 share() {
     redoubt share --smb-conf "$SMB_CONF" "$@"
@@ -13,7 +13,7 @@ setting() {
 
 make_volume office.rdbt 64M
 start_server s office.rdbt
-start_samba '# the admin wrote this' 'vfs objects = streams_xattr' '[theirs]' "path = $SCRATCH"
+start_office_samba '# the admin wrote this' 'vfs objects = streams_xattr dirsort' '[theirs]' "path = $SCRATCH"
 chmod 640 smb.conf
 cp -p smb.conf original
 
@@ -32,13 +32,16 @@ fails "a share of the admin's is not taken over" 1 "not Redoubt's" share "$path"
 ok "refusals leave smb.conf alone" cmp original smb.conf
 
 name='Comptabilité générale'
+must sync -f "$path"
 must redoubt snapshot create office.rdbt one
 ok "spaces, accents, ; and # work" share "$path" --name "$name"
 ok "for a client too" smb_on "$name" 'get file fetched'
-fails "with Previous Versions" 0 @GMT- smb_on "$name" 'allinfo lost+found'
+fails "with Previous Versions" 0 @GMT- smb_on "$name" 'allinfo file'
+ok "and a history" smb_on "$name-history" ls
 ok "what the admin wrote is untouched" cmp -n "$(stat -c %s original)" original smb.conf
 is "and so is the file's mode" "$(stat -c %a smb.conf)" 640
-is "global modules still apply" "$(setting "$name" 'vfs objects')" 'streams_xattr shadow_copy2'
+is "global modules still apply" "$(setting "$name" 'vfs objects')" \
+    'dirsort fruit streams_xattr acl_xattr shadow_copy2'
 
 ok "removes the share" redoubt share "$path" --remove
 ok "which restores smb.conf exactly" cmp original smb.conf
@@ -65,6 +68,26 @@ is "keeping the admin's addition" "$(setting Office 'valid users')" alice
 must share "$path" --name Office --remove
 is "which after removal does not pass to another share" "$(setting theirs 'valid users')" ''
 is "because the section stays, switched off" "$(setting Office available)" No
+
+must share "$path" --name Office
+cp smb.conf working
+while IFS='|' read -r line message; do
+    { cat working && echo "$line"; } | tee edited >smb.conf
+    fails "\`$line\` after END is found out" 1 "$message" share "$path" --name Office
+    ok "and stays" cmp edited smb.conf
+done <<EOF
+vfs objects = recycle|Previous Versions. Make it .vfs objects = recycle fruit streams_xattr acl_xattr shadow_copy2
+vfs objects = streams_xattr fruit acl_xattr shadow_copy2|turns off streams
+shadow:snapdir = .snapshots|turns off Previous Versions
+NT ACL Support = false|turns off Windows ACLs
+EOF
+{ cat working && echo 'vfs objects = recycle fruit streams_xattr acl_xattr shadow_copy2'; } >smb.conf
+ok "the line that it proposes is accepted" share "$path" --name Office
+echo 'vfs objects = recycle' >>smb.conf
+ok "a running share tells of such a line too" eventually grep -qs 'turns off' "$REDOUBT_ATTACH_DIR"/*/log
+{ cat working && printf '%s\n' '[Office-history]' "path = $SCRATCH"; } >smb.conf
+fails "an admin's share keeps the history's name" 0 'another share has that name' share "$path" --name Office
+is "and its folder" "$(setting Office-history path)" "$SCRATCH"
 
 spawn follower share "$path" --name Front --foreground
 await follower grep -q Sharing follower.log

@@ -1,25 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
 # Previous Versions and antivirus, as a client of a real Samba sees them.
-source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
+source "$REDOUBT_SOURCE/tests/fileserver/colleagues.sh"
 
 export TZ=Asia/Kathmandu
 is "the servers are not on UTC" "$(date +%z)" +0545
-
-# snapshot NAME: each in a second of its own, since that is how Windows names them.
-snapshot() {
-    [[ ! -d office ]] || sync -f office
-    must redoubt snapshot create office.rdbt "$1"
-    local last=$EPOCHSECONDS
-    while ((EPOCHSECONDS == last)); do sleep 0.05; done
-}
-
-# token NAME: what a client calls that snapshot.
-token() {
-    local time
-    time=$(nbdinfo "$(uri s "office@$1")" | grep -oP 'description:.*time=\K[0-9]+')
-    date -u -d "@$time" +@GMT-%Y.%m.%d-%H.%M.%S
-}
 
 listed() {
     smb_on office 'allinfo report.txt' | grep -o '^@GMT[-0-9.]*' | sort | xargs
@@ -27,13 +12,6 @@ listed() {
 
 lists() {
     [[ $(listed) == "$*" ]]
-}
-
-# fetch PATH: prints the file, or why not.
-fetch() {
-    rm -f fetched
-    smb_on office "get $1 fetched" >fetch.out 2>&1 || mv fetch.out fetched
-    cat fetched
 }
 
 has_snapshot_clients() {
@@ -52,11 +30,13 @@ make_volume office.rdbt 64M
 snapshot unformatted
 start_server s office.rdbt
 must attach "$(uri s)" office --mkfs ext4
+give_to_office office
 # shellcheck disable=SC2119
-start_samba
+start_office_samba
 
 echo 'first draft' >office/report.txt
 mkdir -p office/a/b
+chmod g+w office/a
 echo 'do not lose me' >office/a/b/gone.txt
 echo 'a HARMLESS-TEST-MARKER once' >office/cured.txt
 echo 'clean once' >office/marked.txt
@@ -114,6 +94,10 @@ is "and fetch" "$(fetch "$one/report.txt")" 'first draft'
 is "a deleted file too" "$(fetch "$one/a/b/gone.txt")" 'do not lose me'
 is "and the clean past of a marked file" "$(fetch "$one/marked.txt")" 'clean once'
 like "but not the marked past of a clean one" "$(fetch "$one/cured.txt")" NT_STATUS_
+is "the history share is scanned too" "$(fetch "$(dated one)/marked.txt" office-history)" 'clean once'
+like "and refuses the same" "$(fetch "$(dated one)/cured.txt" office-history)" NT_STATUS_ACCESS_DENIED
+ok "a stream can be saved beside the antivirus" smb_on office 'put key uploaded:Zone.Identifier'
+ok "and read" cmp key <(fetch uploaded:Zone.Identifier)
 ok "an upload is taken" smb_on office 'put office/marked.txt a/upload'
 like "and scanned when it is opened" "$(fetch a/upload)" NT_STATUS_ACCESS_DENIED
 stop clamd
@@ -121,7 +105,7 @@ like "without clamd, no file opens" "$(fetch report.txt)" NT_STATUS_ACCESS_DENIE
 
 mkfifo commands
 exec {commands}<>commands
-spawn client bash -c "exec smbclient -s smb.conf -p $SMB_PORT -N //127.0.0.1/office <commands"
+spawn client bash -c "exec smbclient -s smb.conf -U bob%secret //127.0.0.1/office <commands"
 echo 'mkdir connected' >&$commands
 wait_for test -d office/connected
 ok "detaches under a connected client" redoubt detach office

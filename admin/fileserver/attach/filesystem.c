@@ -18,10 +18,12 @@
 
 /*
  * Blocks match the volume's. ext4 would zero its tables in the background for hours, although a
- * blank volume already reads as zeros, and a zero request merely leaves holes.
+ * blank volume already reads as zeros, and a zero request merely leaves holes. Samba keeps streams
+ * in extended attributes, which without ea_inode must all fit in one block.
  */
 static const char *const make_ext4[] = {
-    "mkfs.ext4", "-q", "-b", "4096", "-E", "nodiscard,assume_storage_prezeroed=1", NULL};
+    "mkfs.ext4", "-q", "-b", "4096", "-O", "ea_inode", "-E", "nodiscard,assume_storage_prezeroed=1",
+    NULL};
 static const char *const make_xfs[] = {"mkfs.xfs", "-q", "-K", "-s", "size=4096", NULL};
 static const char *const make_f2fs[] = {"mkfs.f2fs", "-q", "-t", "0", NULL};
 

@@ -54,6 +54,7 @@ struct export_identity export_identity_parse(const char *description)
     identity.line = read_number(description, "line");
     identity.has_alarm = read_number(description, "alarm") == 1;
     identity.is_last_clean = read_number(description, "clean") == 1;
+    identity.is_before_alarm = identity.is_last_clean || read_number(description, "wasclean") == 1;
     return identity;
 }
 

@@ -21,9 +21,10 @@ struct export_identity {
     bool has_lease;
 
     /* Only in a list of exports. */
-    uint64_t line;      /* ascends along the snapshots that the volume grew from; else 0 */
-    bool has_alarm;     /* of a volume */
-    bool is_last_clean; /* of a snapshot, while an alarm stands */
+    uint64_t line;        /* ascends along the snapshots that the volume grew from; else 0 */
+    bool has_alarm;       /* of a volume */
+    bool is_last_clean;   /* of a snapshot, while an alarm stands */
+    bool is_before_alarm; /* that one, or what it was for the alarm that ended last */
 };
 
 struct export_identity export_identity_parse(const char *description); /* takes NULL */

@@ -3,6 +3,7 @@
 
 #include "admin/fileserver/attach/snapshot_mount.h"
 #include "admin/fileserver/share/version_choice.h"
+#include "admin/fileserver/share/version_names.h"
 #include "common/heap_text.h"
 #include "common/units.h"
 
@@ -23,6 +24,7 @@ struct snapshot {
     size_t position; /* in the server's list, which is oldest first */
     char id[EXPORT_TOKEN_MAX + 1];
     char *export_name;
+    bool is_on_line, is_last_clean;
 };
 
 struct mounted_version {
@@ -47,7 +49,7 @@ struct previous_versions {
 
     /* Of the update under way. */
     struct snapshot listed[LISTED_MAX];
-    int64_t times[LISTED_MAX];
+    struct version_candidate candidates[LISTED_MAX];
     bool chosen[LISTED_MAX];
     size_t listed_count;
 };
@@ -66,9 +68,9 @@ struct previous_versions *previous_versions_new(const struct attachment *attachm
     versions->directory = previous_versions_directory(attachment->mountpoint);
     versions->volume = attachment_identity(attachment);
     versions->limit = limit;
-    /* Samba looks in here as each user. */
-    (void)mkdir(versions->directory, 0755);
-    (void)chmod(versions->directory, 0755);
+    /* Everyone else goes through the view, which knows who has lost access since. */
+    (void)mkdir(versions->directory, 0700);
+    (void)chmod(versions->directory, 0700);
     return versions;
 }
 
@@ -83,12 +85,7 @@ void previous_versions_free(struct previous_versions *versions)
 
 static char *mountpoint_of(const struct previous_versions *versions, int64_t seconds)
 {
-    char name[64] = "";
-    struct tm utc;
-    time_t time = seconds;
-    if (gmtime_r(&time, &utc))
-        (void)strftime(name, sizeof name, PREVIOUS_VERSION_FORMAT, &utc);
-    return text_format("%s/%s", versions->directory, name);
+    return text_format("%s/%s", versions->directory, version_gmt_name(seconds).text);
 }
 
 static const struct failure *failure_of(const struct previous_versions *versions, const char *id)
@@ -111,7 +108,8 @@ static int note_export(void *argument, const char *name, const char *description
         failure_of(versions, identity.id))
         return 0;
     struct snapshot *snapshot = &versions->listed[versions->listed_count];
-    *snapshot = (struct snapshot){identity.time, versions->listed_count, "", strdup(name)};
+    *snapshot = (struct snapshot){identity.time, versions->listed_count, "",
+                                  strdup(name),  identity.line != 0,     identity.is_before_alarm};
     memcpy(snapshot->id, identity.id, sizeof snapshot->id);
     versions->listed_count += snapshot->export_name != NULL;
     return 0;
@@ -123,6 +121,18 @@ static int by_time(const void *left, const void *right)
     if (a->time != b->time)
         return a->time < b->time ? -1 : 1;
     return a->position < b->position ? -1 : 1;
+}
+
+/* The server tells only of the volume's own line, so a clone gets every snapshot. */
+static void choose(struct previous_versions *versions)
+{
+    const bool knows_line = !strcmp(versions->volume.kind, "volume");
+    for (size_t i = 0; i < versions->listed_count; i++) {
+        const struct snapshot *snapshot = &versions->listed[i];
+        versions->candidates[i] = (struct version_candidate){
+            snapshot->time, snapshot->is_on_line || !knows_line, snapshot->is_last_clean};
+    }
+    version_choose(versions->candidates, versions->listed_count, versions->limit, versions->chosen);
 }
 
 /* Leaves in `chosen` only what has yet to be mounted. */
@@ -170,9 +180,7 @@ int previous_versions_update(struct previous_versions *versions, struct problem 
     size_t count = versions->listed_count;
     if (!error) {
         qsort(versions->listed, count, sizeof *versions->listed, by_time);
-        for (size_t i = 0; i < count; i++)
-            versions->times[i] = versions->listed[i].time;
-        version_choose(versions->times, count, versions->limit, versions->chosen);
+        choose(versions);
         unmount_unwanted(versions);
         for (size_t i = count; i-- && !interrupted();)
             if (versions->chosen[i])

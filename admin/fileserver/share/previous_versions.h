@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Keeps snapshots of an attached volume mounted under the names that Samba's shadow_copy2 reads. */
+/* Keeps snapshots of an attached volume mounted, in a directory of root's alone. */
 #ifndef REDOUBT_ADMIN_FILESERVER_SHARE_PREVIOUS_VERSIONS_H
 #define REDOUBT_ADMIN_FILESERVER_SHARE_PREVIOUS_VERSIONS_H
 
 #include "admin/fileserver/attach/attachment.h"
 
 #define PREVIOUS_VERSIONS_MAX 128
-#define PREVIOUS_VERSION_FORMAT "@GMT-%Y.%m.%d-%H.%M.%S"
 
 struct previous_versions;
 

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/share/samba.h"
 
-#include "admin/fileserver/share/previous_versions.h"
+#include "admin/cli/command.h"
+#include "admin/fileserver/share/folder_watch.h"
+#include "admin/fileserver/share/sections.h"
 #include "admin/fileserver/share/smb_conf.h"
+#include "admin/fileserver/share/version_view.h"
 #include "common/child.h"
 #include "common/files.h"
 #include "common/heap_text.h"
 #include "common/samba_tools.h"
-#include "snapshotter/files/trees/file_changes.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -35,121 +37,74 @@ static char *folded(const char *name)
     return lower;
 }
 
-static char *switch_file(const struct samba_share *share)
+static char *run_file(const struct samba_share *share, const char *kind)
 {
     AUTO_FREE char *name = folded(share->name);
     AUTO_FREE char *key = text_format("%s\n%s", share->conf, name);
-    return state_root_path("share", key);
+    return state_root_path(kind, key);
+}
+
+static char *switch_file(const struct samba_share *share)
+{
+    return run_file(share, "share");
+}
+
+static char *history_file(const struct samba_share *share)
+{
+    return run_file(share, "share-history");
+}
+
+static char *own_directory(const struct samba_share *share)
+{
+    return text_format("%s.redoubt", share->conf);
 }
 
 /* Where `redoubt guard` lists the clients that it has banned. */
-static int make_bans_file(const struct samba_share *share, char **file, struct problem *problem)
+static char *bans_file(const struct samba_share *share)
 {
-    AUTO_FREE char *directory = text_format("%s.redoubt", share->conf);
+    AUTO_FREE char *directory = own_directory(share);
     AUTO_FREE char *name = folded(share->name);
-    *file = text_format("%s/%.16s.bans", directory, hash_names("bans", name).text);
+    return text_format("%s/%.16s.bans", directory, hash_names("bans", name).text);
+}
+
+char *samba_rights_file(const struct samba_share *share, const char *volume)
+{
+    AUTO_FREE char *directory = own_directory(share);
+    return text_format("%s/rights/%.16s", directory, hash_names("rights", volume).text);
+}
+
+static int make_own_files(const struct samba_share *share, struct problem *problem)
+{
+    AUTO_FREE char *directory = own_directory(share);
+    AUTO_FREE char *rights = text_format("%s/rights", directory);
+    AUTO_FREE char *bans = bans_file(share);
     (void)mkdir(directory, 0755);
-    int fd = open(*file, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    (void)mkdir(rights, 0700);
+    int fd = open(bans, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
     if (fd < 0)
-        return problem_set(problem, -errno, "cannot create %s: %s", *file, error_text(-errno));
+        return problem_set(problem, -errno, "cannot create %s: %s", bans, error_text(-errno));
     close(fd);
     return 0;
 }
 
 /* testparm does not look, and a missing module makes smbd refuse every connection. */
-static int check_module(const char *module, struct problem *problem)
+static int check_modules(const struct share_settings *settings, struct problem *problem)
 {
     static const char label[] = "MODULESDIR: ";
-    char *build = NULL;
-    int status =
-        child_run(WORDS("smbd", "--build-options"), &(struct child_job){.output = &build}, problem);
-    const char *line = status ? NULL : strstr(build, label);
-    if (line) {
-        line += sizeof label - 1;
+    g_auto(GStrv) modules = module_list(settings, "");
+    AUTO_FREE char *build = NULL;
+    if (child_run(WORDS("smbd", "--build-options"), &(struct child_job){.output = &build}, problem))
+        return -ENOENT;
+    const char *line = strstr(build, label);
+    for (char **module = modules; line && *module; module++) {
+        const char *directory = line + sizeof label - 1;
         AUTO_FREE char *path =
-            text_format("%.*s/vfs/%s.so", (int)strcspn(line, "\n"), line, module);
+            text_format("%.*s/vfs/%s.so", (int)strcspn(directory, "\n"), directory, *module);
         if (access(path, F_OK))
-            status = problem_set(problem, -ENOENT,
-                                 "Samba lacks the module %s: install samba-vfs-modules", module);
+            return problem_set(problem, -ENOENT,
+                               "Samba lacks the module %s: install samba-vfs-modules", *module);
     }
-    free(build);
-    return status ? -ENOENT : 0;
-}
-
-static void put_previous_versions(FILE *out, const struct share_settings *settings)
-{
-    (void)fprintf(out,
-                  "\tshadow:mountpoint = %s\n"
-                  "\tshadow:snapdir = %s\n"
-                  "\tshadow:format = %s\n"
-                  "\tshadow:localtime = no\n"
-                  "\tshadow:sort = desc\n"
-                  "\tshadow:fixinodes = yes\n",
-                  settings->path, settings->versions_directory, PREVIOUS_VERSION_FORMAT);
-}
-
-/*
- * By default files of under 10 bytes or over 100 MB go unscanned, and so does every file while
- * clamd is down. The cache would mistake one version of a file for another. Quarantine breaks
- * shadow_copy2, and a false alarm should move nothing.
- */
-static void put_antivirus(FILE *out, const struct share_settings *settings)
-{
-    (void)fprintf(out,
-                  "\tvirusfilter:scanner = clamav\n"
-                  "\tvirusfilter:socket path = %s\n"
-                  "\tvirusfilter:scan on open = yes\n"
-                  "\tvirusfilter:cache entry limit = 0\n"
-                  "\tvirusfilter:min file size = 0\n"
-                  "\tvirusfilter:max file size = 0\n"
-                  "\tvirusfilter:block access on error = yes\n"
-                  "\tvirusfilter:infected file action = nothing\n",
-                  settings->scanner_socket);
-}
-
-/* Its list is of names between slashes. */
-static void put_veto(FILE *out, const char *global_veto)
-{
-    const size_t length = strlen(global_veto);
-    (void)fprintf(out, "\tveto files = %s%s" SET_ASIDE_FOLDER "/\n", global_veto,
-                  length && global_veto[length - 1] == '/' ? "" : "/");
-}
-
-/* By Samba's own masks, nobody could save over a colleague's file, or into their folder. */
-static bool is_for_a_group(const char *path)
-{
-    struct stat top;
-    return stat(path, &top) == 0 && (top.st_mode & S_ISGID) && (top.st_mode & S_IWGRP);
-}
-
-/* A share's lists replace the global ones, which therefore have to be repeated. */
-static char *render(const struct samba_share *share, const struct share_settings *settings,
-                    const char *global_modules, const char *global_veto, const char *bans)
-{
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        return NULL;
-    bool add_scanner = settings->scanner_socket && !strstr(global_modules, "virusfilter");
-    bool add_versions = settings->versions_directory && !strstr(global_modules, "shadow_copy2");
-    (void)fprintf(out, "\tpath = %s\n\tread only = no\n\tstrict sync = yes\n", settings->path);
-    if (is_for_a_group(settings->path))
-        (void)fputs("\tinherit permissions = yes\n", out);
-    put_veto(out, global_veto);
-    if (add_scanner || add_versions)
-        (void)fprintf(out, "\tvfs objects =%s%s%s%s\n", *global_modules ? " " : "", global_modules,
-                      add_scanner ? " virusfilter" : "", add_versions ? " shadow_copy2" : "");
-    if (settings->versions_directory)
-        put_previous_versions(out, settings);
-    if (settings->scanner_socket)
-        put_antivirus(out, settings);
-    AUTO_FREE char *included = switch_file(share);
-    (void)fprintf(out, "\tavailable = no\n\tinclude = %s\n\tinclude = %s\n", included, bans);
-    if (fclose(out) == 0)
-        return text;
-    free(text);
-    return NULL;
+    return 0;
 }
 
 static int check_paths(const struct samba_share *share, const struct share_settings *settings,
@@ -174,7 +129,7 @@ static int check_paths(const struct samba_share *share, const struct share_setti
 int samba_check_room(const char *conf, const char *name, const char *path, struct problem *problem)
 {
     AUTO_FREE char *shared = NULL;
-    if (check_module("shadow_copy2", problem))
+    if (check_modules(&(struct share_settings){.versions_directory = path}, problem))
         return -ENOENT;
     const int error = smb_conf_get(conf, name, "path", &shared, problem);
     if (error)
@@ -186,31 +141,31 @@ int samba_check_room(const char *conf, const char *name, const char *path, struc
                        conf, name, *shared ? shared : "no folder");
 }
 
+static int check_draft(const char *draft, const char *name, const void *settings,
+                       struct problem *problem)
+{
+    return section_check(draft, name, settings, problem);
+}
+
 int samba_define(const struct samba_share *share, const struct share_settings *settings,
                  struct problem *problem)
 {
-    AUTO_FREE char *global_modules = NULL;
-    AUTO_FREE char *global_veto = NULL;
-    AUTO_FREE char *bans = NULL;
-    int error = check_paths(share, settings, problem);
-    if (!error && settings->versions_directory)
-        error = check_module("shadow_copy2", problem);
-    if (!error && settings->scanner_socket)
-        error = check_module("virusfilter", problem);
-    if (!error)
-        error = smb_conf_get(share->conf, "global", "vfs objects", &global_modules, problem);
-    if (!error)
-        error = smb_conf_get(share->conf, "global", "veto files", &global_veto, problem);
-    if (!error)
-        error = make_bans_file(share, &bans, problem);
+    AUTO_FREE char *modules = NULL;
+    AUTO_FREE char *veto = NULL;
+    const int error = check_paths(share, settings, problem)
+        ?: check_modules(settings, problem)
+        ?: smb_conf_get(share->conf, "global", "vfs objects", &modules, problem)
+        ?: smb_conf_get(share->conf, "global", "veto files", &veto, problem)
+        ?: make_own_files(share, problem);
     if (error)
         return error;
-    char *text = render(share, settings, global_modules, global_veto, bans);
-    if (!text)
-        return problem_set(problem, -ENOMEM, "out of memory");
-    error = smb_conf_put_share(share->conf, share->name, text, settings->path, problem);
-    free(text);
-    return error;
+    AUTO_FREE char *history = history_file(share);
+    AUTO_FREE char *offer = switch_file(share);
+    AUTO_FREE char *bans = bans_file(share);
+    g_autofree char *text = section_of_share(settings, &(struct global_lists){modules, veto},
+                                             &(struct section_files){history, offer, bans});
+    return smb_conf_put_share(share->conf, share->name, text,
+                              &(struct smb_conf_test){check_draft, settings}, problem);
 }
 
 /* False if smbd is not running, which is no failure. `argument` may be NULL. */
@@ -224,22 +179,112 @@ bool samba_is_running(const struct samba_share *share)
     return tell_smbd(share, "ping", NULL);
 }
 
+/* Leaves `section` NULL if there is to be no history. -EEXIST if its name cannot be had. */
+static int compose_history(const struct samba_share *share, char **section, struct problem *problem)
+{
+    AUTO_FREE char *effective = NULL;
+    const int error = smb_conf_get_section(share->conf, share->name, &effective, problem);
+    if (error)
+        return error;
+    AUTO_FREE char *mountpoint = smb_section_value(effective, "shadow:mountpoint");
+    AUTO_FREE char *view = mountpoint ? folder_watch_view(mountpoint) : NULL;
+    if (!view || access(view, F_OK))
+        return 0;
+
+    AUTO_FREE char *name = text_format("%s" HISTORY_SUFFIX, share->name);
+    AUTO_FREE char *path = text_format("%s/" VIEW_BY_LOCAL_TIME, view);
+    AUTO_FREE char *shared = NULL;
+    const char *fault = smb_share_name_fault(name);
+    if (!fault && !smb_conf_get(share->conf, name, "path", &shared, NULL) &&
+        strcmp(shared, path) != 0)
+        fault = "another share has that name";
+    if (fault)
+        return problem_set(problem, -EEXIST, "the history is not shared as [%s]: %s", name, fault);
+    AUTO_FREE char *offer = switch_file(share);
+    AUTO_FREE char *bans = bans_file(share);
+    *section = section_of_history(share->name, effective, path,
+                                  &(struct section_files){.offer = offer, .bans = bans});
+    return 0;
+}
+
+/* smbd must never read half of it. */
+static int write_history(const char *file, const char *section, struct problem *problem)
+{
+    struct draft draft;
+    int error = draft_open(&draft, file, 0644);
+    if (!error) {
+        (void)fputs(section, draft.out);
+        error = draft_commit(&draft, DRAFT_UNSYNCED);
+    }
+    return error ? problem_set(problem, error, "cannot write %s: %s", file, error_text(error)) : 0;
+}
+
+/* At any doubt of who may use the share, there is no history. */
+static int update_history(const struct samba_share *share, bool *changed, struct problem *problem)
+{
+    AUTO_FREE char *file = history_file(share);
+    AUTO_FREE char *before = NULL;
+    g_autofree char *section = NULL;
+    const int error = compose_history(share, &section, problem);
+    (void)file_read(file, &before, NULL);
+    *changed = g_strcmp0(before, section) != 0;
+    if (!section)
+        (void)unlink(file);
+    return section && *changed ? write_history(file, section, problem) : error;
+}
+
 int samba_offer(const struct samba_share *share, struct problem *problem)
 {
     AUTO_FREE char *file = switch_file(share);
-    int error = file_write(file, "available = yes\n", 0644, problem);
-    if (!error)
-        tell_smbd(share, "reload-config", NULL);
-    return error;
+    const int error = file_write(file, "available = yes\n", 0644, problem);
+    if (error)
+        return error;
+    struct problem cause;
+    bool changed;
+    if (update_history(share, &changed, &cause))
+        notice("%s", cause.text);
+    tell_smbd(share, "reload-config", NULL);
+    return 0;
 }
 
 void samba_withdraw(const struct samba_share *share)
 {
     AUTO_FREE char *file = switch_file(share);
+    AUTO_FREE char *history = history_file(share);
+    AUTO_FREE char *history_name = text_format("%s" HISTORY_SUFFIX, share->name);
+    const bool had_history = unlink(history) == 0;
     if (unlink(file))
         return;
     tell_smbd(share, "reload-config", NULL);
     tell_smbd(share, "close-share", share->name);
+    if (had_history)
+        tell_smbd(share, "close-share", history_name);
+}
+
+static uint64_t change_time(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status))
+        return 0;
+    return (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
+}
+
+uint64_t samba_settings_stamp(const struct samba_share *share)
+{
+    AUTO_FREE char *directory = own_directory(share);
+    return change_time(share->conf) + change_time(directory);
+}
+
+int samba_review(const struct samba_share *share, const struct share_settings *settings,
+                 struct problem *problem)
+{
+    bool changed;
+    if (!samba_is_offered(share))
+        return 0;
+    const int error = update_history(share, &changed, problem);
+    if (changed)
+        tell_smbd(share, "reload-config", NULL);
+    return section_check(share->conf, share->name, settings, problem) ?: error;
 }
 
 bool samba_is_offered(const struct samba_share *share)

@@ -9,7 +9,10 @@
 
 #include "admin/fileserver/attach/run_state.h"
 
+#include <stdint.h>
+
 #define SAMBA_DEFAULT_CONF "/etc/samba/smb.conf"
+#define HISTORY_SUFFIX "-history"
 
 struct samba_share {
     char *conf; /* absolute, without symbolic links */
@@ -30,9 +33,21 @@ int samba_check_room(const char *conf, const char *name, const char *path, struc
 int samba_define(const struct samba_share *share, const struct share_settings *settings,
                  struct problem *problem);
 
-/* Both tell a running smbd. Withdrawing also disconnects the share's clients. */
+/* Where the rights of that volume's folders are remembered, in a directory that samba_define makes.
+ */
+char *samba_rights_file(const struct samba_share *share, const char *volume);
+
+/* Both tell a running smbd, and take the history along. Withdrawing also disconnects clients. */
 int samba_offer(const struct samba_share *share, struct problem *problem);
 void samba_withdraw(const struct samba_share *share);
+
+/* Changes whenever smb.conf or a ban does. */
+uint64_t samba_settings_stamp(const struct samba_share *share);
+
+/* Has the history follow the share's settings, and says what is wrong with those. */
+int samba_review(const struct samba_share *share, const struct share_settings *settings,
+                 struct problem *problem);
+
 bool samba_is_offered(const struct samba_share *share);
 bool samba_is_running(const struct samba_share *share);
 

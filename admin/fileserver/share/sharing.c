@@ -2,6 +2,7 @@
 #include "admin/fileserver/share/sharing.h"
 
 #include "admin/fileserver/attach/daemon.h"
+#include "admin/fileserver/share/folder_watch.h"
 #include "admin/fileserver/share/previous_versions.h"
 
 #include <signal.h>
@@ -48,6 +49,7 @@ void sharing_stop(const struct attachment *attachment)
 {
     (void)sharing_pause(attachment);
     daemon_stop(&attachment->state, "follower", SIGTERM, FOLLOWER_GRACE_MS);
+    folder_watch_stop(attachment);
     previous_versions_clear(attachment->mountpoint);
     state_forget(&attachment->state, "share");
 }

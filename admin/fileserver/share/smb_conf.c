@@ -74,22 +74,46 @@ const char *smb_path_fault(const char *path)
     return text_fault(path, &characters);
 }
 
+/* `option` may be NULL. */
+static int ask_testparm(const char *file, const char *section, const char *option, char **output,
+                        struct problem *problem)
+{
+    struct problem cause;
+    AUTO_FREE char *in_section = text_format("--section-name=%s", section);
+    if (!samba_run(
+            file, WORDS("testparm", "--suppress-prompt", "--skip-logic-checks", in_section, option),
+            &(struct child_job){.output = output}, &cause))
+        return 0;
+    const int error = strstr(cause.text, "Unknown section") ? -ENOENT : -EINVAL;
+    problem_set(problem, error, "%s", cause.text);
+    return error;
+}
+
 int smb_conf_get(const char *file, const char *section, const char *parameter, char **value,
                  struct problem *problem)
 {
-    struct problem cause;
     AUTO_FREE char *output = NULL;
-    AUTO_FREE char *in_section = text_format("--section-name=%s", section);
     AUTO_FREE char *named = text_format("--parameter-name=%s", parameter);
-    if (samba_run(file,
-                  WORDS("testparm", "--suppress-prompt", "--skip-logic-checks", in_section, named),
-                  &(struct child_job){.output = &output}, &cause)) {
-        const int error = strstr(cause.text, "Unknown section") ? -ENOENT : -EINVAL;
-        problem_set(problem, error, "%s", cause.text);
-        return error;
-    }
-    *value = text_format("%.*s", (int)strcspn(output, "\n"), output);
-    return 0;
+    const int error = ask_testparm(file, section, named, &output, problem);
+    if (!error)
+        *value = text_format("%.*s", (int)strcspn(output, "\n"), output);
+    return error;
+}
+
+int smb_conf_get_section(const char *file, const char *section, char **text,
+                         struct problem *problem)
+{
+    return ask_testparm(file, section, NULL, text, problem);
+}
+
+char *smb_section_value(const char *text, const char *parameter)
+{
+    AUTO_FREE char *start = text_format("\n\t%s = ", parameter);
+    const char *line = strcasestr(text, start);
+    if (!line)
+        return NULL;
+    line += strlen(start);
+    return text_format("%.*s", (int)strcspn(line, "\n"), line);
 }
 
 char *smb_conf_share_spelling(const char *file, const char *name)
@@ -161,33 +185,27 @@ static int write_draft(const struct conf *conf, FILE *out, const char *from, con
     return 0;
 }
 
-static int check_draft(const char *draft, const char *name, const char *path,
+static int check_draft(const char *draft, const char *name, const struct smb_conf_test *test,
                        struct problem *problem)
 {
     struct problem cause;
-    AUTO_FREE char *understood = NULL;
     if (samba_run(draft, WORDS("testparm", "--suppress-prompt"), NULL, &cause) ||
-        (path && smb_conf_get(draft, name, "path", &understood, &cause)))
+        (test && test->check(draft, name, test->context, &cause)))
         return problem_set(problem, -EINVAL, "Samba's settings stay as they were, because %s",
                            cause.text);
-    if (path && strcmp(understood, path) != 0)
-        return problem_set(problem, -EINVAL,
-                           "Samba's settings stay as they were: it would share \"%s\" instead of "
-                           "\"%s\". Look for another path in section [%s]",
-                           understood, path, name);
     return 0;
 }
 
 /* Replaces the text between `from` and `to`, and then the file, in one step. */
 static int conf_replace(const struct conf *conf, const char *from, const char *to,
-                        const char *replacement, const char *name, const char *path,
+                        const char *replacement, const char *name, const struct smb_conf_test *test,
                         struct problem *problem)
 {
     struct draft draft;
     int verdict = 0, error = draft_open(&draft, conf->file, conf->status.st_mode & ALLPERMS);
     if (!error) {
         error = write_draft(conf, draft.out, from, to, replacement);
-        verdict = error ? 0 : check_draft(draft.path, name, path, problem);
+        verdict = error ? 0 : check_draft(draft.path, name, test, problem);
         if (error || verdict)
             draft_discard(&draft);
         else
@@ -210,28 +228,28 @@ static int check_name_is_free(const struct conf *conf, const char *name, struct 
 }
 
 static int put_block(const struct conf *conf, const char *name, const char *settings,
-                     const char *path, struct problem *problem)
+                     const struct smb_conf_test *test, struct problem *problem)
 {
     const char *last = conf->text + strlen(conf->text);
     if (conf->begin) {
         AUTO_FREE char *block = text_format(BEGIN_LINE "%s" END_LINE, name, settings, name);
-        return conf_replace(conf, conf->begin, conf->end, block, name, path, problem);
+        return conf_replace(conf, conf->begin, conf->end, block, name, test, problem);
     }
     AUTO_FREE char *section =
         text_format("%s\n[%s]\n" BEGIN_LINE "%s" END_LINE,
                     last > conf->text && last[-1] != '\n' ? "\n" : "", name, name, settings, name);
-    return conf_replace(conf, last, last, section, name, path, problem);
+    return conf_replace(conf, last, last, section, name, test, problem);
 }
 
-int smb_conf_put_share(const char *file, const char *name, const char *settings, const char *path,
-                       struct problem *problem)
+int smb_conf_put_share(const char *file, const char *name, const char *settings,
+                       const struct smb_conf_test *test, struct problem *problem)
 {
     struct conf conf;
     int error = conf_open(file, name, &conf, problem);
     if (!error && !conf.begin)
         error = check_name_is_free(&conf, name, problem);
     if (!error)
-        error = put_block(&conf, name, settings, path, problem);
+        error = put_block(&conf, name, settings, test, problem);
     conf_close(&conf);
     return error;
 }

@@ -13,6 +13,11 @@ const char *smb_path_fault(const char *path);
 int smb_conf_get(const char *file, const char *section, const char *parameter, char **value,
                  struct problem *problem);
 
+/* Likewise all the settings of a section that differ from the defaults, as testparm prints them. */
+int smb_conf_get_section(const char *file, const char *section, char **text,
+                         struct problem *problem);
+char *smb_section_value(const char *text, const char *parameter); /* NULL if it has none */
+
 /*
  * Samba tells composed accents from others. This is the name as the file has it, or for a new share
  * as Windows would type it.
@@ -21,12 +26,18 @@ char *smb_conf_share_spelling(const char *file, const char *name);
 
 bool smb_conf_has_block(const char *file, const char *name);
 
+/* Judges a draft of the file. */
+struct smb_conf_test {
+    int (*check)(const char *draft, const char *name, const void *context, struct problem *problem);
+    const void *context;
+};
+
 /*
  * Makes `settings` the block of that share, adding a section if need be; a section of that name
- * without a block is the admin's, and is refused. The share's path must then read as `path`.
+ * without a block is the admin's, and is refused.
  */
-int smb_conf_put_share(const char *file, const char *name, const char *settings, const char *path,
-                       struct problem *problem);
+int smb_conf_put_share(const char *file, const char *name, const char *settings,
+                       const struct smb_conf_test *test, struct problem *problem);
 
 /* A section with lines of the admin's stays, switched off: they would pass to the one above. */
 int smb_conf_remove_share(const char *file, const char *name, struct problem *problem);

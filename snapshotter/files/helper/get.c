@@ -68,17 +68,36 @@ static int match_stream(void *context, const char *name, uint64_t size)
     return strcmp(name, search->name) == 0;
 }
 
+/* Samba keeps a stream in an extended attribute, with a NUL after it. */
+static int output_samba_stream(void *wanted, const char *name, const void *value, size_t length)
+{
+    if (strcmp(name, wanted) != 0)
+        return 0;
+    if (length > 1)
+        parent_output(value, length - 1, 0);
+    return 1;
+}
+
+static int get_samba_stream(struct file_tree *tree, struct file_ref file, const char *stream)
+{
+    g_autofree char *name = g_strconcat("user.DosStream.", stream, ":$DATA", NULL);
+    const int found = tree->calls->attributes(tree, file, output_samba_stream, name);
+    return found == 1 ? 0 : found ? found : -ENOENT;
+}
+
 /* FILE:STREAM, as Windows writes it. */
 static int get_stream(struct file_tree *tree, const char *wanted)
 {
     const char *colon = strrchr(path_name(wanted), ':');
-    if (!colon || !tree->calls->streams)
+    if (!colon)
         return -ENOENT;
     g_autofree char *owner = g_strndup(wanted, (size_t)(colon - wanted));
     g_autofree char *path = NULL;
     struct stream_search search = {.name = colon + 1};
     struct file_status status;
     int found = tree_lookup(tree, owner, &path, &status);
+    if (!found && !tree->calls->streams)
+        return get_samba_stream(tree, (struct file_ref){.id = status.id, .path = path}, colon + 1);
     if (!found)
         found = tree->calls->streams(tree, (struct file_ref){.id = status.id, .path = path},
                                      match_stream, &search);
