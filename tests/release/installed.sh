@@ -223,8 +223,8 @@ ok "the snapshotter takes its own" \
     eventually reports 'any(.[]; .name | startswith("auto-"))' snapshot list $VOLUME
 ok "the installed helper reads files" \
     reports 'any(.[]; .path == "report.txt")' files list $VOLUME good
-ok "and does so under the snapshotter's unit" \
-    eventually booted journalctl --unit redoubt-snapshotter@office --grep 'verdicts go by files'
+ok "and runs under the snapshotter's unit" \
+    eventually booted sh -c 'systemctl status redoubt-snapshotter@office | grep redoubt-files'
 SMB_USER=nurse ok "a colleague saves over it" smb 'put /srv/second report.txt'
 ok "the first draft is a Previous Version" eventually a_version_shows 'first draft'
 
@@ -290,6 +290,8 @@ ok "and answers" booted iscsi-inq iscsi://clerk%a-long-secret@127.0.0.1/iqn.2026
 ok "all stop" booted systemctl stop redoubt-iscsi@office "${UNITS[@]}"
 is "and none has failed" "$(booted systemctl --failed --no-legend --plain | grep redoubt)" ""
 keep_journal
+is "only the blank volume was not judged by its files" \
+    "$(grep 'verdicts go by blocks' journal-host.log | grep -v 'holds no filesystem')" ""
 is "the server could lock its keys in memory" "$(grep -c 'cannot be locked' journal-host.log)" 0
 ok "the volume is sound" booted redoubt scrub $VOLUME --key-file /etc/redoubt/office.key
 
