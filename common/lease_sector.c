@@ -23,6 +23,8 @@ enum report_field {
     AT_STANDING = 8,
     AT_ALARM = 12,
     AT_ROOM = 16,
+    AT_VOLUME_SIZE = 24,
+    AT_FORMER_SIZES = 32,
 };
 
 struct loss_words {
@@ -85,6 +87,9 @@ void lease_report_encode(const struct lease_report *report, uint8_t sector[LEASE
     put_le32(sector + AT_STANDING, report->standing);
     put_le32(sector + AT_ALARM, report->alarm);
     put_le64(sector + AT_ROOM, report->room_bytes);
+    put_le64(sector + AT_VOLUME_SIZE, report->size);
+    for (size_t i = 0; i < FORMER_SIZES; i++)
+        put_le64(sector + AT_FORMER_SIZES + 8 * i, report->former_sizes[i]);
 }
 
 bool lease_report_decode(const uint8_t sector[LEASE_SECTOR_BYTES], struct lease_report *report)
@@ -93,7 +98,10 @@ bool lease_report_decode(const uint8_t sector[LEASE_SECTOR_BYTES], struct lease_
         .standing = get_le32(sector + AT_STANDING),
         .alarm = get_le32(sector + AT_ALARM) != 0,
         .room_bytes = get_le64(sector + AT_ROOM),
+        .size = get_le64(sector + AT_VOLUME_SIZE),
     };
+    for (size_t i = 0; i < FORMER_SIZES; i++)
+        report->former_sizes[i] = get_le64(sector + AT_FORMER_SIZES + 8 * i);
     return memcmp(sector, REPORT_MAGIC, MAGIC_BYTES) == 0;
 }
 

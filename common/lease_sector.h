@@ -12,6 +12,7 @@
 
 #define LEASE_SUFFIX "/lease"
 #define LEASE_SECTOR_BYTES 512
+#define FORMER_SIZES 5
 
 /* The numbers of all three enums are sent or stored, so new ones go at the end. */
 enum lease_verb {
@@ -60,6 +61,8 @@ struct lease_report {
     enum lease_standing standing;
     bool alarm;
     uint64_t room_bytes; /* for new files: overwrites and the journal have a cushion besides */
+    uint64_t size;       /* of the volume now: a connection keeps the size that it began with */
+    uint64_t former_sizes[FORMER_SIZES]; /* that it has grown from, latest first, and then zeros */
 };
 
 /* Decoding gives false for a sector that is none of its kind. */

@@ -11,6 +11,7 @@
 
 static const struct command_option options[] = {
     {"mkfs", OPTION_TEXT, "ext4|xfs|f2fs", "format the volume, which must be blank"},
+    {"partition", OPTION_NUMBER, "N", "which one to mount, if the disk has several"},
     {"options", OPTION_TEXT, "LIST", "further mount options, as for mount -o"},
     {"driver", OPTION_TEXT, "nbd|fuse", "insist on the kernel's driver, or on a loop device"},
     {0},
@@ -51,8 +52,12 @@ static void print_attached(const json_t *result)
 
 static int run(struct invocation *invocation)
 {
-    struct attach_plan plan = {.mount_options = option_text(invocation, "options")};
+    struct attach_plan plan = {.mount_options = option_text(invocation, "options"),
+                               .partition = option_value(invocation, "partition", 0)};
     AUTO_FREE char *uri = NULL;
+    if (option_given(invocation, "partition") &&
+        (!plan.partition || option_given(invocation, "mkfs")))
+        return fail_usage(invocation, "--partition counts from 1, and does not go with --mkfs");
     int status = choose_format(invocation, &plan);
     if (!status)
         status = choose_driver(invocation, &plan);
@@ -84,8 +89,10 @@ static const struct command attach = {
     .summary = "Mount a volume or a snapshot on this file server",
     .details = "Uses the kernel's nbd driver where there is one, else FUSE and a loop device. "
                "If the server restarts, programs wait for it and no write is lost. Before the "
-               "volume is full, saves fail as on a full disk. A snapshot is "
-               "mounted read-only, with its journal replayed in memory. Needs root.",
+               "volume is full, saves fail as on a full disk. After `redoubt resize` the "
+               "filesystem grows by itself. A snapshot is "
+               "mounted read-only, with its journal replayed in memory; so is one of NTFS, without "
+               "its log. Needs root.",
     .example = "redoubt attach nbd://localhost/office /srv/office --mkfs ext4\n"
                "redoubt attach nbd://localhost/office@monday /mnt/monday",
     .takes = TAKES_JSON,

@@ -10,7 +10,9 @@ static void print_sizes(const json_t *result)
     printf("The size is %s and the capacity %s.\n", format_size(member_number(result, "size")).text,
            format_size(member_number(result, "capacity")).text);
     if (member_number(result, "size") != member_number(result, "old_size"))
-        puts("Clients see the new size when they next connect; grow the filesystem then.");
+        puts("An attached ext4 or XFS now grows by itself, or at the next attach; the file "
+             "server's\n"
+             "log says so, or why not. Over iSCSI, extend the partition on the client.");
 }
 
 static int run_resize(struct invocation *invocation)

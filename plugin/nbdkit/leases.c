@@ -9,6 +9,7 @@
 #include "common/bytes.h"
 #include "store/api/blocks.h"
 #include "volume/alarm_state.h"
+#include "volume/former_sizes.h"
 #include "volume/write_loss.h"
 
 #include <errno.h>
@@ -210,6 +211,8 @@ int leases_report(struct lease_user *user, struct volume *volume,
     alarm_load(volume, &alarm);
     report.room_bytes = excess(status.room_bytes, volume_lease_cushion_bytes(volume));
     report.alarm = alarm_is_active(&alarm);
+    report.size = status.size;
+    former_sizes_load(volume, report.former_sizes);
     lease_report_encode(&report, sector);
     return error;
 }

@@ -8,6 +8,7 @@
 #include "ops/replica_status.h"
 #include "ops/restore_tests.h"
 #include "volume/describe.h"
+#include "volume/former_sizes.h"
 #include "volume/growth.h"
 #include "volume/usage.h"
 #include "volume/write_loss.h"
@@ -406,7 +407,10 @@ static int resize(struct call *call)
         return error;
     struct volume_status before, after;
     volume_status(call->volume, &before);
-    error = volume_resize(call->volume, (uint64_t)size, (uint64_t)capacity, call->problem);
+    if ((uint64_t)size > before.size)
+        error = former_sizes_add(call->opened, call->volume, before.size, call->problem);
+    if (!error)
+        error = volume_resize(call->volume, (uint64_t)size, (uint64_t)capacity, call->problem);
     if (error)
         return error;
     volume_status(call->volume, &after);

@@ -7,6 +7,7 @@
 
 /* Where each part starts. The alarm's is the first. */
 enum memo_part {
+    MEMO_FORMER_SIZES = 600,
     MEMO_READ_BACK = 640,
     MEMO_RESTORE_TESTS = 656,
     MEMO_TERMS = 720,

@@ -187,14 +187,17 @@ ok "every file is back" share_holds original
 note "Upkeep"
 
 before=$(share_bytes)
-follow sizing 'systemctl restart'
-is "the file server sees the larger disk" \
-    "$(blockdev --getsize64 "$(findmnt -no SOURCE /srv/office)")" $((320 << 20))
+device_has_grown() {
+    (($(blockdev --getsize64 "$(findmnt -no SOURCE /srv/office)") == 320 << 20))
+}
+share_has_grown() {
+    (($(share_bytes) > before))
+}
+follow sizing 'redoubt resize office.rdbt --size'
+ok "the file server sees the larger disk" eventually device_has_grown
 if setpriv --dump | grep -q '^Capability bounding set:.*sys_resource'; then
-    follow sizing 'resize2fs'
-    ok "the share has grown" test "$(share_bytes)" -gt "$before"
+    ok "the share has grown" eventually share_has_grown
 else
-    pass_over sizing 'resize2fs'
     skip "the share has grown" "growing a mounted ext4 needs CAP_SYS_RESOURCE"
 fi
 

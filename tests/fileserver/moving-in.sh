@@ -37,7 +37,9 @@ for name in raw qcow2 luks partition rekeyed; do
     must attach "$(uri s $name)" $name
     ok "$name: attaches, with its files" cmp files/payload $name/payload
 done
-fails "a whole disk is not mounted" 1 'dos partition table' attach "$(uri s whole)" whole
-fails "nor formatted" 1 'not formatted' attach "$(uri s whole)" whole --mkfs ext4
+fails "a whole disk is not formatted" 1 'dos partition table, so it was not formatted' \
+    attach "$(uri s whole)" whole --mkfs ext4
+must attach "$(uri s whole)" whole
+ok "but attaches, with its files" cmp files/payload whole/payload
 
 done_testing

@@ -74,33 +74,62 @@ static int check_formattable(const struct bridge *bridge, const char *found,
                        found[0] ? found : "data");
 }
 
-static int explain_unmountable(const char *found, struct problem *problem)
+static int check_mountable(const struct bridge *bridge, const struct disk_part *part,
+                           struct problem *problem)
 {
-    if (!found[0])
+    const struct filesystem *filesystem = filesystem_named(part->content);
+    if (filesystem && (filesystem->options || bridge->read_only))
+        return 0;
+    if (filesystem)
+        return problem_set(problem, -EMEDIUMTYPE,
+                           "the volume holds NTFS, of which attach mounts only snapshots: name one "
+                           "as VOLUME@SNAPSHOT. `redoubt iscsi` exports the volume itself");
+    if (!part->content[0] && !part->number)
         return problem_set(problem, -EMEDIUMTYPE,
                            "found no filesystem. If the volume is new, add --mkfs ext4");
     return problem_set(problem, -EMEDIUMTYPE,
-                       "the volume holds %s, and attach mounts only ext2, ext3, ext4, XFS and "
-                       "F2FS. `redoubt iscsi` exports any disk",
-                       found);
+                       "the %s holds %s, and attach mounts only ext2, ext3, ext4, XFS, F2FS and "
+                       "snapshots of NTFS. `redoubt iscsi` exports any disk",
+                       part->number ? "partition" : "volume",
+                       part->content[0] ? part->content : "no known filesystem");
+}
+
+/* Sets `device` to a descriptor of what is to be mounted, even on failure. */
+static int find_filesystem(const struct attach_plan *plan, const struct run_state *state,
+                           const struct bridge *bridge, int *device,
+                           const struct filesystem **filesystem, struct problem *problem)
+{
+    struct disk_layout layout;
+    struct disk_part part;
+    int error = disk_layout_read(*device, &layout, problem);
+    *filesystem = plan->format;
+    if (error || plan->format)
+        return error ? error : check_formattable(bridge, layout.whole.content, problem);
+    if ((error = disk_layout_choose(&layout, plan->partition, &part, problem)) ||
+        (error = check_mountable(bridge, &part, problem)))
+        return error;
+    *filesystem = filesystem_named(part.content);
+    if (!part.number)
+        return 0;
+    const int partition = device_narrow(state, &part, problem);
+    if (partition < 0)
+        return partition;
+    close(*device);
+    *device = partition;
+    return 0;
 }
 
 /* Sets `formatting` once a blank volume has been touched. */
 static int format_and_mount(const struct attach_plan *plan, const struct attachment *attachment,
-                            const struct bridge *bridge, bool *formatting, struct problem *problem)
+                            const struct bridge *bridge, int *held, bool *formatting,
+                            struct problem *problem)
 {
     const struct run_state *state = &attachment->state;
-    AUTO_FREE char *device = device_path(state);
-    AUTO_FREE char *found = NULL;
-    int error = filesystem_probe(device, &found, problem);
-    if (!error && plan->format)
-        error = check_formattable(bridge, found, problem);
+    const struct filesystem *filesystem;
+    int error = find_filesystem(plan, state, bridge, held, &filesystem, problem);
     if (error)
         return error;
-    const struct filesystem *filesystem = plan->format;
-    if (!filesystem && !(filesystem = filesystem_named(found)))
-        return explain_unmountable(found, problem);
-
+    AUTO_FREE char *device = device_path(state);
     *formatting = plan->format != NULL;
     if (plan->format)
         error = filesystem_make(filesystem, device, problem);
@@ -131,7 +160,7 @@ static int set_up(const struct attach_plan *plan, const struct attachment *attac
 
     bool formatting = false;
     bridge_skip_full(state, true); /* nothing has been saved yet that would be worth the wait */
-    error = format_and_mount(plan, attachment, &bridge, &formatting, problem);
+    error = format_and_mount(plan, attachment, &bridge, &device, &formatting, problem);
     bridge_skip_full(state, false);
     if (bridge_status(state).loss == LOSS_FULL)
         error = problem_set(problem, -ENOSPC,

@@ -10,6 +10,7 @@ struct attach_plan {
     struct bridge_plan bridge;
     enum device_driver driver;
     const struct filesystem *format; /* unless NULL, made on the export, which must be blank */
+    uint64_t partition;              /* its number; 0 for the whole disk or the only one */
     const char *mount_options;       /* may be NULL */
 };
 

@@ -81,6 +81,7 @@ static void socket_relay_arguments(const struct run_state *state, const struct b
     if (overlay)
         words_add(argv, "--filter=cow");
     words_add(argv, "%s", module);
+    words_add(argv, "boundless=%s", overlay ? "no" : "yes");
     words_add(argv, "uri=%s", plan->uri);
     words_add(argv, "connections=%u", RELAY_CONNECTIONS);
     words_add(argv, "patience-ms=%ju", (uintmax_t)plan->patience_ms);
@@ -274,6 +275,7 @@ struct bridge_status bridge_status(const struct run_state *state)
     const struct bridge_status status = {
         .writer = board->writer,
         .room_bytes = board->room_bytes,
+        .size = board->size,
         .loss = board->loss,
         .waits_for_room = board->waiting > 0 && daemon_runs(state, "relay"),
         .waits_for_server = !board->gave_up && board->heard_ms + SILENT_AFTER_MS < monotonic_ms() &&

@@ -61,6 +61,7 @@ struct board *bridge_board(const struct run_state *state, struct problem *proble
 /* The board at one moment. Still known after bridge_stop. */
 struct bridge_status {
     uint64_t writer, room_bytes;
+    uint64_t size; /* rises when the volume grows; then opening bridge_file shows that too */
     enum loss_cause loss;
     bool waits_for_room, waits_for_server, alarm, gave_up, closed;
 };

@@ -13,7 +13,6 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#define BLKID_FOUND_NOTHING 2
 #define MOUNT_OPTIONS_MAX 4095 /* the kernel drops the rest without a word */
 
 /*
@@ -29,11 +28,12 @@ static const char *const make_f2fs[] = {"mkfs.f2fs", "-q", "-t", "0", NULL};
 
 /* btrfs is absent on purpose: it confuses a snapshot with its volume, whose UUID is the same. */
 static const struct filesystem filesystems[] = {
-    {"ext4", make_ext4, "discard,errors=remount-ro", "ro", RESERVE_EXT4},
-    {"xfs", make_xfs, "discard", "ro,nouuid", RESERVE_XFS},
-    {"f2fs", make_f2fs, "discard", "ro", RESERVE_F2FS},
-    {"ext3", NULL, "errors=remount-ro", "ro", RESERVE_EXT4},
-    {"ext2", NULL, "errors=remount-ro", "ro", RESERVE_EXT4},
+    {"ext4", make_ext4, "discard,errors=remount-ro", "ro", RESERVE_EXT4, "resize2fs"},
+    {"xfs", make_xfs, "discard", "ro,nouuid", RESERVE_XFS, "xfs_growfs"},
+    {"f2fs", make_f2fs, "discard", "ro", RESERVE_F2FS, NULL},
+    {"ext3", NULL, "errors=remount-ro", "ro", RESERVE_EXT4, "resize2fs"},
+    {"ext2", NULL, "errors=remount-ro", "ro", RESERVE_EXT4, "resize2fs"},
+    {"ntfs", NULL, NULL, "ro", RESERVE_NONE, NULL},
 };
 
 const struct filesystem *filesystem_named(const char *name)
@@ -42,29 +42,6 @@ const struct filesystem *filesystem_named(const char *name)
         if (!strcmp(filesystems[i].name, name))
             return &filesystems[i];
     return NULL;
-}
-
-static int probe_tag(const char *device, const char *tag, const char *format, char **found,
-                     struct problem *problem)
-{
-    char *value = NULL;
-    int status = child_run(WORDS("blkid", "-p", "-o", "value", "-s", tag, device),
-                           &(struct child_job){.output = &value}, problem);
-    if (!status && value[0]) {
-        value[strcspn(value, "\n")] = '\0';
-        text_set(found, format, value);
-    }
-    free(value);
-    return status && status != BLKID_FOUND_NOTHING ? -EIO : 0;
-}
-
-int filesystem_probe(const char *device, char **found, struct problem *problem)
-{
-    *found = text_copy("");
-    int error = probe_tag(device, "TYPE", "%s", found, problem);
-    if (error || (*found)[0])
-        return error;
-    return probe_tag(device, "PTTYPE", "a %s partition table", found, problem);
 }
 
 int filesystem_make(const struct filesystem *filesystem, const char *device,
@@ -93,13 +70,29 @@ static void replay_f2fs_log(const char *device)
     close(context);
 }
 
+/* ntfs-3g comes first, since it keeps what a client wrote out of the kernel. */
+static const char *driver_of(const struct filesystem *filesystem)
+{
+    if (strcmp(filesystem->name, "ntfs") != 0)
+        return filesystem->name;
+    return child_installed("mount.ntfs-3g") ? "ntfs-3g" : "ntfs3";
+}
+
+/* Neither driver of NTFS knows Windows' accounts, so each would show every file to everyone. */
+static const char *default_options(const struct filesystem *filesystem, bool read_only)
+{
+    if (!strcmp(filesystem->name, "ntfs"))
+        return "umask=077";
+    return read_only ? "" : filesystem->options;
+}
+
 int filesystem_mount(const struct filesystem *filesystem, const char *device,
                      const char *mountpoint, bool read_only, const char *extra_options,
                      struct problem *problem)
 {
     /* Later options win: the admin's override ours, but cannot make a snapshot look writable. */
     AUTO_FREE char *options = text_format(
-        "nosuid,nodev,%s,%s,%s", read_only ? "" : filesystem->options,
+        "nosuid,nodev,%s,%s,%s", default_options(filesystem, read_only),
         extra_options ? extra_options : "", read_only ? filesystem->snapshot_options : "");
     if (strlen(options) > MOUNT_OPTIONS_MAX)
         return problem_set(problem, -E2BIG,
@@ -107,10 +100,12 @@ int filesystem_mount(const struct filesystem *filesystem, const char *device,
                            extra_options);
     if (read_only && !strcmp(filesystem->name, "f2fs"))
         replay_f2fs_log(device);
-    return child_run(WORDS("mount", "-t", filesystem->name, "-o", options, device, mountpoint),
-                     NULL, problem)
-               ? -EIO
-               : 0;
+    const char *driver = driver_of(filesystem);
+    struct problem cause;
+    if (!child_run(WORDS("mount", "-t", driver, "-o", options, device, mountpoint), NULL, &cause))
+        return 0;
+    return problem_set(problem, -EIO, "%s%s", cause.text,
+                       strcmp(driver, "ntfs3") ? "" : ". Install ntfs-3g, and try again");
 }
 
 char *mounted_at(const char *mountpoint)

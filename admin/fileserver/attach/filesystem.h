@@ -10,20 +10,19 @@ enum reserve_kind {
     RESERVE_EXT4,
     RESERVE_XFS,
     RESERVE_F2FS,
+    RESERVE_NONE,
 };
 
 struct filesystem {
     const char *name;
     const char *const *mkfs; /* the command up to the device; NULL if we only mount it */
-    const char *options;     /* for mounting a volume */
+    const char *options;     /* for mounting a volume; NULL if only snapshots are */
     const char *snapshot_options;
     enum reserve_kind reserve;
+    const char *grower; /* the program; NULL if it cannot grow while mounted */
 };
 
 const struct filesystem *filesystem_named(const char *name); /* or NULL */
-
-/* What blkid finds on a device, such as "ext4" or "a gpt partition table"; empty for nothing. */
-int filesystem_probe(const char *device, char **found, struct problem *problem);
 
 int filesystem_make(const struct filesystem *filesystem, const char *device,
                     struct problem *problem);

@@ -50,6 +50,12 @@ static uint64_t read_setting(const struct free_space *space, const char *directo
     return number_in(text, "", index);
 }
 
+static uint64_t read_queue_setting(const struct free_space *space, const char *name)
+{
+    AUTO_FREE char *path = text_format("%squeue/%s", space->on_partition ? "../" : "", name);
+    return read_setting(space, "class/block", path, 0);
+}
+
 static char *reserve_setting(const struct free_space *space)
 {
     return space->filesystem->reserve == RESERVE_EXT4
@@ -131,6 +137,7 @@ int free_space_start(struct free_space *space, const struct filesystem *filesyst
                                  .mountpoint = mountpoint,
                                  .device = device,
                                  .device_number = status.st_rdev};
+    space->on_partition = read_setting(space, "class/block", "partition", 0) > 0;
     const int root = open_root(space);
     const int error = root < 0 ? root : measure_reserve(space, root);
     if (root >= 0)
@@ -159,9 +166,9 @@ static uint64_t unsent_bytes(const struct free_space *space, const struct statvf
         strcmp(space->filesystem->name, "ext4") == 0
             ? read_setting(space, "fs/ext4", "delayed_allocation_blocks", 0) * usage->f_frsize
             : min_u64(memory_figure("\nDirty:"), used);
-    const uint64_t queue_bytes = read_setting(space, "block", "queue/nr_requests", 0) *
-                                 read_setting(space, "block", "queue/max_sectors_kb", 0) * 1024;
-    const bool writing = read_setting(space, "block", "inflight", 1) > 0;
+    const uint64_t queue_bytes = read_queue_setting(space, "nr_requests") *
+                                 read_queue_setting(space, "max_sectors_kb") * 1024;
+    const bool writing = read_setting(space, "class/block", "inflight", 1) > 0;
     const uint64_t queued = writing ? min_u64(memory_figure("\nWriteback:"), queue_bytes) : 0;
     return min_u64(cached + queued, used);
 }

@@ -13,8 +13,9 @@
 struct free_space {
     const struct filesystem *filesystem;
     const char *mountpoint, *device;
+    bool on_partition; /* of a block device, which has the queue */
     dev_t device_number;
-    uint64_t size;
+    uint64_t size;       /* at most */
     uint64_t unit_bytes; /* of the filesystem's reserve */
     uint64_t own_units;  /* what it reserves by itself */
     uint64_t held_bytes; /* what we have added */

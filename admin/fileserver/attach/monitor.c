@@ -3,6 +3,7 @@
 
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/attach/device.h"
+#include "admin/fileserver/attach/expansion.h"
 #include "admin/fileserver/attach/free_space.h"
 #include "admin/fileserver/attach/losses.h"
 #include "common/heap_text.h"
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #define CHECK_INTERVAL_MS 1000
+#define GROWTH_RETRY_MS 10000
 #define STOP_GRACE_MS 1000
 
 struct monitor {
@@ -22,6 +24,10 @@ struct monitor {
     struct free_space space;
     bool limits_space, told_exhausted;
     enum loss_cause logged, reported;
+
+    uint64_t tried_size; /* the last that the filesystem was to follow */
+    uint64_t retry_ms;   /* when to try that again; 0 for never */
+    pid_t expander;
 };
 
 /* Once a second at most, since near the limit it comes and goes. */
@@ -48,6 +54,60 @@ static void watch_for_loss(struct monitor *monitor)
     monitor->logged = loss;
 }
 
+/* Growing takes some room, and would wait for it with the filesystem locked. */
+static bool may_expand(const struct monitor *monitor)
+{
+    return !monitor->space.exhausted && !monitor->board->gave_up;
+}
+
+static bool expand(const struct monitor *monitor, bool tells_failure)
+{
+    struct problem problem;
+    const int error = expand_attachment(monitor->state, monitor->space.filesystem,
+                                        monitor->space.mountpoint, monitor->board, &problem);
+    if (error && tells_failure)
+        notice("%s. It stays in use at its old size", problem.text);
+    return !error;
+}
+
+/* In a process of its own, since the free space must be held back while it grows. */
+static void watch_for_growth(struct monitor *monitor)
+{
+    if (monitor->expander > 0) {
+        const int status = child_wait(monitor->expander, 0);
+        if (status == -ETIMEDOUT)
+            return;
+        monitor->expander = 0;
+        monitor->retry_ms = status ? monotonic_ms() + GROWTH_RETRY_MS : 0;
+    }
+    const uint64_t size = monitor->board->size;
+    const bool is_news = size != monitor->tried_size;
+    const bool is_due = monitor->retry_ms && monotonic_ms() >= monitor->retry_ms;
+    if (!(is_news || is_due) || !may_expand(monitor))
+        return;
+    monitor->space.size = size;
+    monitor->expander = fork();
+    if (monitor->expander == 0)
+        _exit(expand(monitor, is_news) ? EXIT_DONE : EXIT_FAILED);
+    if (monitor->expander > 0)
+        monitor->tried_size = size;
+}
+
+/* For a volume that grew while it was detached. */
+static void catch_up(struct monitor *monitor)
+{
+    const uint64_t size = monitor->board->size;
+    if (volume_has_grown(monitor->board)) {
+        if (!may_expand(monitor))
+            return;
+        monitor->retry_ms = expand(monitor, true) ? 0 : monotonic_ms() + GROWTH_RETRY_MS;
+        monitor->space.size = size;
+        if (monitor->limits_space)
+            (void)free_space_adjust(&monitor->space, monitor->board);
+    }
+    monitor->tried_size = size;
+}
+
 /* A detach ends it, or else the removal of the attachment's state. */
 static void run(struct monitor *monitor)
 {
@@ -57,6 +117,7 @@ static void run(struct monitor *monitor)
                 return;
             log_exhaustion(monitor);
             watch_for_loss(monitor);
+            watch_for_growth(monitor);
             next_check = monotonic_ms() + CHECK_INTERVAL_MS;
         }
         sleep_ms(monitor->limits_space ? free_space_adjust(&monitor->space, monitor->board)
@@ -86,6 +147,7 @@ int monitor_start(const struct run_state *state, const struct filesystem *filesy
     struct monitor monitor = {.state = state, .board = board};
     AUTO_FREE char *device = device_path(state);
     start_limiting(&monitor, filesystem, mountpoint, device);
+    catch_up(&monitor);
     (void)fflush(NULL);
     const pid_t pid = fork();
     if (pid == 0) {

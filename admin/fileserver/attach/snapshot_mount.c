@@ -46,35 +46,44 @@ static int open_file(const char *uri, const char *export_name, const char *mount
     return result;
 }
 
-static int mount_device(const char *device, const char *mountpoint, struct problem *problem)
+/* The disk may have been laid out otherwise then. */
+static int find_part(int file, unsigned partition, struct disk_part *part, struct problem *problem)
 {
-    AUTO_FREE char *found = NULL;
-    int error = filesystem_probe(device, &found, problem);
+    struct disk_layout layout;
+    const int error = disk_layout_read(file, &layout, problem);
     if (error)
         return error;
-    const struct filesystem *filesystem = filesystem_named(found);
-    if (!filesystem)
+    if (disk_layout_choose(&layout, layout.count ? partition : 0, part, NULL) ||
+        !filesystem_named(part->content))
         return problem_set(problem, -EMEDIUMTYPE, "it holds no filesystem that can be mounted");
+    return 0;
+}
+
+static int mount_device(const struct filesystem *filesystem, const char *device,
+                        const char *mountpoint, struct problem *problem)
+{
     if (mkdir(mountpoint, 0755) && errno != EEXIST)
         return problem_set(problem, -errno, "cannot create %s: %s", mountpoint, error_text(-errno));
-    error = filesystem_mount(filesystem, device, mountpoint, true, NULL, problem);
+    const int error = filesystem_mount(filesystem, device, mountpoint, true, NULL, problem);
     if (error)
         (void)rmdir(mountpoint);
     return error;
 }
 
-int snapshot_mount(const char *uri, const char *export_name, const char *mountpoint,
-                   struct problem *problem)
+int snapshot_mount(const char *uri, unsigned partition, const char *export_name,
+                   const char *mountpoint, struct problem *problem)
 {
     const int file = open_file(uri, export_name, mountpoint, problem);
     if (file < 0)
         return file;
     AUTO_FREE char *device = NULL;
-    const int loop = device_loop_over(file, &device, problem);
+    struct disk_part part;
+    int error = find_part(file, partition, &part, problem);
+    const int loop = error ? error : device_loop_over(file, &part, &device, problem);
     close(file);
     if (loop < 0)
         return loop;
-    const int error = mount_device(device, mountpoint, problem);
+    error = mount_device(filesystem_named(part.content), device, mountpoint, problem);
     close(loop);
     return error;
 }

@@ -8,11 +8,11 @@
 #include <stdbool.h>
 
 /*
- * `uri` is the attachment's, and `mountpoint` is absolute. -EMEDIUMTYPE if it was taken before the
- * volume was formatted.
+ * `uri` and `partition` are the attachment's, and `mountpoint` is absolute. -EMEDIUMTYPE if it was
+ * taken before the volume was formatted.
  */
-int snapshot_mount(const char *uri, const char *export_name, const char *mountpoint,
-                   struct problem *problem);
+int snapshot_mount(const char *uri, unsigned partition, const char *export_name,
+                   const char *mountpoint, struct problem *problem);
 bool snapshot_mount_works(const char *mountpoint);
 
 /* By force: the snapshot may be gone, and whoever has a file of it open loses no work. */

@@ -20,7 +20,9 @@ struct board {
     _Atomic uint64_t writer;     /* 0 unless it has a lease */
     _Atomic uint64_t room_bytes; /* as last reported, less what has been sent since */
     _Atomic uint64_t heard_ms;   /* when the server last answered, by monotonic_ms */
-    atomic_uint waiting;         /* changes that wait for room */
+    _Atomic uint64_t size;       /* that it serves; rises when the volume grows */
+    _Atomic uint64_t former_sizes[FORMER_SIZES]; /* as last reported, before `size` rises */
+    atomic_uint waiting;                         /* changes that wait for room */
     atomic_bool alarm;
     atomic_bool gave_up;
     atomic_bool closed; /* it ended in good order */

@@ -8,11 +8,19 @@
 #include "admin/fileserver/relay/upstream.h"
 #include "common/thread_model.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
 
 static struct upstream_options options = {.connections = 1};
 static struct upstream *upstream;
+
+/*
+ * nbdkit holds each connection to the size that it began with, and the kernel's cannot be replaced.
+ * So a disk that may grow claims a size that none reaches, and the kernel is told the true one.
+ */
+#define BOUNDLESS_BYTES ((int64_t)1 << 62)
+static bool boundless;
 
 static int relay_config(const char *key, const char *value)
 {
@@ -24,6 +32,8 @@ static int relay_config(const char *key, const char *value)
         options.address.uri = value;
     } else if (!strcmp(key, "board")) {
         options.board_file = value;
+    } else if (!strcmp(key, "boundless")) {
+        boundless = nbdkit_parse_bool(value) == 1;
     } else {
         nbdkit_error("unknown parameter %s", key);
         return -1;
@@ -68,7 +78,7 @@ static void *relay_open(int readonly)
 
 static int64_t relay_get_size(void *handle)
 {
-    return (int64_t)upstream_traits(handle)->size;
+    return boundless ? BOUNDLESS_BYTES : (int64_t)upstream_traits(handle)->size;
 }
 
 static int relay_can_write(void *handle)
@@ -104,7 +114,9 @@ static int forward(void *handle, struct nbd_request request, uint32_t count, uin
     request.offset = offset;
     if (flags & NBDKIT_FLAG_FUA)
         request.flags |= LIBNBD_CMD_FLAG_FUA;
-    int error = upstream_request(handle, &request);
+    /* The server would not refuse all that lies beyond: the lease sector is there. */
+    const bool inside = offset + count <= upstream_traits(handle)->size;
+    const int error = inside ? upstream_request(handle, &request) : -EINVAL;
     if (error)
         nbdkit_set_error(-error);
     return error ? -1 : 0;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/relay/relay_session.h"
 
+#include "common/bytes.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/random.h>
@@ -57,16 +59,16 @@ static bool find_local_user(struct nbd_handle *nbd, uid_t *user)
 }
 
 /* If the server declines, all goes through the sockets. The next request finds a broken one. */
-static bool offer_buffers(const struct relay_session *session)
+static bool offer_buffers(const struct relay_session *session, struct nbd_handle *const *all)
 {
     const struct lease_message offer = {
         .verb = LEASE_MAP, .writer = session->writer, .segment = buffers_segment(session->buffers)};
     uid_t user;
-    if (!session->writer || !find_local_user(session->idle[0], &user))
+    if (!session->writer || !find_local_user(all[0], &user))
         return false;
     bool mapped = buffers_grant(session->buffers, user);
-    for (unsigned i = 0; mapped && i < session->idle_count; i++)
-        mapped = lease_send(session->idle[i], &offer, 0, session->board) == 0;
+    for (unsigned i = 0; mapped && i < session->wanted; i++)
+        mapped = lease_send(all[i], &offer, 0, session->board) == 0;
     (void)buffers_grant(session->buffers, geteuid());
     return mapped;
 }
@@ -91,7 +93,7 @@ static int connect_all(struct relay_session *session, enum lease_verb verb, uint
         if (session->writer && (error = claim(nbd, session->board, &message, final, problem)))
             return error;
     }
-    session->shares_buffers = offer_buffers(session);
+    session->shares_buffers = offer_buffers(session, session->idle);
     return 0;
 }
 
@@ -132,6 +134,60 @@ int relay_session_resume(struct relay_session *session, uint64_t flushed, enum l
 {
     relay_session_end(session);
     return connect_all(session, LEASE_RESUME, flushed, final, problem);
+}
+
+int successors_connect(const struct relay_session *session, struct successors *next,
+                       struct problem *problem)
+{
+    next->size = UINT64_MAX;
+    while (next->count < session->wanted) {
+        struct nbd_handle *nbd;
+        const int error = export_connect(&session->address, &nbd, problem);
+        if (error)
+            return error;
+        next->list[next->count++] = nbd;
+        const struct export_traits now = traits_of(nbd);
+        /* It may grow again meanwhile, and no request may reach any connection's lease sector. */
+        next->size = min_u64(next->size, excess(now.size, LEASE_SECTOR_BYTES));
+        if (!export_identity_equal(&now.identity, &session->traits.identity) ||
+            next->size <= session->traits.size)
+            return problem_set(problem, -ESTALE, "its address now leads to another disk");
+    }
+    return 0;
+}
+
+int successors_take_over(struct relay_session *session, struct successors *next, uint64_t flushed,
+                         struct problem *problem)
+{
+    const struct lease_message message = {.verb = LEASE_RESUME,
+                                          .writer = session->writer,
+                                          .session = session->number,
+                                          .mark = flushed};
+    enum loss_cause final;
+    for (unsigned i = 0; i < next->count; i++) {
+        const int error = claim(next->list[i], session->board, &message, &final, problem);
+        if (error)
+            return error;
+    }
+    const bool shares_buffers = offer_buffers(session, next->list);
+    /* If an old one still works, the new ones lead to the process that has our unflushed writes. */
+    struct lease_report report;
+    if (lease_ask(session->idle[0], &report, session->board) || report.standing != LEASE_HELD)
+        return problem_set(problem, -ENOTCONN, "the server went away meanwhile");
+    for (unsigned i = 0; i < next->count; i++) {
+        struct nbd_handle *old = session->idle[i];
+        session->idle[i] = next->list[i];
+        next->list[i] = old;
+    }
+    session->shares_buffers = shares_buffers;
+    session->traits.size = next->size;
+    return 0;
+}
+
+void successors_disconnect(struct successors *next)
+{
+    while (next->count)
+        export_disconnect(next->list[--next->count]);
 }
 
 void relay_session_end(struct relay_session *session)

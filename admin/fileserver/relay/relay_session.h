@@ -18,7 +18,7 @@
 /* What the export was like at the first connection. */
 struct export_traits {
     struct export_identity identity;
-    uint64_t size;
+    _Atomic uint64_t size; /* but this rises when the volume grows */
     bool writable, can_trim, can_zero, can_fua, can_multi_conn;
 };
 
@@ -46,6 +46,24 @@ bool relay_session_can_resume(const struct relay_session *session);
  */
 int relay_session_resume(struct relay_session *session, uint64_t flushed, enum loss_cause *final,
                          struct problem *problem);
+
+/*
+ * A connection keeps the size that it began with, so a volume that has grown needs new ones. They
+ * join the present session: nothing is cut off, and if a step fails the old ones go on.
+ */
+struct successors {
+    struct nbd_handle *list[RELAY_CONNECTIONS_MAX];
+    unsigned count;
+    uint64_t size;
+};
+
+/* While requests go on. Start `next` as {0}. */
+int successors_connect(const struct relay_session *session, struct successors *next,
+                       struct problem *problem);
+/* While none is under way. On success `next` has the old connections. */
+int successors_take_over(struct relay_session *session, struct successors *next, uint64_t flushed,
+                         struct problem *problem);
+void successors_disconnect(struct successors *next); /* due in any case */
 
 void relay_session_end(struct relay_session *session);
 

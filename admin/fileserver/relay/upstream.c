@@ -17,6 +17,9 @@
  * A change that finds no room is sent again until it does, without a time limit: above us it is
  * part of a save that has succeeded already.
  *
+ * When the volume has grown, lending pauses until new connections have taken over from the old.
+ * Session and server are the same, so nothing is replayed.
+ *
  * Giving up is final. The volume may no longer be what the filesystem above remembers, and only
  * mounting it again is safe.
  */
@@ -38,10 +41,12 @@
 #define HEARTBEAT_MS 1000
 #define LEASE_HEARTBEAT_MS 200 /* which also asks how much room is left */
 #define RETRY_MS 200
+#define GROWTH_RETRY_MS 3000
 #define SKIP_GRACE_MS 1000
 
 enum link_state {
     LINK_UP,
+    LINK_PAUSED,
     LINK_BROKEN,
     LINK_GIVEN_UP
 };
@@ -65,6 +70,8 @@ struct upstream {
     uint64_t written_bytes; /* ever */
     uint64_t changed_ms;
     uint64_t shrunk_at; /* the count of changes then */
+    uint64_t reported_size;
+    uint64_t refused_size, growth_retry_ms; /* of the last failure to follow it */
 };
 
 static const struct nbd_request flush = {.kind = REQUEST_FLUSH};
@@ -207,7 +214,7 @@ static void take_back(struct upstream *up, struct nbd_handle *nbd, int error)
     pthread_mutex_lock(&up->lock);
     if (error != -ENOTCONN)
         up->board->heard_ms = monotonic_ms();
-    else if (up->state == LINK_UP)
+    else if (up->state != LINK_GIVEN_UP)
         up->state = LINK_BROKEN;
     up->session.idle[up->session.idle_count++] = nbd;
     up->lent_count--;
@@ -263,6 +270,52 @@ static void ask_for_report(struct upstream *up)
         return;
     up->board->room_bytes = excess(report.room_bytes, up->written_bytes - written_before);
     up->board->alarm = report.alarm;
+    up->reported_size = report.size;
+    for (size_t i = 0; i < FORMER_SIZES; i++)
+        up->board->former_sizes[i] = report.former_sizes[i];
+}
+
+static int change_over(struct upstream *up, struct successors *next, struct problem *problem)
+{
+    int error = -ENOTCONN;
+    if (up->state == LINK_UP)
+        up->state = LINK_PAUSED;
+    while (up->state == LINK_PAUSED && up->lent_count)
+        pthread_cond_wait(&up->upkeep_work, &up->lock);
+    if (up->state == LINK_PAUSED) {
+        const uint64_t flushed = up->backlog.dropped;
+        pthread_mutex_unlock(&up->lock);
+        error = successors_take_over(&up->session, next, flushed, problem);
+        pthread_mutex_lock(&up->lock);
+    }
+    if (up->state == LINK_PAUSED)
+        up->state = LINK_UP; /* the next request finds out if it is not */
+    pthread_cond_broadcast(&up->available);
+    return error;
+}
+
+static void follow_growth(struct upstream *up)
+{
+    if (up->state != LINK_UP || up->reported_size <= up->session.traits.size ||
+        monotonic_ms() < up->growth_retry_ms)
+        return;
+    struct successors next = {0};
+    struct problem problem = {"the server went away meanwhile"};
+    pthread_mutex_unlock(&up->lock);
+    int error = successors_connect(&up->session, &next, &problem);
+    pthread_mutex_lock(&up->lock);
+    if (!error)
+        error = change_over(up, &next, &problem);
+    successors_disconnect(&next);
+    up->board->size = up->session.traits.size;
+    if (!error)
+        return;
+    if (up->refused_size != up->reported_size)
+        warnx("the volume has grown to %s, but that takes new connections, which fail: %s. Work "
+              "goes on at the old size until they succeed",
+              format_size(up->reported_size).text, problem.text);
+    up->refused_size = up->reported_size;
+    up->growth_retry_ms = monotonic_ms() + GROWTH_RETRY_MS;
 }
 
 /*
@@ -318,6 +371,7 @@ static void *run_upkeep(void *argument)
             mend_link(up);
         } else if (usable && now >= next_beat && !up->closing) {
             beat(up);
+            follow_growth(up);
             shrink_once_quiet(up, now);
             next_beat = monotonic_ms() + interval;
             flush_failed = false;
@@ -441,6 +495,7 @@ int upstream_open(const struct upstream_options *options, struct upstream **upst
         return error;
     }
     up->board->writer = up->session.writer;
+    up->board->size = up->session.traits.size;
     pthread_mutex_lock(&up->lock);
     beat(up);
     pthread_mutex_unlock(&up->lock);

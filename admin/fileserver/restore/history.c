@@ -75,6 +75,7 @@ int history_open(const struct attachment *attachment, struct history *history,
                  struct problem *problem)
 {
     *history = (struct history){.uri = attachment_uri(attachment),
+                                .partition = device_partition(&attachment->state),
                                 .volume = attachment_identity(attachment),
                                 .snapshots = g_ptr_array_new_with_free_func(free_snapshot),
                                 .line = g_ptr_array_new()};
@@ -177,7 +178,8 @@ int history_mount(const struct history *history, struct history_mount *made,
     AUTO_FREE char *mountpoint = mountpoint_of(history, made->snapshot);
     AUTO_FREE char *shown = escape_name(made->snapshot->name);
     struct problem cause;
-    int error = snapshot_mount(history->uri, made->snapshot->export_name, mountpoint, &cause);
+    int error = snapshot_mount(history->uri, history->partition, made->snapshot->export_name,
+                               mountpoint, &cause);
     if (!error && (error = mounted_tree_open(mountpoint, &made->tree))) {
         problem_set(&cause, error, "%s", error_text(error));
         history_unmount(history, *made);

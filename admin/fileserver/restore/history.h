@@ -19,6 +19,7 @@ struct past_snapshot {
 struct history {
     struct run_state state;
     char *uri;
+    unsigned partition;
     struct export_identity volume;
     bool alarm;
     GPtrArray *snapshots;

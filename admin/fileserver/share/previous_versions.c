@@ -39,6 +39,7 @@ struct failure {
 
 struct previous_versions {
     char *uri, *directory;
+    unsigned partition;
     struct export_identity volume;
     size_t limit;
 
@@ -65,6 +66,7 @@ struct previous_versions *previous_versions_new(const struct attachment *attachm
     if (!versions)
         return NULL;
     versions->uri = attachment_uri(attachment);
+    versions->partition = device_partition(&attachment->state);
     versions->directory = previous_versions_directory(attachment->mountpoint);
     versions->volume = attachment_identity(attachment);
     versions->limit = limit;
@@ -157,7 +159,8 @@ static void mount_version(struct previous_versions *versions, const struct snaps
 {
     struct problem problem;
     AUTO_FREE char *mountpoint = mountpoint_of(versions, snapshot->time);
-    int error = snapshot_mount(versions->uri, snapshot->export_name, mountpoint, &problem);
+    int error = snapshot_mount(versions->uri, versions->partition, snapshot->export_name,
+                               mountpoint, &problem);
     if (!error) {
         struct mounted_version *mounted = &versions->mounted[versions->mounted_count++];
         mounted->time = snapshot->time;

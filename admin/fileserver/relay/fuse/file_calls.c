@@ -15,7 +15,7 @@
 
 /* Its address is its inode number. It can outlast the disk, which goes when the file is closed. */
 struct file_inode {
-    uint64_t size;
+    _Atomic uint64_t size;
 };
 
 // NOLINTBEGIN(performance-no-int-to-ptr): FUSE keeps numbers
@@ -39,9 +39,7 @@ static const struct relay_directory *directory_of(fuse_req_t request)
 
 static void call_init(void *context, struct fuse_conn_info *connection)
 {
-    const struct relay_directory *directory = context;
-    if (directory->only)
-        only_inode.size = export_file_size(directory->only);
+    (void)context;
     connection->max_write = BUFFER_DATA_BYTES;
     connection->max_background = connection->congestion_threshold = REQUESTS_IN_FLIGHT;
 }
@@ -58,9 +56,12 @@ static struct fuse_entry_param entry_for(const struct file_inode *inode)
                                      .attr_timeout = FOR_EVER_S};
 }
 
+/* The kernel asks at each use of the path, and so learns that the disk has grown. */
 static void call_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     (void)parent;
+    if (directory_of(request)->only)
+        only_inode.size = export_file_size(directory_of(request)->only);
     const struct fuse_entry_param entry = entry_for(&only_inode);
     if (directory_of(request)->only && strcmp(name, "disk") == 0)
         fuse_reply_entry(request, &entry);
