@@ -222,6 +222,23 @@ def test_caught_amid_the_write(office):
            "text that already begins as the noise to come is no good version")
 
 
+def test_caught_empty(office):
+    """Only a comparison shows that the texts are cut, and an empty file allows none."""
+    text = b"a line of text\n" * 2000
+    wanted = {"amid-a-line.txt": text, "after-a-line.txt": text} | {
+        f"{number}{DOCUMENTS[0].suffix}": DOCUMENTS[0].read_bytes() for number in range(12)}
+    for name, data in wanted.items():
+        (office.root / name).write_bytes(data)
+    since = office.snapshot()
+    for finished in False, True:
+        for name, data in wanted.items():
+            length = 1505 if name.startswith("amid") else 1500
+            (office.root / name).write_bytes(data[:length * finished])
+        office.snapshot()
+    tap.ok(good_versions(office, since) == wanted,
+           "a file that was caught empty is still compared with its good version")
+
+
 def test_picking():
     """Each of 40 folders loses a file. Only what has no rule to it is an attack."""
     office = Office("picking", "ext4")
@@ -415,6 +432,7 @@ test_namesakes(Office("namesakes", "ext4"))
 place = Office("valid", "ext4")
 test_valid_but_damaged(place)
 test_caught_amid_the_write(place)
+test_caught_empty(Office("caught", "ext4"))
 test_picking()
 test_waves()
 test_overwritten_filesystem()

@@ -119,6 +119,15 @@ static void carry_doubt(struct tracked *file, struct loss *doubt)
     }
 }
 
+static int look_for_cut(struct ledger *ledger, struct tracked *file, const struct version *old,
+                        uint64_t effort)
+{
+    if (file->condition.kind != CONDITION_VALID || !version_is_cut_amid_line(ledger, file, old))
+        return 0;
+    file->hidden_harm = HARM_TRUNCATED;
+    return ledger_examine_anew(ledger, file, effort);
+}
+
 /* For a file with no loss so far, which was `old` in the step before. */
 static int look_for_harm(struct ledger *ledger, struct tracked *file, struct version old,
                          uint64_t effort)
@@ -129,10 +138,8 @@ static int look_for_harm(struct ledger *ledger, struct tracked *file, struct ver
     const bool valid = file->condition.kind == CONDITION_VALID;
     if (!error)
         error = version_examine_old(ledger, &old, valid ? EFFORT_SHALLOW : effort);
-    if (!error && valid && version_is_cut_amid_line(ledger, file, &old)) {
-        file->hidden_harm = HARM_TRUNCATED;
-        error = ledger_examine_anew(ledger, file, effort);
-    }
+    if (!error)
+        error = look_for_cut(ledger, file, &old, effort);
     const enum harm harm = harm_between(old.condition, file->condition);
     if (!error && harm != HARM_NONE)
         version_skip_torn(ledger, file, &old);
@@ -143,12 +150,29 @@ static int look_for_harm(struct ledger *ledger, struct tracked *file, struct ver
     return error;
 }
 
+/* Where just one step caught the file amid being written, which must not hide what it became. */
+static bool version_before_catch(const struct ledger *ledger, const struct loss *loss,
+                                 struct version *good)
+{
+    *good = (struct version){&ledger->earlier,
+                             {.id = loss->good_id, .path = loss->good_path},
+                             loss->good_size,
+                             loss->good};
+    return loss_may_be_a_save(loss) && !loss->by_successor && ledger->earlier.tree &&
+           ledger->earlier.label == loss->last_good;
+}
+
 /* For a file that is what remains of a loss. It may have got worse, or been saved anew. */
 static int reconsider(struct ledger *ledger, struct tracked *file, bool rewritten)
 {
     struct loss *loss = file->loss;
     const struct condition known = file->condition;
-    const int error = ledger_examine_anew(ledger, file, ledger_full_effort(ledger));
+    const uint64_t effort = ledger_full_effort(ledger);
+    struct version good;
+    const bool was_caught = version_before_catch(ledger, loss, &good);
+    int error = ledger_examine_anew(ledger, file, effort);
+    if (!error && was_caught)
+        error = look_for_cut(ledger, file, &good, effort);
     if (error)
         return error;
     if (file->condition.kind == CONDITION_UNREADABLE) {
@@ -169,6 +193,8 @@ static int reconsider(struct ledger *ledger, struct tracked *file, bool rewritte
     loss->closed = harm == HARM_NONE && !(only_renamed && is_oddly_renamed(loss->path, file));
     if (loss->closed)
         set_remains(loss, NULL);
+    if (loss->closed && was_caught)
+        note_doubt(ledger, file, good);
     return 0;
 }
 
