@@ -162,25 +162,42 @@ struct address_text endpoint_format(const struct endpoint *endpoint)
     return out;
 }
 
-int endpoint_try(const struct endpoint *endpoint)
+socklen_t endpoint_to_socket(const struct endpoint *endpoint, struct sockaddr_storage *out)
 {
-    uint16_t port = htons((uint16_t)endpoint->port);
-    struct sockaddr_in6 six = {
+    const uint16_t port = htons((uint16_t)endpoint->port);
+    const struct sockaddr_in6 six = {
         .sin6_family = AF_INET6, .sin6_port = port, .sin6_addr = endpoint->address.ip};
     struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = port};
     memcpy(&four.sin_addr, endpoint->address.ip.s6_addr + MAPPED_BYTES, sizeof four.sin_addr);
 
-    bool ipv4 = address_is_ipv4(&endpoint->address);
-    int fd = socket(ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const bool ipv4 = address_is_ipv4(&endpoint->address);
+    const socklen_t length = ipv4 ? sizeof four : sizeof six;
+    memcpy(out, ipv4 ? (const void *)&four : &six, length);
+    return length;
+}
+
+int endpoint_bind(const struct endpoint *endpoint)
+{
+    struct sockaddr_storage where;
+    const socklen_t length = endpoint_to_socket(endpoint, &where);
+    const int fd = socket(where.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), on = 1;
     if (fd < 0)
         return -errno;
-    const int on = 1;
     (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (!ipv4)
+    if (where.ss_family == AF_INET6)
         (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
-    int bound = ipv4 ? bind(fd, (struct sockaddr *)&four, sizeof four)
-                     : bind(fd, (struct sockaddr *)&six, sizeof six);
-    int error = bound ? -errno : 0;
+    if (bind(fd, (struct sockaddr *)&where, length) == 0)
+        return fd;
+    const int error = -errno;
     close(fd);
     return error;
+}
+
+int endpoint_try(const struct endpoint *endpoint)
+{
+    const int fd = endpoint_bind(endpoint);
+    if (fd < 0)
+        return fd;
+    close(fd);
+    return 0;
 }

@@ -41,6 +41,9 @@ struct address_text address_range_format(const struct address_range *range);
 /* HOST:PORT, [IPv6]:PORT or HOST. A name stands for the first address that it resolves to. */
 const char *endpoint_parse(const char *text, unsigned default_port, struct endpoint *endpoint);
 struct address_text endpoint_format(const struct endpoint *endpoint);
+socklen_t endpoint_to_socket(const struct endpoint *endpoint, struct sockaddr_storage *out);
+/* A TCP socket to listen on, or a negative errno. */
+int endpoint_bind(const struct endpoint *endpoint);
 /* Whether one could listen there now: 0 or a negative errno. */
 int endpoint_try(const struct endpoint *endpoint);
 

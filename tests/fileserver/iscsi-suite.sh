@@ -10,7 +10,8 @@ start_ours() {
     make_volume office.rdbt 64M
     start_server s office.rdbt
     PORT[ours]=$(free_port)
-    spawn ours redoubt iscsi "$(uri s)" --listen "127.0.0.1:${PORT[ours]}" --iqn $iqn
+    spawn ours redoubt iscsi "$(uri s)" --listen "127.0.0.1:${PORT[ours]}" --iqn $iqn \
+        --driver tgt --shared
     await ours grep -q Serving ours.log
 }
 

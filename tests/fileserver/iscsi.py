@@ -1,59 +1,20 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""An 8 GiB volume over iSCSI: durability, restarts, huge requests and who gets in."""
+"""An 8 GiB volume over iSCSI, by tgt: durability, restarts, huge requests and who gets in."""
 
-import atexit
 import os
-import signal
 import socket
-import subprocess
 import threading
 
 import tap
-from initiator import Initiator
-from servers import Server, make_volume, redoubt
+from servers import Server, free_port, make_volume, redoubt
+from targets import IQN, Target, check_admission, check_growth, check_one_writer, ended, write_file
 
 GIB = 1 << 30
-IQN = "iqn.2026-01.org.example:office"
-SECRET, TARGET_SECRET = "twelve,chars=16", "the-target-s-own"
 
 if os.geteuid() != 0 or not os.path.exists("/dev/fuse"):
     tap.skip_main_job("tgt on a FUSE file needs root and /dev/fuse")
 STATE = os.environ["REDOUBT_ATTACH_DIR"] = os.path.join(tap.SCRATCH, "run")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-class Target:
-    def __init__(self, uri, *options):
-        self.port = free_port()
-        self.process = subprocess.Popen(
-            ["redoubt", "iscsi", uri, "--listen", f"127.0.0.1:{self.port}", "--iqn", IQN, *options],
-            stdout=subprocess.PIPE, text=True)
-        atexit.register(self.stop)
-        if "Serving" not in self.process.stdout.readline():
-            raise RuntimeError("the target did not start")
-
-    def login(self):
-        try:
-            return Initiator(self.port, IQN)
-        except OSError:
-            return None
-
-    def admits(self, account="", query="", name="iqn.2026-01.org.example:test"):
-        url = f"iscsi://{account}127.0.0.1:{self.port}/{IQN}/1{query}"
-        return subprocess.run(["iscsi-inq", "-i", name, url], capture_output=True).returncode == 0
-
-    def kill(self, program):
-        pid = subprocess.check_output(["pgrep", "-P", str(self.process.pid), "-f", program])
-        os.kill(int(pid), signal.SIGKILL)
-
-    def stop(self):
-        self.process.terminate()
-        return self.process.wait()
 
 
 def stored(offset, length=4096):
@@ -70,12 +31,6 @@ def crash_and_restart(meanwhile=lambda: None):
     server = Server(VOLUME)
 
 
-def write_file(name, text):
-    with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(text)
-    return name
-
-
 def test_huge_requests(disk):
     marks = [0, GIB, 4 * GIB - 4096]
     for mark in marks:
@@ -89,6 +44,8 @@ def test_huge_requests(disk):
         tap.equal((request(), {disk.read(mark, 4096) for mark in marks}), (False, {b"m" * 4096}),
                   f"{name} is refused, and changes nothing")
     tap.equal(disk.page(0xB2)[5], 0, "and the disk promises no unmapping")
+    tap.equal((disk.compare_and_write(0, b"m" * 512, b"n" * 512), disk.sense, disk.page(0xB0)[5]),
+              (False, "052000", 0), "COMPARE AND WRITE is neither offered nor done")
 
 
 def test_restarts():
@@ -115,14 +72,6 @@ def test_restarts():
     tap.ok(not disk.flush() and not disk.write(0, b"c" * 512), "after a rollback, commands fail")
     tap.equal(target.stop(), 3, "and the exit status tells of the lost write")
     return identity
-
-
-def ended(disk):
-    try:
-        disk.flush()
-    except OSError:
-        return True
-    return False
 
 
 def test_durability(name, letter, write):
@@ -171,23 +120,33 @@ def test_identity(earlier):
     tap.ok(disk.page(0x83) != earlier, "a snapshot is another disk")
     tap.equal((disk.write(8192, bytes(512)), disk.read(8192, 4096)), (False, b"b" * 4096),
               "and read-only")
+    tap.ok(target.login(name=IQN + ":other"), "for any number of hosts")
     target.stop()
 
 
-def test_admission():
-    chap = write_file("chap", f"# ours\nuser = win\nsecret = {SECRET}\r\n"
-                              f"target-user=box\ntarget-secret={TARGET_SECRET}\n")
-    target = Target(server.uri(), "--chap-file", chap, "--allow", "127.0.0.9",
-                    "--allow", "iqn.2026-01.org.example:test")
-    account, mutual = f"win%{SECRET}@", "?target_user=box&target_password="
-    tap.ok(target.admits(account), "the right CHAP secret gets in")
-    tap.ok(not target.admits("win%not-the-secret@"), "a wrong one does not")
-    tap.ok(not target.admits() and not target.login(), "nor does none")
-    tap.ok(target.admits(account, mutual + TARGET_SECRET), "the target proves its own secret")
-    tap.ok(not target.admits(account, mutual + "some-other-secret"), "and no other")
-    tap.ok(not target.admits(account, name="iqn.2026-01.org.example:other"),
-           "an initiator that is not on the list is refused")
+def test_shared_volume():
+    shared = Server(make_volume("pool.rdbt", "16M"), "--shared", "pool", name="pool")
+    target = Target(shared.uri())
+    tap.ok(target.login() and target.login(name=IQN + ":other"),
+           "a volume that is served as shared takes two writers")
     target.stop()
+
+
+def test_growth():
+    target = Target(server.uri())
+    disk = target.login()
+    check_growth(disk, VOLUME,
+                 lambda: tap.wait_for(lambda: ended(disk) and target.login(greeted=False)))
+    tap.equal(target.stop(), 0, "and nothing was lost as tgtd was replaced")
+
+
+def test_flood():
+    target = Target(server.uri())
+    silent = [socket.create_connection(("127.0.0.1", target.port), 90, ("127.0.0.2", 0))
+              for _ in range(300)]
+    tap.ok(target.login(), "300 silent connections keep nobody out")
+    tap.equal(silent[0].recv(1), b"", "since the oldest are closed")
+    tap.equal(target.stop(), 0, "and the others do not hold up the end")
 
 
 def refusal(description, status, words, *options):
@@ -202,6 +161,7 @@ def test_refusals():
     refusal("beyond loopback needs CHAP", 2, "--insecure", "--listen", "0.0.0.0", "--iqn", IQN)
     refusal("or the flag", 1, "cannot connect", "--listen", "0.0.0.0", "--iqn", IQN, "--insecure")
     refusal("a malformed name", 2, "--iqn", "--listen", "127.0.0.1", "--iqn", "iqn.a,b")
+    refusal("an unknown driver", 2, "lio or tgt", *local, "--driver", "iet")
     refusal("a malformed initiator", 2, "--allow", *local, "--allow", "ALL")
     refusal("a short secret", 1, "12 characters", *local,
             "--chap-file", write_file("chap", "user=a\nsecret=s3cret\n"))
@@ -220,7 +180,11 @@ test_identity(test_restarts())
 test_durability("a flush", b"d", lambda disk, *where: disk.write(*where) and disk.flush())
 test_durability("FUA", b"e", lambda disk, *where: disk.write(*where, fua=True))
 test_full()
-test_admission()
+check_admission(lambda *options: Target(server.uri(), *options), write_file)
+check_one_writer(lambda *options: Target(server.uri(), *options))
+test_shared_volume()
+test_flood()
+test_growth()
 test_refusals()
 tap.equal([name for name in os.listdir(STATE) if not name.startswith("writer-")], [],
           "nothing is left behind")

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The place of the one host that may write, which is known by its initiator's name. */
+#ifndef REDOUBT_ADMIN_FILESERVER_ISCSI_SEAT_H
+#define REDOUBT_ADMIN_FILESERVER_ISCSI_SEAT_H
+
+#include "admin/fileserver/iscsi/target.h"
+
+#include <glib.h>
+
+/* Start it as {0}. Safe in any thread. */
+struct seat {
+    GMutex lock;
+    char host[TARGET_NAME_MAX + 1];
+    unsigned sessions;
+    uint64_t kept_until_ms;
+};
+
+/* For one more session of `host`. If another has the place, false, and `holder` is to be freed. */
+bool seat_take(struct seat *seat, const char *host, uint64_t now_ms, char **holder);
+
+/* A host that did not log out still trusts its cache, so its place is kept for a while. */
+void seat_leave(struct seat *seat, bool logged_out, uint64_t now_ms);
+
+#endif

@@ -1,0 +1,329 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: BSD-3-Clause
+"""`redoubt iscsi` by LIO, under Debian's kernel in QEMU. The server and the initiators run here.
+
+`make check-lio` adds libiscsi's suites, NTFS, and more writes across more crashes.
+"""
+
+import atexit
+import contextlib
+import os
+import platform
+import random
+import re
+import shlex
+import socket
+import subprocess
+import threading
+
+import nbd
+
+import tap
+from servers import Server, free_port, make_volume, redoubt
+from targets import IQN, Portal, Target, check_admission, check_growth, check_one_writer, write_file
+
+MIB, GIB = 1 << 20, 1 << 30
+LONG = "LIO_LONG" in os.environ
+HERE = os.path.join(os.environ["REDOUBT_SOURCE"], "tests/fileserver")
+CONFIG = "/sys/kernel/config/target"
+
+if platform.machine() != "x86_64":
+    tap.skip_all("the guest's kernel runs this machine's programs: x86-64 only")
+os.environ["REDOUBT_ATTACH_DIR"] = os.path.join(tap.SCRATCH, "run")
+
+
+class PlainServer(Server):
+    port = free_port()
+
+    def _listener(self):
+        return "--listen", f"127.0.0.1:{self.port}"
+
+    def _answers(self):
+        with socket.socket() as connection, contextlib.suppress(ConnectionResetError):
+            return connection.connect_ex(("127.0.0.1", self.port)) == 0 and connection.recv(1)
+
+    def uri(self, export=""):
+        return f"nbd://127.0.0.1:{self.port}/{export}"
+
+
+class Guest:
+    """Runs commands through a shell on its second serial port."""
+
+    def __init__(self):
+        self.ports = [free_port(), free_port()]
+        write_file("script", "#!/busybox/sh\nip link set lo up\nstty -F /dev/ttyS1 raw -echo\n"
+                             "exec <>/dev/ttyS1 >&0\necho ready\nsh /dev/ttyS1 2>&1\n")
+        with socket.create_server("shell", family=socket.AF_UNIX) as listener:
+            qemu = subprocess.Popen(
+                [f"{HERE}/boot-guest", os.environ["REDOUBT"], "script", str(PlainServer.port),
+                 "-serial", "unix:shell"],
+                env={**os.environ, "GUEST_PORTS": " ".join(map(str, self.ports)),
+                     "GUEST_SKIPS": "ext4|jbd2|f2fs|compress|fat|nls|nbd|blk"})
+            atexit.register(lambda: (qemu.kill(), qemu.wait()))
+            listener.settimeout(400)
+            link = listener.accept()[0]
+        link.settimeout(400)
+        self._shell = link.makefile("rw", newline="\n")
+        self._shell.readline()
+
+    def run(self, command):
+        self._shell.write(f"{command}\necho; echo --end--\n")
+        self._shell.flush()
+        lines = []
+        while (line := self._shell.readline()) != "--end--\n":
+            if not line:
+                tap.bail(f"the guest has gone: {open('console.log').read()[-2000:]}")
+            lines.append(line)
+        return "".join(lines).strip()
+
+    def put_file(self, name, text):
+        self.run(f"(umask 077; printf %s {shlex.quote(text)} >/{name})")
+        return f"/{name}"
+
+
+class GuestTarget(Portal):
+    """With no more capabilities than its unit has."""
+
+    address = "10.0.2.15"
+
+    def __init__(self, *options, export="office", portal=0):
+        self.port = guest.ports[portal]
+        with open(os.path.join(HERE, "../../admin/systemd/redoubt-iscsi@.service")) as unit:
+            kept = "".join(f",+{name.lower()}" for name in re.findall(r"CAP_(\w+)", unit.read()))
+        self._log = f"/log-{portal}"
+        self._pid = guest.run(
+            f": >{self._log}; /usr/bin/setpriv --no-new-privs --bounding-set -all{kept} redoubt "
+            f"iscsi nbd://10.0.2.100/{export} --listen {self.address}:{self.port} --iqn {IQN} "
+            f"--insecure {shlex.join(options)} >>{self._log} 2>&1 & echo $!")
+        guest.run(f"while kill -0 {self._pid} && ! grep -q Serving {self._log}; do sleep .2; done")
+        if "by LIO" not in self.log():
+            tap.bail(f"the target did not start: {self.log()}\n{guest.run('dmesg | tail')}")
+
+    def log(self):
+        return guest.run(f"cat {self._log}")
+
+    def stop(self, signal="TERM"):
+        return int(guest.run(f"kill -{signal} {self._pid}; wait {self._pid}; echo $?").split()[-1])
+
+
+def stored(offset, length=4096, export="office"):
+    """From a snapshot, since the volume has its writer."""
+    name = f"look-{random.getrandbits(32)}"
+    redoubt("snapshot", "create", f"volumes/{export}.rdbt", name)
+    handle = server.connect(f"{export}@{name}")
+    data = handle.pread(length, offset)
+    handle.shutdown()
+    return data
+
+
+def allocated(export="office"):
+    name = f"look-{random.getrandbits(32)}"
+    redoubt("snapshot", "create", f"volumes/{export}.rdbt", name)
+    totals = subprocess.check_output(["nbdinfo", "--map", "--totals",
+                                      server.uri(f"{export}@{name}")], text=True)
+    return sum(int(line.split()[0]) for line in totals.splitlines()
+               if not int(line.split()[2]) & nbd.STATE_HOLE)
+
+
+def crash_and_restart(meanwhile=lambda: None):
+    global server
+    server.crash()
+    meanwhile()
+    server = PlainServer("volumes")
+
+
+def identity(disk):
+    return [disk.page(0x80), disk.residual, disk.page(0x83), disk.residual, disk.page(0x83, 20),
+            disk.command(bytes([0x12, 0, 0, 0, 36, 0]), expect=36)[1][8:].replace(b"\0", b" "),
+            disk.sector_sizes()]
+
+
+def identity_by_tgt():
+    if os.geteuid() != 0 or not os.path.exists("/dev/fuse"):
+        return None
+    target = Target(server.uri("office"))
+    found = identity(target.login())
+    target.stop()
+    return found
+
+
+def test_huge_requests(disk):
+    mark = b"m" * 4096
+    inside, outside = [GIB, 3 * GIB, 5 * GIB + 4096, 6 * GIB - 4096], [GIB - 4096, 6 * GIB]
+    for name, request in [("UNMAP", lambda: disk.unmap(GIB, 5 * GIB)),
+                          ("WRITE SAME that unmaps", lambda: disk.write_same(GIB, 5 * GIB, True)),
+                          ("WRITE SAME of zeros", lambda: disk.write_same(GIB, 5 * GIB, False))]:
+        for offset in inside + outside:
+            disk.write(offset, mark)
+        before = allocated()
+        tap.equal((request(), [disk.read(offset, 4096) for offset in inside + outside]),
+                  (True, [bytes(4096)] * 4 + [mark] * 2), f"{name} clears 5 GiB, and no more")
+        tap.equal(before - allocated(), 4 * 4096, "and the volume has the space back")
+    tap.equal((disk.unmap(6 * GIB + 512, 1024), disk.read(6 * GIB, 2048)),
+              (True, mark[:512] + bytes(1024) + mark[:512]), "UNMAP clears part of a block")
+    tap.equal((disk.write_same(0, 8192, True, mark[:512]), disk.read(4096, 4096)), (True, mark),
+              "a pattern is written, even if the command allows unmapping")
+    tap.equal((disk.write_same(GIB, 5 * GIB, False, mark[:512]), disk.sense), (False, "052400"),
+              "but refused if the kernel would run out of memory for it")
+
+
+def test_server_crashes(disk, crashes, writes_each):
+    blocks, failed, enough = {}, [], threading.Event()
+
+    def write():
+        while not enough.is_set():
+            offset, data = 7 * GIB + 8192 * len(blocks), os.urandom(8192)
+            if not disk.write(offset, data):
+                failed.append(offset)
+            blocks[offset] = data
+
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    for remaining in range(crashes, -1, -1):
+        goal = len(blocks) + writes_each
+        tap.wait_for(lambda goal=goal: len(blocks) >= goal, 400)
+        if remaining:
+            crash_and_restart()
+    enough.set()
+    writer.join()
+    tap.equal((failed, disk.flush()), ([], True), "no write fails while the server crashes")
+    tap.equal([offset for offset, data in blocks.items() if disk.read(offset, 8192) != data], [],
+              f"and all {len(blocks)} read back")
+
+
+def test_disk(by_tgt):
+    target = GuestTarget("--allow", "10.0.2.2")
+    disk = target.login()
+    if by_tgt:
+        tap.equal(identity(disk), by_tgt, "it is the same disk as by tgt, to the byte")
+    else:
+        tap.skip("it is the same disk as by tgt", "tgt on a FUSE file needs root and /dev/fuse")
+    tap.ok("refused" in guest.run(f"nc 127.0.0.1 {target.port} </dev/null"),
+           "the kernel's portal is out of reach")
+    test_huge_requests(disk)
+    test_server_crashes(disk, *((5, 60) if LONG else (1, 20)))
+    check_growth(disk, "volumes/office.rdbt", lambda: disk)
+
+    redoubt("snapshot", "create", "volumes/office.rdbt", "good")
+    past = GuestTarget(export="office@good", portal=1)
+    old = past.login()
+    tap.equal((old.write(0, bytes(512)), old.sense, old.read(4096, 512)),
+              (False, "072700", b"m" * 512), "a snapshot is served beside it, read-only")
+    tap.equal((past.stop(), disk.flush(), target.stop()), (0, True, 0), "each stops by itself")
+
+
+def test_durability(name, letter, write, portal, kills_command):
+    """The relay dies first, so that only what reached the volume can survive."""
+    target = GuestTarget(portal=portal)
+    disk = target.login()
+    write(disk, 16384, letter * 4096)
+    disk.write(32768, letter * 4096)
+    guest.run("relay=$(pidof redoubt-relay); kill -STOP $relay")
+    if kills_command:
+        target.stop("KILL")
+    guest.run("kill -KILL $relay")
+    crash_and_restart()
+    tap.equal((stored(16384), stored(32768)), (letter * 4096, bytes(4096)),
+              f"{name} reaches the volume, where a plain write is lost in a crash")
+    return target
+
+
+def configuration():
+    return guest.run(f"cd {CONFIG}; find core iscsi -maxdepth 2 -type d | sort; cd /; "
+                     "cat /sys/block/loop*/loop/backing_file 2>/dev/null")
+
+
+def make_foreign_target():
+    """Under the very name that ours is to have."""
+    group = f"{CONFIG}/iscsi/{IQN}/tpgt_1"
+    guest.run(f"mkdir -p {group}/np/127.0.0.1:3260 && echo 1 >{group}/enable && "
+              f"echo 1 >{group}/attrib/generate_node_acls")
+    return lambda: guest.run(f"cat {group}/enable; ls {group}/np")
+
+
+def test_suites():
+    """A suite at a time, since one long run trips over itself."""
+    target = GuestTarget("--shared", export="small")
+    listing = subprocess.check_output(["iscsi-test-cu", "--list"], text=True)
+    passed, failed = set(), set()
+    for suite in re.findall(r"^i?SCSI\.\w+$", listing, re.MULTILINE):
+        write_file("CUnitAutomated-Results.xml", "")
+        subprocess.run(["timeout", "300", "iscsi-test-cu", "--dataloss", "--silent", "--xml",
+                        "--test", suite, target.url()], capture_output=True)
+        with open("CUnitAutomated-Results.xml") as file:
+            report = file.read()
+        if "</CUNIT_TEST_RUN_REPORT>" not in report:
+            failed.add(suite)
+        for verdict, name in re.findall(r"TEST_(SUCCESS|FAILURE)>\s*<TEST_NAME> (\S+)", report):
+            (passed if verdict == "SUCCESS" else failed).add(f"{suite}.{name}")
+    tap.ok(len(passed) > 200, f"libiscsi: {len(passed)} tests pass or do not apply")
+    tap.equal(sorted(failed), [], "and none fails")
+    tap.equal(target.stop(), 0, "the target has lost nothing")
+
+
+def test_ntfs():
+    """QEMU's initiator shows the disk as a file, and ntfs-3g mounts a loop device on that."""
+    target = GuestTarget(export="windows")
+    os.mkdir("ntfs")
+    write_file("disk", "")
+    daemon = subprocess.Popen(
+        ["qemu-storage-daemon", "--blockdev",
+         f"iscsi,node-name=d,transport=tcp,portal=127.0.0.1:{target.port},target={IQN},lun=1,"
+         "discard=unmap", "--export", "fuse,id=e,node-name=d,mountpoint=disk,writable=on"])
+    atexit.register(daemon.terminate)
+    tap.wait_for(lambda: os.path.getsize("disk"))
+
+    def mounted(commands):
+        return subprocess.run(["unshare", "--mount", "sh", "-ec",
+                               f"mount -t ntfs-3g -o loop disk ntfs; trap 'umount ntfs' EXIT; "
+                               f"{commands}"], timeout=900).returncode == 0
+
+    with open("payload", "wb") as file:
+        file.write(os.urandom(24 * MIB))
+    subprocess.run(["mkntfs", "--quick", "--force", "--quiet", "disk"], check=True,
+                   capture_output=True)
+    tap.ok(mounted(f"cp payload ntfs/big; cp -r {shlex.quote(HERE)} ntfs/tests; sync ntfs/big"),
+           "NTFS takes files")
+    crash_and_restart()
+    before = allocated("windows")
+    tap.ok(mounted(f"cmp payload ntfs/big; diff -r {shlex.quote(HERE)} ntfs/tests; rm ntfs/big"),
+           "which it still has after a crash of the server")
+    tap.ok(mounted(f"fstrim ntfs; diff -r {shlex.quote(HERE)} ntfs/tests") and
+           before - allocated("windows") > 23 * MIB, "a deleted file's space returns to the volume")
+    tap.equal(subprocess.run(["ntfsfix", "--no-action", "disk"], capture_output=True).returncode, 0,
+              "and the filesystem is sound")
+    daemon.terminate()
+    daemon.wait()
+    target.stop()
+
+
+os.mkdir("volumes")
+for volume, size in ("office", "8G"), ("small", "64M"), ("windows", "256M"):
+    make_volume(f"volumes/{volume}.rdbt", size)
+server = PlainServer("volumes")
+guest = Guest()
+guest.run(f"mount -t configfs none /sys/kernel/config; mkdir {CONFIG}/iscsi")
+untouched = configuration()
+
+test_disk(identity_by_tgt())
+test_durability("FUA", b"e", lambda disk, *where: disk.write(*where, fua=True), 0, True)
+tap.ok(configuration() != untouched, "a target that is killed stays in the kernel")
+last = test_durability("a flush", b"d", lambda disk, *where: disk.write(*where) and disk.flush(),
+                       1, False)
+tap.equal(last.stop("0"), 3, "without its relay the target ends")
+tap.equal(configuration(), untouched, "and nothing is left of it, or of the killed one")
+if LONG:
+    test_suites()
+    test_ntfs()
+
+foreign = make_foreign_target()
+untouched = configuration()
+check_admission(GuestTarget, guest.put_file)
+refusals = re.findall(r"^redoubt iscsi: refused 10.0.2.2: its login failed \(status (\w+)\)$",
+                      guest.run("cat /log-0"), re.MULTILINE)
+tap.ok({"0201", "0202"} <= set(refusals), "refusals are logged as fail2ban knows them", refusals)
+check_one_writer(GuestTarget)
+tap.equal((configuration(), foreign()), (untouched, "1\n127.0.0.1:3260"),
+          "somebody else's target of the same name is left alone")
+tap.equal(guest.run("dmesg | grep -E 'BUG|WARNING|Oops|blocked for'"), "", "the kernel is content")
+tap.done()
