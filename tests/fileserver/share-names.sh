@@ -96,6 +96,11 @@ pkill -TERM -P "${PID[follower]}"
 ok "until it is stopped" reap follower
 is "and no longer" "$(setting Front available)" No
 
+cp smb.conf working
+echo 'available = yes' >>smb.conf
+fails "a line that would share the bare mount point is refused" 1 "system's disk" share "$path" --name Front
+cp working smb.conf
+
 echo 'read only = perhaps' >>smb.conf
 cp smb.conf broken
 fails "a file that testparm rejects" 1 testparm share "$path" --name Other

@@ -141,10 +141,26 @@ int samba_check_room(const char *conf, const char *name, const char *path, struc
                        conf, name, *shared ? shared : "no folder");
 }
 
-static int check_draft(const char *draft, const char *name, const void *settings,
+struct definition {
+    const struct samba_share *share;
+    const struct share_settings *settings;
+};
+
+static int check_draft(const char *draft, const char *name, const void *context,
                        struct problem *problem)
 {
-    return section_check(draft, name, settings, problem);
+    const struct definition *definition = context;
+    AUTO_FREE char *available = NULL;
+    int error = section_check(draft, name, definition->settings, problem);
+    if (error || samba_is_offered(definition->share))
+        return error;
+    error = smb_conf_get(draft, name, "available", &available, problem);
+    if (error || !strcasecmp(available, "no"))
+        return error;
+    return problem_set(problem, -EINVAL,
+                       "the line `available = yes` after END in section [%s] lets people save "
+                       "onto the system's disk while the volume is detached. Take it out",
+                       name);
 }
 
 int samba_define(const struct samba_share *share, const struct share_settings *settings,
@@ -164,8 +180,9 @@ int samba_define(const struct samba_share *share, const struct share_settings *s
     AUTO_FREE char *bans = bans_file(share);
     g_autofree char *text = section_of_share(settings, &(struct global_lists){modules, veto},
                                              &(struct section_files){history, offer, bans});
+    const struct definition definition = {share, settings};
     return smb_conf_put_share(share->conf, share->name, text,
-                              &(struct smb_conf_test){check_draft, settings}, problem);
+                              &(struct smb_conf_test){check_draft, &definition}, problem);
 }
 
 /* False if smbd is not running, which is no failure. `argument` may be NULL. */
