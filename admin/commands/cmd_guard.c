@@ -4,6 +4,7 @@
 #include "admin/cli/output.h"
 #include "admin/cli/replica_options.h"
 #include "admin/fileserver/guard/bans.h"
+#include "admin/fileserver/guard/change_record.h"
 #include "admin/fileserver/guard/decoys.h"
 #include "admin/fileserver/guard/fsfreeze.h"
 
@@ -105,55 +106,60 @@ static int run_snapshot(struct invocation *invocation)
     return status;
 }
 
-static void print_bans(const json_t *list)
+void print_bans(const json_t *list)
 {
     if (json_array_size(list) == 0) {
         puts("Nobody is banned.");
         return;
     }
 
-    struct table *table = table_new(WORDS("ADDRESS", "SINCE", "REASON"));
+    struct table *table = table_new(WORDS("ADDRESS", "ACCOUNT", "SINCE", "REASON"));
 
     for (size_t i = 0; i < json_array_size(list); i++)
-        for (const char *const *key = WORDS("address", "time", "reason"); *key; key++)
+        for (const char *const *key = WORDS("address", "account", "time", "reason"); *key; key++)
             table_cell(table, "%s", member_text(json_array_get(list, i), *key));
     table_print(table);
 }
 
 static int run_bans(struct invocation *invocation)
 {
-    struct bans bans = {.configuration = option_text(invocation, "smb-conf")};
+    struct guarded_share share = {.configuration = option_text(invocation, "smb-conf")};
     struct problem problem;
 
-    if (bans_find(&bans, invocation->operands[0], &problem) != 0)
+    if (guarded_share_find(&share, invocation->operands[0], &problem) != 0)
         return fail("%s", problem.text);
-    return print_result(invocation, bans_list(&bans), print_bans);
+    return print_result(invocation, bans_list(&share), print_bans);
 }
 
 static int run_unban(struct invocation *invocation)
 {
-    struct bans bans = {.configuration = option_text(invocation, "smb-conf")};
+    struct guarded_share share = {.configuration = option_text(invocation, "smb-conf")};
+    const char *who = invocation->operands[1];
     char address[INET6_ADDRSTRLEN];
+    const bool is_address = address_normalise(who, address);
     struct problem problem;
 
-    if (!address_normalise(invocation->operands[1], address))
-        return fail_usage(invocation, "'%s' is no IP address", invocation->operands[1]);
-    if (bans_find(&bans, invocation->operands[0], &problem) != 0 ||
-        bans_lift(&bans, address, &problem) != 0)
+    if (guarded_share_find(&share, invocation->operands[0], &problem) != 0 ||
+        (is_address ? bans_lift_address(&share, address, &problem)
+                    : bans_lift_account(&share, who, &problem)) != 0)
         return fail("%s", problem.text);
-    printf("%s may connect again.\n", address);
+    printf("%s may connect again%s.\n", who,
+           is_address ? "" : ", from any address that is not banned");
     return EXIT_DONE;
 }
 
 static int run_remove(struct invocation *invocation)
 {
     struct decoys decoys = {.directory = invocation->operands[0]};
+    struct guarded_share share = {.configuration = option_text(invocation, "smb-conf")};
     struct problem problem;
 
     if (geteuid() != 0)
         return fail("only root can tell decoys from other files; run it with sudo");
     if (decoys_find(&decoys, &problem) != 0 || decoys_remove(&decoys, &problem) != 0)
         return fail("%s", problem.text);
+    if (guarded_share_find(&share, decoys.directory, NULL) == 0)
+        record_remove(&share, decoys.directory);
     printf("Removed %zu decoys.\n", decoys.count);
     return EXIT_DONE;
 }
@@ -187,9 +193,11 @@ COMMAND(bans_command)
 
 static const struct command unban_command = {
     .name = "guard unban",
-    .operands = "DIR ADDRESS",
+    .operands = "DIR WHO",
     .group = GROUP_RANSOMWARE,
     .summary = "Let a banned client connect again",
+    .details = "WHO is an address, which also frees the account that was banned with it, or an "
+               "account, whose owner can then work from another machine.",
     .example = "redoubt guard unban /srv/office 192.0.2.7",
     .options = {smb_conf_options},
     .run = run_unban,
@@ -200,10 +208,11 @@ static const struct command remove_command = {
     .name = "guard remove",
     .operands = "DIR",
     .group = GROUP_RANSOMWARE,
-    .summary = "Remove the decoys from a share",
+    .summary = "Remove the decoys from a share, and the record of who changed files",
     .details = "Stop `redoubt guard run` first, or this trips it. A decoy that someone has changed "
                "stays.",
     .example = "redoubt guard remove /srv/office",
+    .options = {smb_conf_options},
     .run = run_remove,
 };
 COMMAND(remove_command)

@@ -18,4 +18,6 @@ int storage_from_options(struct invocation *invocation, struct peer_options *sto
 int snapshot_frozen(const struct invocation *invocation, const struct peer_options *storage,
                     json_t **result, struct problem *problem);
 
+void print_bans(const json_t *list);
+
 #endif

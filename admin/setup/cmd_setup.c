@@ -72,7 +72,7 @@ static const struct command_option general_options[] = {
     {"group", OPTION_TEXT, "GROUP",
      "whose members use the share; made if need be (default: users)"},
     {"from", OPTION_TEXT, "FILE", "on a separate file server, the file from the storage host"},
-    {"no-guard", OPTION_FLAG, NULL, "do without decoy files"},
+    {"no-guard", OPTION_FLAG, NULL, "do without decoy files and bans"},
     {"dry-run", OPTION_FLAG, NULL, "check, show the plan, and change nothing"},
     {"yes", OPTION_FLAG, NULL, "ask nothing, even on a terminal"},
     {0},

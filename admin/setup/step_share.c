@@ -55,7 +55,7 @@ static enum step_state look_at_guard(struct setup *setup, const char **what)
     if (setup->guarded && setup->role == FILE_SERVER && !variable_get(setup, "VOLUME", NULL))
         return STEP_UNWANTED;
     if (setup->guarded)
-        return unit_look(setup, GUARD_UNIT, "which watches decoy files", what);
+        return unit_look(setup, GUARD_UNIT, "which bans a client that attacks", what);
     *what = "stop the guard, and remove its decoy files";
     return unit_is_enabled(setup, GUARD_UNIT) ? STEP_TO_DO : STEP_UNWANTED;
 }

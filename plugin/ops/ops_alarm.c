@@ -216,7 +216,9 @@ static int run_alarm_raise(struct call *call)
     struct volume_status status;
     struct version_info info;
     struct alarm before, after;
-    int error = call_unpack(call, "{s:s, s?s}", "reason", &reason, "first_suspect", &first_suspect);
+    int only_if_active = false; /* for a finding, which may come just after the alarm's end */
+    int error = call_unpack(call, "{s:s, s?s, s?b}", "reason", &reason, "first_suspect",
+                            &first_suspect, "only_if_active", &only_if_active);
 
     if (error)
         return error;
@@ -233,7 +235,9 @@ static int run_alarm_raise(struct call *call)
         return error;
     open_volume_lock_changes(call->opened);
     alarm_load(call->volume, &before);
-    error = raise_alarm(call, report, info.generation);
+    error = only_if_active && !alarm_is_active(&before)
+                ? reply_alarm(call, &before)
+                : raise_alarm(call, report, info.generation);
     alarm_load(call->volume, &after);
     open_volume_unlock_changes(call->opened);
     record_report(call, &before, &after);

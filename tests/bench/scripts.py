@@ -30,6 +30,7 @@ SCRIPTS = {
     "replication": ("--size 8 --scattered 16 --snapshots 20 --backlog 1", 17),
     "serialised": ("--size 8 --seconds 0.05", 12),
     "working_set": ("--size 8 --seconds 0.05", 9),
+    "guard": ("--seconds 1 --only dbench", 7),
     "policy": ("--size 8 --seconds 0.5 --only mixed", 6),
     "memory": ("--seconds 0.05", 8),
     "compression": ("--size 8", 9),
@@ -40,7 +41,7 @@ EMULATED = {"dm_crypt"}  # a minute of processor at the least size
 
 
 def lacking(name, errors):
-    if name in ("files", "filesystems"):
+    if name in ("files", "filesystems", "guard"):
         if os.geteuid() != 0 or not all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"])):
             return "mounting needs root, FUSE and loop devices"
         if name == "filesystems" and "xfs" not in pathlib.Path("/proc/filesystems").read_text():

@@ -71,6 +71,15 @@ static void try_every_operation(void)
                         json_pack("{s:s, s:s}", "reason", "x", "first_suspect", "unlocked"), NULL,
                         &problem),
            -EACCES, "it cannot cast doubt on an older snapshot");
+
+    json_t *reply = NULL;
+
+    tap_require(control_call(control, "alarm.raise",
+                             json_pack("{s:s, s:b}", "reason", "late", "only_if_active", true),
+                             &reply, &problem) == 0);
+    tap_ok(!member_flag(json_object_get(reply, "alarm"), "active"),
+           "a finding that comes after an alarm's end raises no new one");
+    json_decref(reply);
     control_close(control, NULL);
 }
 

@@ -57,15 +57,15 @@ static void *deliver(void *context)
             continue;
         }
 
-        json_t *arguments =
-            json_pack("{s:s}", "reason", json_string_value(json_array_get(sender->waiting, 0)));
+        json_t *arguments = json_deep_copy(json_array_get(sender->waiting, 0));
+        const bool raises = !json_object_get(arguments, "only_if_active");
 
         pthread_mutex_unlock(&sender->mutex);
 
         int error = call_storage(sender->storage, "alarm.raise", arguments, NULL, &problem);
 
         if (!error)
-            notice("the alarm is raised");
+            notice("%s", raises ? "the alarm is raised" : "the storage host has been told");
         else if (error != last_error)
             notice("cannot raise the alarm, and will keep trying: %s", problem.text);
         last_error = error;
@@ -98,13 +98,16 @@ struct alarm_sender *alarm_sender_start(const struct peer_options *storage)
     return NULL;
 }
 
-void alarm_sender_send(struct alarm_sender *sender, const char *reason, uint64_t patience_ms)
+void alarm_sender_send(struct alarm_sender *sender, enum alarm_news news, const char *reason,
+                       uint64_t patience_ms)
 {
     uint64_t deadline_ms = monotonic_ms() + patience_ms;
 
     pthread_mutex_lock(&sender->mutex);
     if (json_array_size(sender->waiting) < REASONS_WAITING_MAX)
-        json_array_append_new(sender->waiting, describe_text(reason));
+        json_array_append_new(sender->waiting,
+                              json_pack("{s:o, s:o*}", "reason", describe_text(reason),
+                                        "only_if_active", news == NEWS_ADDS ? json_true() : NULL));
     pthread_cond_broadcast(&sender->changed);
     while (json_array_size(sender->waiting) > 0 && wait_until(sender, deadline_ms))
         continue;

@@ -12,8 +12,14 @@ struct alarm_sender;
 struct alarm_sender *alarm_sender_start(const struct peer_options *storage);
 void alarm_sender_stop(struct alarm_sender *sender);
 
-/* Waits up to `patience_ms` for the alarm to be raised. */
-void alarm_sender_send(struct alarm_sender *sender, const char *reason, uint64_t patience_ms);
+enum alarm_news {
+    NEWS_RAISES,
+    NEWS_ADDS, /* to an alarm that stands, and is dropped if that has ended */
+};
+
+/* Waits up to `patience_ms` for it to get through. */
+void alarm_sender_send(struct alarm_sender *sender, enum alarm_news news, const char *reason,
+                       uint64_t patience_ms);
 
 /* One operation, on a connection of its own. */
 int call_storage(const struct peer_options *storage, const char *operation, json_t *arguments,

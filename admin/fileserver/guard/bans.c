@@ -2,91 +2,38 @@
 #include "admin/fileserver/guard/bans.h"
 
 #include "common/files.h"
+#include "common/heap_text.h"
+#include "common/members.h"
 #include "common/samba_tools.h"
 #include "common/units.h"
 #include "volume/describe.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
+#include <glib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SUFFIX ".bans"
-#define PER_CLIENT ".%I"
 #define TOOL_TIME_MS 30000
-#define BAN_PATH_BYTES (PATH_MAX + INET6_ADDRSTRLEN + 8)
+#define ACCOUNT_INFIX ".account."
+#define ACCOUNT_REMARK "\n# account: "
 
-bool address_normalise(const char *text, char address[INET6_ADDRSTRLEN])
+/*
+ * Samba fills in %d, %I and %u, and turns a quote in them into '_'. None is the client's own text:
+ * %u is the Unix account. dd neither waits for a guard that is slow, nor minds one that is down.
+ */
+#define HOOK                                                                                       \
+    "/bin/sh -c 'printf \"%%s\\n\" \"$1 $2 $3\" | dd of=\"$4\" oflag=nonblock conv=nocreat "       \
+    "2>/dev/null; test ! -e \"$5$3\"' " HOOK_NAME " %%d '%%I' '%%u' '%s' '%s" ACCOUNT_INFIX "'"
+
+static char *address_file(const struct guarded_share *share, const char *address)
 {
-    struct in6_addr binary;
-
-    if (inet_pton(AF_INET, text, &binary) == 1)
-        return inet_ntop(AF_INET, &binary, address, INET6_ADDRSTRLEN) != NULL;
-    if (inet_pton(AF_INET6, text, &binary) != 1)
-        return false;
-    if (IN6_IS_ADDR_V4MAPPED(&binary))
-        return inet_ntop(AF_INET, &binary.s6_addr[12], address, INET6_ADDRSTRLEN) != NULL;
-    return inet_ntop(AF_INET6, &binary, address, INET6_ADDRSTRLEN) != NULL;
+    return text_format("%s.%s", share->bans_file, address);
 }
 
-static bool is_same_file(const char *a, const char *b)
+static char *account_file(const struct guarded_share *share, const char *account)
 {
-    struct stat first, second;
-
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-/* testparm shows a section's last include, which is X.bans.0.0.0.0 once the guard has run. */
-static bool cut_after_stem(char *include)
-{
-    char *suffix = strstr(basename(include), SUFFIX);
-
-    if (!suffix || (suffix[strlen(SUFFIX)] != '\0' && suffix[strlen(SUFFIX)] != '.'))
-        return false;
-    *suffix = '\0';
-    return true;
-}
-
-static bool search_sections(char *settings, const char *directory, struct bans *bans)
-{
-    const char *path = NULL;
-    const char *stem = NULL;
-    char *rest = NULL;
-
-    for (char *line = strtok_r(settings, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        if (*line == '[')
-            path = stem = NULL;
-        else if (strncmp(line, "\tpath = ", 8) == 0)
-            path = line + 8;
-        else if (strncmp(line, "\tinclude = ", 11) == 0 && cut_after_stem(line))
-            stem = line + 11;
-        if (path && stem && is_same_file(path, directory)) {
-            snprintf(bans->file, sizeof(bans->file), "%s" SUFFIX, stem);
-            return true;
-        }
-    }
-    return false;
-}
-
-int bans_find(struct bans *bans, const char *directory, struct problem *problem)
-{
-    char *settings = NULL;
-    int error =
-        samba_run(bans->configuration, WORDS("testparm", "-s"),
-                  &(struct child_job){.timeout_ms = TOOL_TIME_MS, .output = &settings}, problem);
-
-    if (!error && !search_sections(settings, directory, bans))
-        error = problem_set(problem, -ENOENT,
-                            "no Samba share of %s has a file for bans. Make the share with "
-                            "`redoubt share`, or end its section with a line such as "
-                            "`include = /etc/samba/office.bans`",
-                            directory);
-    free(settings);
-    return error;
+    return text_format("%s" ACCOUNT_INFIX "%s", share->bans_file, account);
 }
 
 /* smbd must never read half of one. */
@@ -103,95 +50,163 @@ static int write_settings(const char *path, const char *comment, const char *set
     return error ? problem_set(problem, error, "cannot write %s: %s", path, error_text(error)) : 0;
 }
 
-static int tell_smbd(const struct bans *bans, const char *message, const char *argument,
+static int tell_smbd(const struct guarded_share *share, const char *message, const char *argument,
                      struct problem *problem)
 {
-    return samba_tell(bans->configuration, message, argument, TOOL_TIME_MS, problem);
+    return samba_tell(share->configuration, message, argument, TOOL_TIME_MS, problem);
 }
 
-int bans_prepare(const struct bans *bans, struct problem *problem)
+static int check_path(const char *path, struct problem *problem)
 {
-    char include[BAN_PATH_BYTES];
+    if (!strpbrk(path, "'%\r\n") && !strstr(path, "  "))
+        return 0;
+    return problem_set(problem, -EINVAL,
+                       "Samba would misread the path %s; choose one without quotes, percent signs "
+                       "or double spaces",
+                       path);
+}
 
-    snprintf(include, sizeof(include), "include = %s%s", bans->file, PER_CLIENT);
+int bans_prepare(const struct guarded_share *share, const char *arrivals, struct problem *problem)
+{
+    if (check_path(arrivals, problem) || check_path(share->bans_file, problem))
+        return -EINVAL;
 
-    int error = write_settings(bans->file, "Written by `redoubt guard`.", include, problem);
+    AUTO_FREE char *hook = text_format("root preexec = " HOOK "\nroot preexec close = yes\n",
+                                       arrivals, share->bans_file);
+    AUTO_FREE char *settings =
+        text_format("%sinclude = %s.%%I", share->has_other_hook ? "" : hook, share->bans_file);
+    const int error =
+        write_settings(share->bans_file, "Written by `redoubt guard`.", settings, problem);
 
     if (!error)
-        tell_smbd(bans, "reload-config", NULL, NULL); /* one that is not running reads it later */
+        tell_smbd(share, "reload-config", NULL, NULL); /* one that is not running reads it later */
     return error;
 }
 
-int bans_add(const struct bans *bans, const char *address, const char *reason,
-             struct problem *problem)
+int bans_add(const struct guarded_share *share, const char *address, const char *account,
+             const char *reason, struct problem *problem)
 {
-    char path[BAN_PATH_BYTES];
-    char comment[600];
+    AUTO_FREE char *path = address_file(share, address);
+    AUTO_FREE char *comment = text_copy(reason);
 
-    snprintf(path, sizeof(path), "%s.%s", bans->file, address);
-    snprintf(comment, sizeof(comment), "%s", reason);
-    for (char *at = comment; (at = strpbrk(at, "\r\n\\")) != NULL;)
-        *at = '/';
+    g_strdelimit(comment, "\r\n\\", '/');
+    if (account)
+        text_set(&comment, "%s" ACCOUNT_REMARK "%s.", comment, account);
 
     int error = write_settings(path, comment, "hosts allow =\nhosts deny = ALL", problem);
 
     if (!error)
-        error = tell_smbd(bans, "reload-config", NULL, problem);
-    return error ? error : tell_smbd(bans, "kill-client-ip", address, problem);
+        error = tell_smbd(share, "reload-config", NULL, problem);
+    if (!error)
+        error = tell_smbd(share, "kill-client-ip", address, problem);
+    if (error || !account)
+        return error;
+    text_set(&path, "%s" ACCOUNT_INFIX "%s", share->bans_file, account);
+    return write_settings(path, "While this exists, the account is refused.", "", problem);
 }
 
-int bans_lift(const struct bans *bans, const char *address, struct problem *problem)
+bool bans_have_address(const struct guarded_share *share, const char *address)
 {
-    char path[BAN_PATH_BYTES];
+    AUTO_FREE char *path = address_file(share, address);
 
-    snprintf(path, sizeof(path), "%s.%s", bans->file, address);
-    if (unlink(path) == 0) {
-        /* A connection that has read the ban would keep it. */
-        tell_smbd(bans, "kill-client-ip", address, NULL);
-        return 0;
-    }
-    if (errno == ENOENT)
-        return problem_set(problem, -ENOENT, "%s is not banned; `redoubt guard bans` lists who is",
-                           address);
-    return problem_set(problem, -errno, "cannot remove %s: %s", path, error_text(-errno));
+    return access(path, F_OK) == 0;
 }
 
-static json_t *describe_ban(const struct bans *bans, const char *address)
+/* The account that a ban's text names, if that is still banned. The dot ends Samba's comment. */
+static json_t *banned_account(const struct guarded_share *share, const char *text)
 {
-    char path[BAN_PATH_BYTES];
-    char comment[608] = "";
+    const char *name = strstr(text, ACCOUNT_REMARK);
+
+    if (!name)
+        return json_null();
+    name += strlen(ACCOUNT_REMARK);
+
+    AUTO_FREE char *account = text_format("%.*s", (int)strcspn(name, "\n") - 1, name);
+    AUTO_FREE char *path = account_file(share, account);
+
+    return access(path, F_OK) == 0 ? describe_text(account) : json_null();
+}
+
+static json_t *describe_ban(const struct guarded_share *share, const char *address)
+{
+    AUTO_FREE char *path = address_file(share, address);
+    AUTO_FREE char *text = NULL;
     struct stat status = {0};
 
-    snprintf(path, sizeof(path), "%s.%s", bans->file, address);
+    if (stat(path, &status) != 0 || file_read(path, &text, NULL) != 0)
+        text = text_copy("");
 
-    FILE *file = fopen(path, "re");
+    json_t *account = banned_account(share, text);
 
-    if (file && fstat(fileno(file), &status) == 0 && fgets(comment, sizeof(comment), file))
-        comment[strcspn(comment, "\n")] = '\0';
-    if (file)
-        fclose(file);
-    return json_pack("{s:s, s:s, s:o}", "address", address, "time",
+    text[strcspn(text, "\n")] = '\0';
+    return json_pack("{s:s, s:o, s:s, s:o}", "address", address, "account", account, "time",
                      format_time((int64_t)status.st_mtime * 1000).text, "reason",
-                     describe_text(comment + strspn(comment, "# ")));
+                     describe_text(text + strspn(text, "# ")));
 }
 
-json_t *bans_list(const struct bans *bans)
+json_t *bans_list(const struct guarded_share *share)
 {
-    const char *name = basename(bans->file);
-    size_t length = strlen(name);
-    char folder[PATH_MAX + 1];
+    const char *name = basename(share->bans_file);
+    const size_t length = strlen(name);
+    g_autofree char *folder = g_path_get_dirname(share->bans_file);
     char address[INET6_ADDRSTRLEN];
     json_t *list = json_array();
-
-    snprintf(folder, sizeof(folder), "%.*s.", (int)(name - bans->file), bans->file);
-
     DIR *listing = opendir(folder);
 
     for (const struct dirent *entry; listing && (entry = readdir(listing)) != NULL;)
         if (strncmp(entry->d_name, name, length) == 0 && entry->d_name[length] == '.' &&
             address_normalise(entry->d_name + length + 1, address))
-            json_array_append_new(list, describe_ban(bans, address));
+            json_array_append_new(list, describe_ban(share, address));
     if (listing)
         closedir(listing);
     return list;
+}
+
+static int remove_ban(const char *path, const char *who, struct problem *problem)
+{
+    if (!strchr(who, '/') && unlink(path) == 0)
+        return 0;
+    if (strchr(who, '/') || errno == ENOENT)
+        return problem_set(problem, -ENOENT, "%s is not banned; `redoubt guard bans` lists who is",
+                           who);
+    return problem_set(problem, -errno, "cannot remove %s: %s", path, error_text(-errno));
+}
+
+int bans_lift_account(const struct guarded_share *share, const char *account,
+                      struct problem *problem)
+{
+    AUTO_FREE char *path = account_file(share, account);
+
+    return remove_ban(path, account, problem);
+}
+
+static size_t count_bans_of(const struct guarded_share *share, const char *account)
+{
+    json_t *list = bans_list(share);
+    size_t count = 0;
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        count += strcmp(member_text(json_array_get(list, i), "account"), account) == 0;
+    json_decref(list);
+    return count;
+}
+
+int bans_lift_address(const struct guarded_share *share, const char *address,
+                      struct problem *problem)
+{
+    AUTO_FREE char *path = address_file(share, address);
+    json_t *ban = describe_ban(share, address);
+    const char *account = member_text(ban, "account");
+    /* The account first, since only the address's ban leads to it. */
+    int error = *account && count_bans_of(share, account) == 1
+                    ? bans_lift_account(share, account, problem)
+                    : 0;
+
+    json_decref(ban);
+    if (!error)
+        error = remove_ban(path, address, problem);
+    /* A connection that has read the ban would keep it. */
+    if (!error)
+        tell_smbd(share, "kill-client-ip", address, NULL);
+    return error;
 }

@@ -1,38 +1,30 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Bans clients from a Samba share whose section ends by including a file X.bans. That file in turn
- * includes X.bans.ADDRESS, which exists only for a banned client. So a ban changes nothing for
- * anyone else, whatever `hosts allow` and `hosts deny` the admin has set.
+ * includes X.bans.ADDRESS, which exists only for a banned client. It also sets the hook that Samba
+ * runs before it lets anyone in, which refuses an account if X.bans.account.NAME exists. So a ban
+ * needs no running guard, and changes nothing for anyone else, whatever lists the admin has set.
  */
 #ifndef REDOUBT_ADMIN_FILESERVER_GUARD_BANS_H
 #define REDOUBT_ADMIN_FILESERVER_GUARD_BANS_H
 
-#include "common/child.h"
+#include "admin/fileserver/guard/guarded_share.h"
 
-#include <arpa/inet.h>
-#include <jansson.h>
-#include <limits.h>
+/* Writes X.bans. The hook also puts a line "PID ADDRESS ACCOUNT" into the FIFO `arrivals`. */
+int bans_prepare(const struct guarded_share *share, const char *arrivals, struct problem *problem);
 
-struct bans {
-    const char *configuration; /* NULL for the system's smb.conf */
-    char file[PATH_MAX];
-};
+/* Also cuts off the connections from that address. `account` is NULL to ban the address alone. */
+int bans_add(const struct guarded_share *share, const char *address, const char *account,
+             const char *reason, struct problem *problem);
+bool bans_have_address(const struct guarded_share *share, const char *address);
 
-/* As Samba spells it. False, leaving `address` alone, if `text` is no IP address. */
-bool address_normalise(const char *text, char address[INET6_ADDRSTRLEN]);
+/* With the address goes the account that was banned with it, unless another ban has that too. */
+int bans_lift_address(const struct guarded_share *share, const char *address,
+                      struct problem *problem);
+int bans_lift_account(const struct guarded_share *share, const char *account,
+                      struct problem *problem);
 
-/* Finds the file of the share that serves `directory`. -ENOENT if there is none. */
-int bans_find(struct bans *bans, const char *directory, struct problem *problem);
-
-/* Makes that file include the others. */
-int bans_prepare(const struct bans *bans, struct problem *problem);
-
-/* Also cuts off the client's connections. */
-int bans_add(const struct bans *bans, const char *address, const char *reason,
-             struct problem *problem);
-int bans_lift(const struct bans *bans, const char *address, struct problem *problem);
-
-/* Objects with address, time and reason. */
-json_t *bans_list(const struct bans *bans);
+/* Objects with address, account, time and reason. The account is null unless it is banned. */
+json_t *bans_list(const struct guarded_share *share);
 
 #endif

@@ -9,6 +9,7 @@
 #include <errno.h>
 
 #define STATE_KIND "restore"
+#define ASIDE_KIND "aside"
 #define LISTED_MAX 20000 /* twice what nbdkit can list */
 #define NAME_BYTES_MAX 512
 
@@ -71,16 +72,15 @@ static int list_snapshots(struct history *history, struct problem *problem)
     return 0;
 }
 
-int history_open(const struct attachment *attachment, struct history *history,
-                 struct problem *problem)
+static int open_as(const char *kind, unsigned mode, const struct attachment *attachment,
+                   struct history *history, struct problem *problem)
 {
     *history = (struct history){.uri = attachment_uri(attachment),
                                 .partition = device_partition(&attachment->state),
                                 .volume = attachment_identity(attachment),
                                 .snapshots = g_ptr_array_new_with_free_func(free_snapshot),
                                 .line = g_ptr_array_new()};
-    const int error =
-        state_open(STATE_KIND, attachment->mountpoint, STATE_NO_WAIT, &history->state, problem);
+    const int error = state_open(kind, attachment->mountpoint, mode, &history->state, problem);
     if (error == -EWOULDBLOCK)
         return problem_set(problem, error, "another restore of %s is running; wait for it to end",
                            attachment->mountpoint);
@@ -92,6 +92,18 @@ int history_open(const struct attachment *attachment, struct history *history,
                            "%s is no volume of Redoubt's, so it has no snapshots",
                            attachment->mountpoint);
     return list_snapshots(history, problem);
+}
+
+int history_open(const struct attachment *attachment, struct history *history,
+                 struct problem *problem)
+{
+    return open_as(STATE_KIND, STATE_NO_WAIT, attachment, history, problem);
+}
+
+int history_open_aside(const struct attachment *attachment, struct history *history,
+                       struct problem *problem)
+{
+    return open_as(ASIDE_KIND, 0, attachment, history, problem);
 }
 
 static char *mountpoint_of(const struct history *history, const struct past_snapshot *snapshot)
@@ -123,14 +135,20 @@ void history_close(struct history *history)
     text_free(&history->uri);
 }
 
-void history_clear(const char *mountpoint)
+static void clear_kind(const char *kind, const char *mountpoint)
 {
     struct run_state state;
-    if (state_open(STATE_KIND, mountpoint, STATE_EXISTING | STATE_NO_WAIT, &state, NULL) == 0) {
+    if (state_open(kind, mountpoint, STATE_EXISTING | STATE_NO_WAIT, &state, NULL) == 0) {
         snapshot_unmount_all(state.directory);
         state_remove(&state);
     }
     state_close(&state);
+}
+
+void history_clear(const char *mountpoint)
+{
+    clear_kind(STATE_KIND, mountpoint);
+    clear_kind(ASIDE_KIND, mountpoint);
 }
 
 int history_find(const struct history *history, const char *name,

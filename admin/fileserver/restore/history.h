@@ -33,6 +33,9 @@ struct history {
 /* Only one can be open for an attachment. Close it also after a failure. */
 int history_open(const struct attachment *attachment, struct history *history,
                  struct problem *problem);
+/* For a reader that must not keep a restore from running. It waits for another of its kind. */
+int history_open_aside(const struct attachment *attachment, struct history *history,
+                       struct problem *problem);
 void history_close(struct history *history);
 
 /* Unmounts what a restore that was killed has left mounted. */

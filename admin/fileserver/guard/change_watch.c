@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "admin/fileserver/guard/change_watch.h"
+
+#include "admin/cli/command.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <stdatomic.h>
+#include <sys/fanotify.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+/* Meanwhile the kernel merges the writes to one file, and no write has to wake this thread. */
+#define PAUSE_MS 50
+#define EVENTS (FAN_MODIFY | FAN_CREATE | FAN_DELETE | FAN_MOVED_FROM | FAN_MOVED_TO | FAN_ONDIR)
+
+struct change_watch {
+    struct roster *roster;
+    struct change_record *record;
+    int group;
+    pid_t own_pid;
+    GThread *thread;
+    atomic_bool stopping;
+    GMutex reading;
+    uint64_t quiet_until_ms; /* about gaps */
+    _Alignas(struct fanotify_event_metadata) char events[65536];
+};
+
+static void note_gap(struct change_watch *watch, const char *why)
+{
+    record_note_gap(watch->record);
+    if (monotonic_ms() < watch->quiet_until_ms)
+        return;
+    notice("some changes are missing from the record: %s", why);
+    watch->quiet_until_ms = monotonic_ms() + HOUR_MS;
+}
+
+static unsigned deeds_to_name(uint64_t mask)
+{
+    return (mask & FAN_CREATE ? DEED_CREATED : 0) | (mask & FAN_DELETE ? DEED_DELETED : 0) |
+           (mask & FAN_MOVED_TO ? DEED_MOVED_HERE : 0) |
+           (mask & FAN_MOVED_FROM ? DEED_MOVED_AWAY : 0);
+}
+
+/* An event has a part with the folder's handle and the name, and for a write one with the file's.
+ */
+static int take_part(struct change_watch *watch, const struct fanotify_event_info_fid *part,
+                     uint64_t mask, const struct actor *actor)
+{
+    const struct file_handle *handle = (const void *)part->handle;
+
+    if (part->hdr.info_type == FAN_EVENT_INFO_TYPE_FID && (mask & FAN_MODIFY))
+        return record_put(watch->record, handle, NULL, DEED_WROTE, actor);
+    if (part->hdr.info_type == FAN_EVENT_INFO_TYPE_DFID_NAME && deeds_to_name(mask))
+        return record_put(watch->record, handle,
+                          (const char *)handle->f_handle + handle->handle_bytes,
+                          deeds_to_name(mask), actor);
+    return 0;
+}
+
+/* Returns its length. */
+static size_t take_event(struct change_watch *watch, const char *start)
+{
+    struct fanotify_event_metadata event; /* copied, as events are aligned to 4 bytes only */
+
+    memcpy(&event, start, sizeof event);
+    if (event.mask & FAN_Q_OVERFLOW)
+        note_gap(watch, "they came faster than the guard could read them");
+    if (event.pid == watch->own_pid || event.event_len == event.metadata_len)
+        return event.event_len;
+
+    const struct actor actor = roster_identify(watch->roster, event.pid);
+
+    for (size_t at = event.metadata_len; at < event.event_len;) {
+        const struct fanotify_event_info_fid *part = (const void *)(start + at);
+        const int error = take_part(watch, part, event.mask, &actor);
+
+        if (error)
+            note_gap(watch, error_text(error));
+        at += part->hdr.len;
+    }
+    return event.event_len;
+}
+
+/* Reads only as many as wait now, so that it ends under any load. */
+void change_watch_catch_up(struct change_watch *watch)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watch->reading);
+    int waiting = 0; /* the kernel counts each event as its fixed part */
+    ssize_t length;
+
+    (void)ioctl(watch->group, FIONREAD, &waiting);
+    while (waiting > 0 && (length = read(watch->group, watch->events, sizeof watch->events)) > 0) {
+        roster_update(watch->roster);
+        for (size_t at = 0; at < (size_t)length; waiting -= (int)FAN_EVENT_METADATA_LEN)
+            at += take_event(watch, watch->events + at);
+    }
+}
+
+static void *keep_record(void *context)
+{
+    struct change_watch *watch = context;
+
+    for (; !watch->stopping; sleep_ms(PAUSE_MS))
+        change_watch_catch_up(watch);
+    change_watch_catch_up(watch);
+    return NULL;
+}
+
+int change_watch_start(const char *directory, struct roster *roster, struct change_record *record,
+                       struct change_watch **watch, struct problem *problem)
+{
+    const int group = fanotify_init(FAN_CLASS_NOTIF | FAN_REPORT_DFID_NAME | FAN_REPORT_FID |
+                                        FAN_CLOEXEC | FAN_NONBLOCK,
+                                    O_RDONLY);
+
+    if (group < 0 ||
+        fanotify_mark(group, FAN_MARK_ADD | FAN_MARK_FILESYSTEM, EVENTS, AT_FDCWD, directory)) {
+        const int error = -errno;
+
+        if (group >= 0)
+            close(group);
+        return problem_set(problem, error, "cannot watch the filesystem of %s: %s", directory,
+                           error_text(error));
+    }
+
+    struct change_watch *made = *watch = g_new0(struct change_watch, 1);
+
+    made->roster = roster;
+    made->record = record;
+    made->group = group;
+    made->own_pid = getpid();
+    g_mutex_init(&made->reading);
+    record_note_gap(record);
+    made->thread = g_thread_new("changes", keep_record, made);
+    return 0;
+}
+
+void change_watch_stop(struct change_watch *watch)
+{
+    if (!watch)
+        return;
+    watch->stopping = true;
+    g_thread_join(watch->thread);
+    close(watch->group);
+    g_mutex_clear(&watch->reading);
+    g_free(watch);
+}

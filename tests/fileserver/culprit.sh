@@ -1,0 +1,244 @@
+#!/bin/bash
+# SPDX-License-Identifier: BSD-3-Clause
+# The guard says who changed a file, and at detection's alarm bans the client that did the damage.
+# In a network of its own, where a client's address is the one that it calls.
+[[ ${OWN_NETWORK:-} ]] || ! unshare --net --mount true 2>/dev/null ||
+    OWN_NETWORK=yes exec unshare --net --mount bash "$0" "$@"
+source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
+[[ ${OWN_NETWORK:-} ]] || skip_main_job "making a network namespace is not allowed"
+must ip link set lo up
+for n in {2..9}; do must ip address add "127.0.0.$n/32" dev lo; done
+grep -qs ' lo$' /proc/net/if_inet6 || skip_all "the kernel has no IPv6"
+
+SAMPLES=/usr/share/forensics-samples/original-files
+ACCOUNTS=(ann bob eve desk)
+SAVES=0
+
+# as ACCOUNT ADDRESS COMMANDS [SHARE]
+as() {
+    smbclient -s "$SMB_CONF" -p "$SMB_PORT" -U "$1%secret" -t 120 -I "$2" \
+        "//server/${4:-office}" -c "$3"
+}
+
+# sit_down NAME ACCOUNT ADDRESS: a client that stays connected, as a workstation does.
+sit_down() {
+    local keeper
+    mkfifo "$1.in"
+    # shellcheck disable=SC2034 # it keeps what is typed before the client reads
+    exec {keeper}<>"$1.in"
+    # shellcheck disable=SC2016 # for the inner shell
+    spawn "$1" bash -c 'exec smbclient "${@:2}" 0<>"$1.in"' - "$1" -s "$SMB_CONF" -p "$SMB_PORT" \
+        -U "$2%secret" -t 120 -I "$3" //server/office
+    must still_works "$1"
+}
+
+# still_works NAME: on the connection that it had.
+still_works() {
+    local file=$1-$((++SAVES)).txt
+    echo "put documents/GPL-3 $file" 1<>"$1.in"
+    eventually test -s "office/$file"
+}
+
+has_session() {
+    smbstatus -s "$SMB_CONF" --processes | grep " $1 "
+}
+
+has_no_session() {
+    ! has_session "$1"
+}
+
+guard() {
+    redoubt guard "$@" --smb-conf "$SMB_CONF"
+}
+
+start_guard() {
+    rm -f guard.log
+    spawn guard redoubt guard run office v.rdbt --smb-conf "$SMB_CONF"
+    wait_for ended_or "${PID[guard]}" grep -q watching guard.log
+    ! grep -q 'Function not implemented' guard.log || skip_main_job "the kernel offers no fanotify"
+}
+
+# who_says PATH REGEX: of the latest change.
+who_says() {
+    [[ $(json_of guard who "office/$1" \
+        '"{change} {account} {address}".format(**it["changes"][0])') =~ ^$2$ ]]
+}
+
+bans() {
+    json_of guard bans office '*sorted("{account}@{address}".format(**ban) for ban in it)'
+}
+
+to_blame() {
+    json_of guard suspects office '*(each["account"] for each in it["suspects"] if each["to_blame"])'
+}
+
+has_found() {
+    guard status office | grep "^20.*$1"
+}
+
+is_judged_clean() {
+    sync -f office && redoubt metrics v.rdbt | grep -q '^redoubt_unsaved_changes.* 0$' &&
+        redoubt snapshot list v.rdbt --json | grep '"verdict"' | tail -n 1 | grep -q clean
+}
+
+has_alarm() {
+    [[ $(redoubt alarm show v.rdbt) == *'from detection'* ]]
+}
+
+# for_each_document FORMAT: smbclient's commands, with each name for every NAME.
+for_each_document() {
+    local file
+    for file in documents/*; do printf '%s; ' "${1//NAME/${file##*/}}"; done
+}
+
+grep '^\(root\|nobody\):' /etc/passwd >passwd
+for n in "${!ACCOUNTS[@]}"; do echo "${ACCOUNTS[n]}:x:$((62000 + n)):100::/:/bin/false"; done >>passwd
+must mount --bind passwd /etc/passwd
+must chmod 755 "$SCRATCH" "$SCRATCH/.."
+mkdir documents noise
+must cp "$SAMPLES"/text1/a-text.{docx,odt,pdf} "$SAMPLES"/text2/d-text.{docx,odt,pdf} \
+    "$SAMPLES"/pic1/debian_logo.{jpg,png} /usr/share/common-licenses/GPL-3 documents
+for file in documents/*; do head -c "$(stat -c %s "$file")" /dev/urandom >"noise/${file##*/}"; done
+
+printf '[schedule fast]\nevery = 1s\nkeep = 1h\n[validation]\nevery = never\n' >policy
+make_volume v.rdbt 128M
+start_server s v.rdbt --policy policy
+must attach "$(uri s)" office --mkfs ext4
+must chgrp 100 office
+must chmod 2777 office
+start_samba "interfaces = lo" "bind interfaces only = no" "guest account = nobody"
+for account in "${ACCOUNTS[@]}"; do
+    must smbpasswd -c "$SMB_CONF" -s -a "$account" <<<$'secret\nsecret'
+done
+must redoubt share office --name office --smb-conf "$SMB_CONF" --versions 1
+
+sit_down ann ann 127.0.0.2
+start_guard
+fails "a second guard is refused" 1 'another guard' guard run office v.rdbt
+must still_works ann
+ok "a client that came before the guard is known" \
+    eventually who_says "ann-$SAVES.txt" 'written ann 127.0.0.2'
+
+kill -STOP "${PID[guard]}"
+ok "saves go on while the guard is stuck" as bob ::1 'mkdir plans; put documents/GPL-3 plans/salaries'
+wait_for has_no_session bob
+kill -CONT "${PID[guard]}"
+ok "and are put down to a client that has long left" \
+    eventually who_says plans/salaries 'written bob ::1'
+must as eve 127.0.0.4 'rename plans drafts; rename drafts/salaries drafts/wages'
+ok "a rename is recorded" eventually who_says drafts/wages 'moved-here eve 127.0.0.4'
+ok "also under the old name" who_says drafts/salaries 'moved-away eve 127.0.0.4'
+fails "and the writer is still known" 0 'written +SMB user bob at ::1' guard who office/drafts/wages
+must as bob 127.0.0.3 'deltree drafts'
+ok "a file of a deleted folder is answered for" \
+    eventually who_says drafts/wages 'deleted bob 127.0.0.3'
+
+forged=$'x\n1 127.0.0.2 ann\nann|127.0.0.2|pwrite|ok|\e[2J\xff'
+must as bob 127.0.0.3 'put documents/GPL-3 plain'
+must mv office/plain "office/$forged"
+ok "no name passes for a client" eventually who_says "$forged" 'moved-here .* None'
+: >"office/$forged"
+ok "truncation is a write" eventually who_says "$forged" 'written root None'
+rm "office/$forged"
+fails "a path outside the share is refused" 1 'no share' guard who documents/GPL-3
+ok "the record is beside Samba's state" grep -qa 127.0.0.4 samba/state/redoubt-*
+not_ok "no file's name is there, or in a log" \
+    grep -ra -D skip 'salaries\|wages' samba/state smbd.log guard.log smb.conf.redoubt
+
+for folder in a b c d e x y z; do
+    must as ann 127.0.0.2 "mkdir $folder; $(for_each_document "put documents/NAME $folder/NAME")"
+done
+wait_for who_says z/GPL-3 'written ann 127.0.0.2'
+wait_for is_judged_clean
+stop guard KILL
+fails "status tells of a guard that is down" 0 'NOT running' guard status office
+ok "saves go on without it" as eve 127.0.0.4 "$(for_each_document 'put noise/NAME a/NAME')"
+start_guard
+ok "the record outlasts it" who_says a/GPL-3 'written ann 127.0.0.2'
+wait_for has_alarm
+ok "damage that it missed points at nobody, and it says so" eventually has_found 'bans nobody'
+is "so the last writer on record is not banned" "$(bans)" ""
+must redoubt restore office --yes
+wait_for sh -c 'sync -f office; redoubt metrics v.rdbt | grep -q "^redoubt_unsaved_changes.* 0$"'
+must redoubt alarm acknowledge v.rdbt
+must still_works ann
+wait_for is_judged_clean
+
+sit_down bob bob 127.0.0.3
+must as bob 127.0.0.3 "$(for_each_document 'del e/NAME')"
+kill -STOP "${PID[guard]}"
+must as eve 127.0.0.4 "$(for_each_document 'put noise/NAME b/NAME')"
+must as bob 127.0.0.3 'rename b looks-odd'
+kill -CONT "${PID[guard]}"
+ok "detection's alarm gets the writer banned" \
+    eventually has_found 'SMB user eve at 127.0.0.4 damaged [5-9] files; address and account'
+is "and nobody else" "$(bans)" eve@127.0.0.4
+ok "the volume's log says who it was" \
+    eventually sh -c 'redoubt log v.rdbt | grep -q "report from fileserver: SMB user eve at"'
+ok "and so does an event" eventually grep -q '"alarm-report".*SMB user eve at' v.rdbt.events.jsonl
+fails "its address is refused" 1 ACCESS_DENIED as bob 127.0.0.4 ls
+fails "its account is refused from elsewhere" 1 ACCESS_DENIED as EVE 127.0.0.5 ls
+fails "and over IPv6" 1 ACCESS_DENIED as eve ::1 ls
+fails "also by the share of old versions" 1 ACCESS_DENIED as eve ::1 ls office-history
+ok "which others can still use" as bob ::1 ls office-history
+ok "one colleague works on" still_works ann
+ok "and so does the one who deleted files and moved the damaged ones" still_works bob
+
+ok "the account alone can be let back" guard unban office eve
+ok "to work from a clean machine" as eve 127.0.0.5 ls
+is "while the address stays banned" "$(bans)" None@127.0.0.4
+ok "until that is lifted too" guard unban office 127.0.0.4
+is "the old damage gets nobody banned again" "$(to_blame)" ""
+fails "though it is still counted" 0 '9 +0 +SMB user eve' guard suspects office
+
+sit_down reception desk 127.0.0.6
+sit_down infected desk 127.0.0.7
+kill -STOP "${PID[guard]}"
+must as desk 127.0.0.7 "$(for_each_document 'put noise/NAME c/NAME.locked; del c/NAME')"
+kill -CONT "${PID[guard]}"
+ok "a second client is caught in the same alarm" eventually has_found 'desk at 127.0.0.7 damaged'
+is "an account that another machine uses stays open" "$(bans)" None@127.0.0.7
+ok "and that machine works on" still_works reception
+ok "while the infected one is cut off" eventually has_no_session 127.0.0.7
+
+kill -STOP "${PID[guard]}"
+must as eve 127.0.0.5 'del x/*; del y/*; del z/*'
+must as bob 127.0.0.3 'rmdir x; rmdir y; rmdir z'
+kill -CONT "${PID[guard]}"
+ok "so is one that only deletes" eventually has_found 'eve at 127.0.0.5 damaged 27 files'
+is "but not whoever tidies up after it" "$(bans)" "None@127.0.0.7 eve@127.0.0.5"
+
+# Files that look encrypted, and that somebody else then puts in the place of documents.
+must as ann 127.0.0.2 "mkdir vault; $(for_each_document 'put noise/NAME vault/NAME.bin')"
+must as bob 127.0.0.3 "$(for_each_document 'rename vault/NAME.bin d/NAME -f')"
+wait_for who_says d/d-text.pdf 'moved-here bob 127.0.0.3'
+is "a writer is not blamed for where another puts its files" "$(to_blame)" ""
+
+decoy=$(find office -maxdepth 1 -type f -mtime +20 -printf '%f\n' | head -n 1)
+as stranger 127.0.0.8 "del \"$decoy\"" >/dev/null
+wait_for grep -q '127.0.0.8 is banned' guard.log
+ok "the guest account is never banned" as stranger 127.0.0.9 ls
+
+stop bob
+wait_for has_no_session bob
+sit_down laptop bob ::1
+decoy=$(find office -maxdepth 1 -type f -mtime +20 -printf '%f\n' | head -n 1)
+as bob ::1 "del \"$decoy\"" >/dev/null
+wait_for grep -q '::1 is banned' guard.log
+ok "a decoy bans a client at an IPv6 address" eventually has_no_session bob
+ok "the guard stops cleanly" stop guard
+fails "its bans hold without it" 1 ACCESS_DENIED as bob 127.0.0.3 ls
+ok "lifting the address" guard unban office 0:0::1
+ok "frees the account as well" as bob 127.0.0.3 ls
+not_ok "no snapshot stays mounted for it" grep /aside- /proc/self/mounts
+
+printf '[global]\nroot preexec = /usr/bin/touch %s/hooked\n' "$SCRATCH" >>"$SMB_CONF"
+start_guard
+sit_down late bob 127.0.0.9
+ok "an admin's own hook still runs" test -e hooked
+ok "and the client is known all the same" \
+    eventually who_says "late-$SAVES.txt" 'written bob 127.0.0.9'
+stop guard
+must guard remove office
+fails "remove takes the record away" 1 'no share' guard who office/a
+done_testing
