@@ -12,6 +12,15 @@ attach() {
     redoubt attach "$@" --reconnect 90s
 }
 
+# attach_as_unit URI MOUNTPOINT [OPTION...]: with no more capabilities than redoubt-attach@ has.
+attach_as_unit() {
+    local capabilities
+    capabilities=$(sed -n '/^CapabilityBoundingSet=/{s/.*=//; s/ /,/g; s/CAP_/+/gp}' \
+        "$REDOUBT_SOURCE/admin/systemd/redoubt-attach@.service")
+    defer redoubt detach --force "$(realpath -m "$2")"
+    setpriv --no-new-privs --bounding-set "-all,$capabilities" redoubt attach "$@"
+}
+
 # The processes, mounts, loop devices and state that attachments hold.
 leftovers() {
     pgrep -af "$REDOUBT_ATTACH_DIR/"

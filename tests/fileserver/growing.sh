@@ -26,11 +26,12 @@ move_in() {
 mkdir volumes
 for name in office small tail gpt dos two loose; do make_volume volumes/$name.rdbt 330M; done
 make_volume volumes/ext.rdbt 32M
+make_volume volumes/thin.rdbt 330M --capacity 800M
 start_server s volumes
 head -c 3000000 /dev/urandom >payload
 
 must attach "$(uri s office)" office --mkfs xfs
-start_samba
+start_samba ''
 share_with_nobody office
 mkfifo typed
 spawn client bash -c 'exec smbclient "$@" <typed' - -s "$SMB_CONF" -p "$SMB_PORT" -N //127.0.0.1/office
@@ -90,12 +91,12 @@ ok "what lay behind one is still there" qemu-io -f raw -c 'read -P 7 326M 4k' "$
 move_in gpt 320M $'label: gpt\nstart=2048, size=320M, name=Files'
 move_in dos 320M 'start=2048, size=320M, bootable'
 for name in gpt dos; do
-    must attach "$(uri s $name)" $name
+    must attach_as_unit "$(uri s $name)" $name
     not_ok "$name: moving in grows nothing" exceeds $name 320
     cp payload $name
     must redoubt resize volumes/$name.rdbt --size 600M --capacity 2G
     ok "$name: an only partition follows" eventually exceeds $name 500
-    must eventually logged "$name has grown"
+    wait_for logged "$name has grown"
     ok "$name: with its files" cmp payload $name/payload
     must redoubt detach $name
     must nbdcopy "$(uri s $name)" grown.img
@@ -105,6 +106,15 @@ for name in gpt dos; do
         "$(sfdisk --dump grown.img | sed -E '/^(device|last-lba)/d; s/.* : //; s/size= *[0-9]+//')" \
         "$(sfdisk --dump $name.img | sed -E '/^(device|last-lba)/d; s/.* : //; s/size= *[0-9]+//')"
 done
+
+offers_what_fits() {
+    (($(findmnt --bytes --noheadings --output AVAIL thin) < 800 << 20))
+}
+must attach "$(uri s thin)" thin --mkfs xfs
+must redoubt resize volumes/thin.rdbt --size 2G
+wait_for logged 'thin has grown'
+ok "grown beyond its capacity, it offers only the room that there is" eventually offers_what_fits
+must redoubt detach thin
 
 must setpriv --bounding-set -sys_resource redoubt attach "$(uri s ext)" ext --mkfs ext4
 defer redoubt detach --force "$SCRATCH/ext"

@@ -41,11 +41,11 @@ fails "several are listed, with harmless labels" 1 \
     attach "$(uri s several)" office
 fails "an extended one is no choice" 1 'no such partition' attach "$(uri s several)" office --partition 2
 fails "nor is 0" 2 'counts from 1' attach "$(uri s several)" office --partition 0
-must attach "$(uri s several)" office --partition 5
+must attach_as_unit "$(uri s several)" office --partition 5
 is "the chosen one attaches" "$(<office/report)" two
 must redoubt snapshot create volumes/several.rdbt monday
 echo spoilt >office/report
-start_samba
+start_samba ''
 must chmod 755 "$SCRATCH" "$SCRATCH/.."
 must redoubt share office --name office --smb-conf "$SMB_CONF"
 version=$(smb_on office 'allinfo report' | grep -o -m1 '^@GMT[-0-9.]*')
@@ -71,7 +71,7 @@ move_in windows $'label: gpt\nfirst-lba: 34\n'"start=34, size=32734, type=$RESER
     ntfs.img 32768
 must redoubt snapshot create volumes/windows.rdbt monday
 fails "the volume itself is not attached" 1 'only snapshots' attach "$(uri s windows)" ntfs
-must attach "$(uri s windows@monday)" ntfs
+must attach_as_unit "$(uri s windows@monday)" ntfs
 is "its snapshot is, past the reserved partition" "$(<ntfs/Übersicht.txt)" one
 fails "read-only" 1 'Read-only' touch ntfs/new
 fails "and for root alone" 1 'Permission denied' \

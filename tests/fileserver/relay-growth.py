@@ -77,7 +77,8 @@ def test_unreachable():
     path = server.uri().split("socket=")[1]
     os.rename(path, "elsewhere")
     grow(20 * MIB)
-    tap.ok(tap.eventually(lambda: "old size" in relay.reason()), "new connections that fail are told")
+    tap.ok(tap.eventually(lambda: "old size" in relay.reason()),
+           "new connections that fail are told")
     disk = relay.connect()
     tap.ok(not fails(disk.pwrite, block_for(5), 0) and not fails(disk.flush), "the old ones go on")
     os.rename("elsewhere", path)

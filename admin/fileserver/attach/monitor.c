@@ -6,6 +6,7 @@
 #include "admin/fileserver/attach/expansion.h"
 #include "admin/fileserver/attach/free_space.h"
 #include "admin/fileserver/attach/losses.h"
+#include "common/bytes.h"
 #include "common/heap_text.h"
 #include "common/units.h"
 
@@ -15,7 +16,8 @@
 #include <unistd.h>
 
 #define CHECK_INTERVAL_MS 1000
-#define GROWTH_RETRY_MS 10000
+#define GROWTH_PAUSE_MS_MIN 5000
+#define GROWTH_PAUSE_MS_MAX 600000
 #define STOP_GRACE_MS 1000
 
 struct monitor {
@@ -27,6 +29,7 @@ struct monitor {
 
     uint64_t tried_size; /* the last that the filesystem was to follow */
     uint64_t retry_ms;   /* when to try that again; 0 for never */
+    uint64_t pause_ms;
     pid_t expander;
 };
 
@@ -70,6 +73,13 @@ static bool expand(const struct monitor *monitor, bool tells_failure)
     return !error;
 }
 
+static void plan_retry(struct monitor *monitor, bool failed)
+{
+    const uint64_t longer = max_u64(2 * monitor->pause_ms, GROWTH_PAUSE_MS_MIN);
+    monitor->pause_ms = failed ? min_u64(longer, GROWTH_PAUSE_MS_MAX) : 0;
+    monitor->retry_ms = failed ? monotonic_ms() + monitor->pause_ms : 0;
+}
+
 /* In a process of its own, since the free space must be held back while it grows. */
 static void watch_for_growth(struct monitor *monitor)
 {
@@ -78,7 +88,7 @@ static void watch_for_growth(struct monitor *monitor)
         if (status == -ETIMEDOUT)
             return;
         monitor->expander = 0;
-        monitor->retry_ms = status ? monotonic_ms() + GROWTH_RETRY_MS : 0;
+        plan_retry(monitor, status != 0);
     }
     const uint64_t size = monitor->board->size;
     const bool is_news = size != monitor->tried_size;
@@ -100,7 +110,7 @@ static void catch_up(struct monitor *monitor)
     if (volume_has_grown(monitor->board)) {
         if (!may_expand(monitor))
             return;
-        monitor->retry_ms = expand(monitor, true) ? 0 : monotonic_ms() + GROWTH_RETRY_MS;
+        plan_retry(monitor, !expand(monitor, true));
         monitor->space.size = size;
         if (monitor->limits_space)
             (void)free_space_adjust(&monitor->space, monitor->board);
