@@ -16,9 +16,10 @@
 
 #define SERVER_SSH_FOLDER STATE_FOLDER "/.ssh"
 
-/* What goes before a command to run it as the server's account. */
+/* What goes before a command to run it as the server's account, away from root's terminal. */
 #define AS_SERVER                                                                                  \
-    "setpriv", "--reuid", SERVER_ACCOUNT, "--regid", SERVER_ACCOUNT, "--init-groups", "--"
+    "setsid", "--wait", "setpriv", "--reuid", SERVER_ACCOUNT, "--regid", SERVER_ACCOUNT,           \
+        "--init-groups", "--"
 
 /* An exit status other than 0 is -EIO. `output` may be NULL, and is also set then. */
 int run_program(struct setup *setup, const char *const *argv, const char **output,

@@ -92,6 +92,15 @@ static void put_option(FILE *out, struct setup *setup, const char *name, const c
         (void)fprintf(out, " \\\n        --%s %s", name, for_shell(setup, value));
 }
 
+/* The --directory that leads to the volume's folder. NULL for the usual, and where none does. */
+static const char *directory_of(struct setup *setup)
+{
+    const char *folder = folder_of(setup, setup->volume);
+    return strcmp(folder, STATE_FOLDER) != 0 && g_str_has_suffix(folder, "/redoubt")
+               ? folder_of(setup, folder)
+               : NULL;
+}
+
 static void put_setup_command(FILE *out, struct setup *setup)
 {
     const struct notify_settings *notify = &setup->policy.notify;
@@ -100,6 +109,7 @@ static void put_setup_command(FILE *out, struct setup *setup)
         (void)fprintf(out, "    groupadd --force --non-unique --gid %u %s\n", group->gr_gid,
                       for_shell(setup, setup->group));
     (void)fprintf(out, "    redoubt setup %s", setup->name);
+    put_option(out, setup, "directory", directory_of(setup));
     put_option(out, setup, "file-server", setup->file_server);
     put_option(out, setup, "replica", replica_of(setup));
     if (*notify->mail) {
@@ -132,6 +142,8 @@ static void put_loss(FILE *out, struct setup *setup)
 {
     const char *replica = replica_of(setup), *key = setup_file(setup, "key");
     const char *volume = setup_text(setup, "%s" VOLUME_SUFFIX, setup->name);
+    const char *folder =
+        directory_of(setup) ? for_shell(setup, folder_of(setup, setup->volume)) : STATE_FOLDER;
     (void)fprintf(out, "\nIF %s IS LOST, OR WAS BROKEN INTO\n", g_get_host_name());
     if (!replica && !policy_replicates(&setup->policy))
         (void)fprintf(out,
@@ -140,8 +152,7 @@ static void put_loss(FILE *out, struct setup *setup)
     (void)fprintf(out,
                   "%s\n"
                   "Install Redoubt%s on a new machine. SNAPSHOT is the one marked =>.\n"
-                  "    install -d " SETTINGS_FOLDER " && install -d -m 700 " STATE_FOLDER
-                  " && cd " STATE_FOLDER "\n"
+                  "    install -d " SETTINGS_FOLDER " && install -d -m 700 %s && cd %s\n"
                   "    (umask 077; set -C; cat >%s)    # type the key, Enter, Ctrl-D\n"
                   "    redoubt replicate %s %s\n"
                   "    redoubt recover %s --dry-run --key-file %s\n"
@@ -150,7 +161,7 @@ static void put_loss(FILE *out, struct setup *setup)
                       ? "Take its line out of authorized_keys on the backup host, which names the "
                         "replica."
                       : "You need the replica's disk, mounted.",
-                  setup->role == BOTH_ROLES ? " and Samba" : "", key,
+                  setup->role == BOTH_ROLES ? " and Samba" : "", folder, folder, key,
                   replica ? source_for_reading(setup, replica) : "REPLICA", volume, volume, key,
                   volume, key);
     put_setup_command(out, setup);
@@ -199,10 +210,14 @@ int recovery_sheet_show(struct setup *setup)
 static void advise_on_users(struct setup *setup)
 {
     const char *group = for_shell(setup, setup->group);
-    (void)fprintf(stderr,
-                  "\\\\%s\\%s is ready for the group %s. To give someone an account:\n"
-                  "    useradd --groups %s NAME && smbpasswd -a NAME\n",
-                  g_get_host_name(), setup->share_name, setup->group, group);
+    if (!strcmp(setup->group, "root"))
+        notice("%s belongs to root's group. Give your users theirs with `chgrp -R`",
+               setup->mountpoint);
+    else
+        (void)fprintf(stderr,
+                      "\\\\%s\\%s is ready for the group %s. To give someone an account:\n"
+                      "    useradd --groups %s NAME && smbpasswd -a NAME\n",
+                      g_get_host_name(), setup->share_name, setup->group, group);
     if (setup->guarded)
         (void)fputs(
             "Tell your users to leave the decoy files alone: a PC that changes one is cut off.\n",

@@ -34,6 +34,13 @@ static bool is_attached(struct setup *setup)
     return is_mounted(setup) && unit_is_active(setup, ATTACH_UNIT);
 }
 
+/* Once the unit is in use, somebody has finished by hand, and the reminder is stale. */
+static bool is_formatting(struct setup *setup)
+{
+    return reminder_is_set(setup, FORMATTING) && !unit_is_enabled(setup, ATTACH_UNIT) &&
+           !unit_is_active(setup, ATTACH_UNIT);
+}
+
 static bool holds_files(const char *path)
 {
     GDir *folder = g_dir_open(path, 0, NULL);
@@ -48,7 +55,7 @@ static bool holds_files(const char *path)
 static int check_mountpoint(struct setup *setup, struct problem *problem)
 {
     const char *path = setup->mountpoint;
-    if (is_attached(setup) || reminder_is_set(setup, FORMATTING) || !path_exists(path))
+    if (is_attached(setup) || is_formatting(setup) || !path_exists(path))
         return 0;
     if (is_mounted(setup))
         return problem_set(
@@ -85,7 +92,7 @@ static int examine(struct setup *setup, struct nbd_handle *nbd, struct problem *
     const int blank = export_is_blank(nbd, problem);
     if (blank)
         return blank < 0 ? blank : HOLDS_NOTHING;
-    return reminder_is_set(setup, FORMATTING) ? HOLDS_HALF_A_FORMAT : HOLDS_DATA;
+    return is_formatting(setup) ? HOLDS_HALF_A_FORMAT : HOLDS_DATA;
 }
 
 static int make_blank(struct nbd_handle *nbd, struct problem *problem)
@@ -117,16 +124,16 @@ static int find_contents(struct setup *setup, bool may_clear, struct problem *pr
 static enum step_state look_at_filesystem(struct setup *setup, const char **what)
 {
     *what = "make an ext4 filesystem, if the volume is blank";
-    if (is_attached(setup))
-        return STEP_DONE;
     return done_if(!reminder_is_set(setup, FORMATTING) &&
-                   find_contents(setup, false, NULL) == HOLDS_DATA);
+                   (is_attached(setup) || find_contents(setup, false, NULL) == HOLDS_DATA));
 }
 
 static int format(struct setup *setup, struct problem *problem)
 {
     const char *redoubt = own_program(), *path = setup->mountpoint;
-    if (reminder_is_set(setup, FORMATTING)) /* what an interrupted run left attached */
+    if (is_attached(setup))
+        return reminder_clear(setup, FORMATTING, problem);
+    if (is_formatting(setup)) /* what an interrupted run left attached */
         (void)run_program(setup, WORDS(redoubt, "detach", path), NULL, NULL);
     const int contents = find_contents(setup, true, problem);
     int error = contents < 0 ? contents : 0;

@@ -6,6 +6,7 @@
 #include "admin/setup/host_programs.h"
 #include "admin/setup/setting_edits.h"
 #include "admin/setup/wishes.h"
+#include "common/heap_text.h"
 #include "common/members.h"
 #include "common/own_program.h"
 #include "common/units.h"
@@ -13,8 +14,10 @@
 #include "volume/location.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
 #include <limits.h>
+#include <poll.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -22,7 +25,9 @@
 
 #define SSH_KEY SERVER_SSH_FOLDER "/id_ed25519"
 #define UNFINISHED "replica"
+#define NOT_COPIED "the first copy to the replica has not succeeded"
 #define POLL_MS 100
+#define STOP_GRACE_MS 10000
 #define FIRST_SNAPSHOT_MS MINUTE_MS
 
 static const char *take_path(struct setup *setup, const char *text)
@@ -152,10 +157,32 @@ static const char *opening_for_disk(struct setup *setup)
                       folder_of(setup, setup->replica));
 }
 
+/* Empty if it names none. */
+static const char *policy_replica(struct setup *setup)
+{
+    AUTO_FREE char *expanded = policy_expand(setup->policy.replicate_to, setup->name);
+    return setup_text(setup, "%s", expanded ?: "");
+}
+
+/* A policy may be left from an earlier volume of this name. */
+static bool has_had_a_copy(struct setup *setup)
+{
+    json_t *status = ask_volume(setup->volume, "status", NULL), *replica;
+    size_t i;
+    bool found = false;
+    json_array_foreach(json_object_get(status, "replicas"), i, replica)
+    {
+        found |= !strcmp(member_text(replica, "destination"), setup->replica) &&
+                 *member_text(replica, "snapshot");
+    }
+    json_decref(status);
+    return found;
+}
+
 static bool is_handed_over(struct setup *setup)
 {
-    return !strcmp(setup->policy.replicate_to, setup->replica) &&
-           !reminder_is_set(setup, UNFINISHED) &&
+    return !strcmp(policy_replica(setup), setup->replica) && !reminder_is_set(setup, UNFINISHED) &&
+           has_had_a_copy(setup) &&
            (address_is_ssh(setup->replica) ||
             (server_may(setup, "-w", setup->replica) &&
              unit_has_addition(setup, SNAPSHOTTER_UNIT, "replica", opening_for_disk(setup))));
@@ -171,7 +198,7 @@ static int check_replica(struct setup *setup, struct problem *problem)
 
 static enum step_state look_at_replica(struct setup *setup, const char **what)
 {
-    const char *old = setup->policy.replicate_to;
+    const char *old = policy_replica(setup);
     if (!setup->replica)
         return STEP_UNWANTED;
     const bool replaces = *old && strcmp(old, setup->replica) != 0;
@@ -181,14 +208,42 @@ static enum step_state look_at_replica(struct setup *setup, const char **what)
 }
 
 /* It may take hours, so it has the terminal for its progress and its complaints. */
-static int copy(const char *const *command, struct problem *problem)
+static int copy_as_root(const char *const *command, struct problem *problem)
 {
     pid_t pid;
     const int error =
         child_start(command, &(struct child_options){.output = CHILD_NULL}, &pid, problem);
     if (error || child_wait(pid, CHILD_FOREVER) == 0)
         return error;
-    return problem_set(problem, -EIO, "the first copy to the replica has not succeeded");
+    return problem_set(problem, -EIO, NOT_COPIED);
+}
+
+static void pass_on_complaints(int source)
+{
+    char text[512];
+    struct pollfd wanted = {.fd = source, .events = POLLIN};
+    for (ssize_t length = 1; length > 0 && !interrupted();)
+        if (poll(&wanted, 1, POLL_MS) > 0 && (length = read(source, text, sizeof text)) > 0)
+            (void)fwrite(text, 1, (size_t)length, stderr);
+}
+
+/* ssh obeys files of that account, which so must get no descriptor of root's terminal. */
+static int copy_as_server(const char *const *command, struct problem *problem)
+{
+    int ends[2];
+    pid_t pid;
+    if (pipe2(ends, O_CLOEXEC))
+        return problem_set(problem, -errno, "cannot make a pipe: %s", error_text(-errno));
+    const struct child_options options = {
+        .input = CHILD_NULL, .output = CHILD_NULL, .errors = ends[1]};
+    const int error = child_start(command, &options, &pid, problem);
+    close(ends[1]);
+    pass_on_complaints(ends[0]);
+    close(ends[0]);
+    if (error ||
+        (interrupted() ? child_stop(pid, STOP_GRACE_MS) : child_wait(pid, CHILD_FOREVER)) == 0)
+        return error;
+    return problem_set(problem, -EIO, NOT_COPIED);
 }
 
 static void explain_backup_host(struct setup *setup, const char *public_key)
@@ -212,20 +267,20 @@ static void explain_backup_host(struct setup *setup, const char *public_key)
                   user, user, user, folder, user, folder, path, public_key, user);
 }
 
-/* On a terminal, ssh asks whether to trust a new host. What is sent is encrypted in any case. */
+/* A new host is trusted, since what is sent is encrypted in any case. */
 static int copy_over_ssh(struct setup *setup, struct problem *problem)
 {
     const char *public_key;
-    const char *trust = isatty(STDIN_FILENO) ? "--ssh-option=StrictHostKeyChecking=ask"
-                                             : "--ssh-option=StrictHostKeyChecking=accept-new";
     int error = make_server_ssh_folder(setup, problem)
                     ?: ssh_key_make(setup, SSH_KEY, true, &public_key, problem);
     if (error)
         return error;
-    error = copy(WORDS(AS_SERVER, own_program(), "replicate", "--only=locked", trust,
-                       "--ssh-option=PreferredAuthentications=publickey", setup->volume,
-                       setup->replica),
-                 problem);
+    notice("copying to %s, which takes as long as the share is large", setup->replica);
+    error = copy_as_server(WORDS(AS_SERVER, own_program(), "replicate", "--only=locked",
+                                 "--ssh-option=StrictHostKeyChecking=accept-new",
+                                 "--ssh-option=PreferredAuthentications=publickey", setup->volume,
+                                 setup->replica),
+                           problem);
     if (error && !interrupted())
         explain_backup_host(setup, public_key);
     return error;
@@ -235,8 +290,8 @@ static int copy_over_ssh(struct setup *setup, struct problem *problem)
 static int copy_to_disk(struct setup *setup, struct problem *problem)
 {
     const char *replica = setup->replica;
-    const int error =
-        copy(WORDS(own_program(), "replicate", "--only=locked", setup->volume, replica), problem);
+    const int error = copy_as_root(
+        WORDS(own_program(), "replicate", "--only=locked", setup->volume, replica), problem);
     if (error)
         return error;
     (void)give_to_server(replica, NULL); /* exFAT and NTFS have no owners */
@@ -251,8 +306,9 @@ static int copy_to_disk(struct setup *setup, struct problem *problem)
 
 static int hand_over(struct setup *setup, struct problem *problem)
 {
-    const char *old = setup_text(setup, "%s", setup->policy.replicate_to);
-    policy_set(setup, "replication", "to", setup->replica);
+    const char *old = policy_replica(setup);
+    if (strcmp(old, setup->replica) != 0)
+        policy_set(setup, "replication", "to", setup->replica);
     const int error =
         policy_reread(setup, problem)
             ?: unit_outdate(setup, SNAPSHOTTER_UNIT, problem)

@@ -90,6 +90,19 @@ static bool volume_is_there(const struct setup *setup)
     return backing_image(setup->volume) || path_exists(setup->volume);
 }
 
+/* The server's account is to own the folder, which must give it nothing but volumes. */
+static bool holds_other_things(struct setup *setup, const char *path)
+{
+    GDir *folder = belongs_to_server(path) ? NULL : g_dir_open(path, 0, NULL);
+    const char *name = NULL, *own = setup_text(setup, "%s" VOLUME_SUFFIX, setup->name);
+    while (folder && (name = g_dir_read_name(folder)) &&
+           (g_str_has_prefix(name, own) || !strcmp(name, "lost+found")))
+        ;
+    if (folder)
+        g_dir_close(folder);
+    return name;
+}
+
 /* In a folder of its own, since the server writes beside its volume. */
 static const char *take_directory(struct setup *setup, const char *option, const char *text)
 {
@@ -101,6 +114,11 @@ static const char *take_directory(struct setup *setup, const char *option, const
         setup_text(setup, "%s/redoubt/%s" VOLUME_SUFFIX, real[1] ? real : "", setup->name);
     if (strcmp(volume, setup->volume) != 0 && volume_is_there(setup))
         return setup_text(setup, "the volume is %s already, and setup moves none", setup->volume);
+    if (holds_other_things(setup, folder_of(setup, volume)))
+        return setup_text(setup,
+                          "%s holds other files, and would be given to the server; name "
+                          "another folder",
+                          folder_of(setup, volume));
     setup->volume = volume;
     variable_set(setup, "VOLUME", volume, SERVER_UNIT);
     return sandbox_path_fault(real);

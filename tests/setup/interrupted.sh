@@ -47,6 +47,8 @@ ok "the test was mailed" grep 'Redoubt: test on office' mail.log
 ok "all is well" eventually redoubt status /mnt/raid/redoubt/office.rdbt --check
 grep -A 1 '^Recovery key' printed | tail -n 1 | tr -d ' ' >recovery
 ok "the key on the sheet opens the replica" redoubt scrub /mnt/usb/office.rdbt --key-file recovery
+ok "the sheet brings the volume back to its own disk" \
+    grep -z 'cd /mnt/raid/redoubt.*--directory /mnt/raid' /etc/redoubt/office.sheet
 ok "a dry run works" "${SETUP[@]}" --dry-run
 not_ok "and finds nothing left to do" grep 'would do' <<<"$OUTPUT"
 is "nothing unfinished lies about" "$(find /etc/redoubt /mnt -name '*pending*' -o -name '*draft*')" ""

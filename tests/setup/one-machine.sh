@@ -17,10 +17,10 @@ machine_state() {
 
 # refuses DESCRIPTION STATUS REGEX ARGUMENT...
 refuses() {
-    local before
+    local before changes
     before=$(machine_state)
     fails "$1" "$2" "$3" redoubt setup "${@:4}"
-    [[ $(machine_state) == "$before" ]] || tap_fault "$1: the machine was changed"
+    changes=$(diff <(echo "$before") <(machine_state)) || tap_fault "$1: the machine was changed: $changes"
 }
 
 start_mail_server
@@ -51,6 +51,9 @@ mkdir /srv/files && echo precious >/srv/files/letter
 printf '[Files]\npath = /srv/files\n' >>/etc/samba/smb.conf
 refuses "a folder with data, and a share of that name, both at once" 1 \
     '/srv/files holds data.*already has a share' files --size 256M
+install -D /dev/null "$DISK/redoubt/program"
+refuses "a directory in which the server would get other files" 2 'holds other files' \
+    office --size 256M --directory "$DISK"
 mv /run/systemd/system{,.away}
 refuses "a machine without systemd" 1 'systemd does not run' office --size 256M
 mv /run/systemd/system{.away,}
@@ -102,6 +105,12 @@ ok "the policy passes its own check" redoubt snapshotter --policy /etc/redoubt/o
 is "the replica has locks" "$(json_of redoubt status "$DISK/office.rdbt" 'it["terms"]["lock_ms"] // 86400000')" 30
 refuses "that too can be repeated" 0 '' office "${MAIL[@]}" --smtp-password-file password --replica "$DISK"
 
+sed -i "s,$DISK/office,$DISK/{volume}," /etc/redoubt/office.policy
+touch /etc/redoubt/.office.pending-format
+must redoubt setup office --replica "$DISK"
+ok "a policy that serves several volumes stays so" grep -F '{volume}' /etc/redoubt/office.policy
+not_ok "a stale reminder to format is dropped" test -e /etc/redoubt/.office.pending-format
+
 ok "the guard can be done without" redoubt setup office --no-guard
 must redoubt setup office
 not_ok "which is remembered" test -e "/srv/office/00 Archive" -o -e /run/systemd/running/redoubt-guard@office
@@ -112,6 +121,10 @@ must redoubt replicate $VOLUME "$DISK/office.rdbt" --now
 systemctl halt
 mv $VOLUME lost.rdbt
 refuses "no empty volume takes the place of one that is gone" 1 'is gone' office --size 256M
+must systemctl disable redoubt@office
+refuses "nor does its replica pass for that of a new one" 1 'no replica of this volume' \
+    office --size 256M --replica "$DISK"
+must systemctl enable redoubt@office
 mv lost.rdbt $VOLUME
 must systemctl enable redoubt-iscsi@office
 ok "a volume that is served over iSCSI" redoubt setup office --dry-run
