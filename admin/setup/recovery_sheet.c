@@ -165,6 +165,9 @@ static void put_loss(FILE *out, struct setup *setup)
                   replica ? source_for_reading(setup, replica) : "REPLICA", volume, volume, key,
                   volume, key);
     put_setup_command(out, setup);
+    (void)fputs("Rights that were set from Windows need the old accounts: keep a copy of the file\n"
+                "server's /var/lib/samba, /etc/passwd and /etc/group, which no replica has.\n",
+                out);
 }
 
 static void put_sheet(FILE *out, struct setup *setup, const char *key)
