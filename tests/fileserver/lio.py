@@ -12,6 +12,7 @@ import platform
 import random
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import threading
@@ -19,12 +20,13 @@ import threading
 import nbd
 
 import tap
-from servers import Server, free_port, make_volume, redoubt
+from servers import CHEAP_KDF, Server, free_port, make_volume, redoubt
 from targets import IQN, Portal, Target, check_admission, check_growth, check_one_writer, write_file
 
 MIB, GIB = 1 << 20, 1 << 30
 LONG = "LIO_LONG" in os.environ
 HERE = os.path.join(os.environ["REDOUBT_SOURCE"], "tests/fileserver")
+REPORT = "CUnitAutomated-Results.xml"
 CONFIG = "/sys/kernel/config/target"
 
 if platform.machine() != "x86_64":
@@ -58,6 +60,7 @@ class Guest:
                 [f"{HERE}/boot-guest", os.environ["REDOUBT"], "script", str(PlainServer.port),
                  "-serial", "unix:shell"],
                 env={**os.environ, "GUEST_PORTS": " ".join(map(str, self.ports)),
+                     "GUEST_PROGRAMS": "iscsi-test-cu" if LONG else "",
                      "GUEST_SKIPS": "ext4|jbd2|f2fs|compress|fat|nls|nbd|blk"})
             atexit.register(lambda: (qemu.kill(), qemu.wait()))
             listener.settimeout(400)
@@ -86,14 +89,14 @@ class GuestTarget(Portal):
 
     address = "10.0.2.15"
 
-    def __init__(self, *options, export="office", portal=0):
+    def __init__(self, *options, uri="nbd://10.0.2.100/office", portal=0):
         self.port = guest.ports[portal]
         with open(os.path.join(HERE, "../../admin/systemd/redoubt-iscsi@.service")) as unit:
             kept = "".join(f",+{name.lower()}" for name in re.findall(r"CAP_(\w+)", unit.read()))
         self._log = f"/log-{portal}"
         self._pid = guest.run(
             f": >{self._log}; /usr/bin/setpriv --no-new-privs --bounding-set -all{kept} redoubt "
-            f"iscsi nbd://10.0.2.100/{export} --listen {self.address}:{self.port} --iqn {IQN} "
+            f"iscsi '{uri}' --listen {self.address}:{self.port} --iqn {IQN} "
             f"--insecure {shlex.join(options)} >>{self._log} 2>&1 & echo $!")
         guest.run(f"while kill -0 {self._pid} && ! grep -q Serving {self._log}; do sleep .2; done")
         if "by LIO" not in self.log():
@@ -205,7 +208,7 @@ def test_disk(by_tgt):
     check_growth(disk, "volumes/office.rdbt", lambda: disk)
 
     redoubt("snapshot", "create", "volumes/office.rdbt", "good")
-    past = GuestTarget(export="office@good", portal=1)
+    past = GuestTarget(uri="nbd://10.0.2.100/office@good", portal=1)
     old = past.login()
     tap.equal((old.write(0, bytes(512)), old.sense, old.read(4096, 512)),
               (False, "072700", b"m" * 512), "a snapshot is served beside it, read-only")
@@ -242,20 +245,28 @@ def make_foreign_target():
 
 
 def test_suites():
-    """A suite at a time, since one long run trips over itself."""
-    target = GuestTarget("--shared", export="small")
+    """A suite at a time, since one long run trips over itself.
+
+    Server and initiator are in the guest, because each request waits long in QEMU's network.
+    """
+    guest.run(f"export REDOUBT_KEY_FILE={guest.put_file('key', 'a passphrase for tests')}; "
+              f"redoubt create /small.rdbt --size 64M {shlex.join(CHEAP_KDF)}; "
+              "redoubt serve /small.rdbt --unix /small.sock >/small.log 2>&1 & "
+              "while kill -0 $! && ! grep -qs Serving /small.log; do sleep .2; done")
+    target = GuestTarget("--shared", uri="nbd+unix:///?socket=/small.sock")
     listing = subprocess.check_output(["iscsi-test-cu", "--list"], text=True)
     passed, failed = set(), set()
     for suite in re.findall(r"^i?SCSI\.\w+$", listing, re.MULTILINE):
-        write_file("CUnitAutomated-Results.xml", "")
-        subprocess.run(["timeout", "300", "iscsi-test-cu", "--dataloss", "--silent", "--xml",
-                        "--test", suite, target.url()], capture_output=True)
-        with open("CUnitAutomated-Results.xml") as file:
-            report = file.read()
+        report = guest.run(
+            f": >{REPORT}; timeout 390 iscsi-test-cu --dataloss --silent --xml --test {suite} "
+            f"iscsi://{target.address}:{target.port}/{IQN}/1 >/dev/null 2>&1; "
+            f"grep -E 'RUN_TEST_(SUCCESS|FAILURE)|<TEST_NAME|RUN_REPORT' {REPORT} | tr -d ' ' | "
+            "awk '/<TEST_NAME/ && !seen[last $0]++ { print last $0 } /REPORT/; { last = $0 }'")
         if "</CUNIT_TEST_RUN_REPORT>" not in report:
             failed.add(suite)
-        for verdict, name in re.findall(r"TEST_(SUCCESS|FAILURE)>\s*<TEST_NAME> (\S+)", report):
+        for verdict, name in re.findall(r"TEST_(SUCCESS|FAILURE)><TEST_NAME>(\w+)", report):
             (passed if verdict == "SUCCESS" else failed).add(f"{suite}.{name}")
+        tap.note(f"{suite}: {' '.join(sorted(name for name in failed if name.startswith(suite)))}")
     tap.ok(len(passed) > 200, f"libiscsi: {len(passed)} tests pass or do not apply")
     tap.equal(sorted(failed), [], "and none fails")
     tap.equal(target.stop(), 0, "the target has lost nothing")
@@ -263,7 +274,7 @@ def test_suites():
 
 def test_ntfs():
     """QEMU's initiator shows the disk as a file, and ntfs-3g mounts a loop device on that."""
-    target = GuestTarget(export="windows")
+    target = GuestTarget(uri="nbd://10.0.2.100/windows")
     os.mkdir("ntfs")
     write_file("disk", "")
     daemon = subprocess.Popen(
@@ -279,17 +290,18 @@ def test_ntfs():
                                f"{commands}"], timeout=900).returncode == 0
 
     with open("payload", "wb") as file:
-        file.write(os.urandom(24 * MIB))
+        file.write(os.urandom(4 * MIB))
+    shutil.copytree(os.path.join(HERE, "../lib"), "tree")
     subprocess.run(["mkntfs", "--quick", "--force", "--quiet", "disk"], check=True,
                    capture_output=True)
-    tap.ok(mounted(f"cp payload ntfs/big; cp -r {shlex.quote(HERE)} ntfs/tests; sync ntfs/big"),
+    tap.ok(mounted("cp payload ntfs/big; cp -r tree ntfs/tree; sync ntfs/big"),
            "NTFS takes files")
     crash_and_restart()
     before = allocated("windows")
-    tap.ok(mounted(f"cmp payload ntfs/big; diff -r {shlex.quote(HERE)} ntfs/tests; rm ntfs/big"),
+    tap.ok(mounted("cmp payload ntfs/big; diff -r tree ntfs/tree; rm ntfs/big"),
            "which it still has after a crash of the server")
-    tap.ok(mounted(f"fstrim ntfs; diff -r {shlex.quote(HERE)} ntfs/tests") and
-           before - allocated("windows") > 23 * MIB, "a deleted file's space returns to the volume")
+    tap.ok(mounted("fstrim ntfs; diff -r tree ntfs/tree") and
+           before - allocated("windows") > 3 * MIB, "a deleted file's space returns to the volume")
     tap.equal(subprocess.run(["ntfsfix", "--no-action", "disk"], capture_output=True).returncode, 0,
               "and the filesystem is sound")
     daemon.terminate()
@@ -298,7 +310,7 @@ def test_ntfs():
 
 
 os.mkdir("volumes")
-for volume, size in ("office", "8G"), ("small", "64M"), ("windows", "256M"):
+for volume, size in ("office", "8G"), ("windows", "256M"):
     make_volume(f"volumes/{volume}.rdbt", size)
 server = PlainServer("volumes")
 guest = Guest()
