@@ -10,6 +10,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -250,13 +251,22 @@ def measure_attack(bench: Bench, attacker: str) -> None:
                      Target(at_least=len(others)))
 
 
-def measure(bench: Bench) -> None:
-    populate_namespaces(bench.directory)
+def measure_parts(bench: Bench) -> None:
     for part in bench.chosen(LOADS):
         measure_cost(bench, *LOADS[part])
     for part in bench.chosen(["attack"]):
         for turn, _ in enumerate(bench.rounds(part, [part])):
             measure_attack(bench, ACCOUNTS[(7 * turn + 3) % len(ACCOUNTS)])
+
+
+def measure(bench: Bench) -> None:
+    """Ordinary accounts must reach the share, whatever the folders above --directory allow."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as reachable, contextlib.ExitStack() as stack:
+        populate_namespaces(bench.directory)
+        harness.run("mount", "--bind", bench.directory, reachable)
+        stack.callback(harness.run, "umount", "--lazy", reachable)
+        bench.directory = Path(reachable)
+        measure_parts(bench)
 
 
 if __name__ == "__main__":

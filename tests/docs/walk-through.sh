@@ -149,6 +149,18 @@ follow replicas 'redoubt setup'
 ok "the backup host has the snapshots" eventually vault_has before-upgrade
 follow replicas 'redoubt scrub'
 
+guard_has_banned() {
+    redoubt guard status /srv/office | grep 'damaged .* files; .*banned'
+}
+
+# The attacks come from the one client that there is.
+lift_bans() {
+    local address
+    for address in $(redoubt guard bans /srv/office --json | jq -r '.[].address'); do
+        must redoubt guard unban /srv/office "$address"
+    done
+}
+
 note "An attack"
 upload scrambled
 ok "the alarm goes off by itself" eventually alarm_is_active
@@ -158,6 +170,8 @@ ok "the backup host locks the last clean snapshot" \
 follow recovery 'redoubt recover'
 read_proposal
 
+ok "the guard names the client, and bans it" eventually guard_has_banned
+lift_bans
 ok "a user finds a file in Previous Versions" eventually previous_version_holds_marks
 
 # The replica's newest snapshot differs harmlessly from the one before, yet holds the damage.
@@ -182,6 +196,7 @@ follow recovery 'systemctl stop'
 follow recovery 'redoubt recover' <<<y
 like "it rolls back to the same snapshot" "$OUTPUT" "Rolled back to $SNAPSHOT\\."
 follow recovery 'systemctl start'
+lift_bans
 ok "every file is back" share_holds original
 
 note "Upkeep"
