@@ -118,6 +118,17 @@ read -r watch _ < <(cat "$REDOUBT_ATTACH_DIR"/*/folders.process)
 must kill -KILL "$watch"
 ok "the view comes back if its process is killed" eventually smb_on office "get $TOKEN/f fetched"
 
+must sharesec -s smb.conf office --add S-1-22-2-$INTERNS_GID:DENIED/0/FULL
+touch smb.conf # brings the review forward
+ok "Share Permissions hold for the history too" eventually is_shut_out carol f
+is "and leave others their access" "$(gets bob f)" 2
+must sharesec -s smb.conf office --delete
+mkdir broken
+must ln -s /bin/false broken/sharesec
+PATH=$PWD/broken:$PATH share
+fails "there is no history if they cannot be copied" 1 BAD_NETWORK_NAME smb_on office-history ls
+share
+
 echo 'invalid users = bob' >>smb.conf
 ok "whom the admin bars from the share is barred from its history" eventually is_shut_out bob f
 is "and nobody else" "$(gets carol f)" 2

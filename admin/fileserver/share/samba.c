@@ -236,13 +236,48 @@ static int write_history(const char *file, const char *section, struct problem *
     return error ? problem_set(problem, error, "cannot write %s: %s", file, error_text(error)) : 0;
 }
 
+static int read_permissions(const struct samba_share *share, const char *name, char **sddl,
+                            struct problem *problem)
+{
+    const int error =
+        samba_run(share->conf, WORDS("sharesec", "--force", "--viewsddl", "--", name),
+                  &(struct child_job){.timeout_ms = CONTROL_LIMIT_MS, .output = sddl}, problem);
+    if (!error)
+        g_strchomp(*sddl);
+    return error;
+}
+
+/* Windows' Share Permissions are not in smb.conf: Samba keeps them by the share's name. */
+static int copy_permissions(const struct samba_share *share, struct problem *problem)
+{
+    AUTO_FREE char *name = text_format("%s" HISTORY_SUFFIX, share->name);
+    AUTO_FREE char *wanted = NULL;
+    AUTO_FREE char *present = NULL;
+    struct problem cause;
+    int error = read_permissions(share, share->name, &wanted, &cause)
+        ?: read_permissions(share, name, &present, &cause);
+    if (!error && strcmp(wanted, present) != 0) {
+        AUTO_FREE char *setting = text_format("--setsddl=%s", wanted);
+        error = samba_run(share->conf, WORDS("sharesec", "--force", setting, "--", name),
+                          &(struct child_job){.timeout_ms = CONTROL_LIMIT_MS}, &cause);
+    }
+    if (!error)
+        return 0;
+    return problem_set(problem, error,
+                       "the history is not shared until [%s] can be given the Share Permissions "
+                       "of [%s]: %s",
+                       name, share->name, cause.text);
+}
+
 /* At any doubt of who may use the share, there is no history. */
 static int update_history(const struct samba_share *share, bool *changed, struct problem *problem)
 {
     AUTO_FREE char *file = history_file(share);
     AUTO_FREE char *before = NULL;
     g_autofree char *section = NULL;
-    const int error = compose_history(share, &section, problem);
+    int error = compose_history(share, &section, problem);
+    if (section && (error = copy_permissions(share, problem)))
+        g_free(g_steal_pointer(&section));
     (void)file_read(file, &before, NULL);
     *changed = g_strcmp0(before, section) != 0;
     if (!section)
