@@ -52,6 +52,8 @@ must smb_on office "$(printf 'mkdir %s; ' {user,interns,owner,reports}{,/sub})"
 must smb_on office "$(printf 'put letter %s/f; ' teams/{hr,moved} . \
     {mode,group,renamed,deleted,unseen,opened,user,interns,owner,reports}/sub) put letter reports/pay"
 set_acl reports/pay deny:@$INTERNS_GID allow:@$OFFICE_GID
+must smb_on office 'mkdir denied; put letter denied/f'
+set_acl denied deny:@$INTERNS_GID allow:@$OFFICE_GID
 must chmod 700 office/opened office/vault
 snapshot open
 TOKEN=$(token open) DATED=$(dated open)
@@ -91,6 +93,9 @@ fails "nor can a local user get in" 1 'Permission denied' \
     runuser -u bob -- cat "$REDOUBT_ATTACH_DIR"/history-*/gmt/"$TOKEN"/mode/sub/f
 fails "or go round by the mounts" 1 'Permission denied' \
     runuser -u bob -- cat "$REDOUBT_ATTACH_DIR"/versions-*/"$TOKEN"/mode/sub/f
+must chmod 700 office/denied
+fails "nor one whom only a Deny entry kept out then" 1 'Permission denied' \
+    runuser -u carol -- cat "$REDOUBT_ATTACH_DIR"/history-*/gmt/"$TOKEN"/denied/f
 must chmod 2770 office/mode
 is "access that is given back counts at once" "$(gets bob mode/sub/f)" 2
 

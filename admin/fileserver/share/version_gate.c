@@ -20,6 +20,9 @@ static bool admits(const struct version_gate *gate, int old, int present,
     if (!old_rules)
         return false;
     const unsigned had = admission_allows(old_rules, visitor);
+    /* The kernel knows nothing of a Deny entry, and who had nothing would never lose anything. */
+    if (!(had & ACL_EXECUTE))
+        return false;
     const struct folder_id id = folder_id_of(old, &then);
     if (present >= 0) {
         g_autofree char *rules = fstat(present, &now) ? NULL : admission_read(present, &now);

@@ -13,7 +13,7 @@ struct version_gate {
 /*
  * Opens the folder `path`, which is "" for the top, in the version that is mounted on `version`.
  * -EACCES if any folder on the way allowed the visitor something then that it does not allow now.
- * What it did not allow then is for the kernel and Samba to refuse. Root is not checked.
+ * Also if it did not let them through then. Root is not checked.
  */
 int gate_open_folder(const struct version_gate *gate, const char *version, const char *path,
                      const struct visitor_ids *visitor);
