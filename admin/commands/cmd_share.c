@@ -88,10 +88,13 @@ static void review_settings(struct share_follower *follower)
 static void keep_watch_running(struct share_follower *follower)
 {
     struct problem problem;
+    const bool was_ready = folder_watch_is_ready(&follower->attachment);
     const bool failed = folder_watch_start(&follower->attachment, &follower->watch, &problem) != 0;
     if (failed && !follower->watch_failed)
         notice("%s", problem.text);
     follower->watch_failed = failed;
+    if (!was_ready && !failed)
+        follower->settings_stamp = 0; /* the history may have gone with the view */
 }
 
 /* Works without the attachment's lock, so that detach can take that and then stop us. */

@@ -123,6 +123,14 @@ read -r watch _ < <(cat "$REDOUBT_ATTACH_DIR"/*/folders.process)
 must kill -KILL "$watch"
 ok "the view comes back if its process is killed" eventually smb_on office "get $TOKEN/f fetched"
 
+read -r watch _ < <(cat "$REDOUBT_ATTACH_DIR"/*/folders.process)
+exec {held}<office/f
+fails "an open file keeps the volume attached" 1 'in use' redoubt detach office
+exec {held}<&-
+ok "but the watcher of folders was stopped, so as not to" test ! -e "/proc/$watch/fd/0"
+ok "and the history comes back" eventually smb_on office-history "get \"$DATED/f\" fetched"
+is "with Previous Versions" "$(gets bob f)" 2
+
 must sharesec -s smb.conf office --add S-1-22-2-$INTERNS_GID:DENIED/0/FULL
 touch smb.conf # brings the review forward
 ok "Share Permissions hold for the history too" eventually is_shut_out carol f

@@ -24,6 +24,7 @@
 
 #define NAME "folders"
 #define READY "folders.ready"
+#define PAUSED "folders.paused"
 #define GRACE_MS 10000
 #define POLL_MS 5
 #define BATCH_MS 10
@@ -73,7 +74,8 @@ static void note_folder(void *context, int folder, const char *name)
 {
     const struct descent *descent = context;
     struct sighting seen = {folder, .parent = descent->parent, .is_present = descent->is_present};
-    if ((descent->level == 1 && (!strcmp(name, SET_ASIDE_FOLDER) || !strcmp(name, "lost+found"))) ||
+    if (interrupted() ||
+        (descent->level == 1 && (!strcmp(name, SET_ASIDE_FOLDER) || !strcmp(name, "lost+found"))) ||
         fstat(folder, &seen.status))
         return;
     seen.id = folder_id_of(folder, &seen.status);
@@ -128,7 +130,8 @@ static uint64_t make_round(struct folder_watch *watch)
     note_new_versions(watch);
     const uint64_t began = processor_us();
     note_tree(watch, watch->plan.gate.mountpoint, true);
-    register_end_round(watch->plan.gate.known);
+    if (!interrupted())
+        register_end_round(watch->plan.gate.known);
     return processor_us() - began;
 }
 
@@ -195,6 +198,8 @@ static int run(const struct attachment *attachment, const struct watch_plan *pla
     allow_many_files();
     tzset();
     (void)make_round(&watch);
+    if (interrupted())
+        return EXIT_FAILURE;
     const int error = plan->has_versions ? version_view_start(&watch.plan, &problem) : 0;
     if (state_put(&attachment->state, READY, error ? problem.text : "yes", NULL) || error)
         return EXIT_FAILURE;
@@ -220,11 +225,27 @@ void folder_watch_stop(const struct attachment *attachment)
     (void)rmdir(view);
 }
 
+void folder_watch_pause(const struct attachment *attachment)
+{
+    (void)state_put(&attachment->state, PAUSED, "yes", NULL);
+    folder_watch_stop(attachment);
+}
+
+void folder_watch_allow(const struct attachment *attachment)
+{
+    state_forget(&attachment->state, PAUSED);
+}
+
+bool folder_watch_is_ready(const struct attachment *attachment)
+{
+    return state_has(&attachment->state, READY) && daemon_runs(&attachment->state, NAME);
+}
+
 int folder_watch_start(const struct attachment *attachment, const struct watch_plan *plan,
                        struct problem *problem)
 {
     const struct run_state *state = &attachment->state;
-    if (daemon_runs(state, NAME))
+    if (daemon_runs(state, NAME) || state_has(state, PAUSED))
         return 0;
     folder_watch_stop(attachment);
     (void)fflush(NULL);
@@ -236,14 +257,15 @@ int folder_watch_start(const struct attachment *attachment, const struct watch_p
         _exit(run(attachment, plan));
     }
     const int error = daemon_record(state, NAME, pid, problem);
-    if (error) {
+    /* A pause that began just now may have missed the record. */
+    if (error || state_has(state, PAUSED)) {
         (void)child_stop(pid, 0);
         return error;
     }
     while (!state_has(state, READY) && daemon_runs(state, NAME) && !interrupted())
         sleep_ms(POLL_MS);
     AUTO_FREE char *outcome = state_get(state, READY);
-    if (!strcmp(outcome, "yes"))
+    if (!strcmp(outcome, "yes") || state_has(state, PAUSED))
         return 0;
     return problem_set(problem, -EIO, "%s",
                        *outcome ? outcome : "stopped before all folders had been looked at");

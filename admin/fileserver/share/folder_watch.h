@@ -20,5 +20,10 @@ struct watch_plan {
 int folder_watch_start(const struct attachment *attachment, const struct watch_plan *plan,
                        struct problem *problem);
 void folder_watch_stop(const struct attachment *attachment);
+bool folder_watch_is_ready(const struct attachment *attachment);
+
+/* Stops it, and until it is allowed again folder_watch_start does nothing, in any process. */
+void folder_watch_pause(const struct attachment *attachment);
+void folder_watch_allow(const struct attachment *attachment);
 
 #endif

@@ -81,6 +81,8 @@ static int set_heritage(int folder, const struct stat *status)
 static void settle(void *context, int folder, const char *name)
 {
     (void)name;
+    if (interrupted())
+        return;
     struct stat status;
     unsigned depth = *(const unsigned *)context + 1;
     g_autoptr(GBytes) acl = attribute_read(folder, NT_ACL_ATTRIBUTE);

@@ -13,7 +13,7 @@ int sharing_record(const struct attachment *attachment, const struct samba_share
 /* Free `share` whatever the answer. */
 bool sharing_recorded(const struct attachment *attachment, struct samba_share *share);
 
-/* Withdraws the share, and says whether there was one to resume. */
+/* Withdraws the share and lets go of its folders. Says whether there was one to resume. */
 bool sharing_pause(const struct attachment *attachment);
 void sharing_resume(const struct attachment *attachment);
 
