@@ -119,6 +119,25 @@ for folder in renamed deleted unseen; do
     is "the owner still gets the $folder one" "$(fetch "$DATED/$folder/sub/f" office-history)" 'Dear all'
 done
 
+# flood OPTION...: shares again, as after thousands of folders were made, changed and deleted.
+flood() {
+    must redoubt share office --remove
+    printf 'f%x.1 - 1 o0:5,\n' {1..6000} >>"$(echo smb.conf.redoubt/rights/*)"
+    share "$@"
+}
+is_small() {
+    (($(cat smb.conf.redoubt/rights/* | wc -l) < 100))
+}
+flood
+ok "a flood of vanished folders is forgotten" eventually is_small
+is "but not a closed one that a version holds" "$(gets bob deleted/sub/f)" 0
+is "which its owner still gets" "$(gets alice deleted/sub/f)" 2
+flood --versions 1
+wait_for is_small
+share
+is "a closed folder that was forgotten stays closed" "$(gets bob deleted/sub/f)" 0
+is "and present folders open" "$(gets bob mode/sub/f)" 2
+
 read -r watch _ < <(cat "$REDOUBT_ATTACH_DIR"/*/folders.process)
 must kill -KILL "$watch"
 ok "the view comes back if its process is killed" eventually smb_on office "get $TOKEN/f fetched"

@@ -127,6 +127,8 @@ static uint64_t processor_us(void)
 /* Returns the processor time that the present took, in microseconds. */
 static uint64_t make_round(struct folder_watch *watch)
 {
+    if (register_is_crowded(watch->plan.gate.known))
+        g_array_set_size(watch->versions, 0);
     note_new_versions(watch);
     const uint64_t began = processor_us();
     note_tree(watch, watch->plan.gate.mountpoint, true);

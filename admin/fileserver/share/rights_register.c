@@ -10,6 +10,9 @@
 #include <sys/ioctl.h>
 
 #define NO_PARENT "-"
+#define FORGOTTEN "forgotten"
+#define FIRST_ROUND 1 /* records from the file have been seen in none */
+#define VANISHED_MAX 5000
 #define ANCESTORS_MAX 16 /* folders that were last seen at different times may form a ring */
 #define SETTLED_US G_USEC_PER_SEC /* a second change within one tick leaves the time as it is */
 
@@ -20,7 +23,8 @@ struct folder_record {
     bool is_settled;
     /* Else it has had the same rights all its life, so every snapshot of it knows as much as we. */
     bool is_kept;
-    uint64_t round;
+    uint64_t round; /* the last in which it was present */
+    uint64_t needed_round; /* or in a version, or around such a folder */
 };
 
 struct rights_register {
@@ -29,6 +33,8 @@ struct rights_register {
     GHashTable *records; /* by id */
     uint64_t round;
     bool has_news;
+    int64_t forgotten_us; /* an unknown folder that is no newer may have been closed; or 0 */
+    size_t absent, absent_after_sweep;
 };
 
 struct folder_id folder_id_of(int folder, const struct stat *status)
@@ -50,6 +56,8 @@ static void free_record(void *record)
 static void load_line(struct rights_register *known, const char *line)
 {
     g_auto(GStrv) fields = g_strsplit(line, " ", 0);
+    if (g_strv_length(fields) == 2 && !strcmp(fields[0], FORGOTTEN))
+        known->forgotten_us = g_ascii_strtoll(fields[1], NULL, 10);
     if (g_strv_length(fields) != 4)
         return;
     struct folder_record *record = g_new(struct folder_record, 1);
@@ -66,6 +74,7 @@ struct rights_register *register_open(const char *file)
     struct rights_register *known = g_new0(struct rights_register, 1);
     known->file = g_strdup(file);
     known->records = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_record);
+    known->round = FIRST_ROUND;
     g_mutex_init(&known->lock);
 
     FILE *in = fopen(file, "re");
@@ -100,6 +109,8 @@ int register_save(struct rights_register *known)
     if (error)
         return error;
     g_mutex_lock(&known->lock);
+    if (known->forgotten_us)
+        (void)fprintf(draft.out, FORGOTTEN " %jd\n", (intmax_t)known->forgotten_us);
     g_hash_table_foreach(known->records, save_record, draft.out);
     g_mutex_unlock(&known->lock);
     error = draft_commit(&draft, DRAFT_DURABLE);
@@ -123,7 +134,7 @@ static void update(struct rights_register *known, const struct sighting *seen, c
     struct folder_record *record = g_hash_table_lookup(known->records, seen->id.text);
     const bool is_news = record ? strcmp(record->rules, rules) != 0 ||
                                       strcmp(record->parent.text, seen->parent.text) != 0
-                                : known->round == 0 || !seen->is_present;
+                                : known->round == FIRST_ROUND || !seen->is_present;
     if (!record) {
         record = g_new0(struct folder_record, 1);
         g_hash_table_insert(known->records, g_strdup(seen->id.text), record);
@@ -134,7 +145,9 @@ static void update(struct rights_register *known, const struct sighting *seen, c
         record->parent = seen->parent;
         record->changed_us = changed_us;
         record->is_settled = seen->is_present && g_get_real_time() - changed_us > SETTLED_US;
-        record->round = known->round;
+        record->needed_round = known->round;
+        if (seen->is_present)
+            record->round = known->round;
         if (is_news)
             keep(known, record);
     } else if (is_news && !record->is_kept) {
@@ -143,17 +156,38 @@ static void update(struct rights_register *known, const struct sighting *seen, c
     g_free(rules);
 }
 
+static int64_t changed_us_of(const struct stat *status)
+{
+    const struct timespec time = status->st_ctim;
+    return (int64_t)((uint64_t)time.tv_sec * G_USEC_PER_SEC) + time.tv_nsec / 1000;
+}
+
+bool register_may_have_forgotten(struct rights_register *known, struct folder_id id,
+                                 const struct stat *status)
+{
+    g_mutex_lock(&known->lock);
+    const bool may = known->forgotten_us && changed_us_of(status) <= known->forgotten_us &&
+                     !g_hash_table_contains(known->records, id.text);
+    g_mutex_unlock(&known->lock);
+    return may;
+}
+
 bool register_note(struct rights_register *known, const struct sighting *seen)
 {
-    const struct timespec time = seen->status.st_ctim;
-    const int64_t changed_us =
-        (int64_t)((uint64_t)time.tv_sec * G_USEC_PER_SEC) + time.tv_nsec / 1000;
+    /* The rights that it had then must not pass for its last. */
+    if (!seen->is_present && register_may_have_forgotten(known, seen->id, &seen->status))
+        return false;
+    const int64_t changed_us = changed_us_of(&seen->status);
 
     g_mutex_lock(&known->lock);
     struct folder_record *record = g_hash_table_lookup(known->records, seen->id.text);
     const bool is_as_before = record && record->is_settled && record->changed_us == changed_us;
     if (record && seen->is_present)
         record->round = known->round;
+    if (record)
+        record->needed_round = known->round;
+    if (record && !seen->is_present && !record->is_kept)
+        keep(known, record); /* or it could later be taken for a forgotten one */
     g_mutex_unlock(&known->lock);
     if (is_as_before)
         return false;
@@ -174,10 +208,61 @@ static gboolean is_forgettable(void *id, void *value, void *context)
     return !record->is_kept && record->round != ((const struct rights_register *)context)->round;
 }
 
+static void need_ancestors(void *id, void *value, void *context)
+{
+    (void)id;
+    const struct rights_register *known = context;
+    struct folder_record *record = value;
+    if (record->needed_round != known->round)
+        return;
+    for (unsigned i = 0; record && i < ANCESTORS_MAX; i++) {
+        record->needed_round = known->round;
+        record = g_hash_table_lookup(known->records, record->parent.text);
+    }
+}
+
+static gboolean forget_if_needless(void *id, void *value, void *context)
+{
+    (void)id;
+    struct rights_register *known = context;
+    const struct folder_record *record = value;
+    if (record->needed_round == known->round)
+        return false;
+    known->forgotten_us = MAX(known->forgotten_us, record->changed_us);
+    known->has_news = true;
+    return true;
+}
+
+static size_t count_absent(const struct rights_register *known)
+{
+    size_t count = 0;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, known->records);
+    for (void *record; g_hash_table_iter_next(&each, NULL, &record);)
+        count += ((const struct folder_record *)record)->round != known->round;
+    return count;
+}
+
+bool register_is_crowded(const struct rights_register *known)
+{
+    return known->absent > known->absent_after_sweep + VANISHED_MAX;
+}
+
+/* Leaves what is in the present or in a mounted version, which the volume's size bounds. */
+static void sweep(struct rights_register *known)
+{
+    g_hash_table_foreach(known->records, need_ancestors, known);
+    g_hash_table_foreach_remove(known->records, forget_if_needless, known);
+    known->absent_after_sweep = count_absent(known);
+}
+
 void register_end_round(struct rights_register *known)
 {
     g_mutex_lock(&known->lock);
     g_hash_table_foreach_remove(known->records, is_forgettable, known);
+    if (register_is_crowded(known))
+        sweep(known);
+    known->absent = count_absent(known);
     known->round++;
     g_mutex_unlock(&known->lock);
 }

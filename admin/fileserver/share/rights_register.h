@@ -35,8 +35,15 @@ struct sighting {
 /* Says whether the folder may have changed since it was last seen. */
 bool register_note(struct rights_register *known, const struct sighting *seen);
 
+/* Then the next round must note every version anew, for what it does not note is forgotten. */
+bool register_is_crowded(const struct rights_register *known);
+
 /* Due after all present folders have been noted. */
 void register_end_round(struct rights_register *known);
+
+/* For a folder in a version: whether it is unknown, and could be one that was forgotten. */
+bool register_may_have_forgotten(struct rights_register *known, struct folder_id id,
+                                 const struct stat *status);
 
 /* Whether the folder last allowed all of `perms`, and could be reached. True if it is unknown. */
 bool register_admits(struct rights_register *known, struct folder_id id, unsigned perms,

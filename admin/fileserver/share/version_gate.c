@@ -12,7 +12,7 @@
  * The folder that has its path now counts even if it is another, since a folder that was restored
  * or copied back is a new one. `present` is negative if there is none.
  */
-static bool admits(const struct version_gate *gate, int old, int present,
+static bool admits(const struct version_gate *gate, int old, int present, ptrdiff_t level,
                    const struct visitor_ids *visitor)
 {
     struct stat then, now;
@@ -34,7 +34,8 @@ static bool admits(const struct version_gate *gate, int old, int present,
                present != -EXDEV) {
         return false;
     }
-    return register_admits(gate->known, id, had, visitor);
+    return register_admits(gate->known, id, had, visitor) &&
+           (level > REGISTERED_LEVELS || !register_may_have_forgotten(gate->known, id, &then));
 }
 
 static int open_top(const char *path)
@@ -59,7 +60,7 @@ int gate_open_folder(const struct version_gate *gate, const char *version, const
     const bool is_checked = visitor->uid != 0;
     int old = open_top(version), present = is_checked ? open_top(gate->mountpoint) : -ENOENT;
     for (char **name = names; old >= 0; name++) {
-        if (is_checked && !admits(gate, old, present, visitor)) {
+        if (is_checked && !admits(gate, old, present, name - names, visitor)) {
             close(old);
             old = -EACCES;
         }
