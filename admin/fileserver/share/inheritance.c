@@ -63,7 +63,7 @@ void inheritance_mirror(int folder)
         g_autoptr(GBytes) wanted = nt_acl_make(&status, grants, heritage);
         if ((present && g_bytes_equal(present, wanted)) ||
             fsetxattr(folder, NT_ACL_ATTRIBUTE, g_bytes_get_data(wanted, NULL),
-                      g_bytes_get_size(wanted), 0) == 0)
+                      g_bytes_get_size(wanted), present ? XATTR_REPLACE : XATTR_CREATE) == 0)
             return;
     }
     if (present)
@@ -74,7 +74,10 @@ static int set_heritage(int folder, const struct stat *status)
 {
     g_autoptr(GArray) grants = grants_read(folder, status);
     g_autoptr(GArray) heritage = grants ? heritage_of(grants, status) : NULL;
-    return heritage ? grants_set_default(folder, heritage) : -1;
+    /* smbd may have been here since. Linux ignores XATTR_CREATE for POSIX ACLs, so look last. */
+    if (!heritage || fgetxattr(folder, NT_ACL_ATTRIBUTE, NULL, 0) > 0 || grants_has_default(folder))
+        return -1;
+    return grants_set_default(folder, heritage);
 }
 
 /* Those below come first, so that a walk that was cut short is taken up again. */
