@@ -131,7 +131,7 @@ is_small() {
 flood
 ok "a flood of vanished folders is forgotten" eventually is_small
 is "but not a closed one that a version holds" "$(gets bob deleted/sub/f)" 0
-is "which its owner still gets" "$(gets alice deleted/sub/f)" 2
+is "which its owner still gets" "$(fetch "$DATED/deleted/sub/f" office-history)" 'Dear all'
 flood --versions 1
 wait_for is_small
 share
@@ -146,7 +146,7 @@ read -r watch _ < <(cat "$REDOUBT_ATTACH_DIR"/*/folders.process)
 exec {held}<office/f
 fails "an open file keeps the volume attached" 1 'in use' redoubt detach office
 exec {held}<&-
-ok "but the watcher of folders was stopped, so as not to" test ! -e "/proc/$watch/fd/0"
+ok "the folder watcher was stopped for the attempt" test ! -e "/proc/$watch/fd/0"
 ok "and the history comes back" eventually smb_on office-history "get \"$DATED/f\" fetched"
 is "with Previous Versions" "$(gets bob f)" 2
 
