@@ -23,7 +23,7 @@ struct folder_record {
     bool is_settled;
     /* Else it has had the same rights all its life, so every snapshot of it knows as much as we. */
     bool is_kept;
-    uint64_t round; /* the last in which it was present */
+    uint64_t round;        /* the last in which it was present */
     uint64_t needed_round; /* or in a version, or around such a folder */
 };
 

@@ -255,7 +255,7 @@ static int copy_permissions(const struct samba_share *share, struct problem *pro
     AUTO_FREE char *present = NULL;
     struct problem cause;
     int error = read_permissions(share, share->name, &wanted, &cause)
-        ?: read_permissions(share, name, &present, &cause);
+                    ?: read_permissions(share, name, &present, &cause);
     if (!error && strcmp(wanted, present) != 0) {
         AUTO_FREE char *setting = text_format("--setsddl=%s", wanted);
         error = samba_run(share->conf, WORDS("sharesec", "--force", setting, "--", name),
