@@ -17,14 +17,15 @@ _sessions = itertools.count(1)
 
 
 class Initiator:
-    def __init__(self, port, target, name=HOST, session=None, greeted=True):
+    def __init__(self, port, target, name=HOST, session=None, greeted=True, more_keys=(),
+                 proofs="None"):
         self._socket = socket.create_connection(("127.0.0.1", port), timeout=120)
         self._stream = self._socket.makefile("rb")
         self._number, self._answered = 1, 0
         self.session = session or next(_sessions)
         self.sense = None  # of the last command: key, code and qualifier, in hexadecimal
         keys = [f"InitiatorName={name}", f"TargetName={target}",
-                "SessionType=Normal", "AuthMethod=None"]
+                "SessionType=Normal", f"AuthMethod={proofs}", *more_keys]
         # Out of the security stage, and then out of the operational one.
         for transit, keys in (0x81, keys), (0x87, TERMS):
             header = self._negotiate(transit, keys)

@@ -124,6 +124,21 @@ def test_identity(earlier):
     target.stop()
 
 
+def test_place_after_crash():
+    spare = Server(make_volume("spare.rdbt", "16M"), name="spare")
+    target = Target(spare.uri())
+    target.login()
+    target.kill("redoubt-relay")
+    target.process.wait()
+    target = Target(spare.uri(), port=target.port)
+    tap.ok(not target.login(name=IQN + ":other") and target.login(),
+           "after the target has failed, the writer still has its place")
+    target.stop()
+    target = Target(spare.uri(), port=target.port)
+    tap.ok(target.login(name=IQN + ":other"), "but not after a restart that was asked for")
+    target.stop()
+
+
 def test_shared_volume():
     shared = Server(make_volume("pool.rdbt", "16M"), "--shared", "pool", name="pool")
     target = Target(shared.uri())
@@ -182,6 +197,7 @@ test_durability("FUA", b"e", lambda disk, *where: disk.write(*where, fua=True))
 test_full()
 check_admission(lambda *options: Target(server.uri(), *options), write_file)
 check_one_writer(lambda *options: Target(server.uri(), *options))
+test_place_after_crash()
 test_shared_volume()
 test_flood()
 test_growth()

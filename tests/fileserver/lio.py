@@ -324,6 +324,7 @@ last = test_durability("a flush", b"d", lambda disk, *where: disk.write(*where) 
                        1, False)
 tap.equal(last.stop("0"), 3, "without its relay the target ends")
 tap.equal(configuration(), untouched, "and nothing is left of it, or of the killed one")
+guest.run("rm -f /run/redoubt-attach/writer-*")  # the places of the hosts that were cut off
 if LONG:
     test_suites()
     test_ntfs()

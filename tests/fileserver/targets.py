@@ -41,8 +41,8 @@ class Target(Portal):
 
     address = "127.0.0.1"
 
-    def __init__(self, uri, *options):
-        self.port = free_port()
+    def __init__(self, uri, *options, port=None):
+        self.port = port or free_port()
         self.process = subprocess.Popen(
             ["redoubt", "iscsi", uri, "--listen", f"127.0.0.1:{self.port}", "--iqn", IQN,
              "--driver", "tgt", *options], stdout=subprocess.PIPE, text=True)
@@ -81,6 +81,9 @@ def check_admission(start, put_file):
     tap.ok(target.admits(account), "the right CHAP secret gets in")
     tap.ok(not target.admits("win%not-the-secret@"), "a wrong one does not")
     tap.ok(not target.admits() and not target.login(), "nor does none")
+    tap.ok(not any(target.login(more_keys=[key])
+                   for key in ("SessionType=Discovery", "SessionTypeX=Discovery")),
+           "nor a login that also claims to be a discovery")
     tap.ok(target.admits(account, mutual + TARGET_SECRET), "the target proves its own secret")
     tap.ok(not target.admits(account, mutual + "some-other-secret"), "and no other")
     tap.ok(not target.admits(account, name=OTHER_HOST),
@@ -106,7 +109,7 @@ def check_growth(disk, volume, next_session):
 
 def check_one_writer(start):
     target = start()
-    first, second = target.login(), target.login()
+    first, second = target.login(), target.login(proofs="CHAP,None")
     tap.ok(first.write(0, b"1" * 512) and second.write(512, b"2" * 512),
            "one host writes through two sessions")
     tap.ok(not target.login(name=OTHER_HOST), "a second host is refused")

@@ -124,10 +124,10 @@ static enum errand_kind check_write_same(struct pdu *command)
     const uint64_t sectors = cdb[0] == WRITE_SAME_16 ? get_be(cdb + 10, 4) : get_be(cdb + 7, 2);
     const bool has_pattern = command->length == TARGET_SECTOR_BYTES; /* else it comes later */
     const bool zeros = has_pattern && all_zero(command->data, command->length);
-    if (has_pattern && !zeros)
+    if (!zeros)
         cdb[1] &= ~MAY_UNMAP;
     const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    const bool fits = zeros || cdb[1] & MAY_UNMAP || sectors <= memory / TARGET_SECTOR_BYTES;
+    const bool fits = zeros || sectors <= memory / TARGET_SECTOR_BYTES;
     return fits && sectors ? ERRAND_NONE : ERRAND_REFUSE_FIELD;
 }
 

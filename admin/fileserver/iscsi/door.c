@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/iscsi/door.h"
 
+#include "admin/cli/command.h"
 #include "admin/fileserver/iscsi/amend.h"
 #include "admin/fileserver/iscsi/login.h"
 #include "common/units.h"
@@ -230,6 +231,7 @@ struct door *door_new(const struct target *target, struct problem *problem)
     struct door *door = g_new0(struct door, 1);
     door->target = target;
     door->listener = listener;
+    seat_open(&door->seat, target, monotonic_ms());
     return door;
 }
 
@@ -257,5 +259,6 @@ void door_free(struct door *door)
     if (door->is_open)
         pthread_join(door->porter, NULL);
     close(door->listener);
+    seat_close(&door->seat, interrupted());
     g_free(door);
 }

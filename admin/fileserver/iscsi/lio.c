@@ -233,10 +233,16 @@ static int lio_grow(const struct run_state *state, struct target *target, struct
     return device_grow(state, bridge_status(state).size, problem);
 }
 
+/* `targetctl restore` and `targetctl clear` remove every target, ours included. */
 static bool lio_runs(const struct run_state *state)
 {
-    (void)state;
-    return true;
+    AUTO_FREE char *portal = state_get(state, LIO_PORTAL_FACT);
+    AUTO_FREE char *name = state_get(state, NAME_FACT);
+    struct lio_tree tree = reach_tree(state, NULL);
+    name_target(&tree, name, portal);
+    const bool is_there = tree.error || (exists(&tree, tree.link) && exists(&tree, tree.portal));
+    (void)leave_tree(&tree);
+    return is_there;
 }
 
 static void remove_folder(const struct lio_tree *tree, const char *folder)

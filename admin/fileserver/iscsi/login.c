@@ -44,15 +44,45 @@ static bool is_plain_login(const struct pdu *request)
     return pdu_opcode(request) == PDU_LOGIN;
 }
 
+/* LIO takes the last key that starts so, and must not read another login than we do. */
+static bool is_unambiguous(const struct pdu *request)
+{
+    for (const char *const *key = WORDS("InitiatorName", "SessionType", "TargetName"); *key; key++)
+        if (pdu_count_keys_like(request, *key) != (pdu_value(request, *key) != NULL))
+            return false;
+    const char *type = pdu_value(request, "SessionType") ?: "Normal";
+    return !strcmp(type, "Normal") || !strcmp(type, "Discovery");
+}
+
+/* Some initiators say again who they are. */
+static bool agrees_with_first(const struct login *login, const struct pdu *request,
+                              const char *name)
+{
+    const char *type = pdu_value(request, "SessionType");
+    return is_unambiguous(request) && !strcmp(pdu_value(request, "InitiatorName") ?: name, name) &&
+           (!type || login->is_discovery == !strcmp(type, "Discovery"));
+}
+
+/* LIO would choose CHAP even where it has no secret, and then fail. */
+static void waive_proof(struct pdu *request)
+{
+    g_auto(GStrv) offers = g_strsplit(pdu_value(request, "AuthMethod") ?: "", ",", 0);
+    if (g_strv_contains((const char *const *)offers, "None"))
+        pdu_replace_value(request, "AuthMethod", "None");
+}
+
 static enum login_status judge_first(struct login *login, struct pdu *request, char **name)
 {
     const char *given = pdu_value(request, "InitiatorName");
-    if (!is_plain_login(request) || !given || !*given || strlen(given) > TARGET_NAME_MAX)
+    if (!is_plain_login(request) || !is_unambiguous(request) || !given || !*given ||
+        strlen(given) > TARGET_NAME_MAX)
         return LOGIN_MALFORMED;
     *name = text_copy(given);
     if (!is_allowed(login, given))
         return LOGIN_FORBIDDEN;
     login->is_discovery = !g_strcmp0(pdu_value(request, "SessionType"), "Discovery");
+    if (login->is_discovery || !login->target->chap)
+        waive_proof(request);
     if (login->is_discovery)
         return LOGIN_GOOD;
     const struct target *target = login->target;
@@ -120,7 +150,7 @@ static bool converse(struct login *login, struct pdu *pdu, const char *name)
             return true;
         if (!pdu_receive(login->outer, pdu, LOGIN_DATA_MAX))
             return false;
-        if (!is_plain_login(pdu))
+        if (!is_plain_login(pdu) || !agrees_with_first(login, pdu, name))
             return refuse(login, pdu, LOGIN_MALFORMED);
     }
     return false;

@@ -103,6 +103,15 @@ const char *pdu_value(const struct pdu *pdu, const char *key)
     return NULL;
 }
 
+unsigned pdu_count_keys_like(const struct pdu *pdu, const char *start)
+{
+    const char *text = (const char *)pdu->data;
+    unsigned count = 0;
+    for (size_t at = 0; at < pdu->length; at += strlen(text + at) + 1)
+        count += g_str_has_prefix(text + at, start);
+    return count;
+}
+
 void pdu_replace_value(struct pdu *pdu, const char *key, const char *value)
 {
     const char *text = (const char *)pdu->data, *old = pdu_value(pdu, key);

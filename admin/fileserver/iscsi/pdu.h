@@ -55,6 +55,7 @@ enum pdu_opcode pdu_opcode(const struct pdu *pdu);
 
 /* Of the KEY=VALUE texts in its data. NULL if there is none. */
 const char *pdu_value(const struct pdu *pdu, const char *key);
+unsigned pdu_count_keys_like(const struct pdu *pdu, const char *start);
 void pdu_replace_value(struct pdu *pdu, const char *key, const char *value);
 
 /* The big-endian numbers of iSCSI and SCSI. */

@@ -7,13 +7,18 @@
 
 #include <glib.h>
 
-/* Start it as {0}. Safe in any thread. */
+/* Safe in any thread. */
 struct seat {
     GMutex lock;
     char host[TARGET_NAME_MAX + 1];
     unsigned sessions;
     uint64_t kept_until_ms;
+    char *file; /* names the holder, for a target that is started again after a crash */
 };
+
+void seat_open(struct seat *seat, const struct target *target, uint64_t now_ms);
+/* `frees` is for a stop that was asked for, which is how an admin hands the disk over. */
+void seat_close(struct seat *seat, bool frees);
 
 /* For one more session of `host`. If another has the place, false, and `holder` is to be freed. */
 bool seat_take(struct seat *seat, const char *host, uint64_t now_ms, char **holder);

@@ -78,6 +78,10 @@ static int supervise(struct serving_target *run, struct problem *problem)
             error = follow_growth(run, problem);
             continue;
         }
+        if (target->driver == &lio_driver)
+            return problem_set(problem, -ENODEV,
+                               "another program, such as targetctl, has removed the target from "
+                               "the kernel. Start this again");
         restarts = monotonic_ms() - started < STEADY_MS ? restarts + 1 : 1;
         if (restarts > RESTARTS_IN_A_ROW)
             return problem_set(problem, -ECHILD, "tgtd keeps ending; its messages are above");
