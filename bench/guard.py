@@ -142,7 +142,8 @@ def spent_by_samba(office: Office) -> float:
 
 def measure_cost(bench: Bench, title: str, load: Callable[[Office, int], str]) -> None:
     """Without a policy: the load's files are nonsense, and an alarm would get its client banned."""
-    seconds, effort = max(round(bench.options.seconds), 1), f"{title}: processor time for 1 GB"
+    # dbench reports a throughput of 0 for a run of one second.
+    seconds, effort = max(round(bench.options.seconds), 3), f"{title}: processor time for 1 GB"
     with contextlib.ExitStack() as stack:
         office = Office(bench, stack)
         for name in bench.interleaved(title, ["no guard", "guard"]):

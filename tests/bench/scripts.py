@@ -30,7 +30,7 @@ SCRIPTS = {
     "replication": ("--size 8 --scattered 16 --snapshots 20 --backlog 1", 17),
     "serialised": ("--size 8 --seconds 0.05", 12),
     "working_set": ("--size 8 --seconds 0.05", 9),
-    "guard": ("--seconds 1 --only dbench", 7),
+    "guard": ("--seconds 3 --only dbench", 7),
     "policy": ("--size 8 --seconds 0.5 --only mixed", 6),
     "memory": ("--seconds 0.05", 8),
     "compression": ("--size 8", 9),
