@@ -72,6 +72,15 @@ to_blame() {
     json_of guard suspects office '*(each["account"] for each in it["suspects"] if each["to_blame"])'
 }
 
+is_banned() {
+    bans | grep -F "$1"
+}
+
+removed_by() {
+    json_of guard suspects office \
+        "sum(each['removed'] for each in it['suspects'] if each['account'] == '$1')"
+}
+
 has_found() {
     guard status office | grep "^20.*$1"
 }
@@ -145,7 +154,7 @@ ok "the record is beside Samba's state" grep -qa 127.0.0.4 samba/state/redoubt-*
 not_ok "no file's name is there, or in a log" \
     grep -ra -D skip 'salaries\|wages' samba/state smbd.log guard.log smb.conf.redoubt
 
-for folder in a b c d e x y z; do
+for folder in a b c d e f g h i x y z; do
     must as ann 127.0.0.2 "mkdir $folder; $(for_each_document "put documents/NAME $folder/NAME")"
 done
 wait_for who_says z/GPL-3 'written ann 127.0.0.2'
@@ -213,6 +222,32 @@ must as ann 127.0.0.2 "mkdir vault; $(for_each_document 'put noise/NAME vault/NA
 must as bob 127.0.0.3 "$(for_each_document 'rename vault/NAME.bin d/NAME -f')"
 wait_for who_says d/d-text.pdf 'moved-here bob 127.0.0.3'
 is "a writer is not blamed for where another puts its files" "$(to_blame)" ""
+
+must as desk 127.0.0.6 "$(for_each_document 'put noise/NAME vault/NAME.bin')"
+must as desk 127.0.0.9 "$(for_each_document 'rename vault/NAME.bin f/NAME -f')"
+wait_for who_says f/d-text.pdf 'moved-here desk 127.0.0.9'
+is "nor if the two share an account" "$(to_blame)$(bans)" "None@127.0.0.7 eve@127.0.0.5"
+
+before=$(removed_by bob)
+kill -STOP "${PID[guard]}"
+must as ann 127.0.0.2 "$(for_each_document 'put noise/NAME g/NAME.locked')"
+must as bob 127.0.0.3 "$(for_each_document 'del g/NAME')"
+kill -CONT "${PID[guard]}"
+wait_for who_says g/d-text.pdf 'deleted bob 127.0.0.3'
+ok "another's noise does not make a deletion count" test "$(removed_by bob)" -le "$before"
+
+must guard unban office 127.0.0.5
+kill -STOP "${PID[guard]}"
+must as eve 127.0.0.4 "$(for_each_document 'put noise/NAME vault/NAME.bin')"
+must as eve ::1 "$(for_each_document 'rename vault/NAME.bin h/NAME -f')"
+kill -CONT "${PID[guard]}"
+ok "one account over IPv4 and IPv6 is one client" eventually is_banned 127.0.0.4
+
+kill -STOP "${PID[guard]}"
+must as stranger 127.0.0.5 "$(for_each_document 'put noise/NAME NAME.bin')"
+must as bob 127.0.0.5 "$(for_each_document 'rename NAME.bin i/NAME -f')"
+kill -CONT "${PID[guard]}"
+ok "and so are two accounts at one address" eventually is_banned None@127.0.0.5
 
 decoy=$(find office -maxdepth 1 -type f -mtime +20 -printf '%f\n' | head -n 1)
 as stranger 127.0.0.8 "del \"$decoy\"" >/dev/null

@@ -2,6 +2,7 @@
 #include "admin/fileserver/guard/change_record.h"
 
 #include "admin/fileserver/attach/run_state.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -34,6 +35,8 @@ struct change_record {
     GHmac *keyed;
     GMutex writing;
     int64_t latest_ns;
+    char guest[ACCOUNT_BYTES];
+    bool forces_user;
 };
 
 struct record_place {
@@ -88,6 +91,8 @@ int record_open(const struct guarded_share *share, const char *directory, bool f
     *record = g_new(struct change_record, 1);
     **record =
         (struct change_record){.fd = fd, .keyed = g_hmac_new(G_CHECKSUM_SHA256, key, sizeof key)};
+    g_strlcpy((*record)->guest, share->guest, ACCOUNT_BYTES);
+    (*record)->forces_user = share->forced[0];
     g_mutex_init(&(*record)->writing);
     explicit_bzero(key, sizeof key);
     return 0;
@@ -246,4 +251,20 @@ int64_t record_answered_ns(const struct change_record *record, const struct acto
     AUTO_FREE char *name = actor_describe(actor);
 
     return look_up(record, &no_folder, name).time_ns;
+}
+
+void record_note_shared(struct change_record *record, const struct actor *sharer)
+{
+    AUTO_FREE char *name = text_format("shared %s", sharer->account);
+
+    (void)record_put(record, &no_folder, name, 0, sharer);
+}
+
+bool record_is_personal(const struct change_record *record, const char *account)
+{
+    AUTO_FREE char *name = text_format("shared %s", account);
+    const int64_t shared_ms = look_up(record, &no_folder, name).time_ns / 1000000;
+
+    return *account && !record->forces_user && g_ascii_strcasecmp(account, record->guest) != 0 &&
+           shared_ms + (int64_t)WEEK_MS < g_get_real_time() / 1000;
 }

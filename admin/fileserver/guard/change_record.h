@@ -59,4 +59,8 @@ int64_t record_complete_since_ns(const struct change_record *record);
 void record_note_answered(struct change_record *record, const struct actor *actor);
 int64_t record_answered_ns(const struct change_record *record, const struct actor *actor);
 
+/* An account is personal unless it stands for anybody, or was noted as shared in the last week. */
+void record_note_shared(struct change_record *record, const struct actor *sharer);
+bool record_is_personal(const struct change_record *record, const char *account);
+
 #endif

@@ -247,6 +247,8 @@ void responder_tick(struct responder *responder)
     roster_update(responder->roster);
     if (!responder->inquires)
         return;
+    for (struct actor sharer; roster_take_sharer(responder->roster, &sharer);)
+        record_note_shared(responder->record, &sharer);
 
     const bool stood = responder->inquiry.alarm_stands;
 

@@ -40,6 +40,7 @@ struct roster {
 struct sharer {
     struct actor actor;
     uint64_t seen_ms;
+    bool is_taken;
 };
 
 int roster_open(const struct guarded_share *share, const char *arrivals, struct roster **roster,
@@ -107,7 +108,7 @@ static bool is_same_account_elsewhere(const struct actor *other, const struct ac
 
 static void note_sharer(struct roster *roster, const struct actor *client)
 {
-    const struct sharer sharer = {*client, monotonic_ms()};
+    const struct sharer sharer = {*client, .seen_ms = monotonic_ms()};
     GArray *sharers = roster->sharers;
 
     for (unsigned i = sharers->len; i-- > 0;)
@@ -291,6 +292,22 @@ bool roster_account_is_shared(struct roster *roster, const struct actor *client)
 
         if (is_bystander(roster, &other->actor, client) && is_alive(GPOINTER_TO_INT(pid), other))
             return true;
+    }
+    return false;
+}
+
+bool roster_take_sharer(struct roster *roster, struct actor *client)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+
+    for (unsigned i = 0; i < roster->sharers->len; i++) {
+        struct sharer *sharer = &g_array_index(roster->sharers, struct sharer, i);
+
+        if (!sharer->is_taken) {
+            *client = sharer->actor;
+            sharer->is_taken = true;
+            return true;
+        }
     }
     return false;
 }

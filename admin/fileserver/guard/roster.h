@@ -27,6 +27,9 @@ struct actor roster_identify(struct roster *roster, pid_t pid);
 /* Whether a ban of its account would hit others: guests, or machines that are not banned. */
 bool roster_account_is_shared(struct roster *roster, const struct actor *client);
 
+/* The next machine that has used its account alongside another. False if there is no new one. */
+bool roster_take_sharer(struct roster *roster, struct actor *client);
+
 /* Ends every connection that uses the account. */
 void roster_cut_off(struct roster *roster, const char *account);
 

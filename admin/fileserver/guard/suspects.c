@@ -59,6 +59,28 @@ static struct recorded_change if_latest(const struct inquest *inquest,
     return change.time_ns > inquest->complete_since_ns ? change : (struct recorded_change){0};
 }
 
+/* One attacker may have two connections: over IPv4 and IPv6, or with its account and as guest. */
+static bool is_one_party(const struct inquest *inquest, const struct actor *a,
+                         const struct actor *b)
+{
+    if (!a->address[0] || !b->address[0])
+        return actor_equal(a, b);
+    return strcmp(a->address, b->address) == 0 ||
+           (strcmp(a->account, b->account) == 0 && record_is_personal(inquest->record, a->account));
+}
+
+/* Of two people on one machine either may be innocent, so then only the machine answers for it. */
+static struct recorded_change joint_work(const struct inquest *inquest,
+                                         struct recorded_change wrote, const struct actor *helper)
+{
+    if (!is_one_party(inquest, &wrote.actor, helper))
+        return (struct recorded_change){0};
+    if (strcmp(wrote.actor.account, helper->account) != 0 &&
+        record_is_personal(inquest->record, helper->account))
+        wrote.actor.account[0] = '\0';
+    return wrote;
+}
+
 /* Nobody, if another has put the file there since: its writer may have meant it for elsewhere. */
 static struct recorded_change find_writer(const struct inquest *inquest, const char *path)
 {
@@ -66,9 +88,7 @@ static struct recorded_change find_writer(const struct inquest *inquest, const c
         if_latest(inquest, record_of_contents(inquest->record, inquest->live, path));
     const struct recorded_change named = record_of_name(inquest->record, inquest->live, path);
 
-    return named.time_ns > wrote.time_ns && !actor_equal(&named.actor, &wrote.actor)
-               ? (struct recorded_change){0}
-               : wrote;
+    return named.time_ns > wrote.time_ns ? joint_work(inquest, wrote, &named.actor) : wrote;
 }
 
 static int clean_root(struct inquest *inquest)
@@ -143,12 +163,18 @@ static bool is_kind(const struct plan_item *item, enum damage_kind kind)
 /* Its successor is only a guess, so that must be the work of whoever took the file away. */
 static void weigh_replacement(struct inquest *inquest, const struct plan_item *item)
 {
-    const struct recorded_change wrote = find_writer(inquest, item->leftover.path ?: item->path);
+    const char *successor = item->leftover.path ?: item->path;
     const struct recorded_change removed = find_remover(inquest, item);
+    const struct recorded_change origin =
+        record_of_contents(inquest->record, inquest->live, successor);
+    struct recorded_change wrote = find_writer(inquest, successor);
 
-    if (wrote.time_ns &&
-        (!item->leftover.path || (removed.time_ns && actor_equal(&wrote.actor, &removed.actor))))
+    if (item->leftover.path)
+        wrote = joint_work(inquest, wrote, &removed.actor);
+    if (wrote.time_ns && (!item->leftover.path || removed.time_ns))
         charge_damage(inquest, wrote, HEAVY);
+    else if (origin.time_ns && !is_one_party(inquest, &origin.actor, &removed.actor))
+        charge_removal(inquest, (struct recorded_change){0}); /* it may be a frame-up */
     else
         charge_removal(inquest, removed);
 }
