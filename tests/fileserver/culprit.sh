@@ -170,6 +170,7 @@ is "so the last writer on record is not banned" "$(bans)" ""
 must redoubt restore office --yes
 wait_for sh -c 'sync -f office; redoubt metrics v.rdbt | grep -q "^redoubt_unsaved_changes.* 0$"'
 must redoubt alarm acknowledge v.rdbt
+must as ann 127.0.0.2 "mkdir j; $(for_each_document 'put documents/NAME j/NAME')"
 must still_works ann
 wait_for is_judged_clean
 
@@ -227,6 +228,12 @@ must as desk 127.0.0.6 "$(for_each_document 'put noise/NAME vault/NAME.bin')"
 must as desk 127.0.0.9 "$(for_each_document 'rename vault/NAME.bin f/NAME -f')"
 wait_for who_says f/d-text.pdf 'moved-here desk 127.0.0.9'
 is "nor if the two share an account" "$(to_blame)$(bans)" "None@127.0.0.7 eve@127.0.0.5"
+
+kill -STOP "${PID[guard]}"
+must as desk 127.0.0.6 "$(for_each_document 'put noise/NAME j/NAME')"
+is "a record that lags does not blame the writer before" "$(to_blame)" ""
+kill -CONT "${PID[guard]}"
+ok "and once it has caught up, finds the right one" eventually is_banned 127.0.0.6
 
 before=$(removed_by bob)
 kill -STOP "${PID[guard]}"

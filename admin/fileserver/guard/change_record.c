@@ -14,6 +14,7 @@
 #define KEY_BYTES 32
 #define TAG_BYTES 16
 #define HEADER_BYTES 4096
+#define READ_UP_TO_OFFSET 8 /* in the header, after the time of the last gap */
 #define BUCKETS 65536
 #define SLOTS_PER_BUCKET 8
 
@@ -234,6 +235,19 @@ int64_t record_complete_since_ns(const struct change_record *record)
 
     (void)!pread(record->fd, &since_ns, sizeof since_ns, 0);
     return since_ns;
+}
+
+void record_note_read_up_to(struct change_record *record, int64_t time_ns)
+{
+    (void)!pwrite(record->fd, &time_ns, sizeof time_ns, READ_UP_TO_OFFSET);
+}
+
+int64_t record_read_up_to_ns(const struct change_record *record)
+{
+    int64_t time_ns = 0;
+
+    (void)!pread(record->fd, &time_ns, sizeof time_ns, READ_UP_TO_OFFSET);
+    return time_ns;
 }
 
 /* An actor's entry is a name in a folder that no filesystem has. */

@@ -55,6 +55,10 @@ struct recorded_change record_of_name(const struct change_record *record, int ro
 void record_note_gap(struct change_record *record);
 int64_t record_complete_since_ns(const struct change_record *record);
 
+/* No change from before then still waits in the kernel's queue. 0 once the guard has stopped. */
+void record_note_read_up_to(struct change_record *record, int64_t time_ns);
+int64_t record_read_up_to_ns(const struct change_record *record);
+
 /* What the actor has done so far has been answered. */
 void record_note_answered(struct change_record *record, const struct actor *actor);
 int64_t record_answered_ns(const struct change_record *record, const struct actor *actor);

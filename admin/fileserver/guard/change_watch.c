@@ -87,6 +87,7 @@ static size_t take_event(struct change_watch *watch, const char *start)
 void change_watch_catch_up(struct change_watch *watch)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watch->reading);
+    const int64_t began_ns = g_get_real_time() * 1000;
     int waiting = 0; /* the kernel counts each event as its fixed part */
     ssize_t length;
 
@@ -96,6 +97,8 @@ void change_watch_catch_up(struct change_watch *watch)
         for (size_t at = 0; at < (size_t)length; waiting -= (int)FAN_EVENT_METADATA_LEN)
             at += take_event(watch, watch->events + at);
     }
+    if (waiting <= 0)
+        record_note_read_up_to(watch->record, began_ns);
 }
 
 static void *keep_record(void *context)
@@ -143,6 +146,7 @@ void change_watch_stop(struct change_watch *watch)
         return;
     watch->stopping = true;
     g_thread_join(watch->thread);
+    record_note_read_up_to(watch->record, 0);
     close(watch->group);
     g_mutex_clear(&watch->reading);
     g_free(watch);

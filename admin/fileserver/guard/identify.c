@@ -48,6 +48,14 @@ struct actor identify_process(pid_t pid)
     return actor;
 }
 
+bool process_is_roots(pid_t pid)
+{
+    AUTO_FREE char *status = read_about(pid, "status");
+
+    /* The saved user comes third, and is the only one that smbd never changes. */
+    return g_regex_match_simple("\nUid:\t\\d+\t\\d+\t0\t", status, G_REGEX_RAW, 0);
+}
+
 uint64_t process_birth(pid_t pid)
 {
     AUTO_FREE char *status = read_about(pid, "stat");

@@ -11,6 +11,9 @@
 /* Its program and user; empty if it has ended. */
 struct actor identify_process(pid_t pid);
 
+/* Whether root started it, whoever it acts for just now. */
+bool process_is_roots(pid_t pid);
+
 /* Tells apart two processes that had one id. 0 if it has ended. */
 uint64_t process_birth(pid_t pid);
 

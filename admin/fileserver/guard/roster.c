@@ -19,12 +19,14 @@
 #define TRUSTED_MS 250      /* no process id comes round again so soon */
 #define REMEMBERED_MS 60000 /* after its end, for changes that are yet to be read */
 #define SWEEP_MS 10000
+#define ASK_PAUSE_MS 1000 /* after smbstatus was asked in vain */
 #define SHARERS_MAX 4096
 
 struct known_process {
     struct actor actor;
     uint64_t birth;
     uint64_t checked_ms, alive_ms;
+    bool is_to_be_asked_about;
 };
 
 struct roster {
@@ -33,7 +35,7 @@ struct roster {
     FILE *arrivals;
     GHashTable *processes; /* by id */
     GArray *sharers;
-    uint64_t swept_ms;
+    uint64_t swept_ms, next_ask_ms;
 };
 
 /* A machine that used an account while another did. */
@@ -83,7 +85,7 @@ static struct known_process *put(struct roster *roster, pid_t pid, const struct 
 {
     struct known_process *process = g_new(struct known_process, 1);
 
-    *process = (struct known_process){*actor, process_birth(pid), monotonic_ms(), monotonic_ms()};
+    *process = (struct known_process){*actor, process_birth(pid), monotonic_ms(), monotonic_ms(), false};
     g_hash_table_insert(roster->processes, GINT_TO_POINTER(pid), process);
     return process;
 }
@@ -239,15 +241,26 @@ void roster_update(struct roster *roster)
 static struct known_process *meet(struct roster *roster, pid_t pid)
 {
     struct actor actor = identify_process(pid);
-    const bool is_samba = g_str_has_prefix(actor.program, "smbd");
+    const bool is_samba = g_str_has_prefix(actor.program, "smbd") && process_is_roots(pid);
 
     /* Between requests smbd is root, which says nothing of its client. */
     if (is_samba)
         actor.account[0] = '\0';
-    put(roster, pid, &actor);
-    if (is_samba)
-        read_sessions(roster);
+    put(roster, pid, &actor)->is_to_be_asked_about = is_samba;
     return find(roster, pid);
+}
+
+/* No change is recorded meanwhile, so processes that serve no client must not keep this busy. */
+static struct known_process *ask_about(struct roster *roster, pid_t pid)
+{
+    find(roster, pid)->is_to_be_asked_about = false;
+    read_sessions(roster);
+
+    struct known_process *process = find(roster, pid);
+
+    if (!process->actor.address[0])
+        roster->next_ask_ms = monotonic_ms() + ASK_PAUSE_MS;
+    return process;
 }
 
 struct actor roster_identify(struct roster *roster, pid_t pid)
@@ -259,6 +272,8 @@ struct actor roster_identify(struct roster *roster, pid_t pid)
         return process->actor;
     if (!process || has_passed_id_on(pid, process))
         process = meet(roster, pid);
+    if (process->is_to_be_asked_about && monotonic_ms() >= roster->next_ask_ms)
+        process = ask_about(roster, pid);
     process->checked_ms = monotonic_ms();
     return process->actor;
 }

@@ -3,6 +3,7 @@
 
 #include "admin/fileserver/restore/mounted_tree.h"
 #include "admin/fileserver/restore/plan.h"
+#include "common/units.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@
 #define WEIGHT_TO_BLAME 10
 /* Everybody deletes files during an attack, and those are swept up in its mass. */
 #define REMOVALS_TO_BLAME 20
+#define CATCH_UP_MS 5000
+#define POLL_MS 10
 
 struct suspect {
     struct actor actor;
@@ -27,6 +30,7 @@ struct inquest {
     const struct plan *plan;
     int live, clean; /* the roots of the share and of the last clean snapshot */
     bool sought_clean;
+    bool is_current; /* the record has every change that the plan saw */
     int64_t complete_since_ns;
     GArray *suspects;
     uint64_t files, unexplained, removals;
@@ -216,17 +220,33 @@ static json_t *describe_inquest(const struct inquest *inquest)
 
         json_object_update_new(
             entry, json_pack("{s:I, s:I, s:b}", "damaged", (json_int_t)suspect->damaged, "removed",
-                             (json_int_t)suspect->removed, "to_blame", to_blame));
+                             (json_int_t)suspect->removed, "to_blame",
+ to_blame && inquest->is_current));
         json_array_append_new(list, entry);
     }
     return json_pack("{s:I, s:I, s:o}", "damaged_files", (json_int_t)inquest->files, "unexplained",
                      (json_int_t)inquest->unexplained, "suspects", list);
 }
 
+/* Until then, a damaged file's last writer on record may be whoever saved it before. */
+static bool await_record(const struct change_record *record)
+{
+    const int64_t now_ns = g_get_real_time() * 1000;
+    const uint64_t deadline = monotonic_ms() + CATCH_UP_MS;
+    int64_t read_ns;
+
+    while ((read_ns = record_read_up_to_ns(record)) && read_ns < now_ns &&
+           monotonic_ms() < deadline)
+        sleep_ms(POLL_MS);
+    return read_ns >= now_ns;
+}
+
 static json_t *hold_inquest(const struct plan *plan, const struct change_record *record)
 {
     g_autoptr(GArray) suspects = g_array_new(false, false, sizeof(struct suspect));
+    const bool is_current = await_record(record);
     struct inquest inquest = {.record = record,
+ .is_current = is_current,
                               .plan = plan,
                               .live = mounted_root(plan->live),
                               .clean = -1,
