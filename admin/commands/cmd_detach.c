@@ -4,6 +4,7 @@
 #include "admin/fileserver/attach/daemon.h"
 #include "admin/fileserver/attach/losses.h"
 #include "admin/fileserver/attach/syncer.h"
+#include "admin/fileserver/guard/inquiry.h"
 #include "admin/fileserver/restore/history.h"
 #include "admin/fileserver/share/sharing.h"
 #include "common/child.h"
@@ -166,9 +167,14 @@ static int close_and_unmount(struct detaching *detaching, struct problem *proble
     bridge_skip_full(&attachment->state, detaching->gives_up_waiting_writes);
     /* Programs whose writes are given up need a moment too. */
     const bool hindered = bridge_status(&attachment->state).waits_for_room;
+    /* During an alarm the guard may be searching the files. */
+    const bool searched = bridge_status(&attachment->state).alarm;
+    AUTO_FREE char *pid = text_format("%d", (int)getpid());
+    (void)state_put(&attachment->state, FACT_DETACHER, pid, NULL);
     const bool shared = sharing_pause(attachment);
     const int error =
-        unmount(detaching, shared || hindered ? CLIENTS_LEAVE_MS : MONITOR_LEAVES_MS, problem);
+        unmount(detaching, shared || hindered || searched ? CLIENTS_LEAVE_MS : MONITOR_LEAVES_MS, problem);
+    state_forget(&attachment->state, FACT_DETACHER);
     if (error)
         bridge_set_impatient(&attachment->state, false);
     if (error && shared)

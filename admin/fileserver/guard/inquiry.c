@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/fileserver/guard/inquiry.h"
 
+#include "admin/fileserver/guard/identify.h"
 #include "admin/fileserver/guard/suspects.h"
 #include "common/bytes.h"
 #include "common/child.h"
@@ -10,6 +11,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -98,6 +100,14 @@ static void plan_next_round(struct inquiry *inquiry)
     inquiry->next_ms = now + inquiry->pause_ms;
 }
 
+/* A detach that was killed leaves its fact behind. */
+static bool is_being_detached(const struct inquiry *inquiry)
+{
+    AUTO_FREE char *pid = state_get(&inquiry->attachment.state, FACT_DETACHER);
+
+    return *pid && process_birth((pid_t)strtol(pid, NULL, 10));
+}
+
 bool inquiry_step(struct inquiry *inquiry, json_t **report, struct problem *problem)
 {
     *report = NULL;
@@ -106,6 +116,10 @@ bool inquiry_step(struct inquiry *inquiry, json_t **report, struct problem *prob
         end_round(inquiry);
         inquiry->rounds = 0;
         inquiry->pause_ms = inquiry->next_ms = 0;
+        return false;
+    }
+    if (is_being_detached(inquiry)) {
+        end_round(inquiry);
         return false;
     }
     if (inquiry->child) {

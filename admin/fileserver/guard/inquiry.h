@@ -11,6 +11,9 @@
 
 #include <jansson.h>
 
+/* In the attachment's state: the id of a process that wants to unmount it. That ends a round. */
+#define FACT_DETACHER "detacher"
+
 struct inquiry {
     const char *directory, *configuration; /* the second may be NULL */
     struct attachment attachment;
