@@ -95,14 +95,17 @@ int bans_add(const struct guarded_share *share, const char *address, const char 
 
     int error = write_settings(path, comment, "hosts allow =\nhosts deny = ALL", problem);
 
-    if (!error)
-        error = tell_smbd(share, "reload-config", NULL, problem);
-    if (!error)
-        error = tell_smbd(share, "kill-client-ip", address, problem);
     if (error || !account)
         return error;
     text_set(&path, "%s" ACCOUNT_INFIX "%s", share->bans_file, account);
     return write_settings(path, "While this exists, the account is refused.", "", problem);
+}
+
+int bans_cut_off(const struct guarded_share *share, const char *address, struct problem *problem)
+{
+    const int error = tell_smbd(share, "reload-config", NULL, problem);
+
+    return tell_smbd(share, "kill-client-ip", address, problem) ?: error;
 }
 
 bool bans_have_address(const struct guarded_share *share, const char *address)

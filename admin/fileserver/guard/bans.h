@@ -13,9 +13,10 @@
 /* Writes X.bans. The hook also puts a line "PID ADDRESS ACCOUNT" into the FIFO `arrivals`. */
 int bans_prepare(const struct guarded_share *share, const char *arrivals, struct problem *problem);
 
-/* Also cuts off the connections from that address. `account` is NULL to ban the address alone. */
+/* Holds for new connections. `account` is NULL to ban the address alone. */
 int bans_add(const struct guarded_share *share, const char *address, const char *account,
              const char *reason, struct problem *problem);
+int bans_cut_off(const struct guarded_share *share, const char *address, struct problem *problem);
 bool bans_have_address(const struct guarded_share *share, const char *address);
 
 /* With the address goes the account that was banned with it, unless another ban has that too. */

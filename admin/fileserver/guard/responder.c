@@ -19,6 +19,7 @@
 #define FINDINGS_KEPT 20
 #define ALARM_PATIENCE_MS 1000 /* the ban waits no longer for a slow storage host */
 #define SAME_CLIENT_MS 10000
+#define CUT_AGAIN_MS 5000
 #define ROUNDS_BEFORE_ADMITTING 2
 
 static int open_state(const char *directory, unsigned mode, struct run_state *state,
@@ -82,6 +83,7 @@ int responder_open(struct responder *responder, struct problem *problem)
     if (error)
         return error;
     state_clear(&responder->state);
+    responder->uncut = json_object();
     responder->calm_ns = g_get_real_time() * 1000;
 
     AUTO_FREE char *arrivals = state_path(&responder->state, "arrivals");
@@ -97,6 +99,7 @@ void responder_close(struct responder *responder)
     change_watch_stop(responder->changes);
     record_close(responder->record);
     roster_close(responder->roster);
+    json_decref(responder->uncut);
     if (responder->state.fd >= 0)
         state_remove(&responder->state);
     state_close(&responder->state);
@@ -130,6 +133,34 @@ static void tell(struct responder *responder, enum alarm_news news, const char *
     responder->has_spoken = true;
 }
 
+static bool cut_off(struct responder *responder, const char *address)
+{
+    struct problem problem;
+
+    if (bans_cut_off(&responder->share, address, &problem) == 0)
+        return true;
+    if (!json_object_get(responder->uncut, address))
+        notice("cannot cut off %s, and will keep trying: %s", address, problem.text);
+    json_object_set_new(responder->uncut, address, json_true());
+    responder->next_cut_ms = monotonic_ms() + CUT_AGAIN_MS;
+    return false;
+}
+
+static void repeat_failed_cuts(struct responder *responder)
+{
+    const char *address;
+    json_t *value;
+    void *next;
+
+    if (monotonic_ms() < responder->next_cut_ms)
+        return;
+    json_object_foreach_safe(responder->uncut, next, address, value)
+    {
+        if (!bans_have_address(&responder->share, address) || cut_off(responder, address))
+            json_object_del(responder->uncut, address);
+    }
+}
+
 /* Returns what became of it, in words. */
 static const char *ban(struct responder *responder, const struct actor *actor, const char *deed)
 {
@@ -144,10 +175,13 @@ static const char *ban(struct responder *responder, const struct actor *actor, c
     if (bans_add(&responder->share, actor->address, with_account ? actor->account : NULL, deed,
                  &problem)) {
         notice("cannot ban %s: %s", actor->address, problem.text);
+        (void)cut_off(responder, actor->address);
         return "the ban FAILED, so take it off the network";
     }
     if (with_account)
         roster_cut_off(responder->roster, actor->account);
+    if (!cut_off(responder, actor->address))
+        return "it is banned, but the cut FAILED, so take it off the network";
     notice("%s is banned and cut off; `redoubt guard unban` lets it back", actor->address);
     return with_account ? "address and account are banned"
                         : "the address is banned, but not the account, which others may use";
@@ -197,6 +231,8 @@ static void answer_suspect(struct responder *responder, const json_t *suspect)
     const bool is_old_news = (!responder->may_ban || !actor.address[0]) &&
                              record_answered_ns(responder->record, &actor) > responder->calm_ns;
 
+    if (is_banned && responder->may_ban)
+        (void)cut_off(responder, actor.address); /* its damage is new, so it may have held on */
     if (is_banned || is_old_news) {
         close_case(responder, &actor);
         return;
@@ -245,6 +281,7 @@ void responder_tick(struct responder *responder)
     json_t *report;
 
     roster_update(responder->roster);
+    repeat_failed_cuts(responder);
     if (!responder->inquires)
         return;
     for (struct actor sharer; roster_take_sharer(responder->roster, &sharer);)
