@@ -13,6 +13,7 @@
 #define HEAVY 2
 #define LIGHT 1
 #define WEIGHT_TO_BLAME 10
+#define LIGHT_WINDOW_NS (600 * INT64_C(1000000000))
 /* Everybody deletes files during an attack, and those are swept up in its mass. */
 #define REMOVALS_TO_BLAME 20
 #define CATCH_UP_MS 5000
@@ -23,6 +24,7 @@ struct suspect {
     int64_t answered_ns;
     uint64_t damaged, removed;
     uint64_t new_weight, new_removals; /* since it was last answered */
+    GArray *light_times; /* likewise; these are not in new_weight */
 };
 
 struct inquest {
@@ -126,7 +128,7 @@ static struct suspect *suspect_for(struct inquest *inquest, const struct actor *
         if (actor_equal(&g_array_index(suspects, struct suspect, i).actor, actor))
             return &g_array_index(suspects, struct suspect, i);
 
-    const struct suspect added = {*actor,
+    const struct suspect added = {*actor, .light_times = g_array_new(false, false, sizeof(int64_t)),
                                   .answered_ns = record_answered_ns(inquest->record, actor)};
 
     g_array_append_val(suspects, added);
@@ -142,7 +144,11 @@ static void charge_damage(struct inquest *inquest, struct recorded_change change
         return;
     }
     suspect->damaged++;
-    if (change.time_ns > suspect->answered_ns)
+    if (change.time_ns <= suspect->answered_ns)
+        return;
+    if (weight == LIGHT)
+        g_array_append_val(suspect->light_times, change.time_ns);
+    else
         suspect->new_weight += weight;
 }
 
@@ -206,6 +212,33 @@ static int worst_first(const void *left, const void *right)
            (b->damaged + b->removed < a->damaged + a->removed);
 }
 
+static int earliest_first(const void *left, const void *right)
+{
+    const int64_t *a = left, *b = right;
+
+    return (*a > *b) - (*a < *b);
+}
+
+/* An alarm may stand for days, in which honest work empties a file now and then. */
+static unsigned most_in_one_window(GArray *times)
+{
+    unsigned most = 0;
+
+    g_array_sort(times, earliest_first);
+    for (unsigned first = 0, last = 0; last < times->len; last++) {
+        while (g_array_index(times, int64_t, last) - g_array_index(times, int64_t, first) >
+               LIGHT_WINDOW_NS)
+            first++;
+        most = MAX(most, last - first + 1);
+    }
+    return most;
+}
+
+static void clear_suspect(void *suspect)
+{
+    g_array_unref(((struct suspect *)suspect)->light_times);
+}
+
 static json_t *describe_inquest(const struct inquest *inquest)
 {
     json_t *list = json_array();
@@ -213,8 +246,9 @@ static json_t *describe_inquest(const struct inquest *inquest)
     g_array_sort(inquest->suspects, worst_first);
     for (unsigned i = 0; i < inquest->suspects->len; i++) {
         const struct suspect *suspect = &g_array_index(inquest->suspects, struct suspect, i);
+        const uint64_t weight = suspect->new_weight + (uint64_t)LIGHT * most_in_one_window(suspect->light_times);
         const bool to_blame =
-            suspect->new_weight >= WEIGHT_TO_BLAME || (suspect->new_removals >= REMOVALS_TO_BLAME &&
+            weight >= WEIGHT_TO_BLAME || (suspect->new_removals >= REMOVALS_TO_BLAME &&
                                                        suspect->removed * 2 > inquest->removals);
         json_t *entry = actor_to_json(&suspect->actor);
 
@@ -253,6 +287,7 @@ static json_t *hold_inquest(const struct plan *plan, const struct change_record 
                               .complete_since_ns = record_complete_since_ns(record),
                               .suspects = suspects};
 
+    g_array_set_clear_func(suspects, clear_suspect);
     for (unsigned i = 0; i < plan->items->len; i++)
         weigh(&inquest, plan->items->pdata[i]);
     return describe_inquest(&inquest);
