@@ -172,8 +172,8 @@ static int close_and_unmount(struct detaching *detaching, struct problem *proble
     AUTO_FREE char *pid = text_format("%d", (int)getpid());
     (void)state_put(&attachment->state, FACT_DETACHER, pid, NULL);
     const bool shared = sharing_pause(attachment);
-    const int error =
-        unmount(detaching, shared || hindered || searched ? CLIENTS_LEAVE_MS : MONITOR_LEAVES_MS, problem);
+    const int error = unmount(
+        detaching, shared || hindered || searched ? CLIENTS_LEAVE_MS : MONITOR_LEAVES_MS, problem);
     state_forget(&attachment->state, FACT_DETACHER);
     if (error)
         bridge_set_impatient(&attachment->state, false);

@@ -22,7 +22,7 @@ struct responder {
     bool inquires;
     bool has_spoken; /* in this alarm */
     int64_t calm_ns; /* when the last alarm ended, or the guard began */
-    json_t *uncut; /* its keys are banned addresses that may still be connected */
+    json_t *uncut;   /* its keys are banned addresses that may still be connected */
     uint64_t next_cut_ms;
     pid_t last_toucher;
     uint64_t last_touch_ms;

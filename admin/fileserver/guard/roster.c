@@ -85,7 +85,8 @@ static struct known_process *put(struct roster *roster, pid_t pid, const struct 
 {
     struct known_process *process = g_new(struct known_process, 1);
 
-    *process = (struct known_process){*actor, process_birth(pid), monotonic_ms(), monotonic_ms(), false};
+    *process =
+        (struct known_process){*actor, process_birth(pid), monotonic_ms(), monotonic_ms(), false};
     g_hash_table_insert(roster->processes, GINT_TO_POINTER(pid), process);
     return process;
 }

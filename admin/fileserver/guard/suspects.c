@@ -24,7 +24,7 @@ struct suspect {
     int64_t answered_ns;
     uint64_t damaged, removed;
     uint64_t new_weight, new_removals; /* since it was last answered */
-    GArray *light_times; /* likewise; these are not in new_weight */
+    GArray *light_times;               /* likewise; these are not in new_weight */
 };
 
 struct inquest {
@@ -246,16 +246,17 @@ static json_t *describe_inquest(const struct inquest *inquest)
     g_array_sort(inquest->suspects, worst_first);
     for (unsigned i = 0; i < inquest->suspects->len; i++) {
         const struct suspect *suspect = &g_array_index(inquest->suspects, struct suspect, i);
-        const uint64_t weight = suspect->new_weight + (uint64_t)LIGHT * most_in_one_window(suspect->light_times);
+        const uint64_t weight =
+            suspect->new_weight + (uint64_t)LIGHT * most_in_one_window(suspect->light_times);
         const bool to_blame =
             weight >= WEIGHT_TO_BLAME || (suspect->new_removals >= REMOVALS_TO_BLAME &&
-                                                       suspect->removed * 2 > inquest->removals);
+                                          suspect->removed * 2 > inquest->removals);
         json_t *entry = actor_to_json(&suspect->actor);
 
-        json_object_update_new(
-            entry, json_pack("{s:I, s:I, s:b}", "damaged", (json_int_t)suspect->damaged, "removed",
-                             (json_int_t)suspect->removed, "to_blame",
- to_blame && inquest->is_current));
+        json_object_update_new(entry,
+                               json_pack("{s:I, s:I, s:b}", "damaged", (json_int_t)suspect->damaged,
+                                         "removed", (json_int_t)suspect->removed, "to_blame",
+                                         to_blame && inquest->is_current));
         json_array_append_new(list, entry);
     }
     return json_pack("{s:I, s:I, s:o}", "damaged_files", (json_int_t)inquest->files, "unexplained",
@@ -280,7 +281,7 @@ static json_t *hold_inquest(const struct plan *plan, const struct change_record 
     g_autoptr(GArray) suspects = g_array_new(false, false, sizeof(struct suspect));
     const bool is_current = await_record(record);
     struct inquest inquest = {.record = record,
- .is_current = is_current,
+                              .is_current = is_current,
                               .plan = plan,
                               .live = mounted_root(plan->live),
                               .clean = -1,
