@@ -154,7 +154,7 @@ ok "the record is beside Samba's state" grep -qa 127.0.0.4 samba/state/redoubt-*
 not_ok "no file's name is there, or in a log" \
     grep -ra -D skip 'salaries\|wages' samba/state smbd.log guard.log smb.conf.redoubt
 
-for folder in a b c d e f g h i x y z; do
+for folder in a b c d e f g h i v w x y z; do
     must as ann 127.0.0.2 "mkdir $folder; $(for_each_document "put documents/NAME $folder/NAME")"
 done
 wait_for who_says z/GPL-3 'written ann 127.0.0.2'
@@ -212,10 +212,11 @@ ok "and that machine works on" still_works reception
 ok "while the infected one is cut off" eventually has_no_session 127.0.0.7
 
 kill -STOP "${PID[guard]}"
-must as eve 127.0.0.5 'del x/*; del y/*; del z/*'
+# A quarter of the share, as detection asks.
+must as eve 127.0.0.5 'del v/*; del w/*; del x/*; del y/*; del z/*'
 must as bob 127.0.0.3 'rmdir x; rmdir y; rmdir z'
 kill -CONT "${PID[guard]}"
-ok "so is one that only deletes" eventually has_found 'eve at 127.0.0.5 damaged 27 files'
+ok "so is one that only deletes" eventually has_found 'eve at 127.0.0.5 damaged 45 files'
 is "but not whoever tidies up after it" "$(bans)" "None@127.0.0.7 eve@127.0.0.5"
 
 # Files that look encrypted, and that somebody else then puts in the place of documents.
@@ -252,7 +253,7 @@ ok "one account over IPv4 and IPv6 is one client" eventually is_banned 127.0.0.4
 
 kill -STOP "${PID[guard]}"
 must as stranger 127.0.0.5 "$(for_each_document 'put noise/NAME NAME.bin')"
-must as bob 127.0.0.5 "$(for_each_document 'rename NAME.bin i/NAME -f')"
+must as ann 127.0.0.5 "$(for_each_document 'rename NAME.bin i/NAME -f')"
 kill -CONT "${PID[guard]}"
 ok "and so are two accounts at one address" eventually is_banned None@127.0.0.5
 
