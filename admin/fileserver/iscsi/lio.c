@@ -120,6 +120,15 @@ static void set(struct lio_tree *tree, const char *folder, const char *name, con
         close(fd);
 }
 
+/* LIO fails every reservation unless it can note it there, though it is not to outlast us. */
+static void make_reservation_folder(const struct lio_tree *tree)
+{
+    AUTO_FREE char *root = read_fact("/proc/self/fd/%d/target/dbroot", tree->root);
+    AUTO_FREE char *folder = text_format("%s/pr", g_strchomp(root));
+    if (*root && g_mkdir_with_parents(folder, 0755))
+        notice("cannot make %s: %s. SCSI reservations will fail", folder, error_text(-errno));
+}
+
 static void make_disk(struct lio_tree *tree, const struct target *target, const char *device)
 {
     static const char *const settings[][2] = {
@@ -219,6 +228,7 @@ static int lio_start(const struct run_state *state, struct target *target, struc
     if (!tree.error)
         tree.error =
             state_put(state, LIO_PORTAL_FACT, endpoint_format(&target->portal).text, problem);
+    make_reservation_folder(&tree);
     make_disk(&tree, target, device);
     make_target(&tree, state, target);
     make_lun(&tree);
