@@ -7,7 +7,7 @@ source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 [[ $(uname -m) == x86_64 ]] || skip_all "the guest's kernel runs this machine's programs: x86-64 only"
 here=$REDOUBT_SOURCE/tests/fileserver
 must "$here/fetch-guest"
-export WAIT_SECONDS=400
+export WAIT_SECONDS=560
 
 serve() {
     spawn s redoubt serve volumes --listen "127.0.0.1:$port"

@@ -215,9 +215,9 @@ def test_filling():
         tap.wait_for(lambda: (status := report("status", "studio.rdbt"))["snapshotter"]
                      and status["clock_ms"] - status["snapshotter"]["silent_ms"] > since + 100)
 
-    os.environ.update(CLOCK_SHIFT_FILE=f"{tap.SCRATCH}/date", LD_PRELOAD="{} {}".format(
-        os.environ.get("SANITIZER_RUNTIME", ""),
-        f"{os.environ['REDOUBT_BUILD']}/.libs/shifted-clock.so"))
+    clock = f"{os.environ['REDOUBT_BUILD']}/.libs/shifted-clock.so"
+    os.environ.update(CLOCK_SHIFT_FILE=f"{tap.SCRATCH}/date", ALSO_PRELOAD=clock,
+                      LD_PRELOAD=f"{os.environ.get('SANITIZER_RUNTIME', '')} {clock}")
     studio, replica = Primary("studio.rdbt", 8 * MIB, "--capacity", "160M"), f"{DISKS[1]}/s.rdbt"
     snapshotter = start_snapshotter("studio.rdbt", f"{FAST}[detection]\nenabled = no\n")
     await_check_in()

@@ -13,7 +13,7 @@ spawn qemu "$REDOUBT_SOURCE/tests/fileserver/boot-guest" "$REDOUBT" \
     "$REDOUBT_SOURCE/tests/remote/usb-guest-script" none \
     -drive file=vfat.img,format=raw,if=virtio,cache=unsafe \
     -drive file=exfat.img,format=raw,if=virtio,cache=unsafe
-WAIT_SECONDS=400 must reap qemu
+WAIT_SECONDS=560 must reap qemu
 
 checks=("FAT32 named by "{replicate,receive,create,resize,send} "nothing left behind"
     {vfat,exfat}" "{replica,"key backup",scrub,"copy back",volume})

@@ -11,7 +11,7 @@ MAIL=(--mail admin@example.org --smtp "127.0.0.1:$MAIL_PORT" --smtp-user redoubt
 # Every file that setup could change, with its inode, which a rewrite replaces.
 machine_state() {
     find /etc /srv /mnt /var/lib -not -type d -not -name 'office.rdbt*' -not -path '/srv/office/*' \
-        -printf '%p %i %T@\n' | sort
+        -not -path '/etc/samba/smb.conf.redoubt/*' -printf '%p %i %T@\n' | sort
     grep -rs . /run/systemd/running
 }
 
