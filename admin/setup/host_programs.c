@@ -41,8 +41,7 @@ const char *reason_in(const struct problem *problem)
 int make_server_ssh_folder(struct setup *setup, struct problem *problem)
 {
     const char *folder = SERVER_SSH_FOLDER;
-    return run_program(setup, WORDS(AS_SERVER, "mkdir", "-p", "-m700", folder), NULL,
-                       problem);
+    return run_program(setup, WORDS(AS_SERVER, "mkdir", "-p", "-m700", folder), NULL, problem);
 }
 
 /* The public line is derived afresh, since a run may have ended between the two files. */

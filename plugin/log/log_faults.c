@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-struct inspection {
+struct log_inspection {
     const struct log_ring *ring;
     const char *title;
     uint64_t since_ms;
@@ -20,7 +20,7 @@ struct log_pin log_pin_of(const struct log_slot *slot)
                             {get_le64(hash) & INT64_MAX, get_le64(hash + 8) & INT64_MAX}};
 }
 
-static void fault_before(struct inspection *inspection, const struct log_slot *slot,
+static void fault_before(struct log_inspection *inspection, const struct log_slot *slot,
                          const char *what)
 {
     if (log_number(slot->written_ms) < inspection->since_ms)
@@ -45,7 +45,7 @@ static const struct log_entry *before_in_chain(const struct log_ring *ring,
 
 /* The seals show what happened to the slots here, and the entries' own chain what the sender did.
  */
-static void check_chain(struct inspection *inspection, const struct log_slot *slot)
+static void check_chain(struct log_inspection *inspection, const struct log_slot *slot)
 {
     const struct log_entry *before = before_in_chain(inspection->ring, slot);
     uint8_t hash[HASH_BYTES];
@@ -62,7 +62,7 @@ static void check_chain(struct inspection *inspection, const struct log_slot *sl
         fault_before(inspection, slot, "are missing, which never arrived here");
 }
 
-static void check_ring(struct inspection *inspection)
+static void check_ring(struct log_inspection *inspection)
 {
     const struct log_ring *ring = inspection->ring;
     const struct log_slot *before = NULL;
@@ -112,7 +112,8 @@ json_t *log_faults(const struct log_area *area, const struct log_pin *pin, uint6
     json_t *faults = json_array();
     for (enum log_ring_name name = 0; name < RING_COUNT; name++)
         if (area->rings[name].slots)
-            check_ring(&(struct inspection){&area->rings[name], titles[name], since_ms, faults});
+            check_ring(
+                &(struct log_inspection){&area->rings[name], titles[name], since_ms, faults});
     if (log_breaks_pin(area, pin))
         json_array_append_new(faults, json_string("an entry that the volume remembers is gone: the "
                                                   "log was erased, cut off or rewritten"));

@@ -51,7 +51,7 @@ void logbook_leave(struct logbook *book, struct log_area *area)
 }
 
 /* Of the entries in a ring that are of one event, and failed or did not as a new one. */
-struct tally {
+struct entry_counts {
     unsigned this_year, today;
     bool destination_today;
 };
@@ -64,11 +64,11 @@ static bool has_destination(const struct log_entry *entry, const char *destinati
     return same;
 }
 
-static struct tally count_alike(const struct log_ring *ring, const struct log_entry *entry,
-                                const char *destination)
+static struct entry_counts count_alike(const struct log_ring *ring, const struct log_entry *entry,
+                                       const char *destination)
 {
     const uint64_t now_ms = log_number(entry->wall_ms);
-    struct tally tally = {0};
+    struct entry_counts tally = {0};
     for (uint64_t position = ring->first; position < ring->end; position++) {
         const struct log_slot *slot = log_ring_at(ring, position);
         if (!slot || !log_entry_is(&slot->entry, entry->event) ||
@@ -85,7 +85,7 @@ static struct tally count_alike(const struct log_ring *ring, const struct log_en
 }
 
 static bool is_to_be_kept(const struct log_kind *kind, const struct log_entry *entry,
-                          struct tally kept)
+                          struct entry_counts kept)
 {
     const unsigned share = entry->outcome == LOG_FAILED ? kind->failed_share : kind->share;
     return kept.this_year < share &&
@@ -112,7 +112,7 @@ static enum log_ring_name choose_ring(const struct log_area *area, const struct 
 {
     json_t *details = log_entry_details(entry);
     const bool by_admin = is_admin(json_object_get(details, "by"));
-    const struct tally kept =
+    const struct entry_counts kept =
         count_alike(&area->rings[RING_KEPT], entry, member_text(details, "destination"));
     const unsigned today = kept.today + count_alike(&area->rings[RING_RECENT], entry, "").today;
     enum log_ring_name name = is_to_be_kept(kind, entry, kept) ? RING_KEPT : RING_RECENT;

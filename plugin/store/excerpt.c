@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <lz4.h>
 
-struct descent {
+struct path_lookup {
     struct version_id snapshot;
     uint64_t leaf;
     struct excerpt *excerpt;
@@ -20,7 +20,7 @@ static unsigned child_towards(uint64_t leaf, unsigned level)
 
 static int look_up_path(struct volume *volume, void *argument, struct miss *miss)
 {
-    const struct descent *descent = argument;
+    const struct path_lookup *descent = argument;
     struct view view;
     struct node *node;
     int error = version_view(volume, descent->snapshot, miss, &view);
@@ -54,7 +54,7 @@ int excerpt_read(struct volume *volume, struct version_id snapshot, uint64_t blo
     memset(excerpt, 0, EXCERPT_BYTES_MIN);
     snapshot_record_encode(&info.record, excerpt->record);
 
-    struct descent descent = {snapshot, block / LEAF_BLOCKS, excerpt};
+    struct path_lookup descent = {snapshot, block / LEAF_BLOCKS, excerpt};
     volume_lock(volume);
     error = volume_look_up(volume, look_up_path, &descent);
     volume_unlock(volume);

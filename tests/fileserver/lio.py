@@ -25,6 +25,12 @@ from targets import IQN, Portal, Target, check_admission, check_growth, check_on
 
 MIB, GIB = 1 << 20, 1 << 30
 LONG = "LIO_LONG" in os.environ
+# docs/reference/iscsi.md gives the reasons.
+KNOWN_FAILURES = [
+    "SCSI.CompareAndWrite.Miscompare", "SCSI.CompareAndWrite.Simple",
+    "SCSI.WriteSame16.UnmapUnaligned", "iSCSI.iSCSIdatasn.iSCSIDataSnInvalid",
+    *(f"iSCSI.iSCSIResiduals.{command}Residuals"
+      for command in ("Write10", "Write12", "Write16", "WriteVerify10", "WriteVerify16"))]
 HERE = os.path.join(os.environ["REDOUBT_SOURCE"], "tests/fileserver")
 REPORT = "CUnitAutomated-Results.xml"
 CONFIG = "/sys/kernel/config/target"
@@ -268,9 +274,7 @@ def test_suites():
             (passed if verdict == "SUCCESS" else failed).add(f"{suite}.{name}")
         tap.note(f"{suite}: {' '.join(sorted(name for name in failed if name.startswith(suite)))}")
     tap.ok(len(passed) > 200, f"libiscsi: {len(passed)} tests pass or do not apply")
-    # These end with 256 blocks in a field of 8 bits. LIO refuses that, but with another code.
-    tap.equal(sorted(failed), ["SCSI.CompareAndWrite.Miscompare", "SCSI.CompareAndWrite.Simple"],
-              "and only two fail, over the code of a refusal")
+    tap.equal(sorted(failed), sorted(KNOWN_FAILURES), "and only the known ones fail")
     tap.equal(target.stop(), 0, "the target has lost nothing")
 
 

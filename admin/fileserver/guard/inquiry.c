@@ -20,7 +20,7 @@
 #define PAUSES_PER_ROUND 4 /* an alarm may stand for days, and must not keep the machine busy */
 #define STOP_GRACE_MS 30000
 
-int inquiry_open(struct inquiry *inquiry, struct problem *problem)
+int inquiry_open(struct guard_inquiry *inquiry, struct problem *problem)
 {
     inquiry->output = memfd_create("suspects", MFD_CLOEXEC);
     inquiry->errors = memfd_create("errors", MFD_CLOEXEC);
@@ -32,14 +32,14 @@ int inquiry_open(struct inquiry *inquiry, struct problem *problem)
                : problem_set(problem, -ENOMEM, "out of memory or descriptors");
 }
 
-static void end_round(struct inquiry *inquiry)
+static void end_round(struct guard_inquiry *inquiry)
 {
     if (inquiry->child)
         child_stop(inquiry->child, STOP_GRACE_MS);
     inquiry->child = 0;
 }
 
-void inquiry_close(struct inquiry *inquiry)
+void inquiry_close(struct guard_inquiry *inquiry)
 {
     end_round(inquiry);
     close(inquiry->output);
@@ -53,7 +53,7 @@ static void empty(int fd)
     (void)lseek(fd, 0, SEEK_SET);
 }
 
-static int begin_round(struct inquiry *inquiry, struct problem *problem)
+static int begin_round(struct guard_inquiry *inquiry, struct problem *problem)
 {
     const struct child_options options = {.input = CHILD_NULL,
                                           .output = inquiry->output,
@@ -75,7 +75,7 @@ static int begin_round(struct inquiry *inquiry, struct problem *problem)
     return error;
 }
 
-static json_t *read_report(const struct inquiry *inquiry, int status, struct problem *problem)
+static json_t *read_report(const struct guard_inquiry *inquiry, int status, struct problem *problem)
 {
     char said[300];
 
@@ -89,7 +89,7 @@ static json_t *read_report(const struct inquiry *inquiry, int status, struct pro
     return report;
 }
 
-static void plan_next_round(struct inquiry *inquiry)
+static void plan_next_round(struct guard_inquiry *inquiry)
 {
     const uint64_t now = monotonic_ms();
     const uint64_t longest = max_u64(PAUSE_MAX_MS, PAUSES_PER_ROUND * (now - inquiry->began_ms));
@@ -101,14 +101,14 @@ static void plan_next_round(struct inquiry *inquiry)
 }
 
 /* A detach that was killed leaves its fact behind. */
-static bool is_being_detached(const struct inquiry *inquiry)
+static bool is_being_detached(const struct guard_inquiry *inquiry)
 {
     AUTO_FREE char *pid = state_get(&inquiry->attachment.state, FACT_DETACHER);
 
     return *pid && process_birth((pid_t)strtol(pid, NULL, 10));
 }
 
-bool inquiry_step(struct inquiry *inquiry, json_t **report, struct problem *problem)
+bool inquiry_step(struct guard_inquiry *inquiry, json_t **report, struct problem *problem)
 {
     *report = NULL;
     inquiry->alarm_stands = bridge_status(&inquiry->attachment.state).alarm;
@@ -135,7 +135,7 @@ bool inquiry_step(struct inquiry *inquiry, json_t **report, struct problem *prob
     return true;
 }
 
-void inquiry_hurry(struct inquiry *inquiry)
+void inquiry_hurry(struct guard_inquiry *inquiry)
 {
     inquiry->pause_ms = 0;
     inquiry->next_ms = monotonic_ms() + PAUSE_MIN_MS;

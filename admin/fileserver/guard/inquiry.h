@@ -14,7 +14,7 @@
 /* In the attachment's state: the id of a process that wants to unmount it. That ends a round. */
 #define FACT_DETACHER "detacher"
 
-struct inquiry {
+struct guard_inquiry {
     const char *directory, *configuration; /* the second may be NULL */
     struct attachment attachment;
     pid_t child; /* 0 between rounds */
@@ -25,14 +25,14 @@ struct inquiry {
 };
 
 /* Takes the first two members. Close it also after a failure. */
-int inquiry_open(struct inquiry *inquiry, struct problem *problem);
-void inquiry_close(struct inquiry *inquiry);
+int inquiry_open(struct guard_inquiry *inquiry, struct problem *problem);
+void inquiry_close(struct guard_inquiry *inquiry);
 
 /* True if a round has just ended. Then `report` is that of suspects_find, or NULL with `problem`.
  */
-bool inquiry_step(struct inquiry *inquiry, json_t **report, struct problem *problem);
+bool inquiry_step(struct guard_inquiry *inquiry, json_t **report, struct problem *problem);
 
 /* The attack is not over, so the next round comes soon. */
-void inquiry_hurry(struct inquiry *inquiry);
+void inquiry_hurry(struct guard_inquiry *inquiry);
 
 #endif

@@ -41,8 +41,8 @@ static void start_recording(struct responder *responder)
         notice("%s. Only a decoy can tell who attacks", problem.text);
         return;
     }
-    responder->inquiry = (struct inquiry){.directory = responder->directory,
-                                          .configuration = responder->share.configuration};
+    responder->inquiry = (struct guard_inquiry){.directory = responder->directory,
+                                                .configuration = responder->share.configuration};
     responder->inquires = inquiry_open(&responder->inquiry, &problem) == 0;
     if (responder->inquires) {
         (void)state_put(&responder->state, FACT_FOLLOWS, "yes", NULL);

@@ -18,7 +18,7 @@ struct responder {
     struct roster *roster;
     struct change_record *record; /* these two are NULL if no record can be kept */
     struct change_watch *changes;
-    struct inquiry inquiry;
+    struct guard_inquiry inquiry;
     bool inquires;
     bool has_spoken; /* in this alarm */
     int64_t calm_ns; /* when the last alarm ended, or the guard began */

@@ -62,7 +62,7 @@ enum errand_kind {
     ERRAND_CAPACITY,
 };
 
-struct errand {
+struct pending_command {
     enum errand_kind kind;
     uint32_t expected, allocated; /* bytes, by the header and by an INQUIRY itself */
 };
@@ -185,9 +185,10 @@ bool amend_request(struct amender *amender, struct pdu *pdu)
     uint8_t *cdb = pdu->header + PDU_CDB;
     /* The first two bits only say how the number is written. */
     const bool for_disk = (get_be(pdu->header + PDU_LUN, 2) & 0x3fff) == 1;
-    const struct errand errand = {.kind = for_disk ? choose_errand(amender, pdu) : ERRAND_NONE,
-                                  .expected = get_be(pdu->header + PDU_EXPECTED_LENGTH, 4),
-                                  .allocated = get_be(cdb + 3, 2)};
+    const struct pending_command errand = {.kind =
+                                               for_disk ? choose_errand(amender, pdu) : ERRAND_NONE,
+                                           .expected = get_be(pdu->header + PDU_EXPECTED_LENGTH, 4),
+                                           .allocated = get_be(cdb + 3, 2)};
     if (refuses(errand.kind)) {
         memset(cdb, 0, CDB_BYTES);
         cdb[0] = NO_SUCH_OPCODE;
@@ -223,8 +224,8 @@ static size_t make_page(const struct target *target, enum errand_kind kind, uint
     return 76;
 }
 
-static void replace_page(const struct target *target, const struct errand *errand, struct pdu *pdu,
-                         bool ends_well)
+static void replace_page(const struct target *target, const struct pending_command *errand,
+                         struct pdu *pdu, bool ends_well)
 {
     uint8_t page[PAGE_BYTES_MAX] = {0};
     const size_t length = min_u64(make_page(target, errand->kind, page),
@@ -263,8 +264,8 @@ static bool was_refused(const struct pdu *pdu)
     return (pdu->data[by_descriptor ? 3 : 4] & 0x0f) == ILLEGAL_REQUEST;
 }
 
-static void run_errand(struct amender *amender, const struct errand *errand, struct pdu *pdu,
-                       bool ends_well)
+static void run_errand(struct amender *amender, const struct pending_command *errand,
+                       struct pdu *pdu, bool ends_well)
 {
     const struct target *target = amender->target;
     switch (errand->kind) {
@@ -321,8 +322,8 @@ void amend_answer(struct amender *amender, struct pdu *pdu)
         return;
     const bool ends = opcode == PDU_RESPONSE || pdu->header[PDU_FLAGS] & HAS_STATUS;
     g_mutex_lock(&amender->lock);
-    const struct errand *found = g_hash_table_lookup(amender->errands, task_of(pdu));
-    const struct errand errand = found ? *found : (struct errand){0};
+    const struct pending_command *found = g_hash_table_lookup(amender->errands, task_of(pdu));
+    const struct pending_command errand = found ? *found : (struct pending_command){0};
     if (ends)
         g_hash_table_remove(amender->errands, task_of(pdu));
     g_mutex_unlock(&amender->lock);

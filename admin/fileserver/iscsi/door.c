@@ -23,7 +23,7 @@
 struct door {
     const struct target *target;
     uint64_t first_size;
-    struct seat seat;
+    struct writer_seat seat;
     int listener;
     pthread_t porter;
     bool is_open;
@@ -32,7 +32,7 @@ struct door {
 };
 
 /* One connection. The porter frees it, so that its descriptors are good while it is listed. */
-struct visit {
+struct carried_connection {
     struct login login;
     uint64_t since_ms, known_size;
     struct amender *amender;
@@ -41,7 +41,7 @@ struct visit {
     atomic_bool has_ended;
 };
 
-static void hang_up(struct visit *visit)
+static void hang_up(struct carried_connection *visit)
 {
     visit->is_stranger = false;
     (void)shutdown(visit->login.outer, SHUT_RDWR);
@@ -50,7 +50,7 @@ static void hang_up(struct visit *visit)
 
 static void *carry_requests(void *context)
 {
-    struct visit *visit = context;
+    struct carried_connection *visit = context;
     struct pdu pdu = {0};
     const size_t most = visit->login.is_discovery ? UINT16_MAX : PDU_DATA_MAX;
     while (pdu_receive(visit->login.outer, &pdu, most) && amend_request(visit->amender, &pdu) &&
@@ -68,7 +68,7 @@ static void give_up_seat(struct login *login, bool logged_out)
     login->has_seat = false;
 }
 
-static void carry_answers(struct visit *visit)
+static void carry_answers(struct carried_connection *visit)
 {
     struct pdu pdu = {0};
     for (bool over = false; !over && pdu_receive(visit->login.inner, &pdu, PDU_DATA_MAX);) {
@@ -81,7 +81,7 @@ static void carry_answers(struct visit *visit)
     pdu_free(&pdu);
 }
 
-static void carry_session(struct visit *visit)
+static void carry_session(struct carried_connection *visit)
 {
     struct endpoint reached_at = visit->login.target->portal;
     struct sockaddr_storage local = {0};
@@ -99,7 +99,7 @@ static void carry_session(struct visit *visit)
 
 static void *attend(void *context)
 {
-    struct visit *visit = context;
+    struct carried_connection *visit = context;
     if (login_conduct(&visit->login)) {
         visit->is_stranger = visit->login.is_discovery;
         carry_session(visit);
@@ -125,7 +125,7 @@ static void tune(const struct login *login)
     set_option(login->outer, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
 }
 
-static void free_visit(struct visit *visit)
+static void free_visit(struct carried_connection *visit)
 {
     close(visit->login.outer);
     if (visit->login.inner >= 0)
@@ -142,7 +142,7 @@ static void receive_visit(struct door *door)
         sleep_ms(10); /* we may be out of descriptors */
         return;
     }
-    struct visit *visit = g_new0(struct visit, 1);
+    struct carried_connection *visit = g_new0(struct carried_connection, 1);
     visit->login = (struct login){.target = door->target,
                                   .seat = &door->seat,
                                   .outer = outer,
@@ -163,7 +163,7 @@ static unsigned count_strangers(const struct door *door, const struct address *f
 {
     unsigned count = 0;
     for (const GList *link = door->visits.head; link; link = link->next) {
-        const struct visit *visit = link->data;
+        const struct carried_connection *visit = link->data;
         count += visit->is_stranger && (!from || address_equal(from, &visit->login.peer));
     }
     return count;
@@ -174,10 +174,10 @@ static void thin_out_strangers(const struct door *door)
 {
     if (count_strangers(door, NULL) <= STRANGERS_MAX)
         return;
-    struct visit *chosen = NULL;
+    struct carried_connection *chosen = NULL;
     unsigned most = 0;
     for (const GList *link = door->visits.head; link; link = link->next) {
-        struct visit *visit = link->data;
+        struct carried_connection *visit = link->data;
         const unsigned count = visit->is_stranger ? count_strangers(door, &visit->login.peer) : 0;
         if (count > most) {
             most = count;
@@ -191,7 +191,7 @@ static void thin_out_strangers(const struct door *door)
 static void make_round(struct door *door, bool is_last)
 {
     for (GList *link = door->visits.head, *next; link; link = next) {
-        struct visit *visit = link->data;
+        struct carried_connection *visit = link->data;
         next = link->next;
         if (is_last || (visit->is_stranger && monotonic_ms() > visit->since_ms + STRANGER_LIMIT_MS))
             hang_up(visit);

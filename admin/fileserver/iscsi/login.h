@@ -7,7 +7,7 @@
 
 struct login {
     const struct target *target;
-    struct seat *seat;
+    struct writer_seat *seat;
     struct address peer;
     int outer; /* the initiator's connection */
     int inner; /* a socket in the private network, which this connects to the driver */

@@ -8,25 +8,25 @@
 
 #define KEPT_MS ((uint64_t)15 * 60 * 1000) /* as over NBD, and enough for a reboot */
 
-void seat_open(struct seat *seat, const struct target *target, uint64_t now_ms)
+void seat_open(struct writer_seat *seat, const struct target *target, uint64_t now_ms)
 {
     AUTO_FREE char *key = text_format("%s %s", target->iqn, endpoint_format(&target->portal).text);
     AUTO_FREE char *holder = NULL;
-    *seat = (struct seat){.file = state_root_path("writer", key)};
+    *seat = (struct writer_seat){.file = state_root_path("writer", key)};
     if (file_read(seat->file, &holder, NULL) || !*holder)
         return;
     g_strlcpy(seat->host, holder, sizeof seat->host);
     seat->kept_until_ms = now_ms + KEPT_MS;
 }
 
-void seat_close(struct seat *seat, bool frees)
+void seat_close(struct writer_seat *seat, bool frees)
 {
     if (frees)
         (void)unlink(seat->file);
     text_free(&seat->file);
 }
 
-bool seat_take(struct seat *seat, const char *host, uint64_t now_ms, char **holder)
+bool seat_take(struct writer_seat *seat, const char *host, uint64_t now_ms, char **holder)
 {
     g_mutex_lock(&seat->lock);
     const bool vacant = !seat->sessions && now_ms >= seat->kept_until_ms;
@@ -42,7 +42,7 @@ bool seat_take(struct seat *seat, const char *host, uint64_t now_ms, char **hold
     return taken;
 }
 
-void seat_leave(struct seat *seat, bool logged_out, uint64_t now_ms)
+void seat_leave(struct writer_seat *seat, bool logged_out, uint64_t now_ms)
 {
     g_mutex_lock(&seat->lock);
     seat->sessions--;

@@ -8,7 +8,7 @@
 #include <glib.h>
 
 /* Safe in any thread. */
-struct seat {
+struct writer_seat {
     GMutex lock;
     char host[TARGET_NAME_MAX + 1];
     unsigned sessions;
@@ -16,14 +16,14 @@ struct seat {
     char *file; /* names the holder, for a target that is started again after a crash */
 };
 
-void seat_open(struct seat *seat, const struct target *target, uint64_t now_ms);
+void seat_open(struct writer_seat *seat, const struct target *target, uint64_t now_ms);
 /* `frees` is for a stop that was asked for, which is how an admin hands the disk over. */
-void seat_close(struct seat *seat, bool frees);
+void seat_close(struct writer_seat *seat, bool frees);
 
 /* For one more session of `host`. If another has the place, false, and `holder` is to be freed. */
-bool seat_take(struct seat *seat, const char *host, uint64_t now_ms, char **holder);
+bool seat_take(struct writer_seat *seat, const char *host, uint64_t now_ms, char **holder);
 
 /* A host that did not log out still trusts its cache, so its place is kept for a while. */
-void seat_leave(struct seat *seat, bool logged_out, uint64_t now_ms);
+void seat_leave(struct writer_seat *seat, bool logged_out, uint64_t now_ms);
 
 #endif

@@ -41,7 +41,7 @@ struct folder_watch {
     bool cannot_save;
 };
 
-struct descent {
+struct folder_descent {
     const struct folder_watch *watch;
     struct folder_id parent;
     unsigned level;
@@ -59,7 +59,7 @@ static void settle(void *unused, int folder, const char *name)
     inheritance_settle(folder);
 }
 
-static void tend(const struct descent *descent, int folder)
+static void tend(const struct folder_descent *descent, int folder)
 {
     inheritance_mirror(folder);
     if (descent->level == REGISTERED_LEVELS) {
@@ -72,8 +72,9 @@ static void tend(const struct descent *descent, int folder)
 
 static void note_folder(void *context, int folder, const char *name)
 {
-    const struct descent *descent = context;
-    struct sighting seen = {folder, .parent = descent->parent, .is_present = descent->is_present};
+    const struct folder_descent *descent = context;
+    struct folder_sighting seen = {folder, .parent = descent->parent,
+                                   .is_present = descent->is_present};
     if (interrupted() ||
         (descent->level == 1 && (!strcmp(name, SET_ASIDE_FOLDER) || !strcmp(name, "lost+found"))) ||
         fstat(folder, &seen.status))
@@ -81,7 +82,7 @@ static void note_folder(void *context, int folder, const char *name)
     seen.id = folder_id_of(folder, &seen.status);
     if (register_note(descent->watch->plan.gate.known, &seen) && seen.is_present)
         tend(descent, folder);
-    struct descent below = {descent->watch, seen.id, descent->level + 1, seen.is_present};
+    struct folder_descent below = {descent->watch, seen.id, descent->level + 1, seen.is_present};
     if (below.level <= REGISTERED_LEVELS)
         subfolders_visit(folder, note_folder, &below);
 }
@@ -95,7 +96,7 @@ static void note_tree(const struct folder_watch *watch, const char *path, bool i
         return;
     if (statx(top, "", AT_EMPTY_PATH, 0, &status) == 0 &&
         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
-        note_folder(&(struct descent){.watch = watch, .is_present = is_present}, top, "");
+        note_folder(&(struct folder_descent){.watch = watch, .is_present = is_present}, top, "");
     close(top);
 }
 

@@ -128,7 +128,7 @@ static void keep(struct rights_register *known, struct folder_record *record)
     }
 }
 
-static void update(struct rights_register *known, const struct sighting *seen, char *rules,
+static void update(struct rights_register *known, const struct folder_sighting *seen, char *rules,
                    int64_t changed_us)
 {
     struct folder_record *record = g_hash_table_lookup(known->records, seen->id.text);
@@ -172,7 +172,7 @@ bool register_may_have_forgotten(struct rights_register *known, struct folder_id
     return may;
 }
 
-bool register_note(struct rights_register *known, const struct sighting *seen)
+bool register_note(struct rights_register *known, const struct folder_sighting *seen)
 {
     /* The rights that it had then must not pass for its last. */
     if (!seen->is_present && register_may_have_forgotten(known, seen->id, &seen->status))

@@ -25,7 +25,7 @@ struct rights_register *register_open(const char *file);
 /* Writes the file if there is news. */
 int register_save(struct rights_register *known);
 
-struct sighting {
+struct folder_sighting {
     int folder;
     struct stat status;
     struct folder_id id, parent;
@@ -33,7 +33,7 @@ struct sighting {
 };
 
 /* Says whether the folder may have changed since it was last seen. */
-bool register_note(struct rights_register *known, const struct sighting *seen);
+bool register_note(struct rights_register *known, const struct folder_sighting *seen);
 
 /* Then the next round must note every version anew, for what it does not note is forgotten. */
 bool register_is_crowded(const struct rights_register *known);
