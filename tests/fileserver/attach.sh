@@ -106,6 +106,7 @@ if grep -qw xfs /proc/filesystems || modprobe -q xfs; then
     must redoubt snapshot create volumes/big.rdbt live
     ok "its snapshot attaches beside it" attach "$(uri s big@live)" x-past
     ok "with its log replayed" cmp payload x-past/kept
+    kill_part syncer # or it might be in time to save these
     echo doomed | tee m/doomed >x/doomed
     crash s
     fails "XFS detaches after the server has died, and tells of the loss" 3 'may have been lost' \
@@ -113,6 +114,7 @@ if grep -qw xfs /proc/filesystems || modprobe -q xfs; then
     ok "so does its snapshot" redoubt detach x-past
 else
     skip XFS "the kernel has no XFS"
+    kill_part syncer
     echo doomed >m/doomed
     crash s
 fi

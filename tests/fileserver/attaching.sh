@@ -21,6 +21,14 @@ attach_as_unit() {
     setpriv --no-new-privs --bounding-set "-all,$capabilities" redoubt attach "$@"
 }
 
+# kill_part NAME: that process of each attachment.
+kill_part() {
+    local pid
+    while read -r pid _; do
+        must kill -KILL "$pid"
+    done < <(awk 1 "$REDOUBT_ATTACH_DIR"/mount-*/"$1".process)
+}
+
 # The processes, mounts, loop devices and state that attachments hold.
 leftovers() {
     pgrep -af "$REDOUBT_ATTACH_DIR/"

@@ -34,13 +34,6 @@ refuses_during_alarm() {
     redoubt alarm acknowledge office.rdbt && redoubt alarm raise office.rdbt && ! save refused
 }
 
-# kill_part NAME: one process of the attachment.
-kill_part() {
-    local pid
-    read -r pid _ < <(cat "$REDOUBT_ATTACH_DIR"/mount-*/"$1".process)
-    must kill -KILL "$pid"
-}
-
 # everyone_hears CAUSE REGEX: of a loss under the attachment, which it then detaches.
 everyone_hears() {
     ok "$1: the server knows before anyone detaches" eventually loss_is "$1"
