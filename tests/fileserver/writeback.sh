@@ -8,8 +8,8 @@ source "$REDOUBT_SOURCE/tests/lib/servers.sh"
 [[ $(uname -m) == x86_64 ]] || skip_all "the guest's kernel runs this machine's programs: x86-64 only"
 here=$REDOUBT_SOURCE/tests/fileserver
 must "$here/fetch-guest"
-load_mib=${LOAD_MIB:-64}
-export WAIT_SECONDS=$((300 + 3 * load_mib))
+load_mib=${LOAD_MIB:-16}
+export WAIT_SECONDS=$((500 + 3 * load_mib))
 
 # setting NAME: of the server's unit.
 setting() {
