@@ -5,7 +5,7 @@
 
 #define MINUTE ((uint64_t)60000)
 
-static struct seat seat;
+static struct writer_seat seat;
 
 static bool takes(const char *host, uint64_t now_ms)
 {
@@ -15,10 +15,12 @@ static bool takes(const char *host, uint64_t now_ms)
 
 int main(void)
 {
+    seat.file = text_format("%s/holder", g_get_tmp_dir());
     tap_ok(takes("iqn.a", 0) && !takes("iqn.b", 999 * MINUTE), "a session holds it for any time");
     seat_leave(&seat, false, 1000 * MINUTE);
     tap_ok(!takes("iqn.b", 1014 * MINUTE), "a broken link holds it for 14 minutes");
     tap_ok(takes("iqn.b", 1015 * MINUTE) && !takes("iqn.a", 1015 * MINUTE), "and not for 15");
     tap_ok(takes("IQN.B", 1016 * MINUTE), "a name's case does not matter");
+    seat_close(&seat, true);
     return tap_done();
 }
