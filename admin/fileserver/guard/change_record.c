@@ -164,7 +164,7 @@ static int64_t next_time_ns(struct change_record *record)
 int record_put(struct change_record *record, const struct file_handle *handle, const char *name,
                unsigned deeds, const struct actor *actor)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&record->writing);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&record->writing);
     const struct record_place place = place_of(record, handle, name);
     struct record_slot slot;
     const off_t offset = place.offset + (off_t)(choose_slot(record, &place, &slot) * sizeof slot);
@@ -223,7 +223,7 @@ struct recorded_change record_of_name(const struct change_record *record, int ro
 
 void record_note_gap(struct change_record *record)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&record->writing);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&record->writing);
     const int64_t now_ns = next_time_ns(record);
 
     (void)!pwrite(record->fd, &now_ns, sizeof now_ns, 0);

@@ -86,7 +86,7 @@ static size_t take_event(struct change_watch *watch, const char *start)
 /* Reads only as many as wait now, so that it ends under any load. */
 void change_watch_catch_up(struct change_watch *watch)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watch->reading);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watch->reading);
     const int64_t began_ns = g_get_real_time() * 1000;
     int waiting = 0; /* the kernel counts each event as its fixed part */
     ssize_t length;

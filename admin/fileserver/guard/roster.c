@@ -212,7 +212,7 @@ static void read_sessions(struct roster *roster)
 
 void roster_ask_samba(struct roster *roster)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
 
     read_sessions(roster);
 }
@@ -230,7 +230,7 @@ static gboolean is_long_gone(void *pid, void *value, void *context)
 
 void roster_update(struct roster *roster)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
 
     read_arrivals(roster);
     if (monotonic_ms() < roster->swept_ms + SWEEP_MS)
@@ -266,7 +266,7 @@ static struct known_process *ask_about(struct roster *roster, pid_t pid)
 
 struct actor roster_identify(struct roster *roster, pid_t pid)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
     struct known_process *process = find(roster, pid);
 
     if (process && monotonic_ms() < process->checked_ms + TRUSTED_MS)
@@ -288,7 +288,7 @@ static bool is_bystander(const struct roster *roster, const struct actor *other,
 
 bool roster_account_is_shared(struct roster *roster, const struct actor *client)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
     GHashTableIter each;
     void *pid, *value;
 
@@ -314,7 +314,7 @@ bool roster_account_is_shared(struct roster *roster, const struct actor *client)
 
 bool roster_take_sharer(struct roster *roster, struct actor *client)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
 
     for (unsigned i = 0; i < roster->sharers->len; i++) {
         struct sharer *sharer = &g_array_index(roster->sharers, struct sharer, i);
@@ -330,7 +330,7 @@ bool roster_take_sharer(struct roster *roster, struct actor *client)
 
 void roster_cut_off(struct roster *roster, const char *account)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
     GHashTableIter each;
     void *pid, *value;
 
