@@ -82,7 +82,7 @@ own_cgroups() {
 boot() {
     local start=() options=(--quiet --register=no --link-journal=no --console=pipe --machine "$1"
         --network-namespace-path="/proc/${PID[$1-net]}/ns/net"
-        --capability=CAP_IPC_LOCK --system-call-filter='fanotify_init fanotify_mark'
+        --capability='CAP_IPC_LOCK,CAP_NET_ADMIN' --system-call-filter='fanotify_init fanotify_mark'
         --system-call-filter='landlock_create_ruleset landlock_add_rule landlock_restrict_self')
     if [[ -d /run/systemd/system ]]; then
         options+=(--property=DeviceAllow={/dev/fuse,/dev/loop-control,block-loop})
