@@ -33,3 +33,9 @@ void setup_free(struct setup *setup)
     words_free(&setup->texts);
     words_free(&setup->outdated_units);
 }
+
+const char *policy_replica(struct setup *setup)
+{
+    AUTO_FREE char *expanded = policy_expand(setup->policy.replicate_to, setup->name);
+    return setup_text(setup, "%s", expanded ?: "");
+}

@@ -47,6 +47,8 @@ const char *setup_text(struct setup *setup, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 /* /etc/redoubt/NAME.ENDING */
 const char *setup_file(struct setup *setup, const char *ending) __attribute__((returns_nonnull));
+/* The `to` of the policy, for this volume. Empty if it has none. */
+const char *policy_replica(struct setup *setup) __attribute__((returns_nonnull));
 void setup_free(struct setup *setup);
 
 /* Fills a zeroed `setup` from the options, earlier runs and questions. Returns an exit status. */

@@ -71,9 +71,9 @@ const struct setup_step recovery_key_step = {.roles = STORAGE_HOST,
 
 void recovery_key_pass_on(struct setup *setup)
 {
-    AUTO_FREE char *replica = policy_expand(setup->policy.replicate_to, setup->name);
+    const char *replica = policy_replica(setup);
     struct problem problem;
-    if (!replica || !reminder_is_set(setup, UNSENT_KEY))
+    if (!reminder_is_set(setup, UNSENT_KEY))
         return;
     if (*replica && run_program(setup,
                                 WORDS(AS_SERVER, own_program(), "replicate", "--only=locked",

@@ -6,7 +6,6 @@
 #include "admin/setup/host_programs.h"
 #include "admin/setup/setting_edits.h"
 #include "admin/setup/wishes.h"
-#include "common/heap_text.h"
 #include "common/members.h"
 #include "common/own_program.h"
 #include "common/units.h"
@@ -155,13 +154,6 @@ static const char *opening_for_disk(struct setup *setup)
 {
     return setup_text(setup, "[Service]\nReadWritePaths=\"-%s\"\n",
                       folder_of(setup, setup->replica));
-}
-
-/* Empty if it names none. */
-static const char *policy_replica(struct setup *setup)
-{
-    AUTO_FREE char *expanded = policy_expand(setup->policy.replicate_to, setup->name);
-    return setup_text(setup, "%s", expanded ?: "");
 }
 
 /* A policy may be left from an earlier volume of this name. */

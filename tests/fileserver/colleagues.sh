@@ -25,6 +25,7 @@ must mount --bind passwd /etc/passwd
 must mount --bind group /etc/group
 
 # start_office_samba [LINE...]: as start_samba, but for those accounts and no guests.
+# shellcheck disable=SC2120 # other files pass lines
 start_office_samba() {
     local account
     SMB_CONF=$SCRATCH/smb.conf
@@ -44,6 +45,16 @@ start_office_samba() {
 give_to_office() {
     must chgrp office "$1"
     must chmod 2770 "$1"
+}
+
+# A new volume, served as s and mounted on office, and a Samba that does not share it yet.
+furnish_office() {
+    make_volume office.rdbt 64M
+    start_server s office.rdbt
+    must attach "$(uri s)" office --mkfs ext4
+    give_to_office office
+    # shellcheck disable=SC2119
+    start_office_samba
 }
 
 # smb_on SHARE COMMANDS: as $WHO, or alice.

@@ -37,12 +37,7 @@ offers() {
     [[ $(offered) == "$(for name; do dated "$name"; done)" ]]
 }
 
-make_volume office.rdbt 64M
-start_server s office.rdbt
-must attach "$(uri s)" office --mkfs ext4
-give_to_office office
-# shellcheck disable=SC2119
-start_office_samba
+furnish_office
 echo 'Dear all' >letter
 
 must install -d -o alice -g office -m 2770 office/{mode,group,renamed,deleted,unseen,opened}{,/sub} \

@@ -11,12 +11,7 @@ attributes() {
     (cd "$1" && getfattr --dump --match - --encoding hex "$2" | sort)
 }
 
-make_volume office.rdbt 64M
-start_server s office.rdbt
-must attach "$(uri s)" office --mkfs ext4
-give_to_office office
-# shellcheck disable=SC2119
-start_office_samba
+furnish_office
 echo 'Dear all' >letter
 head -c 10240 /dev/urandom >large
 
