@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Little-endian integers at any alignment, and other small helpers for stored bytes. */
+/* Integers of either byte order at any alignment, and other small helpers for stored bytes. */
 #ifndef REDOUBT_COMMON_BYTES_H
 #define REDOUBT_COMMON_BYTES_H
 
@@ -45,6 +45,36 @@ static inline void put_le64(uint8_t *at, uint64_t value)
 {
     value = htole64(value);
     memcpy(at, &value, sizeof value);
+}
+
+static inline uint16_t get_be16(const uint8_t *at)
+{
+    return __builtin_bswap16(get_le16(at));
+}
+
+static inline uint32_t get_be32(const uint8_t *at)
+{
+    return __builtin_bswap32(get_le32(at));
+}
+
+static inline uint64_t get_be64(const uint8_t *at)
+{
+    return __builtin_bswap64(get_le64(at));
+}
+
+/* For fields of any width up to eight bytes. */
+static inline uint64_t get_be(const uint8_t *at, size_t bytes)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < bytes; i++)
+        value = value << 8 | at[i];
+    return value;
+}
+
+static inline void put_be(uint8_t *at, size_t bytes, uint64_t value)
+{
+    for (; bytes; value >>= 8)
+        at[--bytes] = (uint8_t)value;
 }
 
 static inline bool all_zero(const void *data, size_t length)

@@ -10,20 +10,6 @@
 #define AT_DATA_LENGTH 5
 #define WORD_BYTES 4
 
-uint64_t get_be(const uint8_t *at, size_t bytes)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < bytes; i++)
-        value = value << 8 | at[i];
-    return value;
-}
-
-void put_be(uint8_t *at, size_t bytes, uint64_t value)
-{
-    for (; bytes; value >>= 8)
-        at[--bytes] = (uint8_t)value;
-}
-
 enum pdu_opcode pdu_opcode(const struct pdu *pdu)
 {
     return pdu->header[0] & OPCODE_MASK;

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/bytes.h"
+
 #define PDU_HEADER_BYTES 48
 #define PDU_DATA_MAX 0xffffff
 
@@ -57,9 +59,5 @@ enum pdu_opcode pdu_opcode(const struct pdu *pdu);
 const char *pdu_value(const struct pdu *pdu, const char *key);
 unsigned pdu_count_keys_like(const struct pdu *pdu, const char *start);
 void pdu_replace_value(struct pdu *pdu, const char *key, const char *value);
-
-/* The big-endian numbers of iSCSI and SCSI. */
-uint64_t get_be(const uint8_t *at, size_t bytes);
-void put_be(uint8_t *at, size_t bytes, uint64_t value);
 
 #endif

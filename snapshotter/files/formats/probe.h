@@ -88,19 +88,4 @@ static inline const uint8_t *span_find(struct span span, const char *text)
 
 const uint8_t *span_find_last(struct span span, const char *text);
 
-static inline uint16_t get_be16(const uint8_t *at)
-{
-    return __builtin_bswap16(get_le16(at));
-}
-
-static inline uint32_t get_be32(const uint8_t *at)
-{
-    return __builtin_bswap32(get_le32(at));
-}
-
-static inline uint64_t get_be64(const uint8_t *at)
-{
-    return __builtin_bswap64(get_le64(at));
-}
-
 #endif

@@ -88,16 +88,6 @@ struct jbd2_scan {
     uint8_t *block, *copy;
 };
 
-static uint32_t get_be32(const uint8_t *at)
-{
-    return GUINT32_SWAP_LE_BE(get_le32(at));
-}
-
-static uint16_t get_be16(const uint8_t *at)
-{
-    return (uint16_t)(at[0] << 8 | at[1]);
-}
-
 static bool has_checksums(const struct jbd2_format *format)
 {
     return format->features & (HAS_CHECKSUM_V2 | HAS_CHECKSUM_V3);
