@@ -4,6 +4,7 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import resource
@@ -28,6 +29,8 @@ ACCOUNTS = [f"user{number}" for number in range(20)]
 LOAD_CLIENTS = 4
 VICTIMS = 600  # enough for a minute
 PATIENCE_SECONDS = 120
+CUT = "until it is cut off"
+CUT_SECONDS = 15
 
 SETTINGS = """[global]
 private dir = {0}
@@ -216,6 +219,34 @@ def sessions(office: Office) -> set[str]:
     return {session["username"] for session in status["sessions"].values()}
 
 
+def time_stages(office: Office, attacker: str) -> dict[str, float]:
+    """Seconds from now to each stage of the answer."""
+    def says(path: Path, words: str) -> Callable[[], bool]:
+        return lambda: path.exists() and words in path.read_text()
+
+    def all_reached() -> bool:
+        for stage, is_reached in stages.items():
+            if stage not in seconds and is_reached():
+                seconds[stage] = time.monotonic() - began
+        return len(seconds) == len(stages)
+    log = office.conf.with_name("guard.log")
+    banned = says(log, "is banned and cut off")
+    stages: dict[str, Callable[[], bool]] = {
+        "until the alarm": says(Path(f"{office.volume}.events.jsonl"), '"alarm"'),
+        "until the guard learns of it": says(log, "has an alarm"),
+        "until its first look ends": says(log, "look 1 took"),
+        "until the ban": banned,
+        CUT: lambda: banned() and attacker not in sessions(office)}
+    seconds: dict[str, float] = {}
+    began = time.monotonic()
+    try:
+        wait_until("the cut", all_reached)
+    finally:
+        if seconds.get(CUT, math.inf) > CUT_SECONDS:
+            print(log.read_text(), file=sys.stderr)
+    return seconds
+
+
 def measure_attack(bench: Bench, attacker: str) -> None:
     title = f"Ten files a second are scrambled, of {bench.options.files}"
     noise = bench.directory / "noise"
@@ -232,15 +263,9 @@ def measure_attack(bench: Bench, attacker: str) -> None:
         stack.enter_context(typing(office, attacker, (
             f"put {noise} {path.relative_to(office.share)}" for path in victims), 0.1))
         wait_until("the attack", lambda: victims[0].read_bytes() == noise.read_bytes())
-        began = time.monotonic()
-        events = Path(f"{office.volume}.events.jsonl")
-        wait_until("the alarm", lambda: events.exists() and '"alarm"' in events.read_text())
-        bench.record(title, "until the alarm", TIME, time.monotonic() - began)
-        log = office.conf.with_name("guard.log")
-        wait_until("the ban", lambda: "is banned and cut off" in log.read_text())
-        wait_until("the cut", lambda: attacker not in sessions(office))
-        bench.record(title, "until it is cut off", TIME, time.monotonic() - began,
-                     Target(at_most=15))
+        for stage, seconds in time_stages(office, attacker).items():
+            bench.record(title, stage, TIME, seconds,
+                         Target(at_most=CUT_SECONDS if stage == CUT else None))
         time.sleep(bench.options.seconds)  # for the guard to look again, and perhaps to err
         bans = json.loads(harness.redoubt("guard", "bans", office.share, "--smb-conf", office.conf,
                                           "--json"))

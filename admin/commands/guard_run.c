@@ -15,7 +15,6 @@
 
 #define TICK_MS 250
 #define REARM_MS 60000
-#define PRIORITY (-10)
 
 struct guard {
     struct invocation *invocation;
@@ -116,8 +115,7 @@ static int stand_guard(struct guard *guard)
                      : EXIT_DONE;
 
     if (status == EXIT_DONE) {
-        /* To be heard on a machine that an attack keeps busy. */
-        setpriority(PRIO_PROCESS, 0, PRIORITY);
+        setpriority(PRIO_PROCESS, 0, GUARD_PRIORITY);
         notify_ready();
         status = watch(guard);
         atomic_store(&guard->leaving, true);

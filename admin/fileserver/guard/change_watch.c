@@ -9,10 +9,13 @@
 #include <stdatomic.h>
 #include <sys/fanotify.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Meanwhile the kernel merges the writes to one file, and no write has to wake this thread. */
 #define PAUSE_MS 50
+/* The kernel's own limit is so low that a client could reach it, and so void the evidence. */
+#define BACKLOG_BYTES_MAX (64 << 20)
 #define EVENTS (FAN_MODIFY | FAN_CREATE | FAN_DELETE | FAN_MOVED_FROM | FAN_MOVED_TO | FAN_ONDIR)
 
 struct change_watch {
@@ -22,6 +25,7 @@ struct change_watch {
     pid_t own_pid;
     GThread *thread;
     atomic_bool stopping;
+    atomic_bool has_news;
     GMutex reading;
     uint64_t quiet_until_ms; /* about gaps */
     _Alignas(struct fanotify_event_metadata) char events[65536];
@@ -59,52 +63,75 @@ static int take_part(struct change_watch *watch, const struct fanotify_event_inf
     return 0;
 }
 
-/* Returns its length. */
-static size_t take_event(struct change_watch *watch, const char *start)
+static void take_event(struct change_watch *watch, const struct fanotify_event_metadata *event,
+                       const char *start)
 {
-    struct fanotify_event_metadata event; /* copied, as events are aligned to 4 bytes only */
+    if (event->pid == watch->own_pid)
+        return;
 
-    memcpy(&event, start, sizeof event);
-    if (event.mask & FAN_Q_OVERFLOW)
-        note_gap(watch, "they came faster than the guard could read them");
-    if (event.pid == watch->own_pid || event.event_len == event.metadata_len)
-        return event.event_len;
+    const struct actor actor = roster_identify(watch->roster, event->pid);
 
-    const struct actor actor = roster_identify(watch->roster, event.pid);
-
-    for (size_t at = event.metadata_len; at < event.event_len;) {
+    for (size_t at = event->metadata_len; at < event->event_len;) {
         const struct fanotify_event_info_fid *part = (const void *)(start + at);
-        const int error = take_part(watch, part, event.mask, &actor);
+        const int error = take_part(watch, part, event->mask, &actor);
 
         if (error)
             note_gap(watch, error_text(error));
         at += part->hdr.len;
     }
-    return event.event_len;
 }
 
-/* Reads only as many as wait now, so that it ends under any load. */
+/* Returns how many events it took out of the queue. */
+static int take_batch(struct change_watch *watch, bool discards)
+{
+    const ssize_t length = read(watch->group, watch->events, sizeof watch->events);
+    struct fanotify_event_metadata event; /* copied, as events are aligned to 4 bytes only */
+    int count = 0;
+
+    if (length < 0)
+        return errno == EAGAIN ? 0 : -errno;
+    watch->has_news = true;
+    roster_update(watch->roster);
+    for (size_t at = 0; at < (size_t)length; at += event.event_len, count++) {
+        memcpy(&event, watch->events + at, sizeof event);
+        if (!discards)
+            take_event(watch, &event, watch->events + at);
+    }
+    return count;
+}
+
+/*
+ * Reads no more than can have been waiting, so that it ends under any load. For FIONREAD, some
+ * kernels count the whole of each event and others only its fixed part.
+ */
 void change_watch_catch_up(struct change_watch *watch)
 {
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&watch->reading);
     const int64_t began_ns = g_get_real_time() * 1000;
-    int waiting = 0; /* the kernel counts each event as its fixed part */
-    ssize_t length;
+    int waiting = 0, taken = 0;
 
     (void)ioctl(watch->group, FIONREAD, &waiting);
-    while (waiting > 0 && (length = read(watch->group, watch->events, sizeof watch->events)) > 0) {
-        roster_update(watch->roster);
-        for (size_t at = 0; at < (size_t)length; waiting -= (int)FAN_EVENT_METADATA_LEN)
-            at += take_event(watch, watch->events + at);
-    }
-    if (waiting <= 0)
+
+    const bool discards = waiting > BACKLOG_BYTES_MAX;
+
+    while (waiting > 0 && (taken = take_batch(watch, discards)) > 0)
+        waiting -= taken * (int)FAN_EVENT_METADATA_LEN;
+    if (discards)
+        note_gap(watch, "the guard fell too far behind");
+    if (taken >= 0)
         record_note_read_up_to(watch->record, began_ns);
+}
+
+bool change_watch_take_news(struct change_watch *watch)
+{
+    return atomic_exchange(&watch->has_news, false);
 }
 
 static void *keep_record(void *context)
 {
     struct change_watch *watch = context;
 
+    (void)setpriority(PRIO_PROCESS, 0, GUARD_PRIORITY); /* each thread has its own */
     for (; !watch->stopping; sleep_ms(PAUSE_MS))
         change_watch_catch_up(watch);
     change_watch_catch_up(watch);
@@ -115,7 +142,7 @@ int change_watch_start(const char *directory, struct roster *roster, struct chan
                        struct change_watch **watch, struct problem *problem)
 {
     const int group = fanotify_init(FAN_CLASS_NOTIF | FAN_REPORT_DFID_NAME | FAN_REPORT_FID |
-                                        FAN_CLOEXEC | FAN_NONBLOCK,
+                                        FAN_UNLIMITED_QUEUE | FAN_CLOEXEC | FAN_NONBLOCK,
                                     O_RDONLY);
 
     if (group < 0 ||

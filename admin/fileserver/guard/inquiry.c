@@ -17,6 +17,7 @@
 
 #define PAUSE_MIN_MS 1000
 #define PAUSE_MAX_MS 30000
+#define BUSY_PAUSE_MS 5000 /* while files change, so that a later attacker is cut off as soon */
 #define PAUSES_PER_ROUND 4 /* an alarm may stand for days, and must not keep the machine busy */
 #define STOP_GRACE_MS 30000
 
@@ -92,12 +93,14 @@ static json_t *read_report(const struct guard_inquiry *inquiry, int status, stru
 static void plan_next_round(struct guard_inquiry *inquiry)
 {
     const uint64_t now = monotonic_ms();
-    const uint64_t longest = max_u64(PAUSE_MAX_MS, PAUSES_PER_ROUND * (now - inquiry->began_ms));
+    const uint64_t rest_ms = PAUSES_PER_ROUND * (now - inquiry->began_ms);
+    const uint64_t longest = max_u64(PAUSE_MAX_MS, rest_ms);
 
     inquiry->child = 0;
     inquiry->rounds++;
     inquiry->pause_ms = min_u64(max_u64(2 * inquiry->pause_ms, PAUSE_MIN_MS), longest);
     inquiry->next_ms = now + inquiry->pause_ms;
+    inquiry->next_if_busy_ms = now + max_u64(BUSY_PAUSE_MS, rest_ms);
 }
 
 /* A detach that was killed leaves its fact behind. */
@@ -133,6 +136,11 @@ bool inquiry_step(struct guard_inquiry *inquiry, json_t **report, struct problem
     }
     plan_next_round(inquiry);
     return true;
+}
+
+void inquiry_note_changes(struct guard_inquiry *inquiry)
+{
+    inquiry->next_ms = min_u64(inquiry->next_ms, inquiry->next_if_busy_ms);
 }
 
 void inquiry_hurry(struct guard_inquiry *inquiry)

@@ -21,7 +21,7 @@ struct guard_inquiry {
     int output, errors;
     bool alarm_stands;
     unsigned rounds; /* in this alarm */
-    uint64_t began_ms, next_ms, pause_ms;
+    uint64_t began_ms, next_ms, next_if_busy_ms, pause_ms;
 };
 
 /* Takes the first two members. Close it also after a failure. */
@@ -31,6 +31,9 @@ void inquiry_close(struct guard_inquiry *inquiry);
 /* True if a round has just ended. Then `report` is that of suspects_find, or NULL with `problem`.
  */
 bool inquiry_step(struct guard_inquiry *inquiry, json_t **report, struct problem *problem);
+
+/* Files have changed since the last round began. Due between rounds. */
+void inquiry_note_changes(struct guard_inquiry *inquiry);
 
 /* The attack is not over, so the next round comes soon. */
 void inquiry_hurry(struct guard_inquiry *inquiry);

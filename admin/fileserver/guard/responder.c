@@ -21,6 +21,7 @@
 #define SAME_CLIENT_MS 10000
 #define CUT_AGAIN_MS 5000
 #define ROUNDS_BEFORE_ADMITTING 2
+#define ROUNDS_LOGGED 5
 
 static int open_state(const char *directory, unsigned mode, struct run_state *state,
                       struct problem *problem)
@@ -275,6 +276,14 @@ static void admit_ignorance(struct responder *responder, const json_t *report, c
     tell(responder, NEWS_ADDS, finding);
 }
 
+static void log_round(const struct guard_inquiry *inquiry, const json_t *report)
+{
+    if (report && inquiry->rounds <= ROUNDS_LOGGED)
+        notice("look %u took %" PRIu64 " ms: %" PRIu64 " damaged files, %" PRIu64 " unexplained",
+               inquiry->rounds, monotonic_ms() - inquiry->began_ms,
+               member_number(report, "damaged_files"), member_number(report, "unexplained"));
+}
+
 void responder_tick(struct responder *responder)
 {
     struct problem problem = {0};
@@ -286,13 +295,18 @@ void responder_tick(struct responder *responder)
         return;
     for (struct actor sharer; roster_take_sharer(responder->roster, &sharer);)
         record_note_shared(responder->record, &sharer);
+    if (!responder->inquiry.child && change_watch_take_news(responder->changes))
+        inquiry_note_changes(&responder->inquiry);
 
     const bool stood = responder->inquiry.alarm_stands;
 
     if (inquiry_step(&responder->inquiry, &report, &problem)) {
+        log_round(&responder->inquiry, report);
         answer_report(responder, report);
         admit_ignorance(responder, report, problem.text);
         json_decref(report);
+    } else if (!stood && responder->inquiry.alarm_stands) {
+        notice("the volume has an alarm; looking for who did the damage");
     } else if (stood && !responder->inquiry.alarm_stands) {
         responder->has_spoken = false;
         responder->calm_ns = g_get_real_time() * 1000;
