@@ -4,10 +4,12 @@
 #include "admin/cli/command.h"
 #include "admin/fileserver/share/nt_acl.h"
 #include "admin/fileserver/share/subfolders.h"
+#include "common/units.h"
 
 #include <sys/xattr.h>
 
 #define DEPTH_MAX 200 /* each level holds two descriptors */
+#define SMBD_FINISHES_MS 200
 
 /* A drop box, which some may write to but not list, hands nothing down to them. */
 static void add_heir(GArray *heritage, unsigned tag, const struct grant *from)
@@ -50,6 +52,22 @@ static bool needs_heritage(int folder, struct stat *status)
            !(status->st_mode & S_ISVTX);
 }
 
+/*
+ * smbd sets a folder's POSIX rights, which is what brings us here, and just then its Windows ACL.
+ * Linux cannot replace an attribute only if it is unchanged, so let smbd finish, and look last.
+ */
+static bool stays_ours(int folder)
+{
+    struct stat status;
+    const int64_t age_ms = fstat(folder, &status) ? 0
+                                                  : wall_clock_ms() - status.st_ctim.tv_sec * 1000 -
+                                                        status.st_ctim.tv_nsec / 1000000;
+    if (age_ms >= 0 && age_ms < SMBD_FINISHES_MS)
+        sleep_ms(SMBD_FINISHES_MS - (uint64_t)age_ms);
+    g_autoptr(GBytes) acl = attribute_read(folder, NT_ACL_ATTRIBUTE);
+    return acl && nt_acl_is_ours(acl);
+}
+
 void inheritance_mirror(int folder)
 {
     struct stat status;
@@ -58,14 +76,13 @@ void inheritance_mirror(int folder)
         return;
     g_autoptr(GArray) grants =
         needs_heritage(folder, &status) ? grants_read(folder, &status) : NULL;
-    if (grants) {
-        g_autoptr(GArray) heritage = heritage_of(grants, &status);
-        g_autoptr(GBytes) wanted = nt_acl_make(&status, grants, heritage);
-        if ((present && g_bytes_equal(present, wanted)) ||
-            fsetxattr(folder, NT_ACL_ATTRIBUTE, g_bytes_get_data(wanted, NULL),
-                      g_bytes_get_size(wanted), present ? XATTR_REPLACE : XATTR_CREATE) == 0)
-            return;
-    }
+    g_autoptr(GArray) heritage = grants ? heritage_of(grants, &status) : NULL;
+    g_autoptr(GBytes) wanted = grants ? nt_acl_make(&status, grants, heritage) : NULL;
+    if (present && ((wanted && g_bytes_equal(present, wanted)) || !stays_ours(folder)))
+        return;
+    if (wanted && fsetxattr(folder, NT_ACL_ATTRIBUTE, g_bytes_get_data(wanted, NULL),
+                            g_bytes_get_size(wanted), present ? XATTR_REPLACE : XATTR_CREATE) == 0)
+        return;
     if (present)
         (void)fremovexattr(folder, NT_ACL_ATTRIBUTE);
 }
