@@ -238,6 +238,8 @@ static int run_status(struct invocation *invocation)
 
     json_t *status = responder_status(invocation->operands[0]);
 
+    if (member_flag(status, "running") && guarded_share_fault(&share))
+        notice("%s", guarded_share_fault(&share));
     json_object_set_new(status, "bans", bans_list(&share));
     return print_result(invocation, status, print_status);
 }

@@ -6,8 +6,8 @@ source "$REDOUBT_SOURCE/tests/release/trees.sh"
 
 use_tree samba
 unpack "$1"
-must apt_install acl attr clamav-daemon e2fsprogs iproute2 jq libnbd-bin procps \
-    python3-libnbd samba samba-vfs-modules smbclient tzdata xfsprogs
+must apt_install acl attr clamav-daemon e2fsprogs forensics-samples-files iproute2 jq \
+    libnbd-bin procps python3-libnbd samba samba-vfs-modules smbclient tzdata xfsprogs
 must inside sh -ec 'cd /src/r && build-aux/install-packages build-aux/packages/*.serve.txt'
 note "$(inside smbd --version)"
 

@@ -6,8 +6,6 @@
 #include "common/members.h"
 #include "volume/describe.h"
 
-#include <glib.h>
-
 bool address_normalise(const char *text, char address[INET6_ADDRSTRLEN])
 {
     struct in6_addr binary;
@@ -26,6 +24,12 @@ bool actor_equal(const struct actor *a, const struct actor *b)
 {
     return strcmp(a->account, b->account) == 0 && strcmp(a->address, b->address) == 0 &&
            strcmp(a->program, b->program) == 0;
+}
+
+void actor_add_address(const struct actor *actor, const char *account, GHashTable *addresses)
+{
+    if (actor->address[0] && strncmp(actor->account, account, sizeof actor->account) == 0)
+        g_hash_table_add(addresses, g_strndup(actor->address, sizeof actor->address));
 }
 
 char *actor_describe(const struct actor *actor)

@@ -4,6 +4,7 @@
 #define REDOUBT_ADMIN_FILESERVER_GUARD_ACTOR_H
 
 #include <arpa/inet.h>
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 
@@ -20,6 +21,9 @@ struct actor {
 bool address_normalise(const char *text, char address[INET6_ADDRSTRLEN]);
 
 bool actor_equal(const struct actor *a, const struct actor *b);
+
+/* Puts a copy of its address into the set, if it is a client with that account. */
+void actor_add_address(const struct actor *actor, const char *account, GHashTable *addresses);
 
 /* "SMB user ann at 192.0.2.7", printable, to be freed. */
 char *actor_describe(const struct actor *actor);

@@ -17,14 +17,17 @@
 #define TOOL_TIME_MS 30000
 #define ACCOUNT_INFIX ".account."
 #define ACCOUNT_REMARK "\n# account: "
+#define SPARED_REMARK "\n# shared account: "
 
 /*
  * Samba fills in %d, %I and %u, and turns a quote in them into '_'. None is the client's own text:
  * %u is the Unix account. dd neither waits for a guard that is slow, nor minds one that is down.
+ * It refuses a banned address too, since the admin's `hosts allow` may override the ban's.
  */
 #define HOOK                                                                                       \
     "/bin/sh -c 'printf \"%%s\\n\" \"$1 $2 $3\" | dd of=\"$4\" oflag=nonblock conv=nocreat "       \
-    "2>/dev/null; test ! -e \"$5$3\"' " HOOK_NAME " %%d '%%I' '%%u' '%s' '%s" ACCOUNT_INFIX "'"
+    "2>/dev/null; a=\"$5" ACCOUNT_INFIX "$3\"; test ! -e \"$5.$2\" && "                            \
+    "{ test ! -e \"$a\" || grep -qxF \"$2\" \"$a\"; }' " HOOK_NAME " %%d '%%I' '%%u' '%s' '%s'"
 
 static char *address_file(const struct guarded_share *share, const char *address)
 {
@@ -83,22 +86,28 @@ int bans_prepare(const struct guarded_share *share, const char *arrivals, struct
     return error;
 }
 
-int bans_add(const struct guarded_share *share, const char *address, const char *account,
-             const char *reason, struct problem *problem)
+int bans_add(const struct guarded_share *share, const struct ban_order *order,
+             struct problem *problem)
 {
-    AUTO_FREE char *path = address_file(share, address);
-    AUTO_FREE char *comment = text_copy(reason);
+    const struct actor *client = order->client;
+    AUTO_FREE char *path = address_file(share, client->address);
+    AUTO_FREE char *account_path = account_file(share, client->account);
+    AUTO_FREE char *comment = text_copy(order->reason);
 
     g_strdelimit(comment, "\r\n\\", '/');
-    if (account)
-        text_set(&comment, "%s" ACCOUNT_REMARK "%s.", comment, account);
+    if (order->reach != BAN_ADDRESS)
+        text_set(&comment, "%s%s%s.", comment,
+                 order->reach == BAN_SPARES_ACCOUNT ? SPARED_REMARK : ACCOUNT_REMARK,
+                 client->account);
 
-    int error = write_settings(path, comment, "hosts allow =\nhosts deny = ALL", problem);
+    const int error = write_settings(path, comment, "hosts allow =\nhosts deny = ALL", problem);
+    /* The list must never grow, since those whom it refuses become known too. */
+    const bool limits = order->reach == BAN_LIMITS_ACCOUNT && access(account_path, F_OK) != 0;
 
-    if (error || !account)
+    if (error || !(limits || order->reach == BAN_ACCOUNT))
         return error;
-    text_set(&path, "%s" ACCOUNT_INFIX "%s", share->bans_file, account);
-    return write_settings(path, "While this exists, the account is refused.", "", problem);
+    return write_settings(account_path, "The account is refused, except from any addresses below.",
+                          limits ? order->open_to : "", problem);
 }
 
 int bans_cut_off(const struct guarded_share *share, const char *address, struct problem *problem)
@@ -163,6 +172,23 @@ json_t *bans_list(const struct guarded_share *share)
     if (listing)
         closedir(listing);
     return list;
+}
+
+bool bans_know_account(const struct guarded_share *share, const char *account)
+{
+    AUTO_FREE char *banned = text_format(ACCOUNT_REMARK "%s.\n", account);
+    AUTO_FREE char *spared = text_format(SPARED_REMARK "%s.\n", account);
+    json_t *list = bans_list(share);
+    bool found = false;
+
+    for (size_t i = 0; i < json_array_size(list) && !found; i++) {
+        AUTO_FREE char *path = address_file(share, member_text(json_array_get(list, i), "address"));
+        AUTO_FREE char *text = NULL;
+
+        found = file_read(path, &text, NULL) == 0 && (strstr(text, banned) || strstr(text, spared));
+    }
+    json_decref(list);
+    return found;
 }
 
 static int remove_ban(const char *path, const char *who, struct problem *problem)

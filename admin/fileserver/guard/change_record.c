@@ -17,6 +17,7 @@
 #define READ_UP_TO_OFFSET 8 /* in the header, after the time of the last gap */
 #define BUCKETS 65536
 #define SLOTS_PER_BUCKET 8
+#define SLOTS_PER_READ 8192
 
 struct record_slot {
     uint8_t tag[TAG_BYTES];
@@ -219,6 +220,18 @@ struct recorded_change record_of_name(const struct change_record *record, int ro
     AUTO_FREE char *folder = text_format("%s/.", parent); /* through a link, if it is one */
 
     return look_up_at(record, root, folder, basename(path));
+}
+
+void record_add_addresses(const struct change_record *record, const char *account,
+                          GHashTable *addresses)
+{
+    g_autofree struct record_slot *slots = g_new(struct record_slot, SLOTS_PER_READ);
+    ssize_t length;
+
+    for (off_t at = HEADER_BYTES;
+         (length = pread(record->fd, slots, SLOTS_PER_READ * sizeof *slots, at)) > 0; at += length)
+        for (size_t i = 0; i < (size_t)length / sizeof *slots; i++)
+            actor_add_address(&slots[i].change.actor, account, addresses);
 }
 
 void record_note_gap(struct change_record *record)

@@ -51,6 +51,10 @@ struct recorded_change record_of_contents(const struct change_record *record, in
 struct recorded_change record_of_name(const struct change_record *record, int root,
                                       const char *path);
 
+/* As actor_add_address, for everyone on record. It reads the whole file. */
+void record_add_addresses(const struct change_record *record, const char *account,
+                          GHashTable *addresses);
+
 /* Changes have gone unseen, so an entry from before now may not be the last change. */
 void record_note_gap(struct change_record *record);
 int64_t record_complete_since_ns(const struct change_record *record);

@@ -57,11 +57,24 @@ static bool has_other_hook(const char *section)
     return hook && *hook && !strstr(hook, HOOK_NAME);
 }
 
+/* testparm leaves out of a section what is the same as in [global]. */
+static bool runs_our_hook(const char *global, const char *section)
+{
+    char closes[8] = "";
+    AUTO_FREE char *hook = setting(section, "root preexec");
+
+    copy_setting(global, "root preexec close", closes, sizeof closes);
+    copy_setting(section, "root preexec close", closes, sizeof closes);
+    return hook && strstr(hook, HOOK_NAME) && g_ascii_strcasecmp(closes, "yes") == 0;
+}
+
 static bool take_section(struct guarded_share *share, const char *global, const char *section,
                          const char *directory)
 {
     AUTO_FREE char *path = setting(section, "path");
-    AUTO_FREE char *include = setting(section, "include");
+    char *named =
+        setting(section, "redoubt:bans"); /* by `share`, where other includes may follow */
+    AUTO_FREE char *include = named ?: setting(section, "include");
 
     if (!path || !include || !cut_after_suffix(include) || !is_same_file(path, directory))
         return false;
@@ -71,6 +84,9 @@ static bool take_section(struct guarded_share *share, const char *global, const 
     copy_setting(global, "force user", share->forced, sizeof share->forced);
     copy_setting(section, "force user", share->forced, sizeof share->forced);
     share->has_other_hook = has_other_hook(global) || has_other_hook(section);
+    share->runs_our_hook = runs_our_hook(global, section);
+    share->overrides_hosts =
+        named && (strstr(section, "\n\thosts allow =") || strstr(section, "\n\thosts deny ="));
     return true;
 }
 
@@ -97,4 +113,25 @@ int guarded_share_find(struct guarded_share *share, const char *directory, struc
                        "`redoubt share`, or end its section with a line such as "
                        "`include = /etc/samba/office.bans`",
                        directory);
+}
+
+bool guarded_share_lends_account(const struct guarded_share *share, const char *account)
+{
+    return share->forced[0] || g_ascii_strcasecmp(account, share->guest) == 0;
+}
+
+bool guarded_share_holds_no_ban(const struct guarded_share *share)
+{
+    return !share->runs_our_hook && share->overrides_hosts;
+}
+
+const char *guarded_share_fault(const struct guarded_share *share)
+{
+    if (guarded_share_holds_no_ban(share))
+        return "no ban holds, because smb.conf gives the share its own `root preexec` settings "
+               "and `hosts allow` or `hosts deny`. Use `preexec` instead, or move the hosts to "
+               "[global]";
+    return share->runs_our_hook ? NULL
+                                : "accounts cannot be banned, because smb.conf gives the share its "
+                                  "own `root preexec` settings. Use `preexec` instead";
 }

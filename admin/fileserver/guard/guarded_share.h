@@ -17,9 +17,18 @@ struct guarded_share {
     char state_folder[PATH_MAX];                      /* Samba's own */
     char guest[ACCOUNT_BYTES], forced[ACCOUNT_BYTES]; /* accounts that stand for anybody */
     bool has_other_hook;                              /* a `root preexec` of the admin's */
+    bool runs_our_hook;                               /* and heeds its refusal */
+    bool overrides_hosts;                             /* with lines that follow the ban's */
 };
 
 /* Takes `configuration`, and fills the rest. -ENOENT if no share of it has a file for bans. */
 int guarded_share_find(struct guarded_share *share, const char *directory, struct problem *problem);
+
+/* Whether the account stands for anybody. */
+bool guarded_share_lends_account(const struct guarded_share *share, const char *account);
+
+/* Once bans_prepare has run: why bans do not hold in full, and what to do. NULL if they do. */
+const char *guarded_share_fault(const struct guarded_share *share);
+bool guarded_share_holds_no_ban(const struct guarded_share *share);
 
 #endif

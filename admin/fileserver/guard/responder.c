@@ -14,12 +14,14 @@
 #include <stdlib.h>
 
 #define STATE_KIND "guard"
+#define ARRIVALS "arrivals"
 #define FACT_FINDINGS "findings"
 #define FACT_FOLLOWS "follows-alarms"
 #define FINDINGS_KEPT 20
 #define ALARM_PATIENCE_MS 1000 /* the ban waits no longer for a slow storage host */
 #define SAME_CLIENT_MS 10000
 #define CUT_AGAIN_MS 5000
+#define REVIEW_MS 60000
 #define ROUNDS_BEFORE_ADMITTING 2
 #define ROUNDS_LOGGED 5
 
@@ -53,13 +55,49 @@ static void start_recording(struct responder *responder)
     notice("%s, so only a decoy gets a client banned", problem.text);
 }
 
+/* Sets the hook unless the admin has one, and then asks Samba what has come of that. */
+static int set_hook(const struct responder *responder, struct guarded_share *share,
+                    struct problem *problem)
+{
+    AUTO_FREE char *arrivals = state_path(&responder->state, ARRIVALS);
+
+    return bans_prepare(share, arrivals, problem)
+               ?: guarded_share_find(share, responder->directory, problem);
+}
+
+static void log_fault(const struct responder *responder)
+{
+    if (responder->may_ban && guarded_share_fault(&responder->share))
+        notice("%s", guarded_share_fault(&responder->share));
+}
+
+/* The admin may have changed smb.conf. */
+static void review_samba(struct responder *responder)
+{
+    struct guarded_share *share = &responder->share, now = {.configuration = share->configuration};
+    const char *fault = guarded_share_fault(share);
+    struct problem ignored;
+
+    responder->next_review_ms = monotonic_ms() + REVIEW_MS;
+    if (guarded_share_find(&now, responder->directory, &ignored) ||
+        (now.has_other_hook != share->has_other_hook && set_hook(responder, &now, &ignored)))
+        return;
+    share->has_other_hook = now.has_other_hook;
+    share->runs_our_hook = now.runs_our_hook;
+    share->overrides_hosts = now.overrides_hosts;
+    if (guarded_share_fault(share) != fault)
+        log_fault(responder);
+}
+
 /* A guard that could ban nobody should say so now, and not during an attack. */
-static int join_samba(struct responder *responder, const char *arrivals, struct problem *problem)
+static int join_samba(struct responder *responder, struct problem *problem)
 {
     struct problem cause;
-    const int error = guarded_share_find(&responder->share, responder->directory, &cause)
-                          ?: bans_prepare(&responder->share, arrivals, &cause);
+    int error = guarded_share_find(&responder->share, responder->directory, &cause)
+                    ?: set_hook(responder, &responder->share, &cause);
 
+    if (!error && responder->may_ban && guarded_share_holds_no_ban(&responder->share))
+        error = problem_set(&cause, -EINVAL, "%s", guarded_share_fault(&responder->share));
     if (error && responder->may_ban)
         return problem_set(problem, error, "%s. With --no-ban, the guard only raises the alarm",
                            cause.text);
@@ -67,9 +105,8 @@ static int join_samba(struct responder *responder, const char *arrivals, struct 
         notice("%s. Until then, no record of changes is kept", cause.text);
         return 0;
     }
-    if (responder->share.has_other_hook)
-        notice("the share has a `root preexec` of its own, so accounts cannot be banned, and a "
-               "client that leaves at once may go unnamed");
+    log_fault(responder);
+    responder->next_review_ms = monotonic_ms() + REVIEW_MS;
     roster_ask_samba(responder->roster);
     start_recording(responder);
     return 0;
@@ -87,10 +124,10 @@ int responder_open(struct responder *responder, struct problem *problem)
     responder->uncut = json_object();
     responder->calm_ns = g_get_real_time() * 1000;
 
-    AUTO_FREE char *arrivals = state_path(&responder->state, "arrivals");
+    AUTO_FREE char *arrivals = state_path(&responder->state, ARRIVALS);
 
     return roster_open(&responder->share, arrivals, &responder->roster, problem)
-               ?: join_samba(responder, arrivals, problem);
+               ?: join_samba(responder, problem);
 }
 
 void responder_close(struct responder *responder)
@@ -162,6 +199,46 @@ static void repeat_failed_cuts(struct responder *responder)
     }
 }
 
+/*
+ * A client can make its account look shared, with a second address. Nothing tells that from a
+ * colleague until it does damage too. Then the account is kept for the machines that are known.
+ */
+static enum ban_reach choose_reach(struct responder *responder, const struct actor *client)
+{
+    if (!client->account[0] || !responder->share.runs_our_hook ||
+        guarded_share_lends_account(&responder->share, client->account))
+        return BAN_ADDRESS;
+    if (!roster_account_is_shared(responder->roster, client))
+        return BAN_ACCOUNT;
+    return bans_know_account(&responder->share, client->account) ? BAN_LIMITS_ACCOUNT
+                                                                 : BAN_SPARES_ACCOUNT;
+}
+
+static char *known_addresses(struct responder *responder, const char *account)
+{
+    g_autoptr(GHashTable) addresses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    roster_add_addresses(responder->roster, account, addresses);
+    if (responder->record)
+        record_add_addresses(responder->record, account, addresses);
+
+    g_autofree char **list = (char **)g_hash_table_get_keys_as_array(addresses, NULL);
+
+    return g_strjoinv("\n", list);
+}
+
+static const char *describe_reach(const struct guarded_share *share, enum ban_reach reach)
+{
+    if (guarded_share_holds_no_ban(share))
+        return "it is cut off, but smb.conf overrides the ban, so take it off the network";
+    if (!share->runs_our_hook)
+        return "the address is banned, but smb.conf overrides a ban of the account";
+    return reach == BAN_ACCOUNT ? "address and account are banned"
+           : reach == BAN_LIMITS_ACCOUNT
+               ? "the address is banned, and the account is closed to new machines"
+               : "the address is banned, but not the account, which others may use";
+}
+
 /* Returns what became of it, in words. */
 static const char *ban(struct responder *responder, const struct actor *actor, const char *deed)
 {
@@ -169,23 +246,23 @@ static const char *ban(struct responder *responder, const struct actor *actor, c
 
     if (!responder->may_ban || !actor->address[0])
         return "nobody is banned";
+    review_samba(responder);
 
-    const bool with_account = actor->account[0] && !responder->share.has_other_hook &&
-                              !roster_account_is_shared(responder->roster, actor);
+    const enum ban_reach reach = choose_reach(responder, actor);
+    g_autofree char *open_to =
+        reach == BAN_LIMITS_ACCOUNT ? known_addresses(responder, actor->account) : NULL;
 
-    if (bans_add(&responder->share, actor->address, with_account ? actor->account : NULL, deed,
-                 &problem)) {
+    if (bans_add(&responder->share, &(struct ban_order){actor, deed, reach, open_to}, &problem)) {
         notice("cannot ban %s: %s", actor->address, problem.text);
         (void)cut_off(responder, actor->address);
         return "the ban FAILED, so take it off the network";
     }
-    if (with_account)
+    if (reach == BAN_ACCOUNT)
         roster_cut_off(responder->roster, actor->account);
     if (!cut_off(responder, actor->address))
         return "it is banned, but the cut FAILED, so take it off the network";
     notice("%s is banned and cut off; `redoubt guard unban` lets it back", actor->address);
-    return with_account ? "address and account are banned"
-                        : "the address is banned, but not the account, which others may use";
+    return describe_reach(&responder->share, reach);
 }
 
 /* So that a client whose ban is lifted is not banned again for the same files. */
@@ -291,6 +368,8 @@ void responder_tick(struct responder *responder)
 
     roster_update(responder->roster);
     repeat_failed_cuts(responder);
+    if (responder->may_ban && monotonic_ms() >= responder->next_review_ms)
+        review_samba(responder);
     if (!responder->inquires)
         return;
     for (struct actor sharer; roster_take_sharer(responder->roster, &sharer);)

@@ -23,7 +23,7 @@ struct responder {
     bool has_spoken; /* in this alarm */
     int64_t calm_ns; /* when the last alarm ended, or the guard began */
     json_t *uncut;   /* its keys are banned addresses that may still be connected */
-    uint64_t next_cut_ms;
+    uint64_t next_cut_ms, next_review_ms;
     pid_t last_toucher;
     uint64_t last_touch_ms;
 };

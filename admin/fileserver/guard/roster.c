@@ -292,8 +292,6 @@ bool roster_account_is_shared(struct roster *roster, const struct actor *client)
     GHashTableIter each;
     void *pid, *value;
 
-    if (g_ascii_strcasecmp(client->account, roster->share->guest) == 0 || roster->share->forced[0])
-        return true;
     read_arrivals(roster);
     for (unsigned i = 0; i < roster->sharers->len; i++) {
         const struct sharer *sharer = &g_array_index(roster->sharers, struct sharer, i);
@@ -310,6 +308,20 @@ bool roster_account_is_shared(struct roster *roster, const struct actor *client)
             return true;
     }
     return false;
+}
+
+void roster_add_addresses(struct roster *roster, const char *account, GHashTable *addresses)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roster->mutex);
+    GHashTableIter each;
+    void *value;
+
+    for (unsigned i = 0; i < roster->sharers->len; i++)
+        actor_add_address(&g_array_index(roster->sharers, struct sharer, i).actor, account,
+                          addresses);
+    for (g_hash_table_iter_init(&each, roster->processes);
+         g_hash_table_iter_next(&each, NULL, &value);)
+        actor_add_address(&((const struct known_process *)value)->actor, account, addresses);
 }
 
 bool roster_take_sharer(struct roster *roster, struct actor *client)

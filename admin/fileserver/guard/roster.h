@@ -24,8 +24,11 @@ void roster_update(struct roster *roster);
 
 struct actor roster_identify(struct roster *roster, pid_t pid);
 
-/* Whether a ban of its account would hit others: guests, or machines that are not banned. */
+/* Whether a ban of its account would hit other machines, which are not banned. */
 bool roster_account_is_shared(struct roster *roster, const struct actor *client);
+
+/* As actor_add_address, for each client that it knows of. */
+void roster_add_addresses(struct roster *roster, const char *account, GHashTable *addresses);
 
 /* The next machine that has used its account alongside another. False if there is no new one. */
 bool roster_take_sharer(struct roster *roster, struct actor *client);

@@ -138,6 +138,7 @@ char *section_of_share(const struct share_settings *settings, const struct globa
         put_previous_versions(out, settings);
     if (settings->scanner_socket)
         put_antivirus(out, settings);
+    g_string_append_printf(out, "\tredoubt:bans = %s\n", files->bans); /* for the guard */
     put_switches(out, files);
     return g_string_free(out, false);
 }
