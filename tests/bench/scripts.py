@@ -32,6 +32,7 @@ SCRIPTS = {
     "working_set": ("--size 8 --seconds 0.05", 9),
     "guard": ("--seconds 3 --only dbench", 7),
     "policy": ("--size 8 --seconds 0.5 --only mixed", 6),
+    "iscsi": ("--size 8", 15),
     "memory": ("--seconds 0.05", 8),
     "compression": ("--size 8", 9),
     "engines": ("--size 1 --seconds 0.01", 30),
@@ -41,7 +42,7 @@ EMULATED = {"dm_crypt"}  # a minute of processor at the least size
 
 
 def lacking(name, errors):
-    if name in ("files", "filesystems", "guard"):
+    if name in ("files", "filesystems", "guard", "iscsi"):
         if os.geteuid() != 0 or not all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"])):
             return "mounting needs root, FUSE and loop devices"
         if name == "filesystems" and "xfs" not in pathlib.Path("/proc/filesystems").read_text():
