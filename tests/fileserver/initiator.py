@@ -7,7 +7,8 @@ import struct
 
 GOOD = 0
 LOGIN, COMMAND, RESPONSE, DATA_IN = 0x43, 0x01, 0x21, 0x25
-PING, PONG, LOGOUT = 0x20, 0x40, 0x46
+NOP_IN, NOP_OUT, LOGOUT = 0x20, 0x40, 0x46
+NO_TAG = b"\xff" * 4
 HOST = "iqn.2026-01.org.example:test"
 TERMS = ["ImmediateData=Yes", "InitialR2T=Yes", "FirstBurstLength=65536", "MaxBurstLength=262144",
          "HeaderDigest=None", "DataDigest=None", "DefaultTime2Wait=0", "DefaultTime2Retain=0",
@@ -63,19 +64,32 @@ class Initiator:
             raise ConnectionResetError("the target hung up")
         length = int.from_bytes(header[5:8], "big")
         data = self._stream.read(length + -length % 4)[:length]
-        if header[0] == PING:
-            self._socket.sendall(struct.pack(">BB6x16sII16x", PONG, 0x80, header[8:24],
+        if header[0] == NOP_IN and header[16:20] == NO_TAG:
+            self._socket.sendall(struct.pack(">BB6x16sII16x", NOP_OUT, 0x80, header[8:24],
                                              self._number, self._answered))
             return self._receive()
         if header[0] != DATA_IN or header[1] & 1:
             self._answered = (int.from_bytes(header[24:28], "big") + 1) % 2**32
         return header, data
 
-    def command(self, cdb, data=b"", expect=0):
-        """Returns the SCSI status and what was read. `data` is at most 8 KiB."""
+    def begin(self, cdb, data=b"", expect=0):
         flags = 0x81 | (0x20 if data else 0) | (0x40 if expect else 0)
         self._send(COMMAND, flags, b"\0\1", len(data) or expect, cdb, data)
         self._number += 1
+
+    def begin_ping(self):
+        self._send(NOP_OUT & 0x3F, 0x80, b"", 0xFFFFFFFF, b"", b"")
+        self._number += 1
+
+    def next_answer(self):
+        """Its opcode, its SCSI status, and whether it has the number that is due."""
+        due = self._answered
+        header, _ = self._receive()
+        return header[0], header[3], int.from_bytes(header[24:28], "big") == due
+
+    def command(self, cdb, data=b"", expect=0):
+        """Returns the SCSI status and what was read. `data` is at most 8 KiB."""
+        self.begin(cdb, data, expect)
         read = b""
         while True:
             header, payload = self._receive()
@@ -88,25 +102,31 @@ class Initiator:
 
     def read(self, offset, length):
         """None if it fails."""
-        status, data = self.command(self._cdb(0x88, 0, offset, length), expect=length)
+        status, data = self.command(self.cdb(0x88, 0, offset, length), expect=length)
         return data if status == GOOD else None
 
     def write(self, offset, data, fua=False):
-        return self.command(self._cdb(0x8A, 8 * fua, offset, len(data)), data)[0] == GOOD
+        return self.command(self.cdb(0x8A, 8 * fua, offset, len(data)), data)[0] == GOOD
 
     def flush(self):
-        return self.command(self._cdb(0x91, 0, 0, 0))[0] == GOOD
+        return self.command(self.cdb(0x91, 0, 0, 0))[0] == GOOD
 
     def write_same(self, offset, length, unmap, pattern=bytes(512)):
         """A length of 0 means the rest of the disk."""
-        return self.command(self._cdb(0x93, 8 * unmap, offset, length), pattern)[0] == GOOD
+        return self.command(self.cdb(0x93, 8 * unmap, offset, length), pattern)[0] == GOOD
 
     def unmap(self, offset, length):
         ranges = struct.pack(">HH4xQI4x", 22, 16, offset // 512, length // 512)
         return self.command(struct.pack(">B6xHx", 0x42, len(ranges)), ranges)[0] == GOOD
 
     def compare_and_write(self, offset, old, new):
-        return self.command(self._cdb(0x89, 0, offset, len(new)), old + new)[0] == GOOD
+        return self.command(self.cdb(0x89, 0, offset, len(new)), old + new)[0] == GOOD
+
+    def verify(self, offset, length, data=b"", short=False):
+        """With `data`, it asks for a comparison."""
+        layout, opcode = (">BBIxHx", 0x2F) if short else (">BBQIxx", 0x8F)
+        cdb = struct.pack(layout, opcode, 2 if data else 0, offset // 512, length // 512)
+        return self.command(cdb, data)[0] == GOOD
 
     def page(self, code, room=255):
         """Of vital product data."""
@@ -125,5 +145,5 @@ class Initiator:
         return logical, logical << (data[13] & 15)
 
     @staticmethod
-    def _cdb(opcode, flags, offset, length):
+    def cdb(opcode, flags, offset, length):
         return struct.pack(">BBQIxx", opcode, flags, offset // 512, length // 512)

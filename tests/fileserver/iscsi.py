@@ -4,11 +4,13 @@
 
 import os
 import socket
+import subprocess
 import threading
 
 import tap
 from servers import Server, free_port, make_volume, redoubt
-from targets import IQN, Target, check_admission, check_growth, check_one_writer, ended, write_file
+from targets import (IQN, Target, check_admission, check_growth, check_one_writer, check_verify,
+                     ended, write_file)
 
 GIB = 1 << 30
 
@@ -55,6 +57,7 @@ def test_restarts():
     disk.write(7 * GIB + 512, b"a" * 1024)
     tap.equal(stored(7 * GIB, 2048), bytes(512) + b"a" * 1024 + bytes(512), "NBD reads it back")
     test_huge_requests(disk)
+    check_verify(disk, "0e1d00")
 
     disk.write(8192, b"b" * 4096)
     crash_and_restart()
@@ -121,6 +124,20 @@ def test_identity(earlier):
     tap.equal((disk.write(8192, bytes(512)), disk.read(8192, 4096)), (False, b"b" * 4096),
               "and read-only")
     tap.ok(target.login(name=IQN + ":other"), "for any number of hosts")
+    target.stop()
+
+
+def test_identity_of_old():
+    """As it was before there were two drivers. Windows takes another id for another disk."""
+    archive = os.path.join(os.environ["REDOUBT_SOURCE"], "tests/compat/fixtures/1/files.tar.xz")
+    subprocess.run(["tar", "--extract", "--file", archive, "ciphers.rdbt", "passphrase.key"],
+                   check=True)
+    target = Target(Server("ciphers.rdbt", "--key-file", "passphrase.key", name="old").uri())
+    disk, serial = target.login(), "831f115dd00a8eb441d76e47a6f66d9d"
+    binary = f"00000000 01030008 3831f11600000001 01030010 6{serial[1:]}"
+    tap.equal((disk.page(0x80)[4:], disk.page(0x83)[8:]),
+              (serial.rjust(36).encode(), serial.encode() + bytes.fromhex(binary)),
+              "a stored volume has the serial number and SCSI id that it always had")
     target.stop()
 
 
@@ -192,6 +209,7 @@ def test_refusals():
 VOLUME = make_volume("office.rdbt", 8 * GIB)
 server = Server(VOLUME)
 test_identity(test_restarts())
+test_identity_of_old()
 test_durability("a flush", b"d", lambda disk, *where: disk.write(*where) and disk.flush())
 test_durability("FUA", b"e", lambda disk, *where: disk.write(*where, fua=True))
 test_full()

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """`redoubt iscsi` by LIO, under Debian's kernel in QEMU. The server and the initiators run here.
 
-`make check-lio` adds libiscsi's suites, NTFS, and more writes across more crashes.
+`make check-lio` adds libiscsi's suites, NTFS, the systemd unit, and more crashes under writes.
 """
 
 import atexit
@@ -20,8 +20,10 @@ import threading
 import nbd
 
 import tap
+from initiator import GOOD, NOP_IN, RESPONSE
 from servers import CHEAP_KDF, Server, free_port, make_volume, redoubt
-from targets import IQN, Portal, Target, check_admission, check_growth, check_one_writer, write_file
+from targets import (IQN, SECRET, Portal, Target, check_admission, check_growth,
+                     check_one_writer, check_verify, write_file)
 
 MIB, GIB = 1 << 20, 1 << 30
 LONG = "LIO_LONG" in os.environ
@@ -30,9 +32,13 @@ KNOWN_FAILURES = [
     "SCSI.CompareAndWrite.Miscompare", "SCSI.CompareAndWrite.Simple",
     "SCSI.WriteSame16.UnmapUnaligned", "iSCSI.iSCSIdatasn.iSCSIDataSnInvalid",
     *(f"iSCSI.iSCSIResiduals.{command}Residuals"
-      for command in ("Write10", "Write12", "Write16", "WriteVerify10", "WriteVerify16"))]
+      for command in ("Write10", "Write12", "Write16", "WriteVerify10", "WriteVerify16")),
+    *(f"SCSI.Verify{size}.{test}" for size in (10, 16)
+      for test in ("BeyondEol", "Flags", "Mismatch", "Simple", "ZeroBlocks"))]
+LONG_PROGRAMS = "iscsi-test-cu /lib/systemd/systemd systemctl"
 HERE = os.path.join(os.environ["REDOUBT_SOURCE"], "tests/fileserver")
 REPORT = "CUnitAutomated-Results.xml"
+UNIT = os.path.join(HERE, "../../admin/systemd/redoubt-iscsi@.service")
 CONFIG = "/sys/kernel/config/target"
 
 if platform.machine() != "x86_64":
@@ -66,7 +72,7 @@ class Guest:
                 [f"{HERE}/boot-guest", os.environ["REDOUBT"], "script", str(PlainServer.port),
                  "-serial", "unix:shell"],
                 env={**os.environ, "GUEST_PORTS": " ".join(map(str, self.ports)),
-                     "GUEST_PROGRAMS": "iscsi-test-cu" if LONG else "",
+                     "GUEST_PROGRAMS": LONG_PROGRAMS if LONG else "",
                      "GUEST_SKIPS": "ext4|jbd2|f2fs|compress|fat|nls|nbd|blk"})
             atexit.register(lambda: (qemu.kill(), qemu.wait()))
             listener.settimeout(400)
@@ -97,7 +103,7 @@ class GuestTarget(Portal):
 
     def __init__(self, *options, uri="nbd://10.0.2.100/office", portal=0):
         self.port = guest.ports[portal]
-        with open(os.path.join(HERE, "../../admin/systemd/redoubt-iscsi@.service")) as unit:
+        with open(UNIT) as unit:
             kept = "".join(f",+{name.lower()}" for name in re.findall(r"CAP_(\w+)", unit.read()))
         self._log = f"/log-{portal}"
         self._pid = guest.run(
@@ -174,6 +180,8 @@ def test_huge_requests(disk):
               "a pattern is written, even if the command allows unmapping")
     tap.equal((disk.write_same(GIB, 5 * GIB, False, mark[:512]), disk.sense), (False, "052400"),
               "but refused if the kernel would run out of memory for it")
+    tap.equal((disk.command(bytes.fromhex("7f00000000000018000d"), mark[:512])[0], disk.sense),
+              (2, "052000"), "WRITE SAME (32), which would get past those rules, is refused")
 
 
 def test_server_crashes(disk, crashes, writes_each):
@@ -210,6 +218,7 @@ def test_disk(by_tgt):
     tap.ok("refused" in guest.run(f"nc 127.0.0.1 {target.port} </dev/null"),
            "the kernel's portal is out of reach")
     test_huge_requests(disk)
+    check_verify(disk, "052400")
     test_server_crashes(disk, *((5, 60) if LONG else (1, 20)))
     check_growth(disk, "volumes/office.rdbt", lambda: disk)
 
@@ -235,6 +244,35 @@ def test_durability(name, letter, write, portal, kills_command):
     tap.equal((stored(16384), stored(32768)), (letter * 4096, bytes(4096)),
               f"{name} reaches the volume, where a plain write is lost in a crash")
     return target
+
+
+def test_slow_flush():
+    """In the server's place is one whose flush waits for as long as a file exists."""
+    server.crash()
+    slow = subprocess.Popen(
+        ["nbdkit", "--foreground", "--exit-with-parent", "--ipaddr", "127.0.0.1", "--port",
+         str(server.port), "--pidfile", "slow.pid", "eval", "get_size=echo 1M",
+         "pread=head -c $3 /dev/zero", "pwrite=cat >/dev/null",
+         "flush=while test -e hold; do touch flushing; sleep .1; done; test ! -e fail"])
+    tap.wait_for(lambda: os.path.exists("slow.pid"))
+    target = GuestTarget()
+    disk = target.login()
+    write_file("hold", "")
+    disk.begin(disk.cdb(0x8A, 8, 0, 4096), b"f" * 4096)
+    tap.wait_for(lambda: os.path.exists("flushing"))
+    disk.begin(bytes(6))
+    for _ in range(2):
+        disk.begin_ping()
+        tap.equal(disk.next_answer(), (NOP_IN, 0, True), "a ping is answered while FUA waits")
+    os.remove("hold")
+    tap.equal([disk.next_answer() for _ in range(2)], [(RESPONSE, GOOD, True)] * 2,
+              "the write and the command behind it follow, numbered in that order")
+    write_file("fail", "")
+    tap.equal((disk.write(0, b"g" * 4096, fua=True), disk.sense), (False, "030c00"),
+              "a FUA write fails if its flush does")
+    target.stop()
+    slow.terminate()
+    slow.wait()
 
 
 def configuration():
@@ -315,6 +353,44 @@ def test_ntfs():
     target.stop()
 
 
+def test_unit():
+    """The guest gets a systemd that knows no other unit."""
+    portal, units = Portal(), "etc/systemd/system"
+    portal.port = guest.ports[0]
+    guest.run(f"mkdir -p /{units} /etc/redoubt /var/tmp; rm -rf /var/target; "
+              "ln -s /redoubt/redoubt /busybox/mkdir /usr/bin")
+    with open(UNIT) as unit:
+        guest.put_file(f"{units}/redoubt-iscsi@.service",
+                       f"{unit.read()}[Service]\nStandardOutput=append:/unit.log\n")
+    for name in "sysinit", "basic":
+        guest.put_file(f"{units}/{name}.target", "[Unit]\nDefaultDependencies=no\n")
+    guest.put_file("etc/redoubt/office.conf", "URI=nbd://10.0.2.100/windows\nISCSI_OPTIONS="
+                   f"--listen {GuestTarget.address}:{portal.port} --iqn {IQN}\n")
+    guest.put_file("etc/redoubt/office.chap", f"user = win\nsecret = {SECRET}\n")
+    guest.run("container=guest unshare -pf --mount-proc --propagation shared systemd "
+              "--unit=basic.target </dev/null &")
+
+    def systemctl(verb, unit="redoubt-iscsi@office"):
+        return guest.run(f"nsenter -t $(pidof systemd) -m -p systemctl {verb} {unit} "
+                         "</dev/null 2>&1 | cat")
+
+    tap.wait_for(lambda: systemctl("is-active", "basic.target") == "active", 400)
+    before, account = configuration(), f"win%{SECRET}@"
+    started, log = systemctl("start"), guest.run("cat /unit.log")
+    tap.ok(not started and "by LIO" in log, "in its unit's sandbox, it gets LIO", started + log)
+    with open("payload", "wb") as file:
+        file.write(payload := os.urandom(65536))
+    subprocess.run(["qemu-img", "convert", "-n", "-O", "raw", "payload", portal.url(account)],
+                   timeout=400)
+    tap.ok(stored(0, len(payload), "windows") == payload, "and takes writes")
+    systemctl("kill --signal KILL")
+    tap.ok(tap.eventually(lambda: guest.run("sleep 1; grep -c Serving /unit.log") == "2", 400)
+           and portal.admits(account), "killed, it comes back")
+    tap.equal((systemctl("stop"), systemctl("show --value -p Result"), configuration()),
+              ("", "success", before), "and stopped, it leaves nothing in the kernel")
+    guest.run("kill -KILL $(pidof systemd)")
+
+
 os.mkdir("volumes")
 for volume, size in ("office", "8G"), ("windows", "256M"):
     make_volume(f"volumes/{volume}.rdbt", size)
@@ -334,6 +410,7 @@ guest.run("rm -f /run/redoubt-attach/writer-*")  # the places of the hosts that 
 if LONG:
     test_suites()
     test_ntfs()
+    test_unit()
 
 foreign = make_foreign_target()
 untouched = configuration()
@@ -344,5 +421,6 @@ tap.ok({"0201", "0202"} <= set(refusals), "refusals are logged as fail2ban knows
 check_one_writer(GuestTarget)
 tap.equal((configuration(), foreign()), (untouched, "1\n127.0.0.1:3260"),
           "somebody else's target of the same name is left alone")
+test_slow_flush()
 tap.equal(guest.run("dmesg | grep -E 'BUG|WARNING|Oops|blocked for'"), "", "the kernel is content")
 tap.done()

@@ -94,6 +94,14 @@ def check_admission(start, put_file):
     target.stop()
 
 
+def check_verify(disk, sense):
+    disk.write(0, b"v" * 512)
+    for name, short in ("VERIFY (10)", True), ("VERIFY (16)", False):
+        tap.equal((disk.verify(0, 512, b"w" * 512, short), disk.sense), (False, sense),
+                  f"{name} does not pass data that differs")
+        tap.ok(disk.verify(0, 65536, short=short), "without data, as Windows sends it, it passes")
+
+
 def check_growth(disk, volume, next_session):
     """`next_session` gives the session to go on with."""
     size = disk.size()

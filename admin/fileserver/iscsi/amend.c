@@ -14,9 +14,11 @@
 
 enum later_opcode {
     UNMAP = 0x42,
+    VARIABLE_LENGTH = 0x7f,
     COMPARE_AND_WRITE = 0x89,
     WRITE_16 = 0x8a,
     WRITE_VERIFY_16 = 0x8e,
+    VERIFY_16 = 0x8f,
     WRITE_SAME_16 = 0x93,
     SERVICE_ACTION_IN = 0x9e,
     REPORT_LUNS = 0xa0,
@@ -28,13 +30,14 @@ enum later_opcode {
 #define WANTS_PAGE 0x01
 #define FORCES_UNIT_ACCESS 0x08
 #define MAY_UNMAP 0x08
+#define COMPARES_BYTES 0x06
+#define CHECKS_PROTECTION 0xe0
 #define ACTION_MASK 0x1f
 #define ACTION_REPORT_OPCODES 0x0c
 #define ACTION_READ_CAPACITY 0x10
 
 /* Among a header's flags. */
 #define COMMAND_WRITES 0x20
-#define HAS_STATUS 0x01
 #define UNDERFLOW 0x02
 #define OVERFLOW 0x04
 
@@ -148,6 +151,12 @@ static enum errand_kind errand_for_lio(struct pdu *command)
     case WRITE_SAME:
     case WRITE_SAME_16:
         return check_write_same(command);
+    case VARIABLE_LENGTH: /* its only one is a third WRITE SAME, for disks with protection data */
+        return ERRAND_REFUSE;
+    /* LIO checks the range, and reports success whatever it was asked to compare. */
+    case VERIFY:
+    case VERIFY_16:
+        return cdb[1] & (COMPARES_BYTES | CHECKS_PROTECTION) ? ERRAND_REFUSE_FIELD : ERRAND_NONE;
     /* No settings give LIO both the serial number and the identifiers that tgt has. */
     case INQUIRY:
         if (cdb[1] & WANTS_PAGE && cdb[2] == 0x80)
@@ -281,10 +290,6 @@ static void run_errand(struct amender *amender, const struct pending_command *er
             set_sense(pdu, SENSE_CAPACITY_CHANGED);
         }
         break;
-    case ERRAND_FLUSH:
-        if (ends_well && fdatasync(target->device))
-            set_sense(pdu, SENSE_WRITE_ERROR);
-        break;
     case ERRAND_SERIAL_PAGE:
     case ERRAND_IDENTITY_PAGE:
         replace_page(target, errand, pdu, ends_well);
@@ -297,6 +302,7 @@ static void run_errand(struct amender *amender, const struct pending_command *er
     case ERRAND_CAPACITY:
         set_byte(pdu, 13, 3); /* 2^3 sectors to a physical one, which a loop device cannot say */
         break;
+    case ERRAND_FLUSH:
     case ERRAND_NONE:
         break;
     }
@@ -313,19 +319,26 @@ static void list_only_us(const struct amender *amender, struct pdu *pdu)
     put_be(pdu->header + PDU_TRANSFER_TAG, 4, UINT32_MAX);
 }
 
-void amend_answer(struct amender *amender, struct pdu *pdu)
+bool amend_answer(struct amender *amender, struct pdu *pdu)
 {
     const enum pdu_opcode opcode = pdu_opcode(pdu);
     if (opcode == PDU_TEXT_RESPONSE && pdu_value(pdu, "TargetName"))
         list_only_us(amender, pdu);
     if (opcode != PDU_RESPONSE && opcode != PDU_DATA_IN)
-        return;
-    const bool ends = opcode == PDU_RESPONSE || pdu->header[PDU_FLAGS] & HAS_STATUS;
+        return false;
+    const bool ends = opcode == PDU_RESPONSE || pdu->header[PDU_FLAGS] & PDU_HAS_STATUS;
     g_mutex_lock(&amender->lock);
     const struct pending_command *found = g_hash_table_lookup(amender->errands, task_of(pdu));
     const struct pending_command errand = found ? *found : (struct pending_command){0};
     if (ends)
         g_hash_table_remove(amender->errands, task_of(pdu));
     g_mutex_unlock(&amender->lock);
-    run_errand(amender, &errand, pdu, ends && pdu->header[PDU_SCSI_STATUS] == STATUS_GOOD);
+    const bool ends_well = ends && pdu->header[PDU_SCSI_STATUS] == STATUS_GOOD;
+    run_errand(amender, &errand, pdu, ends_well);
+    return ends_well && errand.kind == ERRAND_FLUSH;
+}
+
+void amend_after_failed_flush(struct pdu *response)
+{
+    set_sense(response, SENSE_WRITE_ERROR);
 }

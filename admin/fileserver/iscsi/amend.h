@@ -15,8 +15,11 @@ struct amender *amender_new(const struct target *target, const struct endpoint *
                             uint64_t known_size);
 void amender_free(struct amender *amender);
 
-/* One thread for each. False if the initiator has absurdly many commands open. */
+/* False if the initiator has absurdly many commands open. */
 bool amend_request(struct amender *amender, struct pdu *pdu);
-void amend_answer(struct amender *amender, struct pdu *pdu);
+
+/* May run in another thread. True if the device must be flushed before this answer goes out. */
+bool amend_answer(struct amender *amender, struct pdu *pdu);
+void amend_after_failed_flush(struct pdu *response);
 
 #endif

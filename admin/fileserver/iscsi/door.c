@@ -3,6 +3,7 @@
 
 #include "admin/cli/command.h"
 #include "admin/fileserver/iscsi/amend.h"
+#include "admin/fileserver/iscsi/answer_queue.h"
 #include "admin/fileserver/iscsi/login.h"
 #include "common/units.h"
 
@@ -71,13 +72,18 @@ static void give_up_seat(struct login *login, bool logged_out)
 static void carry_answers(struct carried_connection *visit)
 {
     struct pdu pdu = {0};
-    for (bool over = false; !over && pdu_receive(visit->login.inner, &pdu, PDU_DATA_MAX);) {
-        amend_answer(visit->amender, &pdu);
+    struct answer_queue queue = {.from_driver = visit->login.inner,
+                                 .to_initiator = visit->login.outer};
+    for (bool over = false; !over && answer_queue_next(&queue, &pdu);) {
+        if (amend_answer(visit->amender, &pdu) &&
+            !answer_queue_flush(&queue, &pdu, visit->login.target->device))
+            amend_after_failed_flush(&pdu);
         over = pdu_opcode(&pdu) == PDU_LOGOUT_RESPONSE && !pdu.header[2];
         if (over)
             give_up_seat(&visit->login, true); /* before it can tell the next host to go ahead */
         over |= !pdu_send(visit->login.outer, &pdu);
     }
+    answer_queue_free(&queue);
     pdu_free(&pdu);
 }
 

@@ -15,6 +15,7 @@
 enum pdu_opcode {
     PDU_COMMAND = 0x01,
     PDU_LOGIN = 0x03,
+    PDU_NOP_IN = 0x20,
     PDU_RESPONSE = 0x21,
     PDU_LOGIN_RESPONSE = 0x23,
     PDU_TEXT_RESPONSE = 0x24,
@@ -31,13 +32,16 @@ enum pdu_field {
     PDU_TASK = 16,
     PDU_EXPECTED_LENGTH = 20,
     PDU_TRANSFER_TAG = 20,
+    PDU_STATUS_NUMBER = 24,
     PDU_CDB = 32,
     PDU_LOGIN_STATUS = 36,
     PDU_DATA_OFFSET = 40,
     PDU_RESIDUAL = 44,
 };
 
-#define PDU_FINAL 0x80 /* among the flags */
+/* Among the flags. */
+#define PDU_FINAL 0x80
+#define PDU_HAS_STATUS 0x01
 
 /* Start it as {0}. It can take one message after another. */
 struct pdu {
