@@ -97,6 +97,7 @@ include snapshotter/notify/local.am
 include snapshotter/notify/sender/local.am
 include snapshotter/local.am
 include admin/remote/local.am
+include admin/binding/local.am
 include admin/cli/local.am
 include admin/fileserver/relay/local.am
 include admin/fileserver/relay/fuse/local.am

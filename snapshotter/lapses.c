@@ -93,6 +93,24 @@ static void tell_of_silence(struct events *events, const json_t *terms)
                     format_duration(member_number(terms, "silent_ms")).text);
 }
 
+/* At once, since users cannot work, where a server that is merely away gets its time of grace. */
+static void tell_of_key(struct events *events, const json_t *status)
+{
+    struct courier *courier = events_courier(events);
+    const char *awaited = member_text(json_object_get(status, "notes"), "key_awaited");
+
+    if (member_flag(status, "key_loaded") && courier_recall(courier, "keyless")) {
+        courier_remember(courier, "keyless", 0);
+        events_tell(events, "key-ok", NULL, "the server has its key now");
+    }
+    if (!member_flag(status, "key_loaded") && *awaited &&
+        is_time_to_tell(events, "keyless", DAY_MS))
+        events_tell(events, "key-needed", NULL,
+                    "the server waits for its key, and nobody can use the volume: %s. `redoubt key "
+                    "load` takes a passphrase or the recovery key",
+                    awaited);
+}
+
 void lapses_tell(struct events *events, const json_t *status)
 {
     const json_t *replicas = json_object_get(status, "replicas");
@@ -106,5 +124,6 @@ void lapses_tell(struct events *events, const json_t *status)
                     format_size(member_number(status, "room_bytes")).text);
     for (size_t i = 0; i < json_array_size(replicas); i++)
         tell_of_replica(events, json_array_get(replicas, i));
+    tell_of_key(events, status);
     tell_of_silence(events, json_object_get(status, "terms"));
 }

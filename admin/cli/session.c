@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/cli/session.h"
 
+#include "admin/binding/binding.h"
 #include "admin/cli/output.h"
 #include "volume/unlock.h"
 
@@ -10,6 +11,7 @@
 struct session {
     struct control *control;
     struct passphrase *passphrase;
+    bool forgoes_bindings;
 };
 
 static struct session *session_of(struct invocation *invocation)
@@ -41,13 +43,31 @@ struct key_source session_key_source(const struct invocation *invocation)
     return source;
 }
 
-int session_passphrase(struct invocation *invocation, bool required,
-                       const struct passphrase **passphrase, struct problem *problem)
+void session_forgo_bindings(struct invocation *invocation)
+{
+    session_of(invocation)->forgoes_bindings = true;
+}
+
+static void try_bindings(struct session *session, const struct volume_label *label)
+{
+    struct problem problem;
+    if (session->forgoes_bindings || !binding_any_here(&label->keyslots[0]))
+        return;
+    if (binding_open(&label->keyslots[0], &session->passphrase, &problem) != 0) {
+        notice("%s", problem.text);
+        session->forgoes_bindings = true;
+    }
+}
+
+int session_key_for(struct invocation *invocation, const struct volume_label *label, bool required,
+                    const struct passphrase **passphrase, struct problem *problem)
 {
     struct session *session = session_of(invocation);
+    struct key_source source = session_key_source(invocation);
     int error = 0;
+    if (!session->passphrase && !source.file && !source.command && label && label->keyslots_count)
+        try_bindings(session, label);
     if (!session->passphrase) {
-        struct key_source source = session_key_source(invocation);
         struct problem prompt;
         problem_set(&prompt, 0,
                     "Passphrase for %s: ", source.volume_path ? source.volume_path : "the volume");
@@ -58,10 +78,16 @@ int session_passphrase(struct invocation *invocation, bool required,
     return error;
 }
 
-static int lend_passphrase(void *context, bool required, const struct passphrase **passphrase,
-                           struct problem *problem)
+int session_passphrase(struct invocation *invocation, bool required,
+                       const struct passphrase **passphrase, struct problem *problem)
 {
-    return session_passphrase(context, required, passphrase, problem);
+    return session_key_for(invocation, NULL, required, passphrase, problem);
+}
+
+static int lend_passphrase(void *context, const struct volume_label *label, bool required,
+                           const struct passphrase **passphrase, struct problem *problem)
+{
+    return session_key_for(context, label, required, passphrase, problem);
 }
 
 static void print_notice(void *context, const char *text)

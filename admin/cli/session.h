@@ -37,6 +37,11 @@ struct key_source session_key_source(const struct invocation *invocation);
 int session_passphrase(struct invocation *invocation, bool required,
                        const struct passphrase **passphrase, struct problem *problem);
 
+/* The same, but before a prompt it tries this machine's bindings of those slots, unless NULL. */
+int session_key_for(struct invocation *invocation, const struct volume_label *label, bool required,
+                    const struct passphrase **passphrase, struct problem *problem);
+void session_forgo_bindings(struct invocation *invocation);
+
 /* Closes the volume and wipes the passphrase early. Returns an exit status. */
 int session_end(struct invocation *invocation);
 

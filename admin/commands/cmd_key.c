@@ -2,10 +2,12 @@
 /* `redoubt key list`, `load` and `unload`, and the steps that all key commands share. */
 #include "admin/commands/cmd_key.h"
 
+#include "admin/binding/binding.h"
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
-#include "common/hex.h"
+#include "common/heap_text.h"
 #include "common/units.h"
+#include "control/label.h"
 #include "volume/unlock.h"
 
 #include <inttypes.h>
@@ -18,21 +20,12 @@ static int fetch_keys(struct invocation *invocation, struct volume_keys *keys)
     if (status != EXIT_DONE)
         return status;
 
-    struct volume_label *label = &keys->label;
-    const json_t *copies = json_object_get(result, "copies");
-    label->keyslots_count = json_array_size(copies);
-    label->replica = member_flag(result, "replica");
+    struct problem problem;
     keys->served = member_flag(result, "served");
     keys->key_loaded = member_flag(result, "key_loaded");
-    bool understood =
-        label->keyslots_count <= sizeof label->keyslots / sizeof *label->keyslots &&
-        hex_decode(json_string_value(json_object_get(result, "id")), label->id, sizeof label->id);
-    for (unsigned i = 0; understood && i < label->keyslots_count; i++)
-        understood = hex_decode(json_string_value(json_array_get(copies, i)), &label->keyslots[i],
-                                sizeof *label->keyslots);
+    const int error = label_decode(result, &keys->label, &problem);
     json_decref(result);
-    return understood ? EXIT_DONE
-                      : fail("the server's key slots make no sense to this version; restart it");
+    return error ? fail("%s", problem.text) : EXIT_DONE;
 }
 
 int with_keys(struct invocation *invocation, keys_action *action)
@@ -60,7 +53,7 @@ int keys_unlock(struct invocation *invocation, struct volume_keys *keys)
         return status;
     struct problem problem;
     const struct passphrase *passphrase;
-    if (session_passphrase(invocation, true, &passphrase, &problem) != 0)
+    if (session_key_for(invocation, &keys->label, true, &passphrase, &problem) != 0)
         return fail("%s", problem.text);
 
     /* The copies differ only after an interrupted change. Each is tried alone, to know which. */
@@ -111,10 +104,21 @@ static json_t *describe_slot(unsigned index, const struct keyslot_info *info)
                      info->cost.lanes);
 }
 
+static json_t *with_binding(json_t *slot, const struct keyslots *slots, unsigned index)
+{
+    const enum unlocker_kind kind = binding_kind(slots, index);
+    AUTO_FREE char *place = binding_place(slots, index);
+    if (kind != UNLOCKER_NONE) {
+        json_object_set_new(slot, "kind", json_string(unlocker_name(kind)));
+        json_object_set_new(slot, "bound_to", json_string(place ?: "elsewhere"));
+    }
+    return slot;
+}
+
 static void print_slots(const json_t *slots)
 {
-    struct table *table =
-        table_new((const char *[]){"SLOT", "KIND", "CREATED", ">MEMORY", ">PASSES", NULL});
+    struct table *table = table_new(
+        (const char *[]){"SLOT", "KIND", "CREATED", ">MEMORY", ">PASSES", "BOUND TO", NULL});
     for (size_t i = 0; i < json_array_size(slots); i++) {
         const json_t *slot = json_array_get(slots, i);
         table_cell(table, "%" PRIu64, member_number(slot, "slot"));
@@ -122,6 +126,7 @@ static void print_slots(const json_t *slots)
         table_cell(table, "%s", member_text(slot, "created"));
         table_cell(table, "%s", format_size(member_number(slot, "memory_bytes")).text);
         table_cell(table, "%" PRIu64, member_number(slot, "passes"));
+        table_cell(table, "%s", member_text(slot, "bound_to"));
     }
     table_print(table);
 }
@@ -136,7 +141,8 @@ static int list_slots(struct invocation *invocation, struct volume_keys *keys)
         struct keyslot_info info;
         keyslots_describe(&keys->label.keyslots[0], i, &info);
         if (info.kind != KEYSLOT_UNUSED)
-            json_array_append_new(slots, describe_slot(i, &info));
+            json_array_append_new(
+                slots, with_binding(describe_slot(i, &info), &keys->label.keyslots[0], i));
     }
     return print_result(invocation, slots, print_slots);
 }
@@ -152,11 +158,11 @@ static void print_key_state(const json_t *result)
            member_flag(result, "key_loaded") ? "loaded" : "unloaded");
 }
 
-static int send_passphrase(struct invocation *invocation, json_t **result)
+static int send_passphrase(struct invocation *invocation, struct volume_keys *keys, json_t **result)
 {
     struct problem problem;
     struct control_request request = {.operation = "key.load"};
-    if (session_passphrase(invocation, true, &request.secrets[0], &problem) != 0)
+    if (session_key_for(invocation, &keys->label, true, &request.secrets[0], &problem) != 0)
         return fail("%s", problem.text);
     request.arguments = json_pack("{s:b}", "passphrase", true);
     return session_send(invocation, &request, result);
@@ -173,14 +179,17 @@ static int load_key(struct invocation *invocation, struct volume_keys *keys)
     if (!keys->served)
         return fail("no server holds %s; start one with `redoubt serve`", invocation->operands[0]);
     json_t *result = NULL;
-    int status = keys->label.replica ? send_passphrase(invocation, &result)
+    int status = keys->label.replica ? send_passphrase(invocation, keys, &result)
                                      : send_master_key(invocation, keys, &result);
     return status == EXIT_DONE ? print_result(invocation, result, print_key_state) : status;
 }
 
 static int run_load(struct invocation *invocation)
 {
-    return with_keys(invocation, load_key);
+    if (!option_given(invocation, "wait"))
+        return with_keys(invocation, load_key);
+    json_t *result = NULL;
+    return key_wait(invocation, &result) ?: print_result(invocation, result, print_key_state);
 }
 
 static int run_unload(struct invocation *invocation)
@@ -200,6 +209,11 @@ static const struct command key_list = {
 };
 COMMAND(key_list)
 
+static const struct command_option load_options[] = {
+    {"wait", OPTION_FLAG, NULL, "ask nothing, and try the bindings until the server has its key"},
+    {0},
+};
+
 static const struct command key_load = {
     .name = "key load",
     .operands = "VOL",
@@ -209,6 +223,7 @@ static const struct command key_load = {
                "that stayed connected carry on.",
     .example = "redoubt key load office.rdbt",
     .takes = TAKES_KEY | TAKES_JSON,
+    .options = {load_options},
     .run = run_load,
 };
 COMMAND(key_load)

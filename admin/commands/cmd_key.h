@@ -35,4 +35,12 @@ int keys_call(struct invocation *invocation, const struct volume_keys *keys, con
 /* Fails for a volume whose slots are damaged in both copies. */
 int keys_check_readable(const struct volume_keys *keys);
 
+/* An edit: unlock, change keys->slots, and store them if nobody else has meanwhile. */
+int keys_begin_edit(struct invocation *invocation, struct volume_keys *keys);
+int keys_check_room(const struct volume_keys *keys);
+int keys_store(struct invocation *invocation, const struct volume_keys *keys);
+
+/* key_wait.c. Returns once the server has its key, with a result like that of key.load. */
+int key_wait(struct invocation *invocation, json_t **result);
+
 #endif

@@ -2,6 +2,7 @@
 #include "admin/cli/output.h"
 #include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
+#include "control/label.h"
 
 #include <stdio.h>
 
@@ -20,7 +21,10 @@ static int run(struct invocation *invocation)
 {
     struct control_request request = {.operation = "promote", .stream = -1};
     struct problem problem;
-    int error = session_passphrase(invocation, true, &request.secrets[0], &problem);
+    struct volume_label label;
+    const bool is_readable = label_of_volume(invocation->operands[0], &label, NULL) == 0;
+    int error = session_key_for(invocation, is_readable ? &label : NULL, true, &request.secrets[0],
+                                &problem);
     if (error)
         return fail_with(error, &problem);
     request.arguments = json_pack("{s:s, s:b}", "name", invocation->operands[1], "accept_damage",

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * redoubt serve. The plugin does the serving and reads the key itself, so this process never holds
- * one. It builds nbdkit's command line, says how to connect, and tidies up.
+ * redoubt serve. The plugin does the serving and reads the key itself. This process
+ * builds nbdkit's command line, says how to connect, and tidies up.
  */
 #include "admin/commands/cmd_serve.h"
 
@@ -94,24 +94,6 @@ static void pass_threads(const struct invocation *invocation, struct serve_plan 
     const uint64_t threads =
         option_value(invocation, "threads", min_u64(max_u64(share, 1), THREADS_USUAL));
     words_add(&plan->server_arguments, "--threads=%u", (unsigned)threads);
-}
-
-/* nbdkit inherits no other descriptor, so a key from the shell's <(...) becomes its input. */
-static int pass_key_file(const struct invocation *invocation, struct serve_plan *plan)
-{
-    const char *file = session_key_source(invocation).file;
-    if (!file || option_given(invocation, "no-key"))
-        return EXIT_DONE;
-    if (strncmp(file, "/dev/fd/", 8) == 0 || strncmp(file, "/proc/self/fd/", 14) == 0) {
-        int fd = open(file, O_RDONLY | O_CLOEXEC);
-        if (fd < 0)
-            return fail("cannot read the key file %s: %s", file, error_text(-errno));
-        dup2(fd, STDIN_FILENO);
-        close(fd);
-        file = "-";
-    }
-    words_add(&plan->plugin_arguments, "key-file=%s", file);
-    return EXIT_DONE;
 }
 
 static int start_nbdkit(const struct serve_plan *plan, int ready_fd, pid_t *pid)
@@ -227,6 +209,7 @@ static int supervise(struct invocation *invocation, struct serve_plan *plan, pid
     int status = EXIT_DONE, ending = -ETIMEDOUT;
     if (ready) {
         writeback_shield_from_oom(); /* nbdkit ends if this process does */
+        serve_key_load(plan);
         announce(invocation, plan);
         writeback_drop_capability();
         status = serve_policy_start(invocation, plan);
@@ -281,9 +264,9 @@ static int run_serve(struct invocation *invocation)
     if (!status)
         status = serve_network_plan(invocation, &plan);
     if (!status)
-        status = pass_key_file(invocation, &plan);
-    if (!status)
         status = refuse_rival(&plan);
+    if (!status)
+        status = serve_key_plan(invocation, &plan);
     if (!status)
         status = serve_socket_prepare(&plan);
     if (!status)
@@ -292,6 +275,7 @@ static int run_serve(struct invocation *invocation)
         status = serve(invocation, &plan);
     words_free(&plan.volumes);
     words_free(&plan.exports);
+    words_free(&plan.bound);
     words_free(&plan.server_arguments);
     words_free(&plan.plugin_arguments);
     free((char *)plan.path);
@@ -308,6 +292,7 @@ static const struct command_option serve_options[] = {
      "requests that each connection may have under way, each with a buffer (default: 16, fewer "
      "with over 8 volumes; always 1 before nbdkit 1.34)"},
     {"no-key", OPTION_FLAG, NULL, "start without a key, and wait for `redoubt key load`"},
+    {"key-optional", OPTION_FLAG, NULL, "take an empty --key-file for none"},
     {"read-only", OPTION_FLAG, NULL, "never write to the backing store, not even to recover"},
     {"discard-journal", OPTION_FLAG, NULL,
      "open in spite of a damaged journal, giving up the writes that cannot be replayed"},

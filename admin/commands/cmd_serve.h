@@ -11,6 +11,7 @@ struct serve_plan {
     bool directory;
     struct words volumes; /* the path of each */
     struct words exports; /* and its export name */
+    struct words bound;   /* those that get their key from a binding */
 
     struct words server_arguments; /* nbdkit's own, which come before the plugin */
     struct words plugin_arguments; /* KEY=VALUE, for the plugin and filters */
@@ -33,6 +34,10 @@ char *serve_uri(const struct serve_plan *plan, const char *export_name);
 /* serve_socket.c. Picks the default Unix socket if need be, and clears a stale one away. */
 int serve_socket_prepare(struct serve_plan *plan);
 void serve_socket_remove(const struct serve_plan *plan);
+
+/* serve_key.c. Loading comes once nbdkit is ready. */
+int serve_key_plan(struct invocation *invocation, struct serve_plan *plan);
+void serve_key_load(const struct serve_plan *plan);
 
 /* serve_network.c. Planning sets `network_uri`, or `unix_socket`, or neither for the default. */
 extern const struct command_option serve_network_options[];

@@ -3,6 +3,7 @@
  * `redoubt key add`, `remove` and `change`. Each edits a copy of the slots, in which a new slot has
  * been opened once as a proof, and then stores the copy in one atomic step.
  */
+#include "admin/binding/binding.h"
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
 #include "admin/commands/cmd_key.h"
@@ -48,7 +49,7 @@ static int check_new_key_options(const struct invocation *invocation)
     return EXIT_DONE;
 }
 
-static int begin_edit(struct invocation *invocation, struct volume_keys *keys)
+int keys_begin_edit(struct invocation *invocation, struct volume_keys *keys)
 {
     if (keys->label.replica)
         return fail("a replica takes its key slots from each snapshot that it receives; change "
@@ -58,12 +59,15 @@ static int begin_edit(struct invocation *invocation, struct volume_keys *keys)
     return keys_unlock(invocation, keys);
 }
 
-static int store_slots(struct invocation *invocation, const struct volume_keys *keys)
+int keys_store(struct invocation *invocation, const struct volume_keys *keys)
 {
     json_t *arguments =
         json_pack("{s:o, s:o}", "slots", hex_string(&keys->slots, sizeof keys->slots), "replaces",
                   hex_string(&keys->label.keyslots[0], sizeof keys->slots));
-    return keys_call(invocation, keys, "key.store", arguments, NULL);
+    const int status = keys_call(invocation, keys, "key.store", arguments, NULL);
+    if (status == EXIT_DONE)
+        binding_forget(&keys->label.keyslots[0], &keys->slots);
+    return status;
 }
 
 static enum keyslot_kind kind_at(const struct volume_keys *keys, unsigned index)
@@ -73,7 +77,7 @@ static enum keyslot_kind kind_at(const struct volume_keys *keys, unsigned index)
     return info.kind;
 }
 
-static int check_room(const struct volume_keys *keys)
+int keys_check_room(const struct volume_keys *keys)
 {
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
         if (kind_at(keys, i) == KEYSLOT_UNUSED)
@@ -181,7 +185,8 @@ static int clear_lost_passphrase(struct volume_keys *keys, json_t *result)
     unsigned count = 0;
     unsigned lost = 0;
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
-        if (kind_at(keys, i) == KEYSLOT_PASSPHRASE) {
+        if (kind_at(keys, i) == KEYSLOT_PASSPHRASE &&
+            binding_kind(&keys->slots, i) == UNLOCKER_NONE) {
             count++;
             lost = i;
         }
@@ -190,7 +195,7 @@ static int clear_lost_passphrase(struct volume_keys *keys, json_t *result)
         return fail("the volume has %u passphrases; say which to replace with --slot", count);
     if (count == 1)
         clear_slot(keys, lost, result);
-    return check_room(keys);
+    return keys_check_room(keys);
 }
 
 static void print_edit(const json_t *result)
@@ -219,7 +224,7 @@ static int finish_edit(struct invocation *invocation, const struct volume_keys *
         status = fail("that is the last key, and without one the data is lost; add another with "
                       "`redoubt key add` first");
     if (status == EXIT_DONE)
-        status = store_slots(invocation, keys);
+        status = keys_store(invocation, keys);
     if (status == EXIT_DONE)
         return print_result(invocation, result, print_edit);
     json_decref(result);
@@ -229,9 +234,9 @@ static int finish_edit(struct invocation *invocation, const struct volume_keys *
 static int add_key(struct invocation *invocation, struct volume_keys *keys)
 {
     json_t *result = json_object();
-    int status = begin_edit(invocation, keys);
+    int status = keys_begin_edit(invocation, keys);
     if (status == EXIT_DONE)
-        status = check_room(keys);
+        status = keys_check_room(keys);
     if (status == EXIT_DONE)
         status = option_given(invocation, "recovery") ? add_recovery_key(keys, result)
                                                       : add_passphrase(invocation, keys, result);
@@ -241,7 +246,7 @@ static int add_key(struct invocation *invocation, struct volume_keys *keys)
 static int remove_key(struct invocation *invocation, struct volume_keys *keys)
 {
     json_t *result = json_object();
-    int status = begin_edit(invocation, keys);
+    int status = keys_begin_edit(invocation, keys);
     if (status == EXIT_DONE)
         status = clear_chosen_slots(invocation, keys, result);
     return finish_edit(invocation, keys, status, result);
@@ -250,7 +255,7 @@ static int remove_key(struct invocation *invocation, struct volume_keys *keys)
 static int change_key(struct invocation *invocation, struct volume_keys *keys)
 {
     json_t *result = json_object();
-    int status = begin_edit(invocation, keys);
+    int status = keys_begin_edit(invocation, keys);
     if (status == EXIT_DONE)
         status =
             kind_at(keys, keys->opened) == KEYSLOT_RECOVERY && !option_given(invocation, "slot")
@@ -271,15 +276,23 @@ static int run_add(struct invocation *invocation)
     return status == EXIT_DONE ? with_keys(invocation, add_key) : status;
 }
 
+/* Without --slot the key that is given is the one to go, so it must be one that a person gives. */
+static int with_old_key(struct invocation *invocation, keys_action *action)
+{
+    if (!option_given(invocation, "slot"))
+        session_forgo_bindings(invocation);
+    return with_keys(invocation, action);
+}
+
 static int run_remove(struct invocation *invocation)
 {
-    return with_keys(invocation, remove_key);
+    return with_old_key(invocation, remove_key);
 }
 
 static int run_change(struct invocation *invocation)
 {
     int status = check_new_key_options(invocation);
-    return status == EXIT_DONE ? with_keys(invocation, change_key) : status;
+    return status == EXIT_DONE ? with_old_key(invocation, change_key) : status;
 }
 
 static const struct command key_add = {

@@ -18,9 +18,12 @@ struct control_options {
 
     /* Each of these may be NULL. */
     void *context;
-    /* Lends the passphrase. If none was given it may prompt when `required`; else -ENOKEY. */
-    int (*passphrase)(void *context, bool required, const struct passphrase **passphrase,
-                      struct problem *problem);
+    /*
+     * Lends the passphrase. If none was given it may find one for `label`, unless that is NULL, or
+     * prompt when `required`; else -ENOKEY.
+     */
+    int (*passphrase)(void *context, const struct volume_label *label, bool required,
+                      const struct passphrase **passphrase, struct problem *problem);
     void (*notice)(void *context, const char *text);
     /* `stage` is NULL once, at the end of a call that reported any. */
     void (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);

@@ -14,12 +14,16 @@ int local_release(struct local_volume *local, struct problem *problem)
 static int lend_passphrase(struct local_volume *local, bool required,
                            const struct passphrase **passphrase, struct problem *problem)
 {
+    /* A key that nobody gave must not change how a volume is locked, or what a replica does. */
+    struct volume_label label;
+    const bool may_find = local->opened && (required || (local->exclusive && !local->replica)) &&
+                          volume_probe(open_volume_io(local->opened), &label, NULL) == 0;
     *passphrase = NULL;
-    int error =
-        local->options->passphrase
-            ? local->options->passphrase(local->options->context, required, passphrase, problem)
-            : problem_set(problem, -ENOKEY, "%s is not being served, and this needs its key",
-                          local->path);
+    int error = local->options->passphrase
+                    ? local->options->passphrase(local->options->context, may_find ? &label : NULL,
+                                                 required, passphrase, problem)
+                    : problem_set(problem, -ENOKEY,
+                                  "%s is not being served, and this needs its key", local->path);
     return error == -ENOKEY && !required ? 0 : error;
 }
 

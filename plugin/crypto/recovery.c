@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#define LETTERS (2 * RECOVERY_KEY_BYTES)
+#define LETTERS RECOVERY_KEY_LETTERS
 #define GROUP_LETTERS 8
 
-static const char alphabet[] = "cbdefghijklnrtuv";
+static const char alphabet[] = RECOVERY_KEY_ALPHABET;
 
 int recovery_key_print(const uint8_t key[RECOVERY_KEY_BYTES], struct passphrase **text)
 {
@@ -37,4 +37,22 @@ bool recovery_key_parse(const struct passphrase *text, uint8_t key[RECOVERY_KEY_
         *byte = (uint8_t)(*byte << 4 | (digit - alphabet));
     }
     return letters == LETTERS;
+}
+
+/* A sentence has more strays than a slip of the hand makes, and shorter words than a group. */
+bool recovery_key_resembles(const struct passphrase *text, struct recovery_likeness *likeness)
+{
+    size_t strays = 0, spaces = 0;
+    *likeness = (struct recovery_likeness){0};
+    for (size_t i = 0; i < text->length; i++) {
+        const int byte = text->bytes[i], lower = byte | ('a' - 'A');
+        spaces += byte == ' ' || byte == '-';
+        if ((lower < 'a' || lower > 'z') && (byte < '0' || byte > '9'))
+            continue;
+        if (!strchr(alphabet, lower) && !strays++)
+            likeness->stray_group = likeness->characters / GROUP_LETTERS + 1;
+        likeness->characters++;
+    }
+    return likeness->characters >= LETTERS / 2 && likeness->characters <= 2 * LETTERS &&
+           strays <= likeness->characters / (spaces <= GROUP_LETTERS ? 8 : 32);
 }

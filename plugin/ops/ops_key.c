@@ -69,9 +69,29 @@ static int load_key(struct call *call)
     bool changed = !open_volume_has_key(call->opened);
     if (changed)
         error = is_passphrase ? reopen_with_passphrase(call) : reopen_with_key(call);
-    if (changed && !error)
+    if (changed && !error) {
+        open_volume_set_note(call->opened, "key_awaited", NULL);
         call_record(call, "key-loaded", NULL);
+    }
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", true, "changed", changed);
+}
+
+/* Whoever is to load the key says why it cannot, for the server's log and its status. */
+static int note_awaited(struct call *call)
+{
+    json_t *reason;
+    const int error = call_unpack(call, "{s:o}", "reason", &reason);
+    if (error || !json_is_string(reason) || open_volume_has_key(call->opened))
+        return error;
+    json_t *notes = open_volume_notes(call->opened);
+    if (!json_equal(reason, json_object_get(notes, "key_awaited"))) {
+        struct problem line;
+        problem_set(&line, 0, "waiting for its key: %s", json_string_value(reason));
+        open_volume_log(call->opened, line.text);
+        open_volume_set_note(call->opened, "key_awaited", json_copy(reason));
+    }
+    json_decref(notes);
+    return 0;
 }
 
 static int unload_key(struct call *call)
@@ -151,6 +171,7 @@ const struct operation key_operations[] = {
     {"key.slots", 0, NEEDS_NO_VOLUME, report_slots},
     {"key.store", 0, NEEDS_NO_VOLUME | NEEDS_WRITABLE_IO, store_slots},
     {"key.load", 0, NEEDS_NO_VOLUME | NEEDS_SERVER, load_key},
+    {"key.awaited", 0, NEEDS_NO_VOLUME | NEEDS_SERVER, note_awaited},
     {"key.unload", 0, NEEDS_NO_VOLUME | NEEDS_SERVER, unload_key},
     {0},
 };

@@ -122,10 +122,12 @@ static void reply_restore_tests(struct call *call, struct diagnosis *diagnosis)
 static void diagnose_server(struct call *call, const struct volume_status *status,
                             struct diagnosis *diagnosis)
 {
+    json_t *notes = open_volume_notes(call->opened);
+    const char *awaited = member_text(notes, "key_awaited");
     if (open_volume_is_server(call->opened) && !status->has_key && !status->replica)
         warn(diagnosis, HEALTH_WARNING,
-             "the key is not loaded, so clients are refused; run `redoubt key load`");
-    json_t *notes = open_volume_notes(call->opened);
+             "the key is not loaded, so clients are refused%s%s; run `redoubt key load`",
+             *awaited ? ": " : "", awaited);
     const char *reason = json_string_value(json_object_get(notes, "writes_refused"));
     if (reason)
         warn(diagnosis, HEALTH_WARNING, "writes are refused: %s", reason);

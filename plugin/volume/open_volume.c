@@ -278,6 +278,11 @@ struct io *open_volume_io(const struct open_volume *opened)
     return opened->io;
 }
 
+void open_volume_log(struct open_volume *opened, const char *message)
+{
+    log_line(opened, message);
+}
+
 struct logbook *open_volume_logbook(const struct open_volume *opened)
 {
     return opened->logbook;

@@ -71,6 +71,8 @@ open_volume_name(const struct open_volume *opened); /* its export: office for of
 bool open_volume_is_server(const struct open_volume *opened);
 uint64_t open_volume_since_ms(const struct open_volume *opened); /* on the monotonic clock */
 
+void open_volume_log(struct open_volume *opened, const char *message); /* to options.log */
+
 /* Refuses clients' writes to the head, for a reason that status shows, or allows them with NULL. */
 void open_volume_refuse_writes(struct open_volume *opened, const char *reason);
 bool open_volume_refuses_writes(const struct open_volume *opened);

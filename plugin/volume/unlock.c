@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "volume/unlock.h"
 
-#include "common/lines.h"
 #include "common/units.h"
 #include "crypto/secret.h"
+#include "volume/key_advice.h"
 #include "volume/replica_keys.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -26,25 +25,15 @@ static int explain_reading(int error, const char *what, const char *name, struct
     return problem_set(problem, error, "cannot read %s%s: %s", what, name, error_text(error));
 }
 
-/*
- * A terminal in a legacy code page, or an arrow key, gives bytes that its user could not type again
- * elsewhere. A slot that was made with such bytes still opens.
- */
 static int check_typed(const struct key_source *source, struct passphrase **passphrase,
                        struct problem *problem)
 {
-    if (!source->confirm || !(*passphrase)->binary)
-        return 0;
-    bool control = false;
-    for (size_t i = 0; i < (*passphrase)->length; i++)
-        control |= iscntrl((*passphrase)->bytes[i]) && (*passphrase)->bytes[i] != '\t';
-    passphrase_free(*passphrase);
-    *passphrase = NULL;
-    return problem_set(problem, -EILSEQ, "%s; nothing was changed",
-                       control ? "the passphrase holds a control character, as from an arrow key "
-                                 "or Backspace. Type it again without"
-                               : "the passphrase is not UTF-8, so another terminal could not type "
-                                 "it. Set this terminal to UTF-8, or use no accented letters");
+    const int error = source->confirm ? key_advice_on_new(*passphrase, problem) : 0;
+    if (error) {
+        passphrase_free(*passphrase);
+        *passphrase = NULL;
+    }
+    return error;
 }
 
 static int read_file(const struct key_source *source, struct passphrase **passphrase,
@@ -118,25 +107,13 @@ int key_source_read(const struct key_source *source, struct passphrase **passphr
     return read_prompt(source, passphrase, problem);
 }
 
-static const char *rejection_advice(const struct passphrase *passphrase)
-{
-    if (passphrase->binary)
-        return "it was read as binary, so if it is text, save it as UTF-8";
-    uint8_t last = passphrase->length ? passphrase->bytes[passphrase->length - 1] : 0;
-    if (last == ' ' || last == '\t')
-        return "it ends with a space, which counts as part of it";
-    if (memmem(passphrase->bytes, passphrase->length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
-        return "it holds a no-break space, as text from a web page may; type its spaces again";
-    return "check the passphrase, or use the recovery key";
-}
-
 int explain_unlocking(int error, const struct passphrase *passphrase, uint64_t memory_needed,
                       struct problem *problem)
 {
     switch (error) {
     case -EKEYREJECTED:
         return problem_set(problem, error, "wrong key: it opens none of the volume's key slots; %s",
-                           rejection_advice(passphrase));
+                           key_advice_on_wrong(passphrase).text);
     case -ENOMEM:
         return problem_set(problem, error,
                            "deriving the key needs %s of memory, which is not free; the key may "

@@ -110,10 +110,30 @@ def test_other_sources(volume):
 
 def test_prompts(volume):
     change = ["key", "change", volume, *CHEAP_KDF]
-    status, screen, _ = at_terminal(change, [f"{DECOMPOSED}\n", "one\n", "another\n"])
+    status, screen, _ = at_terminal(change, [f"{DECOMPOSED}\n", "one of them\n", "another one\n"])
     tap.ok(status == 1 and "differ" in screen, "a mistyped new passphrase is refused", screen)
+    for short in ("a", "žluťouč"):
+        status, screen, _ = at_terminal(change, [f"{PHRASE}\n", f"{short}\n"])
+        tap.ok(status == 1 and "at least 8" in screen, f"so is one as short as {short}", screen)
     status, screen, echoes = at_terminal(change, ["\x03"])
     tap.ok(status != 0 and echoes, "Ctrl-C at the prompt turns echo back on", screen)
+
+
+def test_mistyped_recovery_key():
+    volume = make_volume("short.rdbt", "1M", "--key-file", key_file(b"a"))
+    key = redoubt("key", "add", volume, "--recovery", "--key-file", key_file(b"a")).stdout.strip()
+    other = "c" if key[20] != "c" else "b"
+    for how, typed, advice in (("a 1 for a letter", key[:20] + "1" + key[21:], "in group 3"),
+                               ("an O for a letter", key[:-1] + "O", "in group 8"),
+                               ("a letter left out", key[1:], "has 63 letters"),
+                               ("a group typed twice", key + key[-9:], "has 72 letters"),
+                               ("another letter", key[:20] + other + key[21:], "in each group")):
+        said = command(volume, "--key-file", "-", input=typed).stderr
+        tap.ok(advice in said and "use the recovery key" not in said and key[9:17] not in said,
+               f"a recovery key with {how} is known for one", said)
+    said = command(volume, "--key-file", "-",
+                   input="the little red hen could not find her children in the garden").stderr
+    tap.ok("use the recovery key" in said, "a long passphrase is not", said)
 
 
 def test_legacy_terminal():
@@ -152,6 +172,7 @@ test_prompts("typed.rdbt")
 test_saved_forms("typed.rdbt")
 test_other_sources("typed.rdbt")
 test_binary_key()
+test_mistyped_recovery_key()
 test_legacy_terminal()
 test_cipher_list()
 tap.done()

@@ -4,9 +4,10 @@
 # /srv and so on, and with tests/lib/systemctl in place of systemd. Accounts, Samba and sshd are real.
 [[ ${IN_MACHINE:-} ]] || ! unshare --mount true 2>/dev/null || IN_MACHINE=yes exec unshare --mount bash "$0" "$@"
 source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
+source "$REDOUBT_SOURCE/tests/lib/unlockers.sh"
 [[ ${IN_MACHINE:-} ]] || skip_main_job "a private /etc needs a mount namespace"
 
-unset REDOUBT_KEY_FILE REDOUBT_ATTACH_DIR
+unset REDOUBT_KEY_FILE REDOUBT_ATTACH_DIR REDOUBT_BINDING_DIR
 SMB_PORT=$(free_port)
 SSH_PORT=$(free_port)
 MAIL_PORT=$(free_port)
