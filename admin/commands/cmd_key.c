@@ -35,6 +35,7 @@ int with_keys(struct invocation *invocation, keys_action *action)
     if (status == EXIT_DONE)
         status = action(invocation, &keys);
     keyring_free(keys.keyring);
+    keyring_free(keys.next);
     return status;
 }
 
@@ -70,26 +71,38 @@ int keys_unlock(struct invocation *invocation, struct volume_keys *keys)
     return fail("%s", problem.text);
 }
 
+static struct passphrase *token_of(const struct keyring *keyring)
+{
+    struct passphrase *token = secret_from_bytes(NULL, sizeof(struct key_token));
+    if (token)
+        keyring_export(keyring, (struct key_token *)token->bytes);
+    return token;
+}
+
 int keys_call(struct invocation *invocation, const struct volume_keys *keys, const char *operation,
               json_t *arguments, json_t **result)
 {
-    struct passphrase *master = secret_from_bytes(keyring_master(keys->keyring), MASTER_KEY_BYTES);
-    if (!master) {
-        json_decref(arguments);
-        return fail("out of memory");
-    }
-    struct control_request request = {
+    struct passphrase *current = token_of(keys->keyring);
+    struct passphrase *next = keys->next ? token_of(keys->next) : NULL;
+    const struct control_request request = {
         .operation = operation,
         .arguments = arguments,
-        .secrets = {master},
+        .secrets = {current, next},
     };
-    int status = session_send(invocation, &request, result);
-    passphrase_free(master);
+    const bool held = current && (next || !keys->next);
+    const int status = held ? session_send(invocation, &request, result) : fail("out of memory");
+    if (!held)
+        json_decref(arguments);
+    passphrase_free(current);
+    passphrase_free(next);
     return status;
 }
 
 static json_t *describe_slot(unsigned index, const struct keyslot_info *info)
 {
+    static const char *const states[] = {[KEYSLOT_READY] = "ready",
+                                         [KEYSLOT_LACKS_HALF] = "needs-key",
+                                         [KEYSLOT_SHUT_OUT] = "shut-out"};
     if (info->kind == KEYSLOT_UNREADABLE)
         return json_pack("{s:i, s:s}", "slot", index, "kind", "unreadable");
 
@@ -97,11 +110,11 @@ static json_t *describe_slot(unsigned index, const struct keyslot_info *info)
     int64_t created_ms;
     if (__builtin_mul_overflow(info->created, 1000, &created_ms))
         created_ms = 0;
-    return json_pack("{s:i, s:s, s:s, s:s, s:I, s:i, s:i}", "slot", index, "kind",
+    return json_pack("{s:i, s:s, s:s, s:s, s:I, s:i, s:i, s:s}", "slot", index, "kind",
                      info->kind == KEYSLOT_RECOVERY ? "recovery" : "passphrase", "created",
                      format_time(created_ms).text, "kdf", "argon2id", "memory_bytes",
                      (json_int_t)info->cost.memory_kib << 10, "passes", info->cost.passes, "lanes",
-                     info->cost.lanes);
+                     info->cost.lanes, "state", states[info->state]);
 }
 
 static json_t *with_binding(json_t *slot, const struct keyslots *slots, unsigned index)
@@ -117,8 +130,8 @@ static json_t *with_binding(json_t *slot, const struct keyslots *slots, unsigned
 
 static void print_slots(const json_t *slots)
 {
-    struct table *table = table_new(
-        (const char *[]){"SLOT", "KIND", "CREATED", ">MEMORY", ">PASSES", "BOUND TO", NULL});
+    struct table *table = table_new((const char *[]){"SLOT", "KIND", "CREATED", ">MEMORY",
+                                                     ">PASSES", "ROTATION", "BOUND TO", NULL});
     for (size_t i = 0; i < json_array_size(slots); i++) {
         const json_t *slot = json_array_get(slots, i);
         table_cell(table, "%" PRIu64, member_number(slot, "slot"));
@@ -126,6 +139,7 @@ static void print_slots(const json_t *slots)
         table_cell(table, "%s", member_text(slot, "created"));
         table_cell(table, "%s", format_size(member_number(slot, "memory_bytes")).text);
         table_cell(table, "%" PRIu64, member_number(slot, "passes"));
+        table_cell(table, "%s", member_text(slot, "state"));
         table_cell(table, "%s", member_text(slot, "bound_to"));
     }
     table_print(table);

@@ -18,6 +18,8 @@ struct volume_keys {
     struct keyring *keyring;
     struct keyslots slots; /* the copy that opened */
     unsigned opened;       /* the slot that did */
+
+    struct keyring *next; /* if the edit is to rotate: the new master key, and the old behind it */
 };
 
 typedef int keys_action(struct invocation *invocation, struct volume_keys *keys);
@@ -28,7 +30,8 @@ int with_keys(struct invocation *invocation, keys_action *action);
 /* Opens keys->label with the key that the command was given. */
 int keys_unlock(struct invocation *invocation, struct volume_keys *keys);
 
-/* Calls an operation with the unlocked master key as its secret, and drops `arguments`. */
+/* Calls an operation with the unlocked master key, and any next one, as its secrets, and drops
+ * `arguments`. */
 int keys_call(struct invocation *invocation, const struct volume_keys *keys, const char *operation,
               json_t *arguments, json_t **result);
 
@@ -39,6 +42,12 @@ int keys_check_readable(const struct volume_keys *keys);
 int keys_begin_edit(struct invocation *invocation, struct volume_keys *keys);
 int keys_check_room(const struct volume_keys *keys);
 int keys_store(struct invocation *invocation, const struct volume_keys *keys);
+
+/* key_rotate.c. Once slots are cleared: draws the next master key, or notes why that must wait. */
+int keys_shut_out(const struct invocation *invocation, struct volume_keys *keys);
+void keys_warn_of_lacking(const struct invocation *invocation, const struct volume_keys *keys);
+/* Stores an edit that rotates, and drops `arguments`. */
+int keys_rotate(struct invocation *invocation, const struct volume_keys *keys, json_t *arguments);
 
 /* key_wait.c. Returns once the server has its key, with a result like that of key.load. */
 int key_wait(struct invocation *invocation, json_t **result);

@@ -15,6 +15,18 @@ static void print_promoted(const json_t *result)
              "changed them.\nOnly the one that you opened and the unchanged ones were kept: see "
              "`redoubt key list`,\nand add a missing passphrase or recovery key with `redoubt key "
              "add`.");
+    if (member_flag(result, "rotated"))
+        puts("It writes under a new master key.");
+    const unsigned late = member_number(result, "snapshots_after_retirement");
+    if (late)
+        printf("It took %u of its snapshots as a primary, under a key that had been retired "
+               "elsewhere.\nThey stay readable, but whoever knew that key could have made them.\n",
+               late);
+    const unsigned unreached = member_number(result, "snapshots_under_other_keys");
+    if (unreached)
+        printf("%u of its snapshots cannot be read with this key. They stay, and open with their "
+               "own\nafter `redoubt demote`.\n",
+               unreached);
 }
 
 static int run(struct invocation *invocation)
@@ -27,8 +39,9 @@ static int run(struct invocation *invocation)
                                 &problem);
     if (error)
         return fail_with(error, &problem);
-    request.arguments = json_pack("{s:s, s:b}", "name", invocation->operands[1], "accept_damage",
-                                  option_given(invocation, "accept-damage"));
+    request.arguments = json_pack("{s:s, s:b, s:b}", "name", invocation->operands[1],
+                                  "accept_damage", option_given(invocation, "accept-damage"),
+                                  "accept_keys", option_given(invocation, "accept-keys"));
     json_t *result = NULL;
     int status = session_send(invocation, &request, &result);
     return status != EXIT_DONE ? status : print_result(invocation, result, print_promoted);
@@ -36,6 +49,7 @@ static int run(struct invocation *invocation)
 
 static const struct command_option options[] = {
     {"accept-damage", OPTION_FLAG, NULL, "go on even if some blocks are lost; they read as errors"},
+    {"accept-keys", OPTION_FLAG, NULL, "go on even if the replica holds two lines of master keys"},
     {0},
 };
 

@@ -7,6 +7,7 @@
 #include "common/files.h"
 #include "common/hex.h"
 #include "common/units.h"
+#include "crypto/key_table.h"
 #include "volume/backing.h"
 
 #include <errno.h>
@@ -25,7 +26,7 @@ struct backup {
     uint8_t version[4];
     uint8_t reserved[4];
     uint8_t volume_id[VOLUME_ID_BYTES];
-    struct keyslots slots;
+    uint8_t slots[KEYSLOT_COUNT][KEYSLOT_BYTES];
     uint8_t hash[HASH_BYTES];
 };
 
@@ -72,9 +73,9 @@ static int save_to_file(const char *path, const struct backup *backup)
 }
 
 static int report(const struct invocation *invocation, const struct backup *backup,
-                  const char *verb)
+                  const struct keyslots *slots, const char *verb)
 {
-    unsigned count = keyslots_usable(&backup->slots);
+    unsigned count = keyslots_usable(slots);
     if (!invocation->json) {
         printf("%s %u key slot%s.\n", verb, count, count == 1 ? "" : "s");
         return EXIT_DONE;
@@ -86,21 +87,23 @@ static int report(const struct invocation *invocation, const struct backup *back
 
 static int back_up(struct invocation *invocation, struct volume_keys *keys)
 {
-    struct backup backup = {.magic = BACKUP_MAGIC, .slots = keys->label.keyslots[0]};
+    struct backup backup = {.magic = BACKUP_MAGIC};
+    const struct keyslots *slots = &keys->label.keyslots[0];
     int status = keys_check_readable(keys);
     if (status != EXIT_DONE)
         return status;
-    if (keyslots_usable(&backup.slots) == 0)
+    if (keyslots_usable(slots) == 0)
         return fail("there is no key slot to back up; a replica gets them with its first snapshot");
     put_le32(backup.version, BACKUP_VERSION);
     memcpy(backup.volume_id, keys->label.id, VOLUME_ID_BYTES);
+    memcpy(backup.slots, slots->slot, sizeof backup.slots);
     hash_backup(&backup, backup.hash);
 
     const char *path = invocation->operands[1];
     if (strcmp(path, "-") == 0)
         return save_to_output(&backup);
     status = save_to_file(path, &backup);
-    return status == EXIT_DONE ? report(invocation, &backup, "Saved") : status;
+    return status == EXIT_DONE ? report(invocation, &backup, slots, "Saved") : status;
 }
 
 static int check_backup(const char *path, const struct backup *backup, bool whole)
@@ -131,19 +134,47 @@ static int load_backup(const char *path, struct backup *backup)
                  : check_backup(path, backup, whole);
 }
 
-static bool has_slot(const struct keyslots *slots, const uint8_t slot[KEYSLOT_BYTES])
+/* Those that a rotation has shut out would only take up room. */
+static unsigned leave_out_removed(struct keyslots *slots)
 {
+    const unsigned removed = keyslots_in_state(slots, KEYSLOT_SHUT_OUT);
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
-        if (memcmp(slots->slot[i], slot, KEYSLOT_BYTES) == 0)
-            return true;
-    return false;
+        if (removed >> i & 1)
+            keyslots_clear(slots, i);
+    return removed;
 }
 
-static void warn_of_dropped_slots(const struct keyslots *before, const struct keyslots *after)
+static unsigned slots_gone(const struct keyslots *before, const struct keyslots *after)
 {
+    unsigned gone = 0;
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
-        if (!all_zero(before->slot[i], KEYSLOT_BYTES) && !has_slot(after, before->slot[i]))
+        if (!all_zero(before->slot[i], KEYSLOT_BYTES) &&
+            keyslots_find(after, before->slot[i]) == KEYSLOT_COUNT)
+            gone |= 1U << i;
+    return gone;
+}
+
+static int store_restored(struct invocation *invocation, struct volume_keys *keys,
+                          const struct keyslots *before)
+{
+    const unsigned removed = leave_out_removed(&keys->slots),
+                   gone = slots_gone(before, &keys->slots);
+    int error = key_table_update(&keys->slots, keys->keyring, keyring_presented(keys->keyring));
+    if (!error && gone)
+        error = key_table_owe_rotation(&keys->slots.table, keys->keyring);
+    if (error)
+        return fail(
+            "the key opens the backup, but not the volume's key table; nothing was restored");
+    json_t *arguments = json_pack("{s:o}", "slots", hex_string(&keys->slots, sizeof keys->slots));
+    const int status = keys_call(invocation, keys, "key.store", arguments, NULL);
+    for (unsigned i = 0; status == EXIT_DONE && i < KEYSLOT_COUNT; i++) {
+        if (removed >> i & 1)
+            notice("the key in slot %u of the backup was removed or changed since, and stays out",
+                   i);
+        if (gone >> i & 1)
             notice("warning: the key that was in slot %u is not in the backup, and is gone", i);
+    }
+    return status;
 }
 
 static int restore(struct invocation *invocation, struct volume_keys *keys)
@@ -159,17 +190,15 @@ static int restore(struct invocation *invocation, struct volume_keys *keys)
 
     /* The key must open the backup, or restoring it would lock the volume. */
     struct keyslots before = keys->label.keyslots[0];
-    keys->label.keyslots[0] = backup.slots;
+    memcpy(keys->label.keyslots[0].slot, backup.slots, sizeof backup.slots);
     keys->label.keyslots_count = 1;
     if (keys_unlock(invocation, keys) != EXIT_DONE)
-        return fail("nothing was restored; it takes a key that was valid when %s was made", path);
+        return fail("nothing was restored; it takes a key that was valid when %s was made, and "
+                    "that has not been shut out since",
+                    path);
 
-    json_t *arguments = json_pack("{s:o}", "slots", hex_string(&backup.slots, sizeof backup.slots));
-    status = keys_call(invocation, keys, "key.store", arguments, NULL);
-    if (status != EXIT_DONE)
-        return status;
-    warn_of_dropped_slots(&before, &backup.slots);
-    return report(invocation, &backup, "Restored");
+    return store_restored(invocation, keys, &before)
+               ?: report(invocation, &backup, &keys->slots, "Restored");
 }
 
 static int run_backup(struct invocation *invocation)
@@ -190,8 +219,8 @@ static const struct command key_backup = {
     .group = GROUP_KEYS,
     .summary = "Save the key slots to a file",
     .details = "Writes the header that holds the wrapped master key to a new FILE, or with - to "
-               "standard output. Needs no key. The file opens with every key that is valid now, "
-               "also after that key has been removed from the volume.",
+               "standard output. Needs no key. The file opens with every key that is valid now. "
+               "One that is removed later gets from it what existed until then.",
     .example = "redoubt key backup office.rdbt /media/usb/office.keys",
     .takes = TAKES_KEY | TAKES_JSON,
     .run = run_backup,

@@ -9,6 +9,8 @@
 #include "admin/commands/cmd_key.h"
 #include "common/hex.h"
 #include "common/units.h"
+#include "crypto/key_table.h"
+#include "crypto/secret.h"
 #include "volume/unlock.h"
 
 #include <errno.h>
@@ -31,6 +33,7 @@ static const struct command_option recovery_options[] = {
 
 static const struct command_option slot_options[] = {
     {"slot", OPTION_NUMBER, "N", "this slot, rather than the one that the key opens"},
+    {"no-rotate", OPTION_FLAG, NULL, "keep the master key, so that the old key can read new data"},
     {0},
 };
 
@@ -56,7 +59,12 @@ int keys_begin_edit(struct invocation *invocation, struct volume_keys *keys)
                     "them on the volume that sends");
     if (keys->served && !keys->key_loaded && keys->label.keyslots_count > 0)
         return fail("the server does not hold the key; run `redoubt key load` first");
-    return keys_unlock(invocation, keys);
+    const int status = keys_unlock(invocation, keys);
+    if (status == EXIT_DONE &&
+        key_table_update(&keys->slots, keys->keyring, keyring_presented(keys->keyring)) != 0)
+        return fail("the volume's key table does not fit this key, so it was edited; see `redoubt "
+                    "scrub`");
+    return status;
 }
 
 int keys_store(struct invocation *invocation, const struct volume_keys *keys)
@@ -64,7 +72,8 @@ int keys_store(struct invocation *invocation, const struct volume_keys *keys)
     json_t *arguments =
         json_pack("{s:o, s:o}", "slots", hex_string(&keys->slots, sizeof keys->slots), "replaces",
                   hex_string(&keys->label.keyslots[0], sizeof keys->slots));
-    const int status = keys_call(invocation, keys, "key.store", arguments, NULL);
+    const int status = keys->next ? keys_rotate(invocation, keys, arguments)
+                                  : keys_call(invocation, keys, "key.store", arguments, NULL);
     if (status == EXIT_DONE)
         binding_forget(&keys->label.keyslots[0], &keys->slots);
     return status;
@@ -119,7 +128,7 @@ static int add_passphrase(struct invocation *invocation, struct volume_keys *key
                         option_value(invocation, "kdf-time", 0), &cost, &problem) != 0 ||
         key_source_read(&source, &passphrase, &problem) != 0)
         return fail("%s", problem.text);
-    int slot = keyslots_add(&keys->slots, keys->keyring, passphrase, &cost);
+    int slot = keyslots_add(&keys->slots, keys->next ?: keys->keyring, passphrase, &cost);
     passphrase_free(passphrase);
     return note_added(slot, result);
 }
@@ -156,10 +165,10 @@ static int clear_opened_slots(struct invocation *invocation, struct volume_keys 
     uint64_t memory_needed = 0;
     int slot = (int)keys->opened;
     while (slot >= 0) {
-        struct keyring *again = NULL;
+        struct slot_key *again = NULL;
         clear_slot(keys, (unsigned)slot, result);
-        slot = keyslots_unlock(&keys->slots, keys->label.id, passphrase, &again, &memory_needed);
-        keyring_free(again);
+        slot = keyslots_open(&keys->slots, keys->label.id, passphrase, &again, &memory_needed);
+        secret_free(again);
     }
     if (slot == -ENOMEM)
         notice("warning: the old key was not tried on a slot that needs %s of memory",
@@ -214,6 +223,13 @@ static void print_edit(const json_t *result)
                (int)json_integer_value(json_array_get(removed, i)));
     if (json_object_get(result, "slot"))
         printf("Added the new key in slot %" PRIu64 ".\n", added);
+    if (member_flag(result, "rotated"))
+        puts("Rotated the master key. With an old copy of its slot, the removed key still reads "
+             "what "
+             "existed before,\nbut nothing that is written from now on. Make a new key backup.");
+    else if (removed)
+        puts("The master key is the same. With an old copy of its slot, the removed key can still "
+             "read new data,\nuntil `redoubt key rotate`.");
 }
 
 /* Stores and reports the edit if `status` says that it went well so far. Drops `result`. */
@@ -225,6 +241,11 @@ static int finish_edit(struct invocation *invocation, const struct volume_keys *
                       "`redoubt key add` first");
     if (status == EXIT_DONE)
         status = keys_store(invocation, keys);
+    if (status == EXIT_DONE && json_object_get(result, "removed")) {
+        json_object_set_new(result, "rotated", json_boolean(keys->next));
+        if (!keys->next && !option_given(invocation, "no-rotate"))
+            keys_warn_of_lacking(invocation, keys);
+    }
     if (status == EXIT_DONE)
         return print_result(invocation, result, print_edit);
     json_decref(result);
@@ -248,7 +269,7 @@ static int remove_key(struct invocation *invocation, struct volume_keys *keys)
     json_t *result = json_object();
     int status = keys_begin_edit(invocation, keys);
     if (status == EXIT_DONE)
-        status = clear_chosen_slots(invocation, keys, result);
+        status = clear_chosen_slots(invocation, keys, result) ?: keys_shut_out(invocation, keys);
     return finish_edit(invocation, keys, status, result);
 }
 
@@ -261,6 +282,8 @@ static int change_key(struct invocation *invocation, struct volume_keys *keys)
             kind_at(keys, keys->opened) == KEYSLOT_RECOVERY && !option_given(invocation, "slot")
                 ? clear_lost_passphrase(keys, result)
                 : clear_chosen_slots(invocation, keys, result);
+    if (status == EXIT_DONE && json_object_get(result, "removed"))
+        status = keys_shut_out(invocation, keys);
     if (status == EXIT_DONE)
         status = add_passphrase(invocation, keys, result);
     return finish_edit(invocation, keys, status, result);
@@ -317,7 +340,8 @@ static const struct command key_remove = {
     .group = GROUP_KEYS,
     .summary = "Remove a key",
     .details = "Removes the key that is given or, with --slot, another. The last key cannot be "
-               "removed. Earlier key backups, copies and replicas still open with it.",
+               "removed. It also rotates the master key, so that earlier key backups, copies and "
+               "replicas give the removed key only what existed before.",
     .example = "redoubt key remove office.rdbt --key-file old.key\n"
                "redoubt key remove office.rdbt --slot 2",
     .takes = TAKES_KEY | TAKES_JSON,
@@ -333,7 +357,7 @@ static const struct command key_change = {
     .summary = "Replace a passphrase or key file",
     .details = "Replaces the key that is given or, with --slot, another. Given the recovery key, "
                "it replaces the lost passphrase. The new key is tried before the old one goes, "
-               "and no data is rewritten.",
+               "the master key is rotated, and no data is rewritten.",
     .example = "redoubt key change office.rdbt\n"
                "redoubt key change office.rdbt --key-file old.key --new-key-file new.key",
     .takes = TAKES_KEY | TAKES_JSON,

@@ -6,6 +6,7 @@
 #include "admin/evidence/restore_test.h"
 
 #include "admin/evidence/read_back.h"
+#include "admin/remote/key_transfer.h"
 #include "common/bytes.h"
 #include "common/hex.h"
 #include "common/members.h"
@@ -31,23 +32,20 @@ struct restore_run {
     const char *no_files; /* why blocks stand in for them */
 };
 
-static bool has_slot(const struct keyslots *keyslots, const uint8_t slot[KEYSLOT_BYTES])
-{
-    for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
-        if (memcmp(keyslots->slot[i], slot, KEYSLOT_BYTES) == 0)
-            return true;
-    return false;
-}
-
 /* A server has no passphrase to try. But a slot that is the same in each byte opens alike. */
 static int compare_keyslots(const struct restore_run *run)
 {
     struct keyslots own = {0}, theirs = {0};
     unsigned missing = 0;
-    (void)hex_decode(inventory_text(&run->own, "keyslots"), &own, sizeof own);
-    (void)hex_decode(inventory_text(&run->listed, "keyslots"), &theirs, sizeof theirs);
+    (void)keyslots_from_members(run->own.summary, &own);
+    (void)keyslots_from_members(run->listed.summary, &theirs);
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
-        missing += !all_zero(own.slot[i], KEYSLOT_BYTES) && !has_slot(&theirs, own.slot[i]);
+        missing += !all_zero(own.slot[i], KEYSLOT_BYTES) &&
+                   keyslots_find(&theirs, own.slot[i]) == KEYSLOT_COUNT;
+    if (!missing && !keys_are_current(&run->own, &run->listed))
+        return problem_set(run->problem, -EBADMSG,
+                           "it lacks the volume's present master key, or a retired one. `redoubt "
+                           "replicate` sends them again");
     if (!missing)
         return 0;
     return problem_set(run->problem, -EBADMSG,

@@ -77,10 +77,11 @@ static int check_all(struct replica_check *audit, const struct inventory *replic
         audit->forged += strcmp(state, "forged") == 0;
     }
     if (audit->forged)
-        return problem_set(audit->problem, -EBADMSG,
-                           "%u of the replica's snapshots were not made with this volume's key: "
-                           "delete them there, and find out who sent them",
-                           audit->forged);
+        return problem_set(
+            audit->problem, -EBADMSG,
+            "%u of the replica's snapshots were not made with this volume's key, or "
+            "with one that had been retired: delete them there, and find out who sent them",
+            audit->forged);
     return 0;
 }
 

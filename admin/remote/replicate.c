@@ -2,7 +2,7 @@
 #include "admin/remote/replicate.h"
 
 #include "admin/remote/bookkeeping.h"
-#include "admin/remote/inventory.h"
+#include "admin/remote/key_transfer.h"
 #include "admin/remote/loss_report.h"
 #include "admin/remote/new_replica.h"
 #include "admin/remote/stream_pipe.h"
@@ -149,13 +149,9 @@ static int choose(struct run *run)
     return error;
 }
 
-static int pass_on_keyslots(struct run *run)
+static int pass_on_keys(struct run *run, bool again)
 {
-    const char *keyslots = inventory_text(&run->source, "keyslots");
-    if (strcmp(keyslots, inventory_text(&run->replica, "keyslots")) == 0)
-        return 0;
-    return peer_call(run->job->replica, "replica.keyslots",
-                     json_pack("{s:s}", "keyslots", keyslots), NULL, run->problem);
+    return keys_pass_on(run->job->replica, &run->source, &run->replica, again, run->problem);
 }
 
 /* A backup without a hold is still a backup, so a failure here is only remarked on, once. */
@@ -242,6 +238,8 @@ static int send_one(struct run *run, struct listed *snapshot, const struct liste
             json_pack("{s:s, s:s*, s:I, s:I}", "name", snapshot->name, "base", name_or_null(base),
                       "start_block", start_block, "rate", (json_int_t)run->job->rate),
     };
+    if (knows_key_tables(&run->source) && knows_key_tables(&run->replica))
+        json_object_set_new(from.arguments, "key_table", json_true());
     struct transfer_end to = {.peer = run->job->replica, .operation = "replica.receive"};
     int error = stream_pipe_run(&from, &to, run->problem);
     if (error) /* -ESTALE stands for anything that the source no longer has */
@@ -381,10 +379,14 @@ int replicate(const struct replication *replication, json_t *report, struct prob
     if (!error)
         bookkeeping_note(replication, run.holder, name_or_null(run.last_common), facts, false);
     if (!error)
-        error = choose(&run) ?: pass_on_keyslots(&run) ?: resume(&run) ?: send_wanted(&run);
+        error = choose(&run) ?: pass_on_keys(&run, false) ?: resume(&run) ?: send_wanted(&run);
     /* A base has been deleted meanwhile, and the next best may be among those not listed. */
     if (error == -ESTALE && inventory_is_partial(&run.source))
         error = survey(&run, 0) ?: choose(&run) ?: send_wanted(&run);
+    /* A replica's streams bring the slots of their day, which may hold a key that has since gone.
+     */
+    if (!error && is_replica(&run.source) && json_array_size(run.sent))
+        error = pass_on_keys(&run, true);
     if (!error)
         hold(&run, NULL);
     if (!error)

@@ -55,7 +55,7 @@ static int create_replica(struct role_filter *filter, json_t *arguments, struct 
     if (json_unpack(arguments, "{s:s, s:I, s:s}", "id", &id, "size", &size, "keyslots",
                     &keyslots) != 0 ||
         !hex_decode(id, spec.id, sizeof spec.id) ||
-        !hex_decode(keyslots, &spec.keyslots, sizeof spec.keyslots))
+        !hex_decode(keyslots, spec.keyslots.slot, sizeof spec.keyslots.slot))
         return problem_set(problem, -EINVAL, "the request for a new replica is malformed");
     spec.size = (uint64_t)size;
     int error = role_filter_rest(filter, problem);

@@ -13,7 +13,8 @@ int label_decode(const json_t *reply, struct volume_label *label, struct problem
                                    .replica = member_flag(reply, "replica")};
     bool understood =
         label->keyslots_count <= sizeof label->keyslots / sizeof *label->keyslots &&
-        hex_decode(json_string_value(json_object_get(reply, "id")), label->id, sizeof label->id);
+        hex_decode(json_string_value(json_object_get(reply, "id")), label->id, sizeof label->id) &&
+        hex_decode(member_text(reply, "table"), &label->keyslots[0].table, KEY_TABLE_BYTES);
     for (unsigned i = 0; understood && i < label->keyslots_count; i++)
         understood = hex_decode(json_string_value(json_array_get(copies, i)), &label->keyslots[i],
                                 sizeof *label->keyslots);

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "crypto/keyslots.h"
 
-#include "crypto/primitive.h"
+#include "crypto/cipher.h"
+#include "crypto/hmac.h"
+#include "crypto/key_table.h"
 #include "crypto/recovery.h"
 #include "crypto/secret.h"
+#include "crypto/wrap.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -11,6 +14,7 @@
 #include <time.h>
 
 #define SLOT_LABEL "redoubt key slot"
+#define PRIVATE_KEY_LABEL "redoubt slot private key"
 
 /* Little-endian. All that precedes the wrapped key is authenticated with it. */
 struct __attribute__((packed, may_alias)) slot {
@@ -24,8 +28,7 @@ struct __attribute__((packed, may_alias)) slot {
     uint8_t nonce[PRIMITIVE_NONCE_BYTES];
     uint8_t reserved_too[12];
     uint8_t salt[KDF_SALT_BYTES];
-    uint8_t wrapped[MASTER_KEY_BYTES];
-    uint8_t tag[PRIMITIVE_TAG_BYTES];
+    struct wrapped_key wrapped;
 };
 
 _Static_assert(sizeof(struct slot) == KEYSLOT_BYTES, "a slot is its stored form");
@@ -38,21 +41,12 @@ struct associated_data {
 
 /* One secret at work on the slots of one volume. Lives in secret memory. */
 struct attempt {
-    const uint8_t *volume_id;
     enum keyslot_kind kind;
     const uint8_t *secret;
     size_t secret_length;
     uint8_t recovery_key[RECOVERY_KEY_BYTES];
     uint8_t wrapping_key[KDF_KEY_BYTES];
-    uint8_t master[MASTER_KEY_BYTES];
-};
-
-/* The one AEAD that libgcrypt both approves and runs in FIPS mode. */
-static const struct cipher_spec wrapping_spec = {
-    .construction = CONSTRUCTION_AEAD,
-    .algorithm = GCRY_CIPHER_AES256,
-    .mode = GCRY_CIPHER_MODE_CCM,
-    .key_bytes = KDF_KEY_BYTES,
+    struct slot_key key;
 };
 
 /* Nobody guesses 256 random bits, and a recovery key has to work on whatever machine is left. */
@@ -76,7 +70,7 @@ static enum keyslot_kind kind_of(const struct slot *slot)
 
     struct kdf_cost cost = cost_of(slot);
     bool known = slot->kind == KEYSLOT_PASSPHRASE || slot->kind == KEYSLOT_RECOVERY;
-    return known && slot->epoch == 0 && kdf_cost_is_valid(&cost) ? slot->kind : KEYSLOT_UNREADABLE;
+    return known && kdf_cost_is_valid(&cost) ? slot->kind : KEYSLOT_UNREADABLE;
 }
 
 static bool is_usable(const struct slot *slot)
@@ -88,25 +82,47 @@ void keyslots_describe(const struct keyslots *keyslots, unsigned index, struct k
 {
     const struct slot *slot = slot_at(keyslots, index);
     *info = (struct keyslot_info){.kind = kind_of(slot)};
-    if (is_usable(slot)) {
-        info->cost = cost_of(slot);
-        info->created = (int64_t)le64toh(slot->created);
+    if (!is_usable(slot))
+        return;
+    struct key_table_info table;
+    key_table_describe(&keyslots->table, &table);
+    info->epoch = le32toh(slot->epoch);
+    info->cost = cost_of(slot);
+    info->created = (int64_t)le64toh(slot->created);
+    if (!key_table_half(keyslots, index, NULL))
+        info->state = info->epoch == table.epoch ? KEYSLOT_LACKS_HALF : KEYSLOT_SHUT_OUT;
+}
+
+unsigned keyslots_in_state(const struct keyslots *keyslots, enum keyslot_state state)
+{
+    unsigned found = 0;
+    for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
+        struct keyslot_info info;
+        keyslots_describe(keyslots, i, &info);
+        found |= (unsigned)(is_usable(slot_at(keyslots, i)) && info.state == state) << i;
     }
+    return found;
 }
 
 unsigned keyslots_usable(const struct keyslots *keyslots)
 {
-    unsigned count = 0;
-    for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
-        count += is_usable(slot_at(keyslots, i));
-    return count;
+    return (unsigned)__builtin_popcount(keyslots_in_state(keyslots, KEYSLOT_READY) |
+                                        keyslots_in_state(keyslots, KEYSLOT_LACKS_HALF));
+}
+
+unsigned keyslots_find(const struct keyslots *keyslots, const uint8_t slot[KEYSLOT_BYTES])
+{
+    unsigned index = 0;
+    while (index < KEYSLOT_COUNT && memcmp(keyslots->slot[index], slot, KEYSLOT_BYTES) != 0)
+        index++;
+    return index;
 }
 
 static struct attempt *attempt_new(const uint8_t *volume_id)
 {
     struct attempt *attempt = secret_alloc(sizeof *attempt);
     if (attempt)
-        attempt->volume_id = volume_id;
+        memcpy(attempt->key.volume_id, volume_id, VOLUME_ID_BYTES);
     return attempt;
 }
 
@@ -140,40 +156,45 @@ static int crypt_slot(struct attempt *attempt, enum direction direction, struct 
         return error;
 
     struct associated_data data = {.label = SLOT_LABEL};
-    memcpy(data.volume_id, attempt->volume_id, sizeof data.volume_id);
+    memcpy(data.volume_id, attempt->key.volume_id, sizeof data.volume_id);
     memcpy(data.header, slot, sizeof data.header);
-    bool wrapping = direction == DIRECTION_ENCRYPT;
-    struct message message = {
-        .nonce = slot->nonce,
-        .associated = &data,
-        .associated_length = sizeof data,
-        .in = wrapping ? attempt->master : slot->wrapped,
-        .out = wrapping ? slot->wrapped : attempt->master,
-        .length = MASTER_KEY_BYTES,
-    };
+    const struct wrapper wrapper = {attempt->wrapping_key, slot->nonce, &data, sizeof data};
+    return direction == DIRECTION_ENCRYPT
+               ? wrap_key(&wrapper, attempt->key.own.master, &slot->wrapped)
+               : unwrap_key(&wrapper, &slot->wrapped, attempt->key.own.master);
+}
 
-    struct primitive wrapper;
-    error = primitive_open(&wrapper, &wrapping_spec);
-    if (!error)
-        error = primitive_set_key(&wrapper, attempt->wrapping_key);
-    if (!error)
-        error = wrapping ? primitive_seal(&wrapper, &message, slot->tag)
-                         : primitive_unseal(&wrapper, &message, slot->tag);
-    primitive_close(&wrapper);
-    return error;
+static int open_slot(struct attempt *attempt, struct slot *slot)
+{
+    struct slot_key *key = &attempt->key;
+    const int error = crypt_slot(attempt, DIRECTION_DECRYPT, slot);
+    if (error)
+        return error;
+    uint8_t context[VOLUME_ID_BYTES + 1];
+    memcpy(context, key->volume_id, VOLUME_ID_BYTES);
+    for (size_t part = 0; part < CURVE_SEED_BYTES / HASH_BYTES; part++) {
+        context[VOLUME_ID_BYTES] = (uint8_t)part;
+        hmac_derive(attempt->wrapping_key, PRIVATE_KEY_LABEL, context, sizeof context,
+                    key->private_seed + part * HASH_BYTES);
+    }
+    key->own.epoch = le32toh(slot->epoch);
+    key_table_name_slot((const uint8_t *)slot, key->own.presented.name);
+    return curve_multiply(key->private_seed, NULL, key->own.presented.point);
 }
 
 static int make_slot(struct attempt *attempt, const struct keyring *keyring,
                      const struct kdf_cost *cost, struct slot *slot)
 {
+    const struct master_key *current = keyring_current(keyring);
     *slot = (struct slot){
         .kind = (uint8_t)attempt->kind,
         .lanes = cost->lanes,
+        .epoch = htole32(current->epoch),
         .passes = htole32(cost->passes),
         .memory_kib = htole32(cost->memory_kib),
         .created = htole64((uint64_t)time(NULL)),
     };
-    memcpy(attempt->master, keyring_master(keyring), MASTER_KEY_BYTES);
+    memcpy(attempt->key.own.master, current->bytes, MASTER_KEY_BYTES);
     int error = random_bytes(slot->salt, sizeof slot->salt);
     if (!error)
         error = random_bytes(slot->nonce, sizeof slot->nonce);
@@ -182,8 +203,8 @@ static int make_slot(struct attempt *attempt, const struct keyring *keyring,
 
     /* The proof derives the key afresh: one bit of bad RAM would make a slot that never opens. */
     if (!error)
-        error = crypt_slot(attempt, DIRECTION_DECRYPT, slot);
-    if (!error && !secret_equal(attempt->master, keyring_master(keyring), MASTER_KEY_BYTES))
+        error = open_slot(attempt, slot);
+    if (!error && !secret_equal(attempt->key.own.master, current->bytes, MASTER_KEY_BYTES))
         error = -EBADMSG;
     return error;
 }
@@ -194,11 +215,12 @@ static int fill_unused_slot(struct keyslots *keyslots, struct attempt *attempt,
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
         if (kind_of(slot_at(keyslots, i)) != KEYSLOT_UNUSED)
             continue;
-        struct slot slot;
-        int error = make_slot(attempt, keyring, cost, &slot);
+        struct keyslots edited = *keyslots;
+        int error = make_slot(attempt, keyring, cost, (struct slot *)edited.slot[i])
+                        ?: key_table_update(&edited, keyring, &attempt->key.own.presented);
         if (error)
             return error;
-        memcpy(keyslots->slot[i], &slot, sizeof slot);
+        *keyslots = edited;
         return (int)i;
     }
     return -EXFULL;
@@ -251,7 +273,7 @@ static int open_any_slot(const struct keyslots *keyslots, struct attempt *attemp
         struct slot slot = *slot_at(keyslots, i);
         if (kind_of(&slot) != attempt->kind)
             continue;
-        int error = crypt_slot(attempt, DIRECTION_DECRYPT, &slot);
+        int error = open_slot(attempt, &slot);
         if (!error)
             return (int)i;
         if (error != -ENOMEM && error != -EBADMSG)
@@ -263,13 +285,19 @@ static int open_any_slot(const struct keyslots *keyslots, struct attempt *attemp
     return -EKEYREJECTED;
 }
 
-int keyslots_unlock(const struct keyslots *keyslots, const uint8_t volume_id[VOLUME_ID_BYTES],
-                    const struct passphrase *passphrase, struct keyring **keyring,
-                    uint64_t *memory_needed)
+static bool has_usable_slot(const struct keyslots *keyslots)
+{
+    return keyslots_usable(keyslots) || keyslots_in_state(keyslots, KEYSLOT_SHUT_OUT);
+}
+
+int keyslots_open(const struct keyslots *keyslots, const uint8_t volume_id[VOLUME_ID_BYTES],
+                  const struct passphrase *passphrase, struct slot_key **opened,
+                  uint64_t *memory_needed)
 {
     *memory_needed = 0;
-    if (keyslots_usable(keyslots) == 0)
-        return -ENOKEY;
+    const int error = has_usable_slot(keyslots) ? crypto_init() : -ENOKEY;
+    if (error)
+        return error;
     struct attempt *attempt = attempt_new(volume_id);
     if (!attempt)
         return -ENOMEM;
@@ -283,9 +311,29 @@ int keyslots_unlock(const struct keyslots *keyslots, const uint8_t volume_id[VOL
         use_passphrase(attempt, passphrase);
         index = open_any_slot(keyslots, attempt, memory_needed);
     }
-    int error = index >= 0 ? keyring_import(volume_id, attempt->master, keyring) : index;
+    if (index >= 0 && !(*opened = secret_alloc(sizeof **opened)))
+        index = -ENOMEM;
+    if (index >= 0)
+        **opened = attempt->key;
     attempt_free(attempt);
-    if (error == -EKEYREJECTED && *memory_needed > 0)
-        return -ENOMEM;
-    return error ? error : index;
+    return index == -EKEYREJECTED && *memory_needed > 0 ? -ENOMEM : index;
+}
+
+int keyslots_unlock(const struct keyslots *keyslots, const uint8_t volume_id[VOLUME_ID_BYTES],
+                    const struct passphrase *passphrase, struct keyring **keyring,
+                    uint64_t *memory_needed)
+{
+    /* A passphrase may be in a slot that is shut out, and in another that is not. */
+    struct keyslots untried = *keyslots;
+    for (bool revoked = false;; revoked = true) {
+        struct slot_key *opened;
+        const int index = keyslots_open(&untried, volume_id, passphrase, &opened, memory_needed);
+        if (index < 0)
+            return revoked && index != -ENOMEM ? -EKEYREVOKED : index;
+        const int error = key_table_open(&keyslots->table, opened, keyring);
+        secret_free(opened);
+        if (error != -EKEYREVOKED)
+            return error ?: index;
+        keyslots_clear(&untried, (unsigned)index);
+    }
 }

@@ -41,6 +41,7 @@ struct __attribute__((packed)) associated_data {
 
 struct subkey {
     struct primitive primitive;
+    uint32_t epoch;
     uint64_t salt;
     uint64_t last_used; /* 0 while it holds no key */
     uint8_t key[HASH_BYTES];
@@ -80,6 +81,11 @@ void sealer_free(struct sealer *sealer)
     secret_free(sealer);
 }
 
+uint32_t sealer_epoch(const struct sealer *sealer)
+{
+    return keyring_current(sealer->keyring)->epoch;
+}
+
 static bool needs_mac(const struct subkey *subkey)
 {
     return subkey->primitive.spec->construction == CONSTRUCTION_ENCRYPT_THEN_MAC;
@@ -88,6 +94,9 @@ static bool needs_mac(const struct subkey *subkey)
 static int derive_subkey(const struct keyring *keyring, const struct seal *seal,
                          struct subkey *subkey)
 {
+    const struct master_key *master = keyring_find(keyring, seal->epoch);
+    if (!master)
+        return -ENOTSUP;
     int error = 0;
     subkey->last_used = 0;
     if (!subkey->primitive.handle)
@@ -101,7 +110,8 @@ static int derive_subkey(const struct keyring *keyring, const struct seal *seal,
         .salt = htole64(seal->salt),
     };
     memcpy(context.volume_id, keyring_volume_id(keyring), VOLUME_ID_BYTES);
-    hmac_derive(keyring_master(keyring), SUBKEY_LABEL, &context, sizeof context, subkey->key);
+    hmac_derive(master->bytes, SUBKEY_LABEL, &context, sizeof context, subkey->key);
+    subkey->epoch = seal->epoch;
     subkey->salt = seal->salt;
     if (!needs_mac(subkey))
         error = primitive_set_key(&subkey->primitive, subkey->key);
@@ -112,14 +122,14 @@ static int derive_subkey(const struct keyring *keyring, const struct seal *seal,
 /* Finds the seal's subkey, or derives it in place of the one unused for longest. */
 static int find_subkey(struct sealer *sealer, const struct seal *seal, struct subkey **found)
 {
-    if (!cipher_spec_by_id(seal->cipher) || seal->epoch != 0)
+    if (!cipher_spec_by_id(seal->cipher))
         return -ENOTSUP;
 
     struct subkey *subkeys = sealer->subkeys[seal->cipher - 1];
     struct subkey *match = NULL;
     struct subkey *oldest = subkeys;
     for (struct subkey *each = subkeys; each < subkeys + SUBKEYS_PER_CIPHER; each++) {
-        if (each->last_used && each->salt == seal->salt)
+        if (each->last_used && each->salt == seal->salt && each->epoch == seal->epoch)
             match = each;
         if (each->last_used < oldest->last_used)
             oldest = each;

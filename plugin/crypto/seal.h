@@ -15,7 +15,7 @@ struct seal {
     uint8_t cipher; /* 0 in a hole, where every field is 0 */
     uint8_t encoding;
     uint16_t length; /* of plaintext and ciphertext alike */
-    uint32_t epoch;  /* which master key; only 0 exists */
+    uint32_t epoch;  /* which master key */
     uint64_t salt;
     uint8_t nonce[SEAL_NONCE_BYTES];
     uint32_t checksum; /* hash_checksum of the ciphertext */
@@ -27,6 +27,8 @@ struct sealer;
 
 int sealer_new(const struct keyring *keyring, struct sealer **sealer);
 void sealer_free(struct sealer *sealer); /* wipes every subkey; takes NULL */
+
+uint32_t sealer_epoch(const struct sealer *sealer); /* that of its keyring's current key */
 
 /* The caller sets all of `seal` but checksum and tag. The buffers must not overlap. */
 int sealer_seal(struct sealer *sealer, struct seal *seal, uint64_t block, const void *plain,

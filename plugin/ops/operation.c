@@ -26,11 +26,13 @@ struct call_sink {
 const struct operation *operation_at(size_t index)
 {
     static const struct operation *const tables[] = {
-        log_operations,      volume_operations,   alarm_operations,        diff_operations,
-        encoding_operations, failover_operations, history_operations,      key_operations,
-        repair_operations,   replica_operations,  retention_operations,    scrub_operations,
-        stream_operations,   watch_operations,    check_in_operations,     destination_operations,
-        terms_operations,    excerpt_operations,  restore_test_operations, NULL,
+        log_operations,      volume_operations,       alarm_operations,
+        diff_operations,     encoding_operations,     failover_operations,
+        history_operations,  key_operations,          repair_operations,
+        replica_operations,  replica_key_operations,  retention_operations,
+        scrub_operations,    stream_operations,       watch_operations,
+        check_in_operations, destination_operations,  terms_operations,
+        excerpt_operations,  restore_test_operations, NULL,
     };
     for (const struct operation *const *table = tables; *table; table++) {
         for (const struct operation *operation = *table; operation->name; operation++) {

@@ -63,6 +63,7 @@ extern const struct operation key_operations[];
 extern const struct operation log_operations[];
 extern const struct operation repair_operations[];
 extern const struct operation replica_operations[];
+extern const struct operation replica_key_operations[];
 extern const struct operation restore_test_operations[];
 extern const struct operation retention_operations[];
 extern const struct operation scrub_operations[];

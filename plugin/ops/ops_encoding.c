@@ -4,6 +4,7 @@
 #include "common/units.h"
 #include "ops/recording.h"
 #include "ops/tree_job.h"
+#include "store/api/rotation.h"
 #include "volume/cipher_choice.h"
 #include "volume/describe.h"
 #include "volume/usage.h"
@@ -66,7 +67,7 @@ static uint64_t host_room(const struct call *call, const struct volume_status *s
 
 /* Blocks of the head's own are freed as they are rewritten; those in a snapshot are not. */
 static int check_space(struct call *call, const struct version_info *head,
-                       const struct volume_status *status)
+                       const struct volume_status *status, const char *way_out)
 {
     uint64_t needed;
     int error = usage_shared(call->volume, head->id, &needed, call->problem);
@@ -79,11 +80,11 @@ static int check_space(struct call *call, const struct version_info *head,
     return problem_set(
         call->problem, -ENOSPC,
         "rewriting needs %s of free space, as snapshots keep the old blocks, but the "
-        "%s has %s; nothing was changed. Delete snapshots, %s, or use "
-        "--new-writes-only",
+        "%s has %s; nothing was rewritten. Delete snapshots, %s, or %s",
         format_size(needed).text, room == on_host ? "host's filesystem" : "volume",
         format_size(room).text,
-        room == on_host ? "free space on the host" : "raise the capacity with `redoubt resize`");
+        room == on_host ? "free space on the host" : "raise the capacity with `redoubt resize`",
+        way_out);
 }
 
 static int switch_cipher(struct call *call, const struct cipher *cipher, bool reseal)
@@ -113,8 +114,10 @@ static int begin(struct call *call, const struct recipher *request)
     const bool reseal = !request->new_writes_only;
     if (reseal && status.resealing && status.cipher == request->cipher->id)
         return 0; /* Go on from where it stopped. */
-    if (reseal && other_ciphers(&head, request->cipher))
-        error = check_space(call, &head, &status);
+    /* Blocks under a retired key are rewritten too. */
+    if (reseal &&
+        (other_ciphers(&head, request->cipher) || keyring_at(volume_keyring(call->volume), 1)))
+        error = check_space(call, &head, &status, "use --new-writes-only");
     return error ? error : switch_cipher(call, request->cipher, reseal);
 }
 
@@ -133,7 +136,7 @@ static int finish(struct call *call)
     if (more == 0)
         return 0;
     return problem_set(call->problem, more,
-                       "new writes use the new cipher, but not all old blocks are rewritten yet: "
+                       "new writes are as asked, but not all old blocks are rewritten yet: "
                        "%s. The work goes on whenever the volume is served and has space, or when "
                        "this command is run again",
                        more == -EINTR ? "interrupted" : error_text(more));
@@ -206,6 +209,25 @@ static int run_recipher(struct call *call)
     return error ? error : report(call, request.cipher);
 }
 
+/* -> {resealing}. A server goes on in the background. */
+static int run_reseal(struct call *call)
+{
+    struct version_info head;
+    struct volume_status status;
+    int error = call_unpack(call, "{}") ?: refuse_replica(call) ?: describe_head(call, &head);
+    volume_status(call->volume, &status);
+    const struct cipher *cipher = cipher_by_id(status.cipher);
+    if (!error && !cipher)
+        error = problem_set(call->problem, -ENOTSUP, "the volume's cipher is not available here");
+    if (!error)
+        error = check_space(call, &head, &status, "do without --reseal")
+                    ?: switch_cipher(call, cipher, true);
+    const bool background = open_volume_is_server(call->opened);
+    if (!error && !background)
+        error = finish(call);
+    return error ?: call_reply(call, "{s:b}", "resealing", background);
+}
+
 /* {compression} -> {compression} */
 static int run_compress(struct call *call)
 {
@@ -232,6 +254,7 @@ static int run_compress(struct call *call)
 
 const struct operation encoding_operations[] = {
     {"recipher", ROLE_ADMIN, NEEDS_WRITE, run_recipher},
+    {"reseal", ROLE_ADMIN, NEEDS_WRITE, run_reseal},
     {"compress", ROLE_ADMIN, NEEDS_WRITE, run_compress},
     {0},
 };

@@ -10,20 +10,18 @@
 #include "stream/receive.h"
 #include "stream/snapshot_verify.h"
 #include "volume/describe.h"
-#include "volume/replica_keys.h"
-#include "volume/unlock.h"
+#include "volume/promotion_keys.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 struct promotion {
     struct call *call;
     const char *name;
-    int accept_damage;
+    int accept_damage, accept_keys;
     struct version_info snapshot;
-    struct keyslots keyslots; /* for the new primary */
-    bool slots_dropped;
-    struct keyring *keyring;
+    struct promotion_keys keys;
     uint64_t audited_bytes;
 };
 
@@ -34,23 +32,10 @@ static int find_key(struct volume *volume, struct promotion *promotion)
         return problem_set(call->problem, -EALREADY,
                            "the volume is a primary already: to go back to a snapshot, use "
                            "'redoubt rollback'");
-    int error = version_find(volume, VERSION_SNAPSHOT, promotion->name, &promotion->snapshot,
-                             call->problem);
-    if (error)
-        return error;
-
-    uint64_t memory_needed = 0;
-    int slot = replica_unlock_for(volume, promotion->snapshot.id, call->secrets[0],
-                                  &promotion->keyring, &promotion->keyslots, &memory_needed);
-    if (slot < 0)
-        return explain_unlocking(slot, call->secrets[0], memory_needed, call->problem);
-    error = replica_slots_to_keep(volume, promotion->snapshot.id, (unsigned)slot,
-                                  &promotion->keyslots, &promotion->slots_dropped);
-    if (!error)
-        return 0;
-    keyring_free(promotion->keyring);
-    return problem_set(call->problem, error, "cannot read the snapshot's key slots: %s",
-                       error_text(error));
+    return version_find(volume, VERSION_SNAPSHOT, promotion->name, &promotion->snapshot,
+                        call->problem)
+               ?: promotion_keys_make(volume, &promotion->snapshot, call->secrets[0],
+                                      promotion->accept_keys, &promotion->keys, call->problem);
 }
 
 static bool report_audit(void *context, uint64_t bytes)
@@ -124,7 +109,8 @@ static int take_over(struct volume *volume, struct promotion *promotion)
         error = move_holds(volume, HOLDER_ARRIVAL, &promotion->snapshot.id, 1, call->problem);
     if (!error) {
         open_volume_lock_changes(call->opened);
-        error = volume_promote(volume, promotion->snapshot.id, &promotion->keyslots, call->problem);
+        error =
+            volume_promote(volume, promotion->snapshot.id, &promotion->keys.primary, call->problem);
         open_volume_unlock_changes(call->opened);
     }
     release_receiving(call);
@@ -143,37 +129,47 @@ static int with_volume(int (*step)(struct volume *, struct promotion *),
     return error;
 }
 
-/* It takes the passphrase even where a key is loaded, to learn which slots the admin can open. */
-static int run_promote(struct call *call)
+static int promote(struct promotion *promotion)
 {
-    struct promotion promotion = {.call = call};
-    int error = call_unpack(call, "{s:s, s?b}", "name", &promotion.name, "accept_damage",
-                            &promotion.accept_damage);
-    if (!error && !call->secrets[0])
-        error = problem_set(call->problem, -ENOKEY, "promoting a replica takes its passphrase");
-    if (!error)
-        error = with_volume(find_key, &promotion);
-    if (error)
+    struct call *call = promotion->call;
+    int error = with_volume(find_key, promotion);
+    if (error) {
+        keyring_free(promotion->keys.keyring);
         return error;
-
+    }
     bool had_key = open_volume_has_key(call->opened);
-    error = open_volume_reopen(call->opened, promotion.keyring, call->problem);
-    if (!error)
-        error = with_volume(take_over, &promotion);
+    error = open_volume_reopen(call->opened, promotion->keys.keyring, call->problem)
+                ?: with_volume(take_over, promotion);
     if (error && !had_key)
         (void)open_volume_reopen(call->opened, NULL, NULL);
     if (error == -EINTR)
         return problem_set(call->problem, error,
                            "interrupted, and it is still a replica; run this again to promote it, "
                            "which checks the snapshot from the start");
+    return error;
+}
+
+/* It takes the passphrase even where a key is loaded, to learn which slots the admin can open. */
+static int run_promote(struct call *call)
+{
+    struct promotion promotion = {.call = call};
+    const struct promotion_keys *keys = &promotion.keys;
+    int error = call_unpack(call, "{s:s, s?b, s?b}", "name", &promotion.name, "accept_damage",
+                            &promotion.accept_damage, "accept_keys", &promotion.accept_keys);
+    if (!error && !call->secrets[0])
+        error = problem_set(call->problem, -ENOKEY, "promoting a replica takes its passphrase");
+    if (!error)
+        error = promote(&promotion);
+    free(keys->primary.links);
     if (error)
         return error;
     call_record(call, "promoted", json_pack("{s:s}", "snapshot", promotion.name));
-    return call_reply(call, "{s:s, s:s, s:I, s:i, s:b}", "name", promotion.name, "time",
-                      format_time(promotion.snapshot.record.wall_ms).text, "size",
+    return call_reply(call, "{s:s, s:s, s:I, s:i, s:b, s:b, s:i, s:i}", "name", promotion.name,
+                      "time", format_time(promotion.snapshot.record.wall_ms).text, "size",
                       (json_int_t)promotion.snapshot.record.size, "key_slots",
-                      (int)keyslots_usable(&promotion.keyslots), "key_slots_dropped",
-                      promotion.slots_dropped);
+                      (int)keyslots_usable(&keys->primary.keyslots), "key_slots_dropped",
+                      keys->slots_dropped, "rotated", keys->rotated, "snapshots_under_other_keys",
+                      (int)keys->unreached, "snapshots_after_retirement", (int)keys->outlasted);
 }
 
 static int refuse_if_attached(struct call *call)

@@ -3,7 +3,6 @@
 #include "ops/replication.h"
 
 #include "common/hex.h"
-#include "ops/recording.h"
 #include "stream/receive.h"
 #include "volume/describe.h"
 #include "volume/lineage.h"
@@ -119,51 +118,18 @@ static json_t *describe_incoming(struct volume *volume)
 static int run_list(struct call *call)
 {
     struct volume_status status;
-    struct keyslots keyslots;
     volume_status(call->volume, &status);
-    volume_get_keyslots(call->volume, &keyslots);
     bool partial = false;
-    int error = emit_asked(call, &partial) ?: call_reply(call, "{s:b}", "partial", partial);
+    int error = emit_asked(call, &partial) ?: call_reply(call, "{s:b}", "partial", partial) ?: reply_replica_keys(call);
     if (error)
         return error;
     return call_reply(
-        call, "{s:o, s:b, s:I, s:o, s:o*, s:I}", "id", hex_string(status.id, sizeof status.id),
-        "replica", status.replica, "created_ms", (json_int_t)status.created_wall_ms, "keyslots",
-        hex_string(&keyslots, sizeof keyslots), "incoming", describe_incoming(call->volume),
-        "damage", (json_int_t)status.scrub_damage_count);
-}
-
-/* Carries a change of passphrase that no new snapshot has. Snapshots keep the slots they have. */
-static int run_keyslots(struct call *call)
-{
-    const char *text;
-    struct keyslots keyslots, before;
-    int error = call_unpack(call, "{s:s}", "keyslots", &text);
-    if (error)
-        return error;
-    if (!hex_decode(text, &keyslots, sizeof keyslots) || !keyslots_usable(&keyslots))
-        return problem_set(call->problem, -EINVAL, "none of the sender's key slots is usable");
-
-    open_volume_lock_changes(call->opened);
-    volume_get_keyslots(call->volume, &before);
-    error = replica_check(call->volume, NULL, call->problem);
-    if (!error)
-        error = volume_set_keyslots(call->volume, &keyslots, call->problem);
-    open_volume_unlock_changes(call->opened);
-    if (!error)
-        call_record_slots(call, &before, &keyslots);
-    return error;
-}
-
-/* Its needs do the work: it succeeds if the key is loaded, or can be. */
-static int run_unlocked(struct call *call)
-{
-    return call_unpack(call, "{}");
+        call, "{s:o, s:b, s:I, s:o*, s:I}", "id", hex_string(status.id, sizeof status.id),
+        "replica", status.replica, "created_ms", (json_int_t)status.created_wall_ms, "incoming",
+        describe_incoming(call->volume), "damage", (json_int_t)status.scrub_damage_count);
 }
 
 const struct operation replica_operations[] = {
     {"replica.list", ROLES_PEER, 0, run_list},
-    {"replica.keyslots", ROLE_RECEIVER, NEEDS_WRITE, run_keyslots},
-    {"replica.unlocked", 0, NEEDS_KEY, run_unlocked},
     {0},
 };

@@ -116,8 +116,10 @@ static int send_or_measure(struct call *call, bool dry_run)
     json_int_t start_block = 0, rate = 0;
     struct losses losses = {0};
     struct send_request request = {.losses = &losses};
-    int error = call_unpack(call, "{s:s, s?s, s?I, s?I}", "name", &name, "base", &base,
-                            "start_block", &start_block, "rate", &rate);
+    int key_table = false;
+    int error = call_unpack(call, "{s:s, s?s, s?I, s?I, s?b}", "name", &name, "base", &base,
+                            "start_block", &start_block, "rate", &rate, "key_table", &key_table);
+    request.with_key_table = key_table;
     if (!error)
         error = check_reader(call);
     if (!error)

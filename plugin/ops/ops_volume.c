@@ -3,6 +3,7 @@
 #include "common/members.h"
 #include "common/units.h"
 #include "crypto/cipher.h"
+#include "crypto/key_table.h"
 #include "ops/check_ins.h"
 #include "ops/recording.h"
 #include "ops/replica_status.h"
@@ -73,6 +74,29 @@ static void diagnose_store(const struct volume_status *status, struct diagnosis 
     if (status->unclean)
         warn(diagnosis, HEALTH_OK,
              "not stopped cleanly; it recovers by itself when next opened with its key");
+}
+
+static void reply_keys(struct call *call, const struct volume_status *status,
+                       struct diagnosis *diagnosis)
+{
+    struct keyslots keyslots;
+    struct key_table_info table;
+    volume_get_keyslots(call->volume, &keyslots);
+    key_table_describe(&keyslots.table, &table);
+    (void)call_reply(call, "{s:s?}", "key_rotated",
+                     table.epoch ? format_time(table.rotated_ms).text : NULL);
+    if (status->replica)
+        return;
+    const bool lacking = keyslots_in_state(&keyslots, KEYSLOT_LACKS_HALF);
+    if (table.rotation_owed)
+        warn(diagnosis, HEALTH_WARNING,
+             "a key that was removed or changed can still read new data, until `redoubt key "
+             "rotate` has run%s%s",
+             lacking ? " once with " : "", lacking ? describe_lacking_slots(&keyslots).text : "");
+    else if (lacking)
+        warn(diagnosis, HEALTH_OK,
+             "changing a key cannot shut its holder out yet; run `redoubt key rotate` once with %s",
+             describe_lacking_slots(&keyslots).text);
 }
 
 static void diagnose_ciphers(const struct volume_status *status, uint64_t in_use,
@@ -395,6 +419,7 @@ static int report_status(struct call *call)
         reply_forecast(call, &status, &diagnosis);
         reply_replicas(call, &status, (uint64_t)max_lag_ms, &diagnosis);
         reply_snapshotter(call, &status, excused, &diagnosis);
+        reply_keys(call, &status, &diagnosis);
     }
     diagnose_ciphers(&status, ciphers, &diagnosis);
     return call_reply(call, "{s:s, s:o}", "health", health_names[diagnosis.health], "warnings",

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "ops/recording.h"
 
+#include "crypto/key_table.h"
 #include "log/log_caller.h"
 #include "volume/acts.h"
 
@@ -29,7 +30,7 @@ void call_record(struct call *call, const char *event, json_t *details)
 void call_record_slots(struct call *call, const struct keyslots *before,
                        const struct keyslots *after)
 {
-    char change[KEYSLOT_COUNT * 40] = "";
+    char change[(KEYSLOT_COUNT + 1) * 40] = "";
     size_t used = 0;
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
         struct keyslot_info old, new;
@@ -45,6 +46,11 @@ void call_record_slots(struct call *call, const struct keyslots *before,
                                          : "replaced",
             (removed ? old : new).kind == KEYSLOT_RECOVERY ? "recovery key" : "key", i);
     }
-    if (used)
+    struct key_table_info was, is;
+    key_table_describe(&before->table, &was);
+    key_table_describe(&after->table, &is);
+    if (is.epoch != was.epoch)
+        snprintf(change + used, sizeof change - used, "%srotated the master key", used ? ", " : "");
+    if (*change)
         call_record(call, "key-changed", json_pack("{s:s}", "change", change));
 }

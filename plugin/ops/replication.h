@@ -82,4 +82,9 @@ int find_reported_version(struct call *call, const char *kind, const char *name,
 int find_part(struct call *call, const char *name, const struct map_part *part,
               struct version_id *snapshot);
 
+/* Adds the members "keyslots", "key_table" and "key_links" to the reply. */
+int reply_replica_keys(struct call *call);
+/* Reads the first two. Release 1.0.0 gives no table. False if either is malformed. */
+bool keyslots_from_members(const json_t *object, struct keyslots *keyslots);
+
 #endif

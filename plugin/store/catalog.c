@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #define LEAF_RECORDS (PAGE_BYTES / RECORD_BYTES)
-#define LEAF_KEYSETS (PAGE_BYTES / sizeof(struct keyslots))
 
 static bool free_replaced(void *context, const struct ref *ref, struct place place)
 {
@@ -28,7 +27,7 @@ static struct tree_owner owner_of(struct catalog *catalog)
     return (struct tree_owner){catalog->allocator, free_replaced, NULL, place_node, NULL};
 }
 
-static int edit_leaf(struct catalog *catalog, struct tree *tree, uint64_t leaf, uint8_t **page)
+int catalog_edit_leaf(struct catalog *catalog, struct tree *tree, uint64_t leaf, uint8_t **page)
 {
     const struct tree_owner owner = owner_of(catalog);
     return tree_edit(catalog->cache, tree, &owner, (struct place){0, leaf}, page);
@@ -107,6 +106,8 @@ static int index_record(struct catalog *catalog, uint32_t slot, const struct rec
     entry->id_hash = get_le32(record->portable.id);
     entry->held = !all_zero(record->holds, sizeof record->holds);
     count_entry(catalog, slot, 1);
+    if (record->kind == VERSION_SNAPSHOT && record->portable.wall_ms > catalog->latest_wall_ms)
+        catalog->latest_wall_ms = record->portable.wall_ms;
     if (!record->kind)
         catalog->first_free = min_u64(catalog->first_free, slot);
     return 0;
@@ -214,7 +215,7 @@ int catalog_get(struct catalog *catalog, uint32_t slot, struct miss *miss, struc
 int catalog_put(struct catalog *catalog, uint32_t slot, const struct record *record)
 {
     uint8_t *page;
-    int error = edit_leaf(catalog, &catalog->records, slot / LEAF_RECORDS, &page);
+    int error = catalog_edit_leaf(catalog, &catalog->records, slot / LEAF_RECORDS, &page);
     if (!error)
         error = index_record(catalog, slot, record);
     if (!error)
@@ -255,36 +256,12 @@ int catalog_find(struct catalog *catalog, enum version_kind kind, const char *na
     return name_search_result(&search);
 }
 
-int catalog_get_keyslots(struct catalog *catalog, uint32_t slot, struct keyslots *keyslots)
-{
-    const uint8_t *page;
-    const int error =
-        tree_leaf(catalog->cache, &catalog->keysets, slot / LEAF_KEYSETS, NULL, &page);
-    memset(keyslots, 0, sizeof *keyslots);
-    if (page)
-        memcpy(keyslots, page + slot % LEAF_KEYSETS * sizeof *keyslots, sizeof *keyslots);
-    return error;
-}
-
-int catalog_put_keyslots(struct catalog *catalog, uint32_t slot, const struct keyslots *keyslots)
-{
-    struct keyslots present;
-    int error = catalog_get_keyslots(catalog, slot, &present);
-    if (error || memcmp(&present, keyslots, sizeof present) == 0)
-        return error;
-    uint8_t *page;
-    error = edit_leaf(catalog, &catalog->keysets, slot / LEAF_KEYSETS, &page);
-    if (!error)
-        memcpy(page + slot % LEAF_KEYSETS * sizeof *keyslots, keyslots, sizeof *keyslots);
-    return error;
-}
-
 static void free_visited(void *context, const struct ref *ref)
 {
     allocator_free_node(context, ref);
 }
 
-int catalog_drop_keyslots(struct catalog *catalog)
+int catalog_drop_key_sets(struct catalog *catalog)
 {
     /* Background work may have changed it, and no dirty node may be left without a tree. */
     const struct tree_owner owner = owner_of(catalog);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The catalog: a record per version, by slot, in a paged tree. A second tree holds the key slots
- * that received snapshots came with. A small index in memory has the shape of the history.
+ * The catalog: a record per version, by slot, in a paged tree. A second tree holds keys. A
+ * small index in memory has the shape of the history.
  */
 #ifndef REDOUBT_STORE_CATALOG_H
 #define REDOUBT_STORE_CATALOG_H
 
+#include "crypto/key_links.h"
 #include "store/allocator.h"
 #include "store/record.h"
 #include "store/superblock.h"
@@ -34,6 +35,7 @@ struct catalog {
     uint32_t slots;      /* how many entries there are */
     uint32_t first_free; /* no slot before it is free */
     uint32_t counts[VERSION_HIDDEN + 1];
+    int64_t latest_wall_ms; /* no record is dated later */
 };
 
 /* Reads every record, and checks that they form a tree. */
@@ -61,13 +63,10 @@ int catalog_free_slot(struct catalog *catalog, uint32_t *slot);
 int catalog_find(struct catalog *catalog, enum version_kind kind, const char *name,
                  const uint8_t *snapshot_id, uint32_t *slot);
 
-/* Where a replica keeps the key slots that it had as a primary. */
-#define DEMOTED_KEYSLOTS VERSIONS_MAX
+/* Empties the second tree, which key_sets.h reads and fills. */
+int catalog_drop_key_sets(struct catalog *catalog);
 
-/* All zeros where none were put. */
-int catalog_get_keyslots(struct catalog *catalog, uint32_t slot, struct keyslots *keyslots);
-int catalog_put_keyslots(struct catalog *catalog, uint32_t slot, const struct keyslots *keyslots);
-int catalog_drop_keyslots(struct catalog *catalog);
+int catalog_edit_leaf(struct catalog *catalog, struct tree *tree, uint64_t leaf, uint8_t **page);
 
 /* Has a node of either tree, and the path to it, written again. */
 int catalog_rewrite(struct catalog *catalog, struct tree *tree, struct place place);

@@ -16,8 +16,18 @@ static bool is_usable(const struct found *found)
     return found->soundness == COPY_INTACT || found->soundness == COPY_WITHOUT_KEYSLOTS;
 }
 
+/* A primary gains links only by rotating. Whoever has a retired key can forge any generation. */
+static bool has_later_key(const struct superblock *one, const struct superblock *other)
+{
+    return !one->replica && !other->replica && one->key_link_count > other->key_link_count &&
+           memcmp(one->id, other->id, VOLUME_ID_BYTES) == 0;
+}
+
 static bool is_better(const struct found *one, const struct found *other)
 {
+    if (one->soundness == COPY_INTACT && other->soundness == COPY_INTACT &&
+        has_later_key(&one->super, &other->super) != has_later_key(&other->super, &one->super))
+        return has_later_key(&one->super, &other->super);
     return one->soundness == other->soundness ? one->super.generation > other->super.generation
                                               : one->soundness > other->soundness;
 }
@@ -152,6 +162,10 @@ static enum superblock_copy choose_with_far(struct io *io, const struct keyring 
         read_far_copy(io, keyring, near->super.far.page, &found[FAR_COPY]);
         return far_copy_wins(found, near) ? FAR_COPY : best;
     }
+    /* A rotation that was cut short may have left the second copy under the old key. */
+    if (near->soundness == COPY_OTHER_KEY && found[FIRST_COPY].soundness <= COPY_DAMAGED)
+        return search_far(io, keyring, &found[FAR_COPY]) && far_copy_wins(found, near) ? FAR_COPY
+                                                                                       : best;
     if (near->soundness > COPY_DAMAGED || superblock_claims_newer_format(near->page))
         return best;
     return search_far(io, keyring, &found[FAR_COPY]) ? FAR_COPY : best;
@@ -200,6 +214,21 @@ bool copies_are_torn(struct io *io, const struct keyring *keyring,
            far.super.generation > copies->best.generation + !copies->intact[FIRST_COPY];
 }
 
+bool copies_show_later_key(struct io *io, const struct superblock_copies *copies)
+{
+    struct found other;
+    for (unsigned copy = 0; copy < SUPERBLOCK_COPIES; copy++) {
+        if (copies->intact[copy])
+            continue;
+        other.soundness = superblock_examine(copies->page[copy], NULL, &other.super);
+        if (copy == FAR_COPY && copies->best.far.page) /* it may have moved since */
+            (void)search_far(io, NULL, &other);
+        if (other.soundness == COPY_INTACT && has_later_key(&other.super, &copies->best))
+            return true;
+    }
+    return false;
+}
+
 static int write_and_sync(struct io *io, uint64_t offset, uint8_t *page)
 {
     const int error = io_write(io, offset, page, PAGE_BYTES);
@@ -234,13 +263,12 @@ int copies_write_rest(struct io *io, const struct far_areas *far, bool far_is_ne
     return error ? error : erase(io, far->retired);
 }
 
-int copies_erase_strays(struct io *io, const struct keyring *keyring,
-                        const struct superblock *super)
+int copies_erase_strays(struct io *io, const struct superblock *super)
 {
     int error = 0;
     for (uint64_t page = copies_last_far_page(io); page && !error; page = far_page_before(page)) {
         struct found found;
-        read_far_copy(io, keyring, page, &found);
+        read_far_copy(io, NULL, page, &found); /* it may be under another of the keys */
         if (page != super->far.page && is_of_volume(&found, super))
             error = erase(io, page);
     }
@@ -266,6 +294,7 @@ int volume_probe(struct io *io, struct volume_label *label, struct problem *prob
     memcpy(label->id, copies.best.id, VOLUME_ID_BYTES);
     label->replica = copies.best.replica;
     label->start_lost = copies.start_lost;
+    label->keyslots[0].table = copies.best.keyslots.table;
     if (!copies.intact[copies.best_copy])
         return 0;
     label->keyslots[label->keyslots_count++] = copies.best.keyslots;

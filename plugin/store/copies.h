@@ -45,6 +45,9 @@ int copies_read(struct io *io, const struct keyring *keyring, struct superblock_
 bool copies_are_torn(struct io *io, const struct keyring *keyring,
                      const struct superblock_copies *copies);
 
+/* Whether some whole copy is from after a rotation that the best one knows nothing of. */
+bool copies_show_later_key(struct io *io, const struct superblock_copies *copies);
+
 /* Makes them all equal to the best, durably. */
 int copies_level(struct io *io, struct superblock_copies *copies);
 
@@ -55,8 +58,7 @@ int copies_level(struct io *io, struct superblock_copies *copies);
 int copies_write_rest(struct io *io, const struct far_areas *far, bool far_is_new, uint8_t *page);
 
 /* Erases every far copy of this volume that `super` does not name. They hold old key slots. */
-int copies_erase_strays(struct io *io, const struct keyring *keyring,
-                        const struct superblock *super);
+int copies_erase_strays(struct io *io, const struct superblock *super);
 
 /* Durably zeroes a place for a far copy, whatever it holds. */
 int copies_wipe(struct io *io, uint64_t page);

@@ -2,6 +2,7 @@
 /* A volume as a replica: receiving snapshots, and changing between replica and primary. */
 #include "store/checkpoint.h"
 #include "store/discard.h"
+#include "store/key_sets.h"
 #include "store/lost.h"
 #include "store/transaction.h"
 #include "store/write.h"
@@ -14,7 +15,7 @@ struct incoming_job {
     const struct keyslots *keyslots;
     const struct snapshot_request *request;
     struct record record;
-    struct keyslots found_keyslots;
+    const struct primary_keys *keys;
     struct version_id made;
 };
 
@@ -33,7 +34,7 @@ static int keyslots_of(struct volume *volume, struct version_id snapshot, struct
     if (!catalog_entry(&volume->catalog, snapshot))
         return -ESTALE;
     for (size_t i = 0; volume->super.replica && i < 2; i++) {
-        const int error = catalog_get_keyslots(&volume->catalog, places[i], keyslots);
+        const int error = key_sets_get(&volume->catalog, places[i], keyslots);
         if (error || !all_zero(keyslots, sizeof *keyslots))
             return error;
     }
@@ -313,7 +314,7 @@ static int apply_finish(struct volume *volume, void *argument)
     super->cipher = job->record.portable.cipher;
     super->compression = job->record.portable.compression;
     error = catalog_put(&volume->catalog, job->id.slot, &job->record);
-    return error ? error : catalog_put_keyslots(&volume->catalog, job->id.slot, job->keyslots);
+    return error ? error : key_sets_put(&volume->catalog, job->id.slot, job->keyslots);
 }
 
 int incoming_finish(struct volume *volume, struct version_id incoming,
@@ -335,10 +336,9 @@ static int check_promote(struct volume *volume, void *argument, struct problem *
                            "the volume is a primary already; to return to a snapshot, use "
                            "`redoubt rollback`");
     int error = snapshot_fetch_authentic(volume, job->id, &job->record, problem);
-    if (!error && !job->keyslots) {
-        error = explain(problem, keyslots_of(volume, job->id, &job->found_keyslots));
-        job->keyslots = &job->found_keyslots;
-    }
+    if (!error && job->keys->links->count)
+        error = explain(problem, reserve_check(volume, URGENCY_ROLLBACK,
+                                               key_sets_link_pages(job->keys->links, 0)));
     return error ? error : transaction_check_slots(volume, 1, problem);
 }
 
@@ -357,10 +357,12 @@ static int apply_promote(struct volume *volume, void *argument)
             return error;
         volume->may_reap = true;
     }
-    const int error = catalog_drop_keyslots(&volume->catalog);
+    const int error = (job->keys->keep_sets ? 0 : catalog_drop_key_sets(&volume->catalog))
+                          ?: key_sets_put_links(&volume->catalog, job->keys->links);
     if (error)
         return error;
-    super->keyslots = *job->keyslots;
+    super->keyslots = job->keys->keyslots;
+    super->key_link_count = job->keys->links->count;
     super->replica = super->resealing = false;
     volume->cache.mark_key = volume->options.keyring;
     super->size = volume->size = job->record.portable.size;
@@ -372,12 +374,12 @@ static int apply_promote(struct volume *volume, void *argument)
 }
 
 int volume_promote(struct volume *volume, struct version_id snapshot,
-                   const struct keyslots *keyslots, struct problem *problem)
+                   const struct primary_keys *keys, struct problem *problem)
 {
     static const struct transaction transaction = {URGENCY_ROLLBACK, false, check_promote,
                                                    apply_promote};
     return transaction_run(volume, &transaction,
-                           &(struct incoming_job){.id = snapshot, .keyslots = keyslots}, problem);
+                           &(struct incoming_job){.id = snapshot, .keys = keys}, problem);
 }
 
 static int check_demote(struct volume *volume, void *argument, struct problem *problem)
@@ -399,9 +401,8 @@ static int apply_demote(struct volume *volume, void *argument)
     volume->super.replica = true;
     volume->cache.mark_key = NULL;
     volume->super.resealing = false;
-    return error
-               ? error
-               : catalog_put_keyslots(&volume->catalog, DEMOTED_KEYSLOTS, &volume->super.keyslots);
+    return error ? error
+                 : key_sets_put(&volume->catalog, DEMOTED_KEYSLOTS, &volume->super.keyslots);
 }
 
 int volume_demote(struct volume *volume, const struct snapshot_request *last,

@@ -5,6 +5,7 @@
 #include "store/far.h"
 #include "store/host.h"
 #include "store/journal.h"
+#include "store/master_keys.h"
 #include "store/puncher.h"
 #include "store/reaper.h"
 #include "store/relocation.h"
@@ -27,7 +28,7 @@ static int level_superblocks(struct volume *volume, struct superblock_copies *co
         super->far.known && super->clean && !torn && !copies->start_lost && !volume->io->fixed_size;
     if (error || undisturbed)
         return error;
-    return copies_erase_strays(volume->io, volume->options.keyring, super);
+    return copies_erase_strays(volume->io, super);
 }
 
 /* A journal that was overwritten looks just like one that ends there. */
@@ -60,6 +61,7 @@ static int recover(struct volume *volume, struct superblock_copies *copies, bool
     if (!error)
         error = random_bytes(super->journal_seed, JOURNAL_SEED_BYTES);
     super->clean = false;
+    master_keys_enter_presented(volume);
     if (!error)
         error = checkpoint_through(volume, open_generation(volume));
     return explain(problem, error);
@@ -71,6 +73,15 @@ static int refuse_torn(struct problem *problem)
                        "the volume's start is older than the rest, so it was copied while it was "
                        "being served; copy it again while it is stopped, or use `redoubt "
                        "replicate`. To save what is left in this copy, use --discard-journal");
+}
+
+static int refuse_retired_key(struct problem *problem)
+{
+    return problem_set(problem, -EKEYREVOKED,
+                       "this key opens only an older superblock, and another copy has a later "
+                       "master key. After a `redoubt key change` that was cut short, give the new "
+                       "key. Otherwise someone has put old data back: restore the volume from a "
+                       "replica, or accept that with --discard-journal");
 }
 
 static int refuse_catalog(const struct superblock *super, struct problem *problem)
@@ -103,6 +114,8 @@ int volume_open(struct io *io, const struct volume_options *options, struct volu
         error = copies_read(io, options->keyring, &copies, problem);
     if (error)
         return error;
+    if (options->keyring && copies_show_later_key(io, &copies) && !options->discard_journal)
+        return refuse_retired_key(problem);
     const bool torn = copies_are_torn(io, options->keyring, &copies);
     if (torn && !options->discard_journal)
         return refuse_torn(problem);

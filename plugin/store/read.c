@@ -84,8 +84,8 @@ int chunk_read(struct volume *volume, const struct chunk *chunk, uint8_t *plain)
             report_damaged_block(volume, block, &chunk->workspace->pointers[i]);
         else if (result)
             report(&volume->reporter,
-                   "the cipher of the block at offset %" PRIu64 " is not available here; see "
-                   "`redoubt ciphers`",
+                   "the cipher or the master key of the block at offset %" PRIu64 " is not "
+                   "available here; see `redoubt ciphers`",
                    block * BLOCK_BYTES);
         if (result)
             return -EIO;

@@ -8,13 +8,14 @@
 
 #include "store/checkpoint.h"
 #include "store/head.h"
+#include "store/key_sets.h"
 #include "store/reserve.h"
 
 #include <errno.h>
 
 #define LEAVES_PER_STEP 16
 #define PAUSED 1
-#define REMOVAL_PAGES (2 * RECORD_CHANGE_PAGES + (uint64_t)2 * (KEYSETS_HEIGHT + 1))
+#define REMOVAL_PAGES (2 * RECORD_CHANGE_PAGES + KEY_SET_CHANGE_PAGES)
 
 struct reaping {
     struct volume *volume;
@@ -147,7 +148,7 @@ static int remove_record(struct volume *volume)
     struct catalog *catalog = &volume->catalog;
     const uint32_t slot = volume->super.reaping_slot;
     const struct catalog_entry entry = catalog->entries[slot];
-    int error = catalog_put_keyslots(catalog, slot, &no_keyslots);
+    int error = key_sets_put(catalog, slot, &no_keyslots);
     if (error == -EBADMSG) /* they are as good as gone */
         error = 0;
     if (!error && entry.children > 0) {

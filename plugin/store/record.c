@@ -13,6 +13,7 @@ enum record_field {
     AT_SIZE = 152,
     AT_CIPHER = 160,
     AT_COMPRESSION = 161,
+    AT_EPOCH = 162,
     AT_DIGEST = 168,
     AT_MAC = 200,
     AT_KIND = 232,
@@ -65,6 +66,7 @@ void snapshot_record_encode(const struct snapshot_record *record,
     put_le64(out + AT_SIZE, record->size);
     out[AT_CIPHER] = record->cipher;
     out[AT_COMPRESSION] = record->compression;
+    put_le32(out + AT_EPOCH, record->epoch);
     memcpy(out + AT_DIGEST, record->digest, HASH_BYTES);
     memcpy(out + AT_MAC, record->mac, HASH_BYTES);
 }
@@ -78,6 +80,7 @@ static void decode_portable(const uint8_t *in, struct snapshot_record *record)
     record->size = get_le64(in + AT_SIZE);
     record->cipher = in[AT_CIPHER];
     record->compression = in[AT_COMPRESSION];
+    record->epoch = get_le32(in + AT_EPOCH);
     memcpy(record->digest, in + AT_DIGEST, HASH_BYTES);
     memcpy(record->mac, in + AT_MAC, HASH_BYTES);
 }
@@ -98,13 +101,20 @@ int snapshot_record_mac(const struct snapshot_record *record, const struct keyri
     uint8_t message[VOLUME_ID_BYTES + SNAPSHOT_RECORD_BYTES];
     memcpy(message, keyring_volume_id(keyring), VOLUME_ID_BYTES);
     snapshot_record_encode(record, message + VOLUME_ID_BYTES);
-    return keyring_mac(keyring, MAC_LABEL, message, VOLUME_ID_BYTES + AT_MAC, mac);
+    return keyring_mac_at(keyring, record->epoch, MAC_LABEL, message, VOLUME_ID_BYTES + AT_MAC,
+                          mac);
+}
+
+bool snapshot_record_signed(const struct snapshot_record *record, const struct keyring *keyring)
+{
+    uint8_t mac[HASH_BYTES];
+    return snapshot_record_mac(record, keyring, mac) == 0 && hash_equal(mac, record->mac);
 }
 
 bool snapshot_record_authentic(const struct snapshot_record *record, const struct keyring *keyring)
 {
-    uint8_t mac[HASH_BYTES];
-    return snapshot_record_mac(record, keyring, mac) == 0 && hash_equal(mac, record->mac);
+    return snapshot_record_signed(record, keyring) &&
+           record->wall_ms <= keyring_find(keyring, record->epoch)->retired_ms;
 }
 
 void record_encode(const struct record *record, uint8_t out[RECORD_BYTES])

@@ -24,8 +24,11 @@ static const struct head *main_head(const struct volume *volume)
 
 static bool needs_resealing(const struct volume *volume, const uint8_t *leaf, uint64_t block)
 {
-    const uint8_t cipher = leaf_cipher(leaf, block);
-    return cipher && cipher != volume->super.cipher;
+    struct pointer pointer;
+    leaf_get(leaf, block, &pointer);
+    return !seal_is_hole(&pointer.seal) &&
+           (pointer.seal.cipher != volume->super.cipher ||
+            pointer.seal.epoch != keyring_current(volume->options.keyring)->epoch);
 }
 
 /* Moves the cursor to the next leaf that may have work, and finds its first run, if any. */
@@ -33,7 +36,9 @@ static int look_up_run(struct volume *volume, void *argument, struct miss *miss)
 {
     struct range_lock *run = argument;
     const struct head *head = main_head(volume);
-    struct tree_search search = {.wanted = may_use_other_cipher,
+    /* No summary tells of epochs. */
+    struct tree_search search = {.wanted = volume->super.key_link_count ? link_holds_anything
+                                                                        : may_use_other_cipher,
                                  .argument = volume->super.cipher,
                                  .leaf = volume->reseal_cursor / LEAF_BLOCKS,
                                  .end = VOLUME_BLOCKS_MAX / LEAF_BLOCKS};

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "store/superblock.h"
 
+#include "crypto/key_links.h"
+#include "crypto/key_table.h"
+
 #include <errno.h>
 #include <inttypes.h>
 
@@ -40,11 +43,13 @@ enum superblock_field {
     AT_SCRUB_DAMAGE = 224,
     AT_FAR_PAGE = 232,
     AT_RETIRED_FAR_PAGE = 240,
+    AT_KEY_LINK_COUNT = 248,
     AT_CATALOG = 256,
     AT_KEYSETS = 384,
     AT_BITMAP = 512,
     AT_KEYSLOTS_HASH = 640,
     AT_MEMO = 1024,
+    AT_KEY_TABLE = 2048,
     AT_MAC = 3008,
     AT_CHECKSUM = 3040,
     AT_KEYSLOTS = 3072,
@@ -58,7 +63,16 @@ enum state_flag {
 };
 
 #define REQUIRED_LEASES ((uint64_t)1)
+#define REQUIRED_ROTATION ((uint64_t)2)
 #define OPTIONAL_FAR_AREA ((uint64_t)1)
+
+static uint64_t required_features(const struct superblock *super)
+{
+    struct key_table_info table;
+    key_table_describe(&super->keyslots.table, &table);
+    return (super->journals_leases && !super->clean && !super->replica ? REQUIRED_LEASES : 0) |
+           (super->key_link_count || table.epoch ? REQUIRED_ROTATION : 0);
+}
 
 static void encode_fields(const struct superblock *super, uint8_t *page)
 {
@@ -69,8 +83,7 @@ static void encode_fields(const struct superblock *super, uint8_t *page)
                                   (super->resealing ? STATE_RESEALING : 0) |
                                   (super->relocating ? STATE_RELOCATING : 0));
     put_le64(page + AT_OPTIONAL_FEATURES, OPTIONAL_FAR_AREA);
-    put_le64(page + AT_REQUIRED_FEATURES,
-             super->journals_leases && !super->clean && !super->replica ? REQUIRED_LEASES : 0);
+    put_le64(page + AT_REQUIRED_FEATURES, required_features(super));
     memcpy(page + AT_ID, super->id, VOLUME_ID_BYTES);
     put_le64(page + AT_GENERATION, super->generation);
     put_le64(page + AT_SIZE, super->size);
@@ -100,7 +113,9 @@ static void encode_fields(const struct superblock *super, uint8_t *page)
     ref_encode(&super->keysets, page + AT_KEYSETS);
     ref_encode(&super->bitmap, page + AT_BITMAP);
     memcpy(page + AT_MEMO, super->memo, VOLUME_MEMO_BYTES);
-    memcpy(page + AT_KEYSLOTS, &super->keyslots, sizeof super->keyslots);
+    put_le32(page + AT_KEY_LINK_COUNT, super->key_link_count);
+    memcpy(page + AT_KEY_TABLE, &super->keyslots.table, KEY_TABLE_BYTES);
+    memcpy(page + AT_KEYSLOTS, super->keyslots.slot, sizeof super->keyslots.slot);
 }
 
 static void decode_fields(const uint8_t *page, struct superblock *super)
@@ -142,7 +157,9 @@ static void decode_fields(const uint8_t *page, struct superblock *super)
     ref_decode(page + AT_KEYSETS, &super->keysets);
     ref_decode(page + AT_BITMAP, &super->bitmap);
     memcpy(super->memo, page + AT_MEMO, VOLUME_MEMO_BYTES);
-    memcpy(&super->keyslots, page + AT_KEYSLOTS, sizeof super->keyslots);
+    super->key_link_count = get_le32(page + AT_KEY_LINK_COUNT);
+    memcpy(&super->keyslots.table, page + AT_KEY_TABLE, KEY_TABLE_BYTES);
+    memcpy(super->keyslots.slot, page + AT_KEYSLOTS, sizeof super->keyslots.slot);
 }
 
 int superblock_encode(const struct superblock *super, const struct keyring *keyring,
@@ -150,7 +167,7 @@ int superblock_encode(const struct superblock *super, const struct keyring *keyr
 {
     memset(page, 0, PAGE_BYTES);
     encode_fields(super, page);
-    hash_labelled(KEYSLOTS_LABEL, page + AT_KEYSLOTS, sizeof super->keyslots,
+    hash_labelled(KEYSLOTS_LABEL, page + AT_KEYSLOTS, sizeof super->keyslots.slot,
                   page + AT_KEYSLOTS_HASH);
     const int error =
         super->replica ? 0 : keyring_mac(keyring, MAC_LABEL, page, AT_MAC, page + AT_MAC);
@@ -184,7 +201,7 @@ static bool fields_are_valid(const uint8_t *page, const struct superblock *super
            super->recovery_pages <= RECOVERY_PAGES_MAX &&
            super->recovery_held <= super->recovery_pages && ref_is_valid(page + AT_CATALOG) &&
            ref_is_valid(page + AT_KEYSETS) && ref_is_valid(page + AT_BITMAP) &&
-           far_page_is_valid(super, super->far.page) &&
+           super->key_link_count <= KEY_LINKS_MAX && far_page_is_valid(super, super->far.page) &&
            far_page_is_valid(super, super->far.retired) &&
            (!super->far.retired || super->far.retired != super->far.page);
 }
@@ -201,7 +218,7 @@ static bool is_authentic(const uint8_t *page, const struct superblock *super,
 
 static uint64_t unknown_features(const uint8_t *page)
 {
-    return get_le64(page + AT_REQUIRED_FEATURES) & ~REQUIRED_LEASES;
+    return get_le64(page + AT_REQUIRED_FEATURES) & ~(REQUIRED_LEASES | REQUIRED_ROTATION);
 }
 
 bool superblock_claims_newer_format(const uint8_t *page)
@@ -224,7 +241,7 @@ enum soundness superblock_examine(const uint8_t *page, const struct keyring *key
         return COPY_DAMAGED;
     if (keyring && !is_authentic(page, super, keyring))
         return COPY_OTHER_KEY;
-    if (hash_holds(KEYSLOTS_LABEL, page + AT_KEYSLOTS, sizeof super->keyslots,
+    if (hash_holds(KEYSLOTS_LABEL, page + AT_KEYSLOTS, sizeof super->keyslots.slot,
                    page + AT_KEYSLOTS_HASH))
         return COPY_INTACT;
     return COPY_WITHOUT_KEYSLOTS;

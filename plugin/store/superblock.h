@@ -59,6 +59,7 @@ struct superblock {
     struct ref bitmap;
     uint8_t memo[VOLUME_MEMO_BYTES];
     struct keyslots keyslots;
+    uint32_t key_link_count;
 };
 
 /* How far a copy gets through the checks, in the order in which they are made. */

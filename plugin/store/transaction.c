@@ -2,11 +2,12 @@
 #include "store/transaction.h"
 
 #include "store/checkpoint.h"
+#include "store/key_sets.h"
 
 #include <errno.h>
 
 /* No change touches more than three records, a head's aside, and one set of key slots. */
-#define CHANGE_PAGES (3 * RECORD_CHANGE_PAGES + (uint64_t)2 * (KEYSETS_HEIGHT + 1))
+#define CHANGE_PAGES (3 * RECORD_CHANGE_PAGES + KEY_SET_CHANGE_PAGES)
 
 int transaction_wait(struct volume *volume, enum urgency urgency, uint64_t pages)
 {
@@ -145,6 +146,18 @@ int snapshot_fetch_authentic(struct volume *volume, struct version_id id, struct
                           : explain(problem, -ENOKEY);
     if (error || snapshot_record_authentic(&record->portable, volume->options.keyring))
         return error;
+    if (!keyring_find(volume->options.keyring, record->portable.epoch))
+        return problem_set(problem, -EBADMSG,
+                           "the snapshot '%s' was made under a master key that this key does not "
+                           "lead to; give a newer key, or load the key again if the snapshot has "
+                           "just arrived. If none does, do not trust it",
+                           record->portable.name);
+    if (snapshot_record_signed(&record->portable, volume->options.keyring))
+        return problem_set(problem, -EBADMSG,
+                           "the snapshot '%s' was made under a master key after that had been "
+                           "retired, perhaps by someone whose key was removed; do not trust it, "
+                           "and use another",
+                           record->portable.name);
     return problem_set(problem, -EBADMSG,
                        "the snapshot '%s' was not made with this volume's key, or was edited "
                        "since; do not trust it, and use an earlier one",
@@ -173,6 +186,7 @@ static int describe_snapshot(struct volume *volume, const struct snapshot_reques
         .size = volume->size,
         .cipher = volume->super.cipher,
         .compression = volume->super.compression,
+        .epoch = keyring_current(volume->options.keyring)->epoch,
     };
     memcpy(portable->name, request->name, strlen(request->name));
     memcpy(portable->digest, record->root.digest, HASH_BYTES);

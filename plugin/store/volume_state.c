@@ -5,6 +5,7 @@
 #include "store/head.h"
 #include "store/invariants.h"
 #include "store/journal.h"
+#include "store/master_keys.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -170,7 +171,7 @@ static int load(struct volume *volume)
     volume->allocator.generation = super->generation + 1;
     error = catalog_load(&volume->catalog, &volume->allocator, super);
     if (!error)
-        error = heads_load(volume);
+        error = master_keys_load(volume) ?: heads_load(volume);
     if (!error && volume_changeable(volume) == 0)
         error = journal_init(volume);
     return error;
@@ -216,6 +217,7 @@ void volume_free(struct volume *volume)
     budget_leave(volume);
     workspaces_destroy(&volume->workspaces);
     journal_destroy(&volume->journal);
+    keyring_free(volume->whole_keyring);
     if (volume->io && volume->options.combine_writes)
         volume->io->ops->close(volume->io);
     pthread_cond_destroy(&volume->journal.written);

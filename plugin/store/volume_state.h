@@ -112,6 +112,7 @@ struct volume {
 
     struct io *io;
     struct volume_options options;
+    struct keyring *whole_keyring; /* if there are links; then it is that of the options too */
     struct reporter reporter;
     struct superblock
         super; /* what the next checkpoint will say; `generation` is the durable one */

@@ -97,4 +97,5 @@ void worker_stop(struct volume *volume)
     volume_unlock(volume);
     if (volume->worker_runs)
         pthread_join(volume->worker, NULL);
+    volume->worker_runs = false;
 }

@@ -126,6 +126,7 @@ static int fill_runs(const struct chunk *chunk, uint64_t salt, unsigned flags)
             memcpy(stored, workspace->source[i], seal->length);
             continue;
         }
+        seal->epoch = sealer_epoch(workspace->sealer);
         seal->salt = salt;
         memcpy(seal->nonce, nonce, sizeof nonce);
         seal_next_nonce(nonce);

@@ -3,6 +3,7 @@
 
 #include "common/bytes.h"
 #include "common/units.h"
+#include "store/api/rotation.h"
 #include "volume/lineage.h"
 
 #include <errno.h>
@@ -221,12 +222,18 @@ int stream_receive(struct volume *volume, const struct stream_source *source,
                    struct version_info *made, struct problem *problem)
 {
     struct stream_header header;
-    int error = stream_header_read(source, &header, problem);
-    if (error)
+    struct key_links *links = calloc(1, sizeof *links);
+    int error = links ? stream_header_read(source, &header, links, problem)
+                      : problem_set(problem, -ENOMEM, "out of memory");
+    if (error) {
+        free(links);
         return error;
+    }
 
     struct version_id incoming = {0};
-    error = open_incoming(volume, &header, &incoming, problem);
+    error = open_incoming(volume, &header, &incoming, problem)
+                ?: volume_add_key_links(volume, links, problem);
+    free(links);
     const uint64_t damage_before = damage_met(volume);
     if (!error) {
         error = store_frames(volume, incoming, source, &header, request->losses, progress, problem);

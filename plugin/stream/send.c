@@ -2,6 +2,8 @@
 #include "stream/send.h"
 
 #include "common/bytes.h"
+#include "crypto/key_table.h"
+#include "store/api/rotation.h"
 #include "stream/changes.h"
 #include "volume/replica_keys.h"
 
@@ -13,6 +15,7 @@
 #define BATCH_BYTES ((size_t)128 << 10)
 #define RUN_BYTES_MAX                                                                              \
     (FRAME_HEAD_BYTES + LEAF_BLOCKS * (FRAME_HEAD_BYTES + SEAL_BYTES + BLOCK_BYTES))
+#define HEADER_BYTES_MAX (STREAM_HEADER_BYTES + STREAM_KEYS_BYTES(KEY_LINKS_MAX))
 
 struct sender {
     struct volume *volume;
@@ -24,7 +27,7 @@ struct sender {
     struct frame holes; /* kept back for as long as the next run may lengthen it */
     uint32_t sequence;
     size_t filled;
-    uint8_t batch[BATCH_BYTES + RUN_BYTES_MAX];
+    uint8_t batch[HEADER_BYTES_MAX + BATCH_BYTES + RUN_BYTES_MAX];
 };
 
 static int read_failed(struct problem *problem, int error, uint64_t block)
@@ -113,11 +116,16 @@ static int put_header(struct sender *sender, const struct progress *progress)
         error = replica_slots_to_send(sender->volume, request->snapshot, &header->keyslots);
     else
         volume_get_keyslots(sender->volume, &header->keyslots);
-    if (error)
+    struct key_links *links;
+    if (error || (error = volume_get_key_links(sender->volume, &links)))
         return read_failed(sender->problem, error, 0);
 
-    stream_header_encode(header, sender->batch);
-    sender->filled = STREAM_HEADER_BYTES;
+    struct key_table_info table;
+    key_table_describe(&header->keyslots.table, &table);
+    header->has_keys =
+        request->with_key_table || links->count || table.epoch || header->snapshot.epoch;
+    sender->filled = stream_header_encode(header, links, sender->batch);
+    free(links);
     return 0;
 }
 

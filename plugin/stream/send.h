@@ -11,6 +11,7 @@ struct send_request {
     struct version_id base; /* any other snapshot, or none */
     uint64_t start_block;   /* the receiver's cursor, to resume */
     uint64_t end_block;     /* to send only a part of the map, where that ends; else 0 */
+    bool with_key_table;    /* also if the volume has never rotated; release 1.0.0 refuses that */
     struct losses *losses;  /* counts the damage that it goes on past; NULL to stop at any */
 };
 

@@ -9,7 +9,10 @@
 
 static const uint8_t MAGIC[8] = {'R', 'D', 'B', 'T', 'S', 'E', 'N', 'D'};
 static const char HEADER_LABEL[] = "redoubt stream header";
+static const char KEYS_LABEL[] = "redoubt stream keys";
 
+#define FLAG_KEYS 1U
+#define KEYS_LINKS_AT (KEY_TABLE_BYTES + 4)
 #define PART_BYTES ((size_t)HASH_BYTES + (size_t)8 * SUMMARY_FIELDS)
 
 enum header_offset {
@@ -34,7 +37,8 @@ enum head_offset {
 };
 
 _Static_assert(HEADER_BASE - HEADER_SNAPSHOT == SNAPSHOT_RECORD_BYTES, "the stream format moved");
-_Static_assert(HEADER_HASH - HEADER_KEYSLOTS == sizeof(struct keyslots), "the stream format moved");
+_Static_assert(HEADER_HASH - HEADER_KEYSLOTS == KEYSLOT_COUNT * KEYSLOT_BYTES,
+               "the stream format moved");
 _Static_assert(FRAME_BLOCKS_MAX <= SEALED_BLOCKS_MAX, "a frame is stored in one call");
 
 struct frame_reader {
@@ -55,19 +59,35 @@ bool record_equal(const struct snapshot_record *a, const struct snapshot_record 
     return memcmp(encoded[0], encoded[1], SNAPSHOT_RECORD_BYTES) == 0;
 }
 
-void stream_header_encode(const struct stream_header *header, uint8_t out[STREAM_HEADER_BYTES])
+static size_t encode_keys(const struct key_table *table, const struct key_links *links,
+                          uint8_t *out)
+{
+    const size_t hashed = STREAM_KEYS_BYTES(links->count) - HASH_BYTES;
+    memcpy(out, table, KEY_TABLE_BYTES);
+    put_le32(out + KEY_TABLE_BYTES, links->count);
+    memcpy(out + KEYS_LINKS_AT, links->link, links->count * KEY_LINK_BYTES);
+    hash_labelled(KEYS_LABEL, out, hashed, out + hashed);
+    return hashed + HASH_BYTES;
+}
+
+size_t stream_header_encode(const struct stream_header *header, const struct key_links *links,
+                            uint8_t *out)
 {
     memset(out, 0, STREAM_HEADER_BYTES);
     memcpy(out, MAGIC, sizeof MAGIC);
     put_le32(out + HEADER_VERSION, STREAM_VERSION);
+    put_le32(out + HEADER_REQUIRED_FLAGS, header->has_keys ? FLAG_KEYS : 0);
     memcpy(out + HEADER_VOLUME_ID, header->volume_id, VOLUME_ID_BYTES);
     put_le64(out + HEADER_START_BLOCK, header->start_block);
     put_le64(out + HEADER_EXPECTED_BYTES, header->expected_bytes);
     snapshot_record_encode(&header->snapshot, out + HEADER_SNAPSHOT);
     if (header->has_base)
         snapshot_record_encode(&header->base, out + HEADER_BASE);
-    memcpy(out + HEADER_KEYSLOTS, &header->keyslots, sizeof header->keyslots);
+    memcpy(out + HEADER_KEYSLOTS, header->keyslots.slot, sizeof header->keyslots.slot);
     hash_labelled(HEADER_LABEL, out, HEADER_HASH, out + HEADER_HASH);
+    return STREAM_HEADER_BYTES + (header->has_keys ? encode_keys(&header->keyslots.table, links,
+                                                                 out + STREAM_HEADER_BYTES)
+                                                   : 0);
 }
 
 static int truncated(struct problem *problem, uint64_t position)
@@ -110,7 +130,7 @@ static int check_envelope(const uint8_t *in, size_t length, struct problem *prob
     hash_labelled(HEADER_LABEL, in, HEADER_HASH, hash);
     if (!hash_equal(hash, in + HEADER_HASH))
         return damaged(problem, 0, "its header fails its checksum");
-    if (get_le32(in + HEADER_REQUIRED_FLAGS) != 0)
+    if (get_le32(in + HEADER_REQUIRED_FLAGS) & ~FLAG_KEYS)
         return problem_set(problem, -EPROTO,
                            "the stream needs features that this program lacks (flags 0x%" PRIx32
                            "): upgrade Redoubt here",
@@ -130,25 +150,72 @@ int stream_header_decode(const uint8_t *in, size_t length, struct stream_header 
     header->start_block = get_le64(in + HEADER_START_BLOCK);
     header->expected_bytes = min_u64(get_le64(in + HEADER_EXPECTED_BYTES), VOLUME_SIZE_MAX);
     header->has_base = !all_zero(in + HEADER_BASE, SNAPSHOT_RECORD_BYTES);
-    memcpy(&header->keyslots, in + HEADER_KEYSLOTS, sizeof header->keyslots);
+    header->has_keys = get_le32(in + HEADER_REQUIRED_FLAGS) & FLAG_KEYS;
+    memcpy(header->keyslots.slot, in + HEADER_KEYSLOTS, sizeof header->keyslots.slot);
 
     if (!snapshot_record_decode(in + HEADER_SNAPSHOT, &header->snapshot))
         return damaged(problem, HEADER_SNAPSHOT, "its snapshot has an impossible name or size");
     if (header->has_base && !snapshot_record_decode(in + HEADER_BASE, &header->base))
         return damaged(problem, HEADER_BASE, "its base has an impossible name or size");
+    if (header->snapshot.epoch && !header->has_keys)
+        return damaged(problem, HEADER_SNAPSHOT, "its snapshot needs keys that it does not carry");
     if (header->start_block > VOLUME_BLOCKS_MAX)
         return damaged(problem, HEADER_START_BLOCK, "it starts past the end of any volume");
     return 0;
 }
 
+static int read_on(const struct stream_source *source, uint64_t position, uint8_t *out,
+                   size_t length, struct problem *problem)
+{
+    const ssize_t got = source->read(source->context, out, length);
+    if (got < 0)
+        return unreadable(problem, got);
+    return (size_t)got == length ? 0 : truncated(problem, position + (uint64_t)got);
+}
+
+static int read_keys(const struct stream_source *source, struct stream_header *header,
+                     struct key_links *links, uint8_t *bytes, struct problem *problem)
+{
+    int error = read_on(source, STREAM_HEADER_BYTES, bytes, KEYS_LINKS_AT, problem);
+    if (error)
+        return error;
+    const uint32_t count = get_le32(bytes + KEY_TABLE_BYTES);
+    if (count > KEY_LINKS_MAX)
+        return damaged(problem, STREAM_HEADER_BYTES, "it claims too many retired keys");
+    header->key_bytes = STREAM_KEYS_BYTES(count);
+    error = read_on(source, STREAM_HEADER_BYTES + KEYS_LINKS_AT, bytes + KEYS_LINKS_AT,
+                    header->key_bytes - KEYS_LINKS_AT, problem);
+    if (error)
+        return error;
+    uint8_t hash[HASH_BYTES];
+    hash_labelled(KEYS_LABEL, bytes, header->key_bytes - HASH_BYTES, hash);
+    if (!hash_equal(hash, bytes + header->key_bytes - HASH_BYTES))
+        return damaged(problem, STREAM_HEADER_BYTES, "its keys fail their checksum");
+    memcpy(&header->keyslots.table, bytes, KEY_TABLE_BYTES);
+    if (links) {
+        links->count = count;
+        memcpy(links->link, bytes + KEYS_LINKS_AT, count * KEY_LINK_BYTES);
+    }
+    return 0;
+}
+
 int stream_header_read(const struct stream_source *source, struct stream_header *header,
-                       struct problem *problem)
+                       struct key_links *links, struct problem *problem)
 {
     uint8_t bytes[STREAM_HEADER_BYTES];
     ssize_t length = source->read(source->context, bytes, sizeof bytes);
     if (length < 0)
         return unreadable(problem, length);
-    return stream_header_decode(bytes, (size_t)length, header, problem);
+    if (links)
+        links->count = 0;
+    int error = stream_header_decode(bytes, (size_t)length, header, problem);
+    if (error || !header->has_keys)
+        return error;
+    uint8_t *keys = malloc(STREAM_KEYS_BYTES(KEY_LINKS_MAX));
+    error = keys ? read_keys(source, header, links, keys, problem)
+                 : problem_set(problem, -ENOMEM, "out of memory");
+    free(keys);
+    return error;
 }
 
 static bool has_seals(const struct frame *frame)
@@ -192,7 +259,7 @@ struct frame_reader *frame_reader_new(const struct stream_source *source,
     if (!reader)
         return NULL;
     reader->source = *source;
-    reader->position = STREAM_HEADER_BYTES;
+    reader->position = STREAM_HEADER_BYTES + header->key_bytes;
     reader->sequence = 0;
     reader->next_block = header->start_block;
     reader->size_blocks = divide_up(header->snapshot.size, BLOCK_BYTES);
@@ -202,11 +269,8 @@ struct frame_reader *frame_reader_new(const struct stream_source *source,
 static int take(struct frame_reader *reader, uint8_t *buffer, size_t length,
                 struct problem *problem)
 {
-    ssize_t got = reader->source.read(reader->source.context, buffer, length);
-    if (got < 0)
-        return unreadable(problem, got);
-    reader->position += (uint64_t)got;
-    return (size_t)got == length ? 0 : truncated(problem, reader->position);
+    reader->position += length;
+    return read_on(&reader->source, reader->position - length, buffer, length, problem);
 }
 
 /* NULL if the head, already decoded into `frame`, may come next; or else what is wrong with it. */

@@ -13,6 +13,7 @@
 
 #define STREAM_VERSION 1
 #define STREAM_HEADER_BYTES ((size_t)1568)
+#define STREAM_KEYS_BYTES(links) (KEY_TABLE_BYTES + 4 + (links)*KEY_LINK_BYTES + HASH_BYTES)
 #define FRAME_HEAD_BYTES ((size_t)32)
 #define FRAME_BLOCKS_MAX 256U
 
@@ -34,17 +35,21 @@ struct stream_header {
     bool has_base;
     struct snapshot_record base;
     struct keyslots keyslots;
+    bool has_keys;    /* the key table and the links follow */
+    size_t key_bytes; /* of those, once they are read */
 };
 
-void stream_header_encode(const struct stream_header *header, uint8_t out[STREAM_HEADER_BYTES]);
+/* `links` count only with has_keys, and then need their STREAM_KEYS_BYTES. Returns the length. */
+size_t stream_header_encode(const struct stream_header *header, const struct key_links *links,
+                            uint8_t *out);
 
 /* Of the first `length` bytes of a stream, up to a header's worth. -EPROTO unless they are one. */
 int stream_header_decode(const uint8_t *in, size_t length, struct stream_header *header,
                          struct problem *problem);
 
-/* Reads just the header's bytes. -ENODATA if the source has none at all. */
+/* Reads just the header and its keys. -ENODATA if the source is empty. `links` may be NULL. */
 int stream_header_read(const struct stream_source *source, struct stream_header *header,
-                       struct problem *problem);
+                       struct key_links *links, struct problem *problem);
 
 enum frame_type {
     FRAME_BLOCKS = 1,

@@ -33,7 +33,7 @@ int stream_mend(struct volume *volume, struct version_id version, const struct m
                 struct problem *problem)
 {
     struct stream_header header;
-    int error = stream_header_read(source, &header, problem);
+    int error = stream_header_read(source, &header, NULL, problem);
     if (error)
         return error;
     struct feed feed = {

@@ -108,11 +108,14 @@ int stream_verify(struct volume *volume, const struct keyring *keyring,
 {
     const struct stream_header *header = &verdict->header;
     memset(verdict, 0, sizeof *verdict);
-    int error = stream_header_read(source, &verdict->header, problem);
+    int error = stream_header_read(source, &verdict->header, NULL, problem);
     if (error)
         return error;
     if (!snapshot_record_authentic(&header->snapshot, keyring))
-        return problem_set(problem, -EKEYREJECTED, "it was not made with this volume's key");
+        return problem_set(problem, -EKEYREJECTED,
+                           snapshot_record_signed(&header->snapshot, keyring)
+                               ? "it was made under a master key after that had been retired"
+                               : "it was not made with this volume's key");
 
     struct stream_checker checker = {.verdict = verdict, .problem = problem};
     struct version_id snapshot = {0}, base = {0};

@@ -5,6 +5,7 @@
 #include "crypto/cipher.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -160,4 +161,21 @@ int list_versions(struct volume *volume, enum version_kind kind, struct version_
     }
     free(ranks);
     return error || *ids ? error : -ENOMEM;
+}
+
+struct slots_text describe_lacking_slots(const struct keyslots *keyslots)
+{
+    struct slots_text list = {""};
+    for (unsigned left = keyslots_in_state(keyslots, KEYSLOT_LACKS_HALF); left; left &= left - 1) {
+        const unsigned index = (unsigned)__builtin_ctz(left);
+        const size_t used = strlen(list.text);
+        struct keyslot_info info;
+        keyslots_describe(keyslots, index, &info);
+        (void)snprintf(list.text + used, sizeof list.text - used, "%sthe %s in slot %u",
+                       !used               ? ""
+                       : left & (left - 1) ? ", "
+                                           : " and ",
+                       info.kind == KEYSLOT_RECOVERY ? "recovery key" : "key", index);
+    }
+    return list;
 }

@@ -52,6 +52,13 @@ json_t *describe_text(const char *text);
 /* The same, but null for an empty text. */
 json_t *describe_optional(const char *text);
 
+struct slots_text {
+    char text[KEYSLOT_COUNT * 40];
+};
+
+/* The slots that lack their public half: "the key in slot 1 and the recovery key in slot 2". */
+struct slots_text describe_lacking_slots(const struct keyslots *keyslots);
+
 /* The ids of all versions of one kind, oldest first, to be freed. */
 int list_versions(struct volume *volume, enum version_kind kind, struct version_id **ids,
                   size_t *count);

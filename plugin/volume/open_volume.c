@@ -8,6 +8,7 @@
 #include "common/units.h"
 #include "crypto/secret.h"
 #include "log/logbook.h"
+#include "store/api/rotation.h"
 #include "volume/alarm_state.h"
 #include "volume/backing.h"
 #include "volume/describe.h"
@@ -177,6 +178,46 @@ int open_volume_reopen(struct open_volume *opened, struct keyring *keyring, stru
     return closing ? closing : opening;
 }
 
+/* After a failure, only the disk can say which of the two keys the volume is under. */
+static int rotate(struct open_volume *opened, struct keyring *next, const struct keyslots *keyslots,
+                  struct problem *problem)
+{
+    struct keyring *old = opened->keyring;
+    opened->keyring = NULL;
+    const int error = volume_rotate(opened->volume, next, keyslots, problem);
+    /* Writes are at stake only if the checkpoint before the rotation failed. */
+    if (close_volume(opened, NULL) && error)
+        cut_off_writers(opened);
+    const int opening = open_volume(opened, next, error ? NULL : problem);
+    if (!opening) {
+        keyring_free(old);
+        return 0;
+    }
+    if (open_volume(opened, old, NULL) != 0)
+        open_volume(opened, NULL, NULL);
+    return error ?: opening;
+}
+
+int open_volume_rotate(struct open_volume *opened, struct keyring *next,
+                       const struct keyslots *keyslots, const struct keyslots *replaced,
+                       struct problem *problem)
+{
+    struct keyslots present;
+    close_gate(opened);
+    if (opened->keyring)
+        volume_get_keyslots(opened->volume, &present);
+    int error;
+    if (opened->keyring && memcmp(&present, replaced, sizeof present) == 0) {
+        error = rotate(opened, next, keyslots, problem);
+    } else {
+        keyring_free(next);
+        error = problem_set(problem, -EAGAIN,
+                            "the keys changed meanwhile; nothing was stored, so try again");
+    }
+    open_gate(opened);
+    return error;
+}
+
 int open_volume_shut(struct open_volume *opened, struct problem *problem)
 {
     close_gate(opened);
@@ -260,7 +301,7 @@ void open_volume_begin_stop(struct open_volume *opened)
 
 const struct keyring *open_volume_keyring(const struct open_volume *opened)
 {
-    return opened->keyring;
+    return opened->volume ? volume_keyring(opened->volume) : NULL;
 }
 
 bool open_volume_has_key(const struct open_volume *opened)

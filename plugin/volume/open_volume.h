@@ -43,6 +43,14 @@ int open_volume_close(struct open_volume *opened, struct problem *problem);
 int open_volume_reopen(struct open_volume *opened, struct keyring *keyring,
                        struct problem *problem);
 
+/*
+ * volume_rotate, if the slots are still `replaced`, and then as open_volume_reopen with `next`.
+ * After a failure the volume is open as before, if it can be.
+ */
+int open_volume_rotate(struct open_volume *opened, struct keyring *next,
+                       const struct keyslots *keyslots, const struct keyslots *replaced,
+                       struct problem *problem);
+
 /* Derives the key from the volume's slots or, on a replica, from those of any of its snapshots. */
 int open_volume_unlock(struct open_volume *opened, const struct passphrase *passphrase,
                        struct keyring **keyring, struct problem *problem);

@@ -114,6 +114,11 @@ int explain_unlocking(int error, const struct passphrase *passphrase, uint64_t m
     case -EKEYREJECTED:
         return problem_set(problem, error, "wrong key: it opens none of the volume's key slots; %s",
                            key_advice_on_wrong(passphrase).text);
+    case -EKEYREVOKED:
+        return problem_set(
+            problem, -EKEYREJECTED,
+            "wrong key: it was removed or changed, and the master key has been rotated "
+            "since; give a present key. If this one should be, the key table was edited");
     case -ENOMEM:
         return problem_set(problem, error,
                            "deriving the key needs %s of memory, which is not free; the key may "
@@ -150,11 +155,17 @@ int unlock_label(const struct volume_label *label, const struct passphrase *pass
 int unlock_replica(struct volume *volume, const struct passphrase *passphrase,
                    struct keyring **keyring, struct problem *problem)
 {
-    uint64_t memory_needed = 0;
+    struct key_finding finding;
     pthread_mutex_lock(&one_at_a_time);
-    int result = replica_unlock(volume, passphrase, keyring, NULL, &memory_needed);
+    const int error = replica_find_keys(volume, (struct version_id){0}, passphrase, &finding);
     pthread_mutex_unlock(&one_at_a_time);
-    return result < 0 ? explain_unlocking(result, passphrase, memory_needed, problem) : result;
+    keyring_free(finding.branch);
+    if (error) {
+        keyring_free(finding.keyring);
+        return explain_unlocking(error, passphrase, finding.memory_needed, problem);
+    }
+    *keyring = finding.keyring;
+    return (int)finding.slot;
 }
 
 int choose_kdf_cost(uint64_t memory_bytes, uint64_t time_ms, struct kdf_cost *cost,

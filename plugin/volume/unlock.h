@@ -31,7 +31,7 @@ int unlock_label(const struct volume_label *label, const struct passphrase *pass
 int unlock_replica(struct volume *volume, const struct passphrase *passphrase,
                    struct keyring **keyring, struct problem *problem);
 
-/* Puts a failure of keyslots_unlock into words, and returns it. */
+/* Puts a failure of keyslots_unlock into words, and returns it or its like. */
 int explain_unlocking(int error, const struct passphrase *passphrase, uint64_t memory_needed,
                       struct problem *problem);
 

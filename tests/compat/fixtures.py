@@ -135,6 +135,23 @@ def test_replicas(fixtures):
         fixtures.check_scrub(f"{name}.rdbt")
 
 
+def test_rotation(fixtures):
+    if "rotated.rdbt" not in fixtures.volumes:
+        return
+    wanted = fixtures.exports_of("rotated")
+    for key in "binary.key", "rotated-recovery.key":
+        fixtures.check_served("rotated.rdbt", wanted, f"{key} reads every epoch", "--key-file", key)
+    redoubt("key", "restore", "rotated.rdbt", "rotated.keys")
+    redoubt("key", "rotate", "rotated.rdbt")
+    with open("rotated.stream") as stream:
+        redoubt("receive", "new.rdbt", stdin=stream)
+    for name in "follower", "new":
+        redoubt("promote", f"{name}.rdbt", "second")
+    for name, export in ("rotated", "rotated"), ("follower", "rotated@second"), ("new", "rotated@second"):
+        fixtures.check_served(f"{name}.rdbt", {name: fixtures.hashes[export]},
+                              f"{name}.rdbt rotates on", "--key-file", "rotated-recovery.key")
+
+
 def test_every_cipher_has_a_fixture(sets):
     covered = {cipher for fixtures in sets for volume in fixtures.volumes.values()
                for version in volume["versions"] for cipher in version["ciphers"]}
@@ -147,7 +164,7 @@ def main():
     sets = [Fixtures(directory) for directory in SETS]
     for fixtures in sets:
         for test in (test_reading, test_unfinished_work, test_writing, test_keys, test_streams,
-                     test_replicas, test_far_superblock):
+                     test_replicas, test_far_superblock, test_rotation):
             fixtures.unpack()
             test(fixtures)
     test_every_cipher_has_a_fixture(sets)

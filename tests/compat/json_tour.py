@@ -56,6 +56,7 @@ def keys():
     yield run("key add", VOL, "--new-key-file", "second", *CHEAP_KDF)
     yield run("key change", VOL, "--key-file", "second", "--new-key-file", "third", *CHEAP_KDF)
     yield run("key remove", VOL, "--key-file", "third")
+    yield run("key rotate", VOL, "--reseal")
     yield run("key list", VOL)
     yield run("key backup", VOL, "backup")
     yield run("key restore", VOL, "backup")

@@ -178,6 +178,24 @@ def make_vast():
     del hashes["vast"]
 
 
+def make_rotated():
+    """Blocks, snapshots and a journal under three master keys; a replica and a stream of them."""
+    disk, server = create("rotated", MIB)
+    with open("rotated-recovery.key", "w") as file:
+        file.write(redoubt("key", "add", disk.path, "--recovery").stdout)
+    redoubt("key", "backup", disk.path, "rotated.keys")
+    for place, name in enumerate(("first", "second")):
+        disk.write(server, (place * BLOCK, text()))
+        disk.snapshot(name)
+        redoubt("key", "rotate", disk.path)
+        hashes[f"follower@{name}"] = hashes[f"rotated@{name}"]
+    redoubt("key", "add", disk.path, "--new-key-file", "binary.key", *KDF)
+    redoubt("replicate", disk.path, "follower.rdbt", "--lock", CENTURY)
+    send("rotated.stream", disk.path, "second")
+    disk.write(server, (2 * BLOCK, text()))
+    server.crash()
+
+
 def main(target):
     os.mkdir(target)  # a set that exists is never made again
     os.umask(0o077)
@@ -189,7 +207,7 @@ def main(target):
         file.write(b"\0\xff" + noise(30) + b"\n")
     os.environ["REDOUBT_KEY_FILE"] = PASSPHRASE_FILE
 
-    for make in (make_ciphers, make_office, make_killed, make_unfinished, make_vast):
+    for make in (make_ciphers, make_office, make_killed, make_unfinished, make_vast, make_rotated):
         make()
     del os.environ["REDOUBT_KEY_FILE"]
     files = sorted(os.listdir())

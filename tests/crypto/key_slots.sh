@@ -24,6 +24,7 @@ new() {
     redoubt key "$1" "$2" --new-key-file "$3" --kdf-memory 64K --kdf-time 0.001s "${@:4}"
 }
 
+# Without rotations, so that the backup can bring a removed key back. rotation.py has the other case.
 edit_slots() {
     local state=$1 volume=$1.rdbt
     fails "$state: the last key stays" 1 'last key' redoubt key remove "$volume"
@@ -39,14 +40,14 @@ edit_slots() {
     like "$state: a recovery key is all that is printed" "$(<recovery)" '^([b-v]{8}-){7}[b-v]{8}$'
     is "$state: list" "$(kinds "$volume")" 'passphrase passphrase recovery'
 
-    ok "$state: change" new change "$volume" third --key-file second
+    ok "$state: change" new change "$volume" third --key-file second --no-rotate
     ok "$state: the new key opens the volume" opens "$volume" third
     fails "$state: the old one does not" 1 'wrong key' opens "$volume" second
-    ok "$state: remove" redoubt key remove "$volume"
+    ok "$state: remove" redoubt key remove "$volume" --no-rotate
     fails "$state: the removed key does not" 1 'wrong key' opens "$volume" key
 
     ok "$state: the recovery key replaces a lost passphrase" \
-        new change "$volume" fourth --key-file recovery
+        new change "$volume" fourth --key-file recovery --no-rotate
     ok "$state: which opens the volume" opens "$volume" fourth
     is "$state: and the recovery key stays" "$(kinds "$volume")" 'passphrase recovery'
 

@@ -18,7 +18,7 @@ struct sample {
 };
 
 static const uint8_t volume_id[VOLUME_ID_BYTES] = {1};
-static const uint8_t master[MASTER_KEY_BYTES] = {2};
+static const struct key_token token = {.master = {2}};
 static uint8_t plain[SEAL_MAX_LENGTH];
 static struct keyring *keyring;
 
@@ -213,8 +213,8 @@ int main(void)
     for (size_t i = 0; i < sizeof plain; i++)
         plain[i] = (uint8_t)(i * 7 + 1);
     struct keyring *other_keyring;
-    tap_require(keyring_import(volume_id, master, &keyring) == 0);
-    tap_require(keyring_import((uint8_t[VOLUME_ID_BYTES]){9}, master, &other_keyring) == 0);
+    tap_require(keyring_import(volume_id, &token, &keyring) == 0);
+    tap_require(keyring_import((uint8_t[VOLUME_ID_BYTES]){9}, &token, &other_keyring) == 0);
     struct sealer *sealer = new_sealer(keyring);
     struct sealer *second = new_sealer(keyring);
     struct sealer *other = new_sealer(other_keyring);

@@ -32,8 +32,7 @@ static int unlock_as(const uint8_t *volume_id, const struct keyslots *slots, con
     struct keyring *opened = NULL;
     uint64_t memory_needed;
     int result = keyslots_unlock(slots, volume_id, passphrase, &opened, &memory_needed);
-    tap_require(result < 0 ||
-                memcmp(keyring_master(opened), keyring_master(keyring), MASTER_KEY_BYTES) == 0);
+    tap_require(result < 0 || keyring_holds(opened, keyring_current(keyring)));
     keyring_free(opened);
     passphrase_free(passphrase);
     return result;
@@ -57,7 +56,7 @@ static void test_adding_and_removing(void)
     tap_ok(right, "eight passphrases each open their slot");
     tap_is(add(&slots, "8"), -EXFULL, "a ninth is refused");
     tap_is(unlock(&slots, "8"), -EKEYREJECTED, "and opens nothing");
-    tap_ok(!memmem(&slots, sizeof slots, keyring_master(keyring), 8),
+    tap_ok(!memmem(&slots, sizeof slots, keyring_current(keyring)->bytes, 8),
            "the key is not in the clear");
     tap_is(unlock_as((uint8_t[VOLUME_ID_BYTES]){0}, &slots, "0"), -EKEYREJECTED,
            "slots are bound to their volume");

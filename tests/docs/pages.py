@@ -109,9 +109,9 @@ tap.equal(missing_paths("`plugin/walk/`, `tests/sim/crashes`, `admin/NAME.c`, `/
                         "`../tests/none.sh`"), ["plugin/walk/", "tests/none.sh"],
           "wrong paths are noticed")
 tap.equal(unknown_commands(code_in(
-    "Run `redoubt revive v` or `redoubt key\nrotate v`.\n\n    redoubt send v a | redoubt receive "
+    "Run `redoubt revive v` or `redoubt key\npolish v`.\n\n    redoubt send v a | redoubt receive "
     "w --now\n\n```\nredoubt serve v \\\n  --tls --unix s  # --no\n```\n")),
-    ["receive --now", "serve --tls", "revive v", "key rotate"], "wrong command lines are noticed")
+    ["receive --now", "serve --tls", "revive v", "key polish"], "wrong command lines are noticed")
 
 for page in PAGES:
     title = page.relative_to(SOURCE)

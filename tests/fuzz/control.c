@@ -21,7 +21,8 @@ static struct version_info precious;
 static struct keyring *new_keyring(void)
 {
     struct keyring *keyring;
-    tap_require(keyring_import(rig_spec(MIB).id, (uint8_t[MASTER_KEY_BYTES]){1}, &keyring) == 0);
+    tap_require(keyring_import(rig_spec(MIB).id, &(struct key_token){.master = {1}}, &keyring) ==
+                0);
     return keyring;
 }
 

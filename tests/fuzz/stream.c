@@ -55,7 +55,7 @@ static struct version_id add_snapshot(const char *name, const uint8_t *image,
     for (size_t at = 0; at < sizeof world.base; at += BLOCK_BYTES)
         if (!base.serial || memcmp(image + at, world.base + at, BLOCK_BYTES) != 0)
             require(volume_write(primary->volume, head, image + at, BLOCK_BYTES, at) == 0);
-    struct send_request request = {.base = base};
+    struct send_request request = {.base = base, .with_key_table = base.serial != 0};
     const struct stream_sink sink = link_sink(stream);
     require(rig_snapshot(primary, name, 0, &request.snapshot) == 0);
     require(stream_send(primary->volume, &request, &sink, NULL, NULL) == 0);
@@ -109,13 +109,27 @@ static size_t fit_seals(uint8_t *seals, size_t count, size_t data_room)
     return length;
 }
 
+/* Returns where the frames start. */
+static size_t fit_keys(uint8_t *stream, size_t length)
+{
+    uint8_t *keys = stream + STREAM_HEADER_BYTES;
+    const size_t room = length - STREAM_HEADER_BYTES;
+    if (!(stream[12] & 1) || room < STREAM_KEYS_BYTES(0))
+        return STREAM_HEADER_BYTES;
+    const size_t bytes = STREAM_KEYS_BYTES(get_le32(keys + KEY_TABLE_BYTES));
+    if (bytes > room)
+        return length;
+    hash_labelled("redoubt stream keys", keys, bytes - HASH_BYTES, keys + bytes - HASH_BYTES);
+    return STREAM_HEADER_BYTES + bytes;
+}
+
 static void fit_checksums(uint8_t *stream, size_t length)
 {
     if (length < STREAM_HEADER_BYTES)
         return;
     size_t hashed = STREAM_HEADER_BYTES - HASH_BYTES;
     hash_labelled("redoubt stream header", stream, hashed, stream + hashed);
-    for (size_t at = STREAM_HEADER_BYTES; length - at >= FRAME_HEAD_BYTES;) {
+    for (size_t at = fit_keys(stream, length); length - at >= FRAME_HEAD_BYTES;) {
         uint8_t *head = stream + at;
         at += FRAME_HEAD_BYTES;
         uint64_t count = get_le64(head + 16);

@@ -8,7 +8,7 @@ import struct
 import zlib
 
 BLOCKS, HOLES, END, LOST_BLOCKS, LOST_PART = 1, 2, 3, 4, 5
-HEADER_BYTES, SEAL_BYTES = 1568, 48
+HEADER_BYTES, SEAL_BYTES, TABLE_BYTES, LINK_BYTES = 1568, 48, 848, 64
 SNAPSHOT_AT, BASE_AT, KEYSLOTS_AT, HASH_AT = 48, 280, 512, 1536
 NAME_AT, SIZE_AT = SNAPSHOT_AT + 16, SNAPSHOT_AT + 152
 
@@ -29,6 +29,9 @@ class Stream:
         self.header = bytearray(raw[:HASH_AT])
         self.frames = []
         at = HEADER_BYTES
+        if raw[12] & 1:
+            at += TABLE_BYTES + 4 + struct.unpack_from("<I", raw, at + TABLE_BYTES)[0] * LINK_BYTES + 32
+        self.keys = raw[HEADER_BYTES:at]
         while at < len(raw):
             kind, _, block, count = struct.unpack_from("<IIQQ", raw, at)
             at += 32
@@ -48,7 +51,8 @@ class Stream:
         return self.set(NAME_AT, name.encode().ljust(128, b"\0"))
 
     def __bytes__(self):
-        parts = [self.header, hashlib.sha256(b"redoubt stream header\0" + self.header).digest()]
+        parts = [self.header, hashlib.sha256(b"redoubt stream header\0" + self.header).digest(),
+                 self.keys]
         for sequence, frame in enumerate(self.frames):
             head = struct.pack("<IIQQI", frame.type, sequence, frame.block, frame.count,
                                zlib.crc32(frame.seals))

@@ -9,7 +9,7 @@ import struct
 import time
 
 import tap
-from formats import DATA, HASH_AT, KEYSLOTS_AT, REQUEST, SIZE_AT, Stream, message
+from formats import DATA, HASH_AT, KEYSLOTS_AT, REQUEST, SIZE_AT, TABLE_BYTES, Stream, message
 from rig import (BLOCK, MIB, Caller, Primary, dice, digests, fails, keyless, listing, names,
                  receive, report, scrubs_clean, send)
 from servers import CHEAP_KDF, Server, redoubt
@@ -109,7 +109,8 @@ promoted.stop()
 
 def keys_after_promotion(replica, keyslots):
     caller = Caller("receiver", replica)
-    assert "error" not in caller.call("replica.keyslots", keyslots=keyslots.hex())
+    assert "error" not in caller.call("replica.keyslots", keyslots=keyslots.hex(),
+                                      key_table=Stream(best).keys[:TABLE_BYTES].hex())
     caller.close()
     told = "key add" in redoubt("promote", replica, "best").stdout
     return told, [key for key in ("key", "revoked", "spare") if redoubt(

@@ -172,6 +172,7 @@ void check_recovered(struct site *site)
     bool keyless = !site->rig.options.keyring;
     struct rig auditor;
     rig_init(&auditor, site->rig.disk);
+    auditor.options.keyring = site_keyring(site);
     auditor.options.read_only = true;
     auditor.options.cache_bytes = 8 * MIB;
     auditor.verbose = site->sim->verbose;

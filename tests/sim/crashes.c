@@ -46,6 +46,7 @@ static const char *const event_names[EVENT_KINDS] = {
     [EVENT_RECEIVE] = "snapshots received",
     [EVENT_RECEIVE_RESUMED] = "transfers resumed",
     [EVENT_FAILOVER] = "promotions",
+    [EVENT_ROTATION] = "rotations of the master key",
 };
 
 struct plan {

@@ -268,6 +268,10 @@ void sim_run_episode(uint64_t seed, bool verbose, struct tally *tally)
     mix_in(&mix, dice, block_operations);
     mix_in(&mix, dice, history_operations);
     mix_in(&mix, dice, upkeep_operations);
+    sim_make_keys();
+    sim.rotates = dice_one_in(dice, 3);
+    if (sim.rotates)
+        mix_in(&mix, dice, rotation_operations);
     found_site(&sim, size, shape != SHAPE_BALLASTED && dice_one_in(dice, 3));
     if (shape == SHAPE_BALLASTED)
         load_ballast(&sim.sites[0]);

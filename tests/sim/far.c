@@ -154,7 +154,7 @@ static unsigned count_pages_with(struct disk *disk, const struct keyslots *keysl
     unsigned count = 0;
     for (uint64_t page = 0; page < disk_pages(disk); page++) {
         const uint8_t *bytes = disk_peek(disk, page);
-        count += bytes && memcmp(bytes + KEYSLOTS_AT, keyslots, sizeof *keyslots) == 0;
+        count += bytes && memcmp(bytes + KEYSLOTS_AT, keyslots->slot, sizeof keyslots->slot) == 0;
     }
     return count;
 }
@@ -204,7 +204,7 @@ static void test_torn_move(void)
     create(&rig, 128 * MIB, false);
     tap_require(write_mibs(&rig, 0, 4, 1) == 0 && rig_close(&rig) == 0);
     tap_require(copies_read(disk_io(rig.disk), NULL, &copies, NULL) == 0);
-    memcpy(torn + KEYSLOTS_AT, &slots, sizeof slots);
+    memcpy(torn + KEYSLOTS_AT, slots.slot, sizeof slots.slot);
     const uint64_t place = far_page_after(2 * copies.best.far.page);
     disk_poke(rig.disk, place, torn);
     disk_wipe(rig.disk, 0, 2 * SUPERBLOCK_SPACING / PAGE_BYTES);

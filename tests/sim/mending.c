@@ -316,7 +316,7 @@ static void promote(struct rig *rig)
     if (!find(rig, last).serial)
         return;
     expect(rig_audit(rig, true, &audit) == 0);
-    expect(volume_promote(rig->volume, find(rig, last), NULL, NULL) == 0);
+    expect(rig_promote(rig, find(rig, last)) == 0);
     reopen(rig, true);
     tally.promoted++;
 }
@@ -461,7 +461,7 @@ static void test_promotion_while_removing(void)
         delete_shown(&replica, &shown[0]);
         for (unsigned step = 0; more && step < steps; step++)
             more = volume_work(replica.volume);
-        expect(volume_promote(replica.volume, find(&replica, &shown[1]), NULL, NULL) == 0);
+        expect(rig_promote(&replica, find(&replica, &shown[1])) == 0);
         reopen(&replica, true);
         whole += !unreadable(&replica, &shown[1]) && rig_audits_clean(&replica);
         rig_free(&primary);

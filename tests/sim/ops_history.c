@@ -226,7 +226,8 @@ static void change_keyslots(struct site *site)
 {
     if (site->model.replica)
         return;
-    struct keyslots keyslots = {0};
+    struct keyslots keyslots;
+    volume_get_keyslots(site->rig.volume, &keyslots);
     struct model *draft = site_draft(site);
     draft->keyslots_stamp = draft->keyslots_stamp % 255 + 1;
     memset(keyslots.slot[0], draft->keyslots_stamp, KEYSLOT_BYTES);

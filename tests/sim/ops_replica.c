@@ -156,7 +156,9 @@ static void promote(struct site *site)
         draft->versions[i].keyslots_stamp = 0;
     model_add(draft, VERSION_HEAD, "head", snapshot);
     site_trace(site, "promote '%s'", snapshot->name);
-    int result = volume_promote(site->rig.volume, snapshot->id, NULL, &site->rig.problem);
+    struct primary_keys keys;
+    site_primary_keys(site, draft->keyslots_stamp, &keys);
+    int result = volume_promote(site->rig.volume, snapshot->id, &keys, &site->rig.problem);
     if (site_conclude(site, result, "promote"))
         site_count(site, EVENT_FAILOVER);
 }

@@ -39,7 +39,7 @@ void site_overwrite_start(struct site *site)
     wipe_superblocks(rig->disk);
     disk_wipe(rig->disk, bitmap + BITMAP_NODE_PAGES, bitmap + group_header_pages(0));
 
-    rig->options.keyring = rig_keyring();
+    rig->options.keyring = site_keyring(site);
     if (!super.clean && !super.replica) {
         if (rig_open(rig) != -EUCLEAN)
             site_fail(site, "a journal that may have been overwritten is believed");

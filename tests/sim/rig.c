@@ -3,6 +3,7 @@
 
 #include "common/bytes.h"
 #include "crypto/cipher.h"
+#include "store/api/transfer.h"
 #include "tests/lib/tap.h"
 
 #define WALL_START_MS ((int64_t)1800000000 * 1000)
@@ -12,11 +13,11 @@ static const uint8_t volume_id[VOLUME_ID_BYTES] = "simulated disk";
 
 const struct keyring *rig_keyring(void)
 {
-    static const uint8_t master[MASTER_KEY_BYTES] = "known to everybody";
+    static const struct key_token token = {.master = "known to everybody"};
     static struct keyring *keyring;
     if (!keyring) {
         tap_require(crypto_init() == 0);
-        tap_require(keyring_import(volume_id, master, &keyring) == 0);
+        tap_require(keyring_import(volume_id, &token, &keyring) == 0);
     }
     return keyring;
 }
@@ -130,6 +131,13 @@ int rig_snapshot(struct rig *rig, const char *name, uint64_t lock_ms, struct ver
 {
     const struct snapshot_request request = {.name = name, .lock_ms = lock_ms};
     return snapshot_create(rig->volume, rig_find(rig, VERSION_HEAD, NULL), &request, made, NULL);
+}
+
+int rig_promote(struct rig *rig, struct version_id snapshot)
+{
+    static struct key_links no_links;
+    const struct primary_keys keys = {.keyslots = rig_spec(0).keyslots, .links = &no_links};
+    return volume_promote(rig->volume, snapshot, &keys, &rig->problem);
 }
 
 void rig_settle(struct rig *rig)

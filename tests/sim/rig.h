@@ -50,6 +50,7 @@ struct volume_status rig_status(struct rig *rig);
 /* None if there is no such version. */
 struct version_id rig_find(struct rig *rig, enum version_kind kind, const char *name);
 int rig_snapshot(struct rig *rig, const char *name, uint64_t lock_ms, struct version_id *made);
+int rig_promote(struct rig *rig, struct version_id snapshot);
 
 /* Does background work until there is none. */
 void rig_settle(struct rig *rig);

@@ -7,6 +7,7 @@
 #ifndef REDOUBT_TESTS_SIM_SIM_H
 #define REDOUBT_TESTS_SIM_SIM_H
 
+#include "store/api/transfer.h"
 #include "tests/sim/model.h"
 #include "tests/sim/rig.h"
 
@@ -43,6 +44,7 @@ enum event {
     EVENT_RECEIVE,
     EVENT_RECEIVE_RESUMED,
     EVENT_FAILOVER,
+    EVENT_ROTATION,
     EVENT_KINDS,
 };
 
@@ -87,6 +89,8 @@ struct sim {
     unsigned names_used;
     unsigned overlap_odds; /* one in this many pauses of the disk is filled with other work */
     bool may_overlap;
+    bool rotates;
+    uint32_t epoch; /* the last that was tried */
 };
 
 struct operation {
@@ -134,6 +138,8 @@ bool site_conclude(struct site *site, int result, const char *call);
 void site_start(struct site *site);
 /* The same, after stopping it one way or another. */
 void site_restart(struct site *site);
+/* The same for a volume that takes no other call than the one that closes it. */
+void site_close_and_start(struct site *site);
 
 /* A random version of one of the kinds, given as a mask of 1 << kind; NULL if there is none. */
 struct model_version *site_pick(struct site *site, unsigned kinds);
@@ -147,6 +153,12 @@ struct model_version *site_pick(struct site *site, unsigned kinds);
 void site_overwrite_start(struct site *site);
 /* After a recovery: there is one far superblock, and no other with older key slots. */
 void check_far_copies(struct site *site);
+
+/* ops_keys.c */
+void sim_make_keys(void);
+/* The key that an admin would get from the disk as it is. */
+const struct keyring *site_keyring(struct site *site);
+void site_primary_keys(struct site *site, uint8_t stamp, struct primary_keys *keys);
 
 /* overlap.c */
 void site_enable_overlap(struct site *site);
@@ -163,6 +175,7 @@ extern const struct operation block_operations[];
 extern const struct operation history_operations[];
 extern const struct operation upkeep_operations[];
 extern const struct operation replica_operations[];
+extern const struct operation rotation_operations[];
 
 void sim_write(struct site *site);
 void sim_rewrite_block(struct site *site, const struct rug *rug);

@@ -148,7 +148,7 @@ static void stop(struct site *site)
     kill_or_cut(site);
 }
 
-static void recover(struct site *site)
+static void recover(struct site *site, bool keyless)
 {
     static const enum disk_fault faults[] = {
         DISK_CUT,         DISK_CUT,       DISK_CUT,        DISK_CUT_AT_SYNC, DISK_CUT_AT_SYNC,
@@ -156,6 +156,7 @@ static void recover(struct site *site)
     };
     struct dice *dice = site_dice(site);
     for (;;) {
+        site->rig.options.keyring = keyless ? NULL : site_keyring(site);
         bool troubled = dice_one_in(dice, 2);
         site->faults_seen = disk_counts(site->rig.disk).faults;
         if (troubled) {
@@ -197,8 +198,7 @@ void site_start(struct site *site)
 {
     bool surely_replica = site->model.replica && !site->undecided;
     bool keyless = surely_replica && dice_one_in(site_dice(site), 2);
-    site->rig.options.keyring = keyless ? NULL : rig_keyring();
-    recover(site);
+    recover(site, keyless);
     site->start_unread = site->rig.volume->start_lost;
     if (site->start_unread && !site_was_struck(site))
         site_fail(site, "the start counts as lost, though every read succeeded");
@@ -211,5 +211,14 @@ void site_start(struct site *site)
 void site_restart(struct site *site)
 {
     stop(site);
+    site_start(site);
+}
+
+void site_close_and_start(struct site *site)
+{
+    if (dice_one_in(site_dice(site), 2))
+        (void)site_accept(site, rig_close(&site->rig), "close");
+    shortage_end();
+    kill_or_cut(site);
     site_start(site);
 }

@@ -3,6 +3,7 @@
 #ifndef REDOUBT_STORE_API_TRANSFER_H
 #define REDOUBT_STORE_API_TRANSFER_H
 
+#include "crypto/key_links.h"
 #include "store/api/pointer.h"
 #include "store/api/versions.h"
 
@@ -101,7 +102,9 @@ void snapshot_record_encode(const struct snapshot_record *record,
 bool snapshot_record_decode(const uint8_t in[SNAPSHOT_RECORD_BYTES],
                             struct snapshot_record *record);
 
-/* Whether the record's MAC holds under this key. */
+/* Whether the record's MAC holds under the key of its epoch. */
+bool snapshot_record_signed(const struct snapshot_record *record, const struct keyring *keyring);
+/* Whether it does, and the record is dated no later than that key's retirement. */
 bool snapshot_record_authentic(const struct snapshot_record *record, const struct keyring *keyring);
 
 /*
@@ -144,14 +147,20 @@ int incoming_finish(struct volume *volume, struct version_id incoming,
                     const struct keyslots *keyslots, const struct snapshot_request *request,
                     struct problem *problem);
 
+/* The keys of a new primary, whose table is of the key that the replica was opened with. */
+struct primary_keys {
+    struct keyslots keyslots;
+    struct key_links *links;
+    bool keep_sets; /* those that snapshots came with, since some open with no other */
+};
+
 /*
  * Makes a replica, opened with its key, a primary whose head starts from `snapshot`, with that
- * snapshot's size, cipher and compression. Of key slots it keeps only `keyslots`, or if that is
- * NULL the snapshot's. Only the record's MAC is checked here: audit the bitmap and verify the
- * snapshot's blocks first.
+ * snapshot's size, cipher and compression. Only the record's MAC is checked here: audit the bitmap
+ * and verify the snapshot's blocks first.
  */
 int volume_promote(struct volume *volume, struct version_id snapshot,
-                   const struct keyslots *keyslots, struct problem *problem);
+                   const struct primary_keys *keys, struct problem *problem);
 
 /* Keeps the head as the snapshot `last` and makes the volume a replica. -EBUSY with clones. */
 int volume_demote(struct volume *volume, const struct snapshot_request *last,

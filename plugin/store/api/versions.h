@@ -38,6 +38,7 @@ struct snapshot_record {
     uint64_t size;
     uint8_t cipher;
     uint8_t compression;
+    uint32_t epoch;             /* of the master key behind the MAC */
     uint8_t digest[HASH_BYTES]; /* of the map's root; zeros if all is a hole */
     uint8_t mac[HASH_BYTES];
 };

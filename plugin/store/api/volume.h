@@ -62,7 +62,7 @@ struct volume_label {
     bool replica;
     bool start_lost;         /* only the far superblock is left */
     unsigned keyslots_count; /* 2 if the copies differ, the newer first; 0 if both are damaged */
-    struct keyslots keyslots[2];
+    struct keyslots keyslots[2]; /* the first has its table even so */
 };
 
 /* -EMEDIUMTYPE: not a volume. -EPROTONOSUPPORT: a newer format. -ENODATA: truncated. */
@@ -105,7 +105,8 @@ struct volume_options {
 
 /*
  * Opens and, after an unclean stop, recovers. Starts no thread, so the process may still fork.
- * `io` stays the caller's. Fails as volume_probe does, or with -EKEYREJECTED for another key.
+ * `io` stays the caller's. Fails as volume_probe does, or with -EKEYREJECTED for another key
+ * and -EKEYREVOKED for a retired one.
  */
 int volume_open(struct io *io, const struct volume_options *options, struct volume **opened,
                 struct problem *problem);
@@ -132,7 +133,7 @@ struct volume_status {
     bool has_key;
     bool writable;
     bool unclean;   /* opened read-only after an unclean stop, with a journal still to replay */
-    bool resealing; /* the head's blocks are being moved to `cipher` */
+    bool resealing; /* the head's blocks are being moved to `cipher` and the current key */
     int64_t created_wall_ms;
     uint64_t clock_ms; /* the volume's own clock */
     uint64_t generation;
@@ -167,8 +168,8 @@ int volume_resize(struct volume *volume, uint64_t size, uint64_t capacity, struc
 
 /*
  * Sets how new writes are stored. With `reseal`, background work also moves the head's old blocks
- * to the cipher, across restarts, until volume_status.resealing ends. It passes over damaged
- * blocks, and waits while the volume is short of space.
+ * to the cipher and the current key, across restarts, until volume_status.resealing ends. It passes
+ * over damaged blocks, and waits while the volume is short of space.
  */
 int volume_set_encoding(struct volume *volume, uint8_t cipher, enum compression compression,
                         bool reseal, struct problem *problem);

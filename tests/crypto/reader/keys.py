@@ -11,9 +11,12 @@ import unicodedata
 
 from argon2.low_level import Type, hash_secret_raw
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.ciphers import Cipher, aead, algorithms, modes
 
-SLOT_BYTES = 128
+SLOT_BYTES, TABLE_BYTES, ENTRY_BYTES, LINK_BYTES = 128, 848, 96, 64
+CURVE_ORDER = 0xffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc632551
+NEVER = 1 << 63
 PASSPHRASE_SLOT, RECOVERY_SLOT = 1, 2
 
 BYTE_ORDER_MARKS = (
@@ -66,45 +69,99 @@ def recovery_secret(key_file):
 
 def wrapping_key(slot, key_file):
     """None for a slot that a reader skips, or that this key is not meant for."""
-    kind, lanes, epoch, passes, memory = struct.unpack_from("<BB2xIII", slot)
+    kind, lanes, passes, memory = struct.unpack_from("<BB6xII", slot)
     secret = {PASSPHRASE_SLOT: passphrase_secret(key_file),
               RECOVERY_SLOT: recovery_secret(key_file)}.get(kind)
     bounded = 1 <= lanes <= 8 and 64 <= memory <= 1 << 21 and 0 < passes * memory <= 1 << 27
-    if not secret or epoch or not bounded:
+    if not secret or not bounded:
         return None
     return hash_secret_raw(secret, slot[48:80], passes, memory, lanes, 32, Type.ID, 0x13)
 
 
-class Keys:
-    """The master key from the first slot that the key file opens, and what derives from it."""
+def unwrap(key, sealed, nonce=bytes(12), associated=None):
+    try:
+        return aead.AESCCM(key).decrypt(nonce, sealed, associated)
+    except InvalidTag:
+        return None
 
-    def __init__(self, volume_id, slots, key_file):
+
+def x_of(private_key):
+    return private_key.public_key().public_numbers().x.to_bytes(32, "big")
+
+
+def shared_secret(private_key, x):
+    return private_key.exchange(
+        ec.ECDH(), ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), b"\2" + x))
+
+
+def envelope_key(own_key, shared, table, entry, volume_id):
+    return derive(own_key, "redoubt envelope",
+                  shared + table[16:48] + entry[16:48] + entry[:16] + volume_id + table[:4])
+
+
+class Keys:
+    """The current master key as the key file gets it, and what derives from it."""
+
+    def __init__(self, volume_id, slots, key_file, table=bytes(TABLE_BYTES)):
         self.volume_id = volume_id
+        self.epoch = int.from_bytes(table[:4], "little")
         for start in range(0, len(slots), SLOT_BYTES):
             slot = slots[start:start + SLOT_BYTES]
             self.wrapping_key = wrapping_key(slot, key_file)
-            if self.wrapping_key and (master := self._unwrap(slot)):
+            if self.wrapping_key and (master := self._open(slot, table)):
                 self.master = master
                 self.mac_root = derive(master, "redoubt mac key", volume_id)
+                self.masters, self.retired = {self.epoch: master}, {self.epoch: NEVER}
+                require(not any(table) or table[816:] == self.mac("redoubt key table", table[:816]),
+                        "the key table's MAC does not hold")
                 return
         raise Unreadable("the key opens no slot")
 
-    def _unwrap(self, slot):
-        associated = b"redoubt key slot\0" + self.volume_id + slot[:80]
-        try:
-            return aead.AESCCM(self.wrapping_key).decrypt(slot[24:36], slot[80:], associated)
-        except InvalidTag:
-            return None
+    def _open(self, slot, table):
+        own_key = unwrap(self.wrapping_key, slot[80:], slot[24:36],
+                         b"redoubt key slot\0" + self.volume_id + slot[:80])
+        if not own_key or slot[4:8] == table[:4]:
+            return own_key
+        seed = b"".join(
+            derive(self.wrapping_key, "redoubt slot private key", self.volume_id + part)
+            for part in (b"\0", b"\1"))
+        private_key = ec.derive_private_key(
+            1 + int.from_bytes(seed, "big") % (CURVE_ORDER - 1), ec.SECP256R1())
+        half = labelled_hash("redoubt slot name", slot)[:16] + x_of(private_key)
+        for start in range(48, 816, ENTRY_BYTES):
+            entry = table[start:start + ENTRY_BYTES]
+            if entry.startswith(half):
+                shared = shared_secret(private_key, table[16:48])
+                return unwrap(envelope_key(own_key, shared, table, entry, self.volume_id),
+                              entry[48:])
+        return None
 
-    def mac_key(self, label):
-        return derive(self.mac_root, label)
+    def follow(self, links):
+        epochs = [self.epoch]
+        for later in epochs:
+            for start in range(0, len(links), LINK_BYTES):
+                link = links[start:start + LINK_BYTES]
+                source, epoch, retired = struct.unpack_from("<IIq", link)
+                key = source == later and unwrap(
+                    derive(self.masters[later], "redoubt key link", self.volume_id + link[:16]),
+                    link[16:])
+                if key and self.masters.setdefault(epoch, key) == key:
+                    if epoch not in epochs:
+                        epochs.append(epoch)
+                    self.retired[epoch] = max(self.retired.get(epoch, -NEVER),
+                                              min(retired, self.retired[later]))
 
-    def mac(self, label, data):
-        return hmac.digest(self.mac_key(label), data, "sha256")
+    def mac_key(self, label, epoch=None):
+        epoch = self.epoch if epoch is None else epoch
+        require(epoch in self.masters, f"there is no key of epoch {epoch}")
+        return derive(derive(self.masters[epoch], "redoubt mac key", self.volume_id), label)
+
+    def mac(self, label, data, epoch=None):
+        return hmac.digest(self.mac_key(label, epoch), data, "sha256")
 
     def subkey(self, seal):
         context = self.volume_id + struct.pack("<BIQ", seal.cipher, seal.epoch, seal.salt)
-        return derive(self.master, "redoubt subkey", context)
+        return derive(self.masters[seal.epoch], "redoubt subkey", context)
 
     def block_keys(self, seal):
         """For encrypt-then-MAC: the two halves of the key material, and the MAC key."""
@@ -112,7 +169,7 @@ class Keys:
                 for use in ("cipher", "tweak", "mac")]
 
     def unseal(self, seal, block, sealed):
-        require(seal.epoch == 0, f"block {block} is of an unknown epoch")
+        require(seal.epoch in self.masters, f"block {block} is of an unknown epoch")
         associated = self.volume_id + struct.pack(
             "<QIHBB", block, seal.epoch, seal.length, seal.encoding, seal.cipher)
         try:

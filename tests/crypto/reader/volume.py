@@ -10,7 +10,7 @@ import zlib
 
 import lz4.block
 
-from .keys import Keys, Seal, Unreadable, labelled_hash, require
+from .keys import LINK_BYTES, TABLE_BYTES, Keys, Seal, Unreadable, labelled_hash, require
 
 PAGE = BLOCK = 4096
 SECTOR = 512
@@ -19,6 +19,7 @@ JOURNAL_OFFSET = 6 << 20
 REPLICA, CLEAN = 1, 2
 FAR_AREA = 1
 LEASES, LEASE_ENTRY, LEASE_BYTES = 1, 3, 16
+ROTATION, FIRST_LINK_LEAF = 2, 1 << 18
 
 REF_BYTES, POINTER_BYTES, RECORD_BYTES = 128, 64, 512
 JOURNALLED_POINTER_BYTES, ENTRY_HEADER_BYTES, BATCH_HEADER_BYTES = 56, 32, 80
@@ -38,6 +39,7 @@ MAC_LABELS = (SUPERBLOCK_MAC, RECORD_MAC, BATCH_MAC, MARK_MAC)
 Tree = collections.namedtuple("Tree", "kind root_level entry_bytes portable_bytes")
 MAP = Tree(1, 6, POINTER_BYTES, 48)
 CATALOG = Tree(2, 3, PAGE, PAGE)
+KEY_SETS = Tree(3, 4, PAGE, PAGE)
 
 Version = collections.namedtuple("Version", "kind name serial size map")
 Pointer = collections.namedtuple("Pointer", "seal sector")
@@ -89,6 +91,7 @@ class Volume:
             self._file = file.read()
         self._superblock = self._open_superblock(key_file)
         self._generation = number(self._superblock, 48, 8)
+        self.keys.follow(self._links())
 
         versions = list(self._versions())
         self.head = next((version for version in versions if version.kind == HEAD), None)
@@ -141,15 +144,20 @@ class Volume:
     def _open_superblock(self, key_file):
         copies = self._sound_superblocks(SUPERBLOCK_OFFSETS).values() or self._far_superblocks()
         require(copies, "no superblock is sound")
-        newest = max(copies, key=lambda copy: number(copy, 48, 8))
-        require(number(newest, 8, 4) == 1 and number(newest, 16, 8) in (0, LEASES),
+        newest = max(copies, key=lambda copy: (number(copy, 248, 4), number(copy, 48, 8)))
+        require(number(newest, 8, 4) == 1 and not number(newest, 16, 8) & ~(LEASES | ROTATION),
                 "the format is newer")
 
-        self.keys = Keys(newest[32:48], newest[3072:], key_file)
+        self.keys = Keys(newest[32:48], newest[3072:], key_file, newest[2048:2048 + TABLE_BYTES])
         require(number(newest, 12, 4) & REPLICA
                 or newest[3008:3040] == self.keys.mac(SUPERBLOCK_MAC, newest[:3008]),
                 "the superblock's MAC does not hold")
         return newest
+
+    def _links(self):
+        leaves = self._leaves(KEY_SETS, self._superblock[384:512], KEY_SETS.root_level, 0)
+        links = b"".join(leaf for index, leaf in leaves if index >= FIRST_LINK_LEAF)
+        return links[:number(self._superblock, 248, 4) * LINK_BYTES]
 
     def _is_mended(self, ref, node, level):
         bare, mark = split_mark(node, level)
@@ -158,7 +166,8 @@ class Volume:
         return (hashes[:32] == ref[:32]
                 and mark[:32] == labelled_hash("redoubt mended node checksum", tie)
                 and (number(self._superblock, 12, 4) & REPLICA
-                     or mark[32:] == self.keys.mac(MARK_MAC, tie)))
+                     or any(mark[32:] == self.keys.mac(MARK_MAC, tie, epoch)
+                            for epoch in self.keys.masters)))
 
     def _node(self, tree, ref, level):
         for page in filter(None, struct.unpack_from("<QQ", ref, 64)):
@@ -188,8 +197,10 @@ class Volume:
                 size = number(self._superblock, 56, 8)
                 if kind == SNAPSHOT:
                     size = number(record, 152, 8)
-                    mac = self.keys.mac(RECORD_MAC, self.keys.volume_id + record[:200])
-                    require(record[200:232] == mac and record[168:200] == ref[:32],
+                    epoch, time = number(record, 162, 4), struct.unpack_from("<q", record, 144)[0]
+                    mac = self.keys.mac(RECORD_MAC, self.keys.volume_id + record[:200], epoch)
+                    require(record[200:232] == mac and record[168:200] == ref[:32]
+                            and time <= self.keys.retired[epoch],
                             f"the snapshot {name} is not authentic")
                 yield Version(kind, name, number(record, 240, 8), size, ref)
 
