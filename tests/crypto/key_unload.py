@@ -64,6 +64,7 @@ def secrets_of(path):
     secrets = {("passphrase", PASSPHRASE), ("new passphrase", NEW_PASSPHRASE),
                ("wrapping key", keys.wrapping_key), ("master key", keys.master),
                ("master key in hex", keys.master.hex().encode()), ("mac root", keys.mac_root)}
+    secrets.update(("master key", key) for key in keys.masters.values())
     for seal, _ in volume.pointers(volume.head).values():
         secrets.add(("subkey", keys.subkey(seal)))
     secrets.update(("block key", key) for key in keys.block_keys(seal))
@@ -87,6 +88,10 @@ def test_nothing_is_left(cipher):
     client.pread(len(DATA), 0)
     redoubt("key", "add", path, "--new-key-file", "-", *CHEAP_KDF, input=NEW_PASSPHRASE.decode())
     redoubt("snapshot", "create", path, "written")
+    if cipher == CIPHERS[0]:
+        redoubt("key", "rotate", path)
+        client.pwrite(DATA[:BLOCK], 0, nbd.CMD_FLAG_FUA)
+        client.pread(len(DATA), 0)
     secrets = secrets_of(path)
 
     loaded = found_in(server, secrets)

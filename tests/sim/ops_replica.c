@@ -139,7 +139,12 @@ static void demote(struct site *site)
         draft->versions[i].keyslots_stamp = draft->keyslots_stamp;
     site_trace(site, "demote, keeping '%s'", name);
     const struct snapshot_request last = {.name = name};
-    site_conclude(site, volume_demote(site->rig.volume, &last, &site->rig.problem), "demote");
+    const int result = volume_demote(site->rig.volume, &last, &site->rig.problem);
+    /* The key is loaded again, to reach those that the other site will use. */
+    if (site_conclude(site, result, "demote") && site->sim->rotates) {
+        site->sim->may_overlap = false;
+        site_close_and_start(site);
+    }
 }
 
 static void promote(struct site *site)
