@@ -8,7 +8,7 @@ trips() {
     local decoy
     decoy=$(find office -maxdepth 1 -type f -mtime +20 -printf '%f\n' | head -n 1)
     as "$1" "$2" "del \"$decoy\"" >/dev/null 2>&1
-    wait_for is_banned "@$2"
+    wait_for grep -qE "$2 is banned|cannot cut off $2" guard.log
 }
 
 # empties FOLDER
@@ -76,7 +76,7 @@ while not time.sleep(0.005):
     os.rename("office/20000.tmp", "office/0.tmp")
     os.rename("office/0.tmp", "office/20000.tmp")'
 kill -CONT "${PID[guard]}"
-ok "a flood of changes does not hide the attacker" eventually is_banned eve@127.0.0.4
+ok "a flood of changes does not hide the attacker" eventually has_found 'eve at 127.0.0.4'
 stop busy
 fails "its address is refused, though hosts allow follows END" 1 ACCESS_DENIED as bob 127.0.0.4 ls
 fails "also by the share of old versions" 1 ACCESS_DENIED as bob 127.0.0.4 ls office-history
@@ -89,7 +89,7 @@ empties c
 is "files that are emptied an hour apart do not add up" "$(to_blame)$(bans)" eve@127.0.0.4
 fails "though they are counted" 0 '18 +0 +SMB user desk' guard suspects office
 as desk 127.0.0.6 "$(for_each_document 'put empty b/NAME')" >/dev/null 2>&1
-ok "within ten minutes they do" eventually is_banned desk@127.0.0.6
+ok "within ten minutes they do" eventually has_found 'desk at 127.0.0.6'
 must guard unban office 127.0.0.6
 
 # 127.0.0.6 is on record, but has left, and is new to this guard.
@@ -101,7 +101,6 @@ trips desk 127.0.0.7
 ok "after one ban, a shared account is open to a new machine" as desk 127.0.0.5 ls
 touch broken
 trips desk 127.0.0.8
-wait_for grep -q 'cannot cut off 127.0.0.8' guard.log
 fails "after a second, it is not" 1 ACCESS_DENIED as desk ::1 ls
 ok "a machine that was connected works on" still_works reception
 ok "and can come again" as desk 127.0.0.3 ls
@@ -110,7 +109,6 @@ must has_session 127.0.0.8
 rm broken
 ok "a cut that failed is repeated" eventually has_no_session 127.0.0.8
 trips desk 127.0.0.5
-wait_for grep -q '127.0.0.5 is banned' guard.log
 fails "having been refused does not make a machine known" 1 ACCESS_DENIED as desk ::1 ls
 must guard unban office desk
 ok "the admin can open the account again" as desk ::1 ls
@@ -130,7 +128,7 @@ must flock --unlock "$lock"
 echo 'root preexec close = no' >>"$SMB_CONF"
 fails "status tells of settings that override bans" 0 'no ban holds' guard status office
 trips ann 127.0.0.2
-ok "and so does the guard, by its next ban" eventually grep -q 'no ban holds' guard.log
+ok "and so does the guard, by its next ban" grep -q 'no ban holds' guard.log
 stop guard
 fails "it does not start with them" 1 'no ban holds' guard run office v.rdbt
 done_testing
