@@ -236,31 +236,40 @@ static int write_history(const char *file, const char *section, struct problem *
     return error ? problem_set(problem, error, "cannot write %s: %s", file, error_text(error)) : 0;
 }
 
-static int read_permissions(const struct samba_share *share, const char *name, char **sddl,
+static int read_permissions(const char *conf, const char *name, char **sddl,
                             struct problem *problem)
 {
     const int error =
-        samba_run(share->conf, WORDS("sharesec", "--force", "--viewsddl", "--", name),
+        samba_run(conf, WORDS("sharesec", "--viewsddl", "--", name),
                   &(struct child_job){.timeout_ms = CONTROL_LIMIT_MS, .output = sddl}, problem);
     if (!error)
         g_strchomp(*sddl);
     return error;
 }
 
-/* Windows' Share Permissions are not in smb.conf: Samba keeps them by the share's name. */
+/*
+ * Windows' Share Permissions are not in smb.conf: Samba keeps them by the share's name. They must
+ * be set before smbd knows the history, yet a recent sharesec takes only a share that its file
+ * defines. So it gets a file of its own.
+ */
 static int copy_permissions(const struct samba_share *share, struct problem *problem)
 {
     AUTO_FREE char *name = text_format("%s" HISTORY_SUFFIX, share->name);
+    AUTO_FREE char *history = history_file(share);
+    AUTO_FREE char *conf = text_format("%s.%d", history, (int)gettid());
+    AUTO_FREE char *text = text_format("include = %s\n[%s]\npath = /\n", share->conf, name);
     AUTO_FREE char *wanted = NULL;
     AUTO_FREE char *present = NULL;
     struct problem cause;
-    int error = read_permissions(share, share->name, &wanted, &cause)
-                    ?: read_permissions(share, name, &present, &cause);
+    int error = file_write(conf, text, 0600, &cause)
+                    ?: read_permissions(share->conf, share->name, &wanted, &cause)
+                    ?: read_permissions(conf, name, &present, &cause);
     if (!error && strcmp(wanted, present) != 0) {
         AUTO_FREE char *setting = text_format("--setsddl=%s", wanted);
-        error = samba_run(share->conf, WORDS("sharesec", "--force", setting, "--", name),
+        error = samba_run(conf, WORDS("sharesec", setting, "--", name),
                           &(struct child_job){.timeout_ms = CONTROL_LIMIT_MS}, &cause);
     }
+    (void)unlink(conf);
     if (!error)
         return 0;
     return problem_set(problem, error,
