@@ -140,6 +140,21 @@ void binding_forget(const struct keyslots *slots, const struct keyslots *kept)
     }
 }
 
+int binding_find(const struct keyslots *slots, const struct unlocker *unlocker)
+{
+    for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
+        json_t *binding = binding_kind(slots, i) == unlocker->kind ? load_binding(slots, i) : NULL;
+        struct passphrase *secret = NULL;
+        const bool opens = binding && !strcmp(member_text(binding, "url"), unlocker->url ?: "") &&
+                           !unlocker_open(unlocker, member_text(binding, "sealed"), &secret, NULL);
+        passphrase_free(secret);
+        json_decref(binding);
+        if (opens)
+            return (int)i;
+    }
+    return -1;
+}
+
 int binding_open(const struct keyslots *slots, struct passphrase **secret, struct problem *problem)
 {
     struct problem causes = {""}, cause;

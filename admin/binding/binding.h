@@ -25,6 +25,9 @@ int binding_add(struct keyslots *slots, const struct keyring *keyring,
 /* Deletes the bindings of those of `slots` that `kept` lacks. */
 void binding_forget(const struct keyslots *slots, const struct keyslots *kept);
 
+/* The first slot that is bound to `unlocker`, and that it opens now; else -1. */
+int binding_find(const struct keyslots *slots, const struct unlocker *unlocker);
+
 /* The secret of the first binding that opens. -ENOKEY if there is none here. */
 int binding_open(const struct keyslots *slots, struct passphrase **secret, struct problem *problem);
 

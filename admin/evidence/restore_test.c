@@ -5,6 +5,7 @@
  */
 #include "admin/evidence/restore_test.h"
 
+#include "admin/binding/binding.h"
 #include "admin/evidence/read_back.h"
 #include "admin/remote/key_transfer.h"
 #include "common/bytes.h"
@@ -41,6 +42,7 @@ static int compare_keyslots(const struct restore_run *run)
     (void)keyslots_from_members(run->listed.summary, &theirs);
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++)
         missing += !all_zero(own.slot[i], KEYSLOT_BYTES) &&
+                   binding_kind(&own, i) == UNLOCKER_NONE && /* that is lost with this machine */
                    keyslots_find(&theirs, own.slot[i]) == KEYSLOT_COUNT;
     if (!missing && !keys_are_current(&run->own, &run->listed))
         return problem_set(run->problem, -EBADMSG,

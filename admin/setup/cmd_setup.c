@@ -63,6 +63,11 @@ static const struct command_option storage_options[] = {
     {"mail-from", OPTION_TEXT, "ADDRESS", "the sender (default: that account, or redoubt@HOST)"},
     {"ca-file", OPTION_TEXT, "FILE", "the mail server's private certificate authority"},
     {"replica", OPTION_TEXT, "DEST", "a folder or file on another disk, or ssh://USER@HOST"},
+    {"unlock", OPTION_TEXT, "HOW",
+     "what opens the volume at boot: tpm2, a tang server's URL, passphrase or key-file (default: "
+     "tpm2, if there is one)"},
+    {"thumbprint", OPTION_TEXT, "TEXT", "what `tang-show-keys` prints on that server"},
+    {"key-file", OPTION_TEXT, "FILE", "a key of the volume, which is not copied"},
     {"file-server", OPTION_TEXT, "ADDRESS", "only store here, and let that machine share"},
     {"listen", OPTION_TEXT, "HOST:PORT", "where it reaches this one (default: by the route to it)"},
     {0},
@@ -84,7 +89,7 @@ static const struct command setup_command = {
     .group = GROUP_VOLUMES,
     .summary = "Set up a protected share, from its key to its replica",
     .details =
-        "Makes a key and a volume, starts the services, and shares /srv/NAME through Samba. It "
+        "Makes an encrypted volume, starts the services, and shares /srv/NAME through Samba. It "
         "checks first, never overwrites data, and on a terminal asks for what it was not "
         "told. It ends with a recovery sheet on standard output, to be printed.\n\n"
         "Run it again to finish after an interruption, or to add mail or a replica. Needs "

@@ -115,6 +115,20 @@ int put_host_file(const char *path, const char *text, enum file_readers readers,
     return error ? cannot("write", path, error, problem) : 0;
 }
 
+int rename_host_file(const char *path, const char *new_path, struct problem *problem)
+{
+    const int error = rename(path, new_path) ? -errno : sync_directory_of(new_path);
+    return error ? cannot("rename", path, error, problem) : 0;
+}
+
+int remove_host_file(const char *path, struct problem *problem)
+{
+    if (unlink(path) != 0)
+        return errno == ENOENT ? 0 : cannot("remove", path, -errno, problem);
+    const int error = sync_directory_of(path);
+    return error ? cannot("remove", path, error, problem) : 0;
+}
+
 int make_host_folder(const char *path, mode_t mode, struct problem *problem)
 {
     if (mkdir(path, mode) != 0)
@@ -156,9 +170,5 @@ bool reminder_is_set(struct setup *setup, const char *work)
 
 int reminder_clear(struct setup *setup, const char *work, struct problem *problem)
 {
-    const char *file = reminder_file(setup, work);
-    if (unlink(file) != 0)
-        return errno == ENOENT ? 0 : cannot("remove", file, -errno, problem);
-    const int error = sync_directory_of(file);
-    return error ? cannot("remove", file, error, problem) : 0;
+    return remove_host_file(reminder_file(setup, work), problem);
 }

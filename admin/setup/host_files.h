@@ -29,6 +29,8 @@ int read_host_file(struct setup *setup, const char *path, const char **text,
 bool host_file_holds(struct setup *setup, const char *path, const char *text);
 int put_host_file(const char *path, const char *text, enum file_readers readers,
                   struct problem *problem);
+int rename_host_file(const char *path, const char *new_path, struct problem *problem);
+int remove_host_file(const char *path, struct problem *problem); /* if there is one */
 
 /* Leaves one that exists as it is. */
 int make_host_folder(const char *path, mode_t mode, struct problem *problem);

@@ -62,6 +62,14 @@ static void put_facts(FILE *out, struct setup *setup, const char *key)
             out);
 }
 
+static void put_boot(FILE *out, struct setup *setup)
+{
+    (void)fprintf(out,
+                  "\nIF THE SERVER WAITS FOR ITS KEY after a boot, give it that or a passphrase:\n"
+                  "    redoubt key load %s\n",
+                  for_shell(setup, setup->volume));
+}
+
 static void put_attack(FILE *out, struct setup *setup)
 {
     const char *volume = for_shell(setup, setup->volume), *unit = unit_instance(setup, ATTACH_UNIT);
@@ -101,6 +109,11 @@ static const char *directory_of(struct setup *setup)
                : NULL;
 }
 
+static const char *key_in_memory(struct setup *setup)
+{
+    return setup_text(setup, "/run/%s.key", setup->name);
+}
+
 static void put_setup_command(FILE *out, struct setup *setup)
 {
     const struct notify_settings *notify = &setup->policy.notify;
@@ -109,6 +122,7 @@ static void put_setup_command(FILE *out, struct setup *setup)
         (void)fprintf(out, "    groupadd --force --non-unique --gid %u %s\n", group->gr_gid,
                       for_shell(setup, setup->group));
     (void)fprintf(out, "    redoubt setup %s", setup->name);
+    put_option(out, setup, "key-file", key_in_memory(setup));
     put_option(out, setup, "directory", directory_of(setup));
     put_option(out, setup, "file-server", setup->file_server);
     put_option(out, setup, "replica", replica_of(setup));
@@ -140,7 +154,7 @@ static const char *source_for_reading(struct setup *setup, const char *replica)
 
 static void put_loss(FILE *out, struct setup *setup)
 {
-    const char *replica = replica_of(setup), *key = setup_file(setup, "key");
+    const char *replica = replica_of(setup), *key = key_in_memory(setup);
     const char *volume = setup_text(setup, "%s" VOLUME_SUFFIX, setup->name);
     const char *folder =
         directory_of(setup) ? for_shell(setup, folder_of(setup, setup->volume)) : STATE_FOLDER;
@@ -152,7 +166,7 @@ static void put_loss(FILE *out, struct setup *setup)
     (void)fprintf(out,
                   "%s\n"
                   "Install Redoubt%s on a new machine. SNAPSHOT is the one marked =>.\n"
-                  "    install -d " SETTINGS_FOLDER " && install -d -m 700 %s && cd %s\n"
+                  "    install -d -m 700 %s && cd %s\n"
                   "    (umask 077; set -C; cat >%s)    # type the key, Enter, Ctrl-D\n"
                   "    redoubt replicate %s %s\n"
                   "    redoubt recover %s --dry-run --key-file %s\n"
@@ -165,6 +179,7 @@ static void put_loss(FILE *out, struct setup *setup)
                   replica ? source_for_reading(setup, replica) : "REPLICA", volume, volume, key,
                   volume, key);
     put_setup_command(out, setup);
+    (void)fprintf(out, "    rm %s\n", key);
     (void)fputs("Rights that were set from Windows need the old accounts: keep a copy of the file\n"
                 "server's /var/lib/samba, /etc/passwd and /etc/group, which no replica has.\n",
                 out);
@@ -173,6 +188,7 @@ static void put_loss(FILE *out, struct setup *setup)
 static void put_sheet(FILE *out, struct setup *setup, const char *key)
 {
     put_facts(out, setup, key);
+    put_boot(out, setup);
     put_attack(out, setup);
     put_loss(out, setup);
 }
@@ -240,6 +256,8 @@ void advise_next_steps(struct setup *setup)
                       "Unless you have, carry %s to %s as you would a password, and there run:\n"
                       "    redoubt setup %s --from %s.fileserver\n",
                       setup_file(setup, "fileserver"), setup->file_server, name, name);
+    if (setup->role & STORAGE_HOST)
+        advise_on_unlocking(setup);
     if ((setup->role & STORAGE_HOST) && !policy_reaches_somebody(&setup->policy))
         notice("warning: an alarm would reach nobody. Run `redoubt setup %s --mail ADDRESS`", name);
     if ((setup->role & STORAGE_HOST) && !policy_replicates(&setup->policy))

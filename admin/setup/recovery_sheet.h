@@ -7,6 +7,7 @@
 
 /* The reminder that stands from before a recovery key is made until it has been shown. */
 #define UNSEEN_KEY "recovery-key"
+#define UNSENT_KEY "replica-key" /* another: the replica lacks a change of the slots */
 
 /* On standard output, and without the recovery key in NAME.sheet. Returns an exit status. */
 int recovery_sheet_show(struct setup *setup);
@@ -15,5 +16,11 @@ int recovery_sheet_show(struct setup *setup);
 void recovery_key_pass_on(struct setup *setup);
 
 void advise_next_steps(struct setup *setup);
+
+/* Whether the volume has a recovery key that has been on a sheet, or is the admin's own. */
+bool recovery_key_is_out(struct setup *setup);
+
+/* unlock_wishes.c */
+void advise_on_unlocking(struct setup *setup);
 
 #endif

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/setup/setup.h"
 
+#include "admin/setup/host_files.h"
 #include "common/heap_text.h"
+#include "volume/backing.h"
 
 #include <string.h>
 
@@ -24,6 +26,11 @@ const char *setup_text(struct setup *setup, const char *format, ...)
 const char *setup_file(struct setup *setup, const char *ending)
 {
     return setup_text(setup, SETTINGS_FOLDER "/%s.%s", setup->name, ending);
+}
+
+bool volume_is_there(const struct setup *setup)
+{
+    return backing_image(setup->volume) || path_exists(setup->volume);
 }
 
 void setup_free(struct setup *setup)

@@ -3,6 +3,7 @@
 #ifndef REDOUBT_ADMIN_SETUP_SETUP_H
 #define REDOUBT_ADMIN_SETUP_SETUP_H
 
+#include "admin/binding/unlocker.h"
 #include "admin/cli/command.h"
 #include "common/words.h"
 #include "snapshotter/policy/policy.h"
@@ -15,6 +16,15 @@ enum machine_role {
     STORAGE_HOST = 1,
     FILE_SERVER = 2,
     BOTH_ROLES = STORAGE_HOST | FILE_SERVER,
+};
+
+/* How the server is to get its key at boot. */
+enum unlock_way {
+    UNLOCK_AS_BEFORE,
+    UNLOCK_BY_BINDING,
+    UNLOCK_BY_PASSPHRASE,
+    UNLOCK_BY_RECOVERY_KEY, /* for want of a TPM, and of anybody to ask */
+    UNLOCK_BY_KEY_FILE,
 };
 
 /* Texts come from setup_text, and are NULL for what is not wanted. */
@@ -38,6 +48,12 @@ struct setup {
         const char *server, *user, *psk, *ssh_key, *known_hosts;
     } carried; /* to a separate file server */
 
+    const char *key_file; /* the admin's own, for this run alone */
+    bool may_ask;
+    enum unlock_way unlock;
+    struct unlocker unlocker;
+    int bound_slot; /* one that it opens already, or -1 */
+
     const char *recovery_key; /* only if this run made it */
     struct words texts;
 };
@@ -49,6 +65,7 @@ const char *setup_text(struct setup *setup, const char *format, ...)
 const char *setup_file(struct setup *setup, const char *ending) __attribute__((returns_nonnull));
 /* The `to` of the policy, for this volume. Empty if it has none. */
 const char *policy_replica(struct setup *setup) __attribute__((returns_nonnull));
+bool volume_is_there(const struct setup *setup);
 void setup_free(struct setup *setup);
 
 /* Fills a zeroed `setup` from the options, earlier runs and questions. Returns an exit status. */

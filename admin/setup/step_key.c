@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "admin/setup/step_key.h"
 
+#include "admin/binding/binding.h"
 #include "admin/setup/host_files.h"
 #include "admin/setup/host_programs.h"
 #include "common/hex.h"
-#include "control/client.h"
+#include "control/label.h"
 #include "crypto/hash.h"
-#include "volume/backing.h"
 #include "volume/unlock.h"
 
 #include <errno.h>
@@ -14,9 +14,16 @@
 
 #define KEY_BYTES 32
 
+const char *setup_key_file(struct setup *setup)
+{
+    const char *own = setup_file(setup, "key");
+    return setup->key_file ?: path_exists(own) ? own : NULL;
+}
+
 const char *setup_key_option(struct setup *setup)
 {
-    return setup_text(setup, "--key-file=%s", setup_file(setup, "key"));
+    const char *file = setup_key_file(setup);
+    return file ? setup_text(setup, "--key-file=%s", file) : NULL;
 }
 
 int setup_random_key(struct setup *setup, const char **key, struct problem *problem)
@@ -31,53 +38,88 @@ int setup_random_key(struct setup *setup, const char **key, struct problem *prob
     return error ? problem_set(problem, error, "cannot make a key: %s", error_text(error)) : 0;
 }
 
-/* What is wrong with the volume itself is for its own step to say. */
-static int try_key(const char *volume, const char *file, struct problem *problem)
+int put_random_key(struct setup *setup, const char *file, struct problem *problem)
 {
-    struct io *io;
-    struct volume_label label;
-    if (open_backing(volume, &(struct io_file_options){.read_only = true}, &io, NULL))
-        return 0;
-    const int unreadable = volume_probe(io, &label, NULL);
-    io->ops->close(io);
-    if (unreadable)
-        return 0;
+    const char *key;
+    const int error = setup_random_key(setup, &key, problem);
+    return error ?: put_host_file(file, setup_text(setup, "%s\n", key), FOR_ROOT, problem);
+}
+
+bool setup_label(struct setup *setup, struct volume_label *label)
+{
+    if (volume_is_there(setup) && label_of_volume(setup->volume, label, NULL) == 0 &&
+        label->keyslots_count > 0)
+        return true;
+    *label = (struct volume_label){0};
+    return false;
+}
+
+int slot_of_key_file(const struct volume_label *label, const char *file, struct problem *problem)
+{
     struct passphrase *passphrase = NULL;
     struct keyring *keyring = NULL;
     const int slot = key_source_read(&(struct key_source){.file = file}, &passphrase, problem)
-                         ?: unlock_label(&label, passphrase, &keyring, problem);
+                         ?: unlock_label(label, passphrase, &keyring, problem);
     passphrase_free(passphrase);
     keyring_free(keyring);
-    return slot < 0 ? slot : 0;
+    return slot;
+}
+
+bool unlock_is_unsettled(struct setup *setup)
+{
+    struct volume_label label;
+    if (reminder_is_set(setup, UNLOCK_UNSETTLED))
+        return true;
+    return !path_exists(setup_file(setup, "key")) && !unit_is_enabled(setup, SERVER_UNIT) &&
+           !(setup_label(setup, &label) && binding_any_here(&label.keyslots[0]));
 }
 
 /* A server that runs has its key, perhaps from a source of the admin's own. */
+static bool needs_key(struct setup *setup)
+{
+    const char *what;
+    return server_step.look(setup, &what) != STEP_DONE ||
+           (setup->unlock != UNLOCK_BY_RECOVERY_KEY &&
+            unlock_step.look(setup, &what) == STEP_TO_DO);
+}
+
+/* What is wrong with the volume itself is for its own step to say. */
 static int check_key(struct setup *setup, struct problem *problem)
 {
-    const char *file = setup_file(setup, "key");
-    struct problem cause;
-    if (control_is_served(setup->volume) || !try_key(setup->volume, file, &cause))
+    const char *file = setup_key_file(setup);
+    struct volume_label label;
+    struct problem cause = {"nothing on this machine opens it"};
+    if (!setup_label(setup, &label) || !needs_key(setup))
+        return 0;
+    if (file ? slot_of_key_file(&label, file, &cause) >= 0
+             : setup->may_ask || binding_any_here(&label.keyslots[0]))
         return 0;
     return problem_set(problem, -EKEYREJECTED,
-                       "%s exists, and was left alone: %s. Put its key or its recovery key in %s, "
-                       "or choose another name",
-                       setup->volume, cause.text, file);
+                       "%s exists, and was left alone: %s. Give its key or its recovery key with "
+                       "--key-file, or choose another name",
+                       setup->volume, cause.text);
+}
+
+static bool lacks_first_key(struct setup *setup)
+{
+    return !volume_is_there(setup) && !setup_key_file(setup);
 }
 
 static enum step_state look_at_key(struct setup *setup, const char **what)
 {
-    const char *file = setup_file(setup, "key");
-    *what = setup_text(setup, "make the key %s", file);
-    return done_if(path_exists(file) || control_is_served(setup->volume));
+    if (!unlock_is_unsettled(setup))
+        return STEP_UNWANTED;
+    *what = "have a key to work with";
+    return done_if(reminder_is_set(setup, UNLOCK_UNSETTLED) && !lacks_first_key(setup));
 }
 
+/* On the disk, so that a power cut loses no volume. step_unlock.c takes it away and rotates. */
 static int make_key(struct setup *setup, struct problem *problem)
 {
-    const char *key;
-    const int error = setup_random_key(setup, &key, problem);
-    return error
-               ?: put_host_file(setup_file(setup, "key"), setup_text(setup, "%s\n", key), FOR_ROOT,
-                                problem);
+    const int error = reminder_set(setup, UNLOCK_UNSETTLED, problem);
+    if (error || !lacks_first_key(setup))
+        return error;
+    return put_random_key(setup, setup_file(setup, "key"), problem);
 }
 
 const struct setup_step key_step = {

@@ -16,8 +16,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define UNSENT_KEY "replica-key"
-
 static bool has_recovery_key(struct setup *setup)
 {
     const char *printed;
@@ -39,10 +37,15 @@ static bool output_reaches_a_person(struct setup *setup)
                              (uintmax_t)output.st_ino)) != 0;
 }
 
+bool recovery_key_is_out(struct setup *setup)
+{
+    return !reminder_is_set(setup, UNSEEN_KEY) && has_recovery_key(setup);
+}
+
 static enum step_state look_at_recovery_key(struct setup *setup, const char **what)
 {
     *what = "make a recovery key, to be shown once";
-    return done_if(!reminder_is_set(setup, UNSEEN_KEY) && has_recovery_key(setup));
+    return done_if(recovery_key_is_out(setup));
 }
 
 /* One that was made and never shown keeps its slot: it cannot be told from the admin's own. */
@@ -79,7 +82,7 @@ void recovery_key_pass_on(struct setup *setup)
                                 WORDS(AS_SERVER, own_program(), "replicate", "--only=locked",
                                       setup->volume, replica),
                                 NULL, &problem))
-        notice("the recovery key will open the replica only after its next copy: %s",
+        notice("the replica will get the new keys only with its next copy: %s",
                reason_in(&problem));
     else
         (void)reminder_clear(setup, UNSENT_KEY, NULL);

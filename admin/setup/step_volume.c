@@ -16,11 +16,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static bool is_absent(const struct setup *setup)
-{
-    return !backing_image(setup->volume) && !path_exists(setup->volume);
-}
-
 static bool is_plain_file(const char *path)
 {
     return g_file_test(path, G_FILE_TEST_IS_REGULAR) && !g_file_test(path, G_FILE_TEST_IS_SYMLINK);
@@ -64,12 +59,12 @@ static int check_room(struct setup *setup, struct problem *problem)
 static int check_volume(struct setup *setup, struct problem *problem)
 {
     /* An empty share in its place would pass for the loss of every file. */
-    if (is_absent(setup) && unit_is_enabled(setup, SERVER_UNIT))
+    if (!volume_is_there(setup) && unit_is_enabled(setup, SERVER_UNIT))
         return problem_set(problem, -ENOENT,
                            "%s was set up, but %s is gone. Is its disk mounted? To start anew, "
                            "first run `systemctl disable --now %s`",
                            setup->name, setup->volume, unit_instance(setup, SERVER_UNIT));
-    if (is_absent(setup))
+    if (!volume_is_there(setup))
         return check_room(setup, problem);
     json_t *status = ask_volume(setup->volume, "status", problem);
     const int error = status ? check_existing(setup, status, problem) : -EIO;
@@ -79,7 +74,7 @@ static int check_volume(struct setup *setup, struct problem *problem)
 
 static enum step_state look_at_volume(struct setup *setup, const char **what)
 {
-    if (is_absent(setup)) {
+    if (!volume_is_there(setup)) {
         *what = setup_text(setup, "make the volume %s, of %s", setup->volume,
                            format_size(setup->size).text);
         return STEP_TO_DO;
@@ -101,7 +96,7 @@ static int publish(const char *draft, const char *path, struct problem *problem)
 static bool key_is_random(struct setup *setup)
 {
     const char *key;
-    return !read_host_file(setup, setup_file(setup, "key"), &key, NULL) &&
+    return !read_host_file(setup, setup_key_file(setup), &key, NULL) &&
            g_regex_match_simple("^[0-9a-f]{64}$", key, G_REGEX_RAW, 0);
 }
 
@@ -127,7 +122,7 @@ static int create(struct setup *setup, struct problem *problem)
 static int make_volume(struct setup *setup, struct problem *problem)
 {
     const char *folder = folder_of(setup, setup->volume);
-    int error = is_absent(setup) ? create(setup, problem) : 0;
+    int error = volume_is_there(setup) ? 0 : create(setup, problem);
     if (!error && g_str_has_suffix(folder, "/redoubt") && !belongs_to_server(folder))
         error = give_to_server(folder, problem);
     return error ?: give_to_server(setup->volume, problem);
@@ -148,11 +143,20 @@ static const char *opening_for_volume(struct setup *setup)
                       folder, folder);
 }
 
+static bool server_has_key(struct setup *setup)
+{
+    json_t *slots = ask_volume(setup->volume, "key.slots", NULL);
+    const bool has_key = member_flag(slots, "key_loaded");
+    json_decref(slots);
+    return has_key;
+}
+
 static enum step_state look_at_server(struct setup *setup, const char **what)
 {
-    return unit_look(
+    const enum step_state state = unit_look(
         setup, SERVER_UNIT,
         setup->listen ? setup_text(setup, "the server, on %s", setup->listen) : "the server", what);
+    return done_if(state == STEP_DONE && server_has_key(setup));
 }
 
 static int start_server(struct setup *setup, struct problem *problem)
@@ -162,7 +166,12 @@ static int start_server(struct setup *setup, struct problem *problem)
     if (opening)
         error = unit_add(setup, SERVER_UNIT, "volume", opening, problem)
                     ?: unit_add(setup, SNAPSHOTTER_UNIT, "volume", opening, problem);
-    return error ?: unit_bring_up(setup, SERVER_UNIT, problem);
+    error = error ?: unit_bring_up(setup, SERVER_UNIT, problem);
+    if (error || server_has_key(setup))
+        return error;
+    return run_program(setup,
+                       WORDS(own_program(), "key", "load", setup->volume, setup_key_option(setup)),
+                       NULL, problem);
 }
 
 const struct setup_step server_step = {

@@ -5,12 +5,17 @@
 
 #include <stdio.h>
 
-/* The recovery key comes last, so that nothing can come between making and showing it. */
+/*
+ * The sheet is shown as soon as the recovery key is made, and no other key goes before then. The
+ * replica comes after that, so that it never has the slot of setup's own key.
+ */
 static const struct setup_step *const steps[] = {
-    &folders_step,    &key_step,          &volume_step,  &link_keys_step,    &carried_keys_step,
-    &settings_step,   &policy_step,       &server_step,  &snapshotter_step,  &filesystem_step,
-    &attachment_step, &group_step,        &samba_step,   &share_step,        &guard_step,
-    &carry_file_step, &test_message_step, &replica_step, &recovery_key_step, NULL};
+    &folders_step,      &key_step,          &volume_step,
+    &link_keys_step,    &carried_keys_step, &settings_step,
+    &policy_step,       &server_step,       &snapshotter_step,
+    &filesystem_step,   &attachment_step,   &group_step,
+    &samba_step,        &share_step,        &guard_step,
+    &carry_file_step,   &test_message_step, &recovery_key_step, &unlock_step, &replica_step, NULL};
 
 static enum step_state look_at(const struct setup_step *step, struct setup *setup,
                                const char **what)
@@ -68,13 +73,13 @@ int setup_perform(struct setup *setup)
     for (; *step && !interrupted(); step++) {
         const bool taken = take(*step, setup);
         whole &= taken;
+        if (*step == &recovery_key_step)
+            whole &= recovery_sheet_show(setup) == EXIT_DONE;
         if (!taken && !(*step)->is_aside)
             break;
     }
-    if (!*step) {
-        whole &= recovery_sheet_show(setup) == EXIT_DONE;
+    if (!*step)
         recovery_key_pass_on(setup);
-    }
     if (*step || !whole)
         return fail("setup is not complete. What is done stays, and the same command goes on from "
                     "there");

@@ -8,7 +8,6 @@
 #include "common/lines.h"
 #include "common/units.h"
 #include "store/api/volume.h"
-#include "volume/backing.h"
 #include "volume/location.h"
 
 #include <errno.h>
@@ -83,11 +82,6 @@ static const char *take_group(struct setup *setup, const char *option, const cha
         setup->group_given = true;
     }
     return fault;
-}
-
-static bool volume_is_there(const struct setup *setup)
-{
-    return backing_image(setup->volume) || path_exists(setup->volume);
 }
 
 /* The server's account is to own the folder, which must give it nothing but volumes. */
@@ -206,7 +200,8 @@ static int gather_for_storage_host(struct setup *setup, const struct invocation 
         NULL, take_replica};
     const int status = take_volume_wishes(setup, invocation)
                            ?: mail_wishes_take(setup, invocation)
-                           ?: wish_take(setup, invocation, &replica);
+                           ?: wish_take(setup, invocation, &replica)
+                           ?: unlock_wishes_take(setup, invocation);
     if (status)
         return status;
     if (policy_reread(setup, &problem) || (setup->file_server && link_plan(setup, &problem)))

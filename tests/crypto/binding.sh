@@ -26,7 +26,7 @@ status_says() {
 }
 
 make_volume v.rdbt 1M --key-file key
-start_tpm
+start_tpm chip
 start_tang
 fails "a recovery key comes first" 1 'key add v.rdbt --recovery' redoubt key bind v.rdbt --tpm2 --key-file key
 redoubt key add v.rdbt --recovery --key-file key >recovery 2>/dev/null
@@ -50,7 +50,7 @@ if ((EUID == 0)); then
     start_tpm other-chip
     fails "the disk does not open in another machine" 1 'cannot use the TPM' opens v.rdbt
     stop tpm
-    start_tpm
+    start_tpm chip
     must redoubt key bind t.rdbt --tpm2 --pcrs 7 --key-file key
     ok "it opens in its own, after a power cycle" opens v.rdbt
     for pcr in 0 4 7 8 9 11; do

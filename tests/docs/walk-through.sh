@@ -110,6 +110,7 @@ for name in marks class-{1..40}; do
 done
 start_mail_server
 start_sshd
+start_tpm chip
 must plug_in_disk /mnt/usb
 
 readme=$(grep '^redoubt setup' "$REDOUBT_SOURCE/README.md")
@@ -124,6 +125,7 @@ is "both tests are mailed" "$(grep -c 'Redoubt: test on office' "$SCRATCH/mail.l
 
 follow sharing 'useradd' <<<$'secret\nsecret'
 upload original
+wait_for redoubt files history office.rdbt marks.csv
 wait_for all_is_judged
 
 follow everyday 'redoubt files history'
@@ -225,7 +227,7 @@ pass_over troubleshooting 'journalctl'
 follow troubleshooting 'redoubt scrub office.rdbt --repair-from'
 ok "every file is still there" share_holds original
 
-note "The host is lost, and its key file with it"
+note "The host is lost, and its binding with it"
 for unit in redoubt{-snapshotter,}@office; do
     mapfile -t pids < <(family "$(systemctl show --property MainPID --value "$unit")")
     kill -KILL "${pids[@]}"
@@ -236,7 +238,7 @@ follow recovery 'redoubt recover' <<<"${recovery_key^^}"
 read_proposal
 like "it counts the damage" "$OUTPUT" 'damaged or lost since then: 41'
 fails "a replica is not rolled back" 1 'redoubt promote' \
-    redoubt recover office.rdbt --yes --key-file /etc/redoubt/office.key
+    redoubt recover office.rdbt --yes --key-file /run/office.key
 follow recovery 'redoubt setup'
 ok "every file is back" share_holds original
 ok "no alarm is left over" redoubt alarm show office.rdbt

@@ -8,7 +8,7 @@ for unit in "$REDOUBT_SOURCE"/admin/systemd/*.service; do
     sed "/^Exec/s|=redoubt |=\"$REDOUBT\" |" "$unit" >"units/${unit##*/}"
 done
 export SYSTEMD_UNIT_PATH=$SCRATCH/units:
-instances=(redoubt{,-snapshotter,-attach,-share,-guard,-iscsi}@office.service)
+instances=(redoubt{,-snapshotter,-unlock,-attach,-share,-guard,-iscsi}@office.service)
 ok "systemd-analyze verifies them" systemd-analyze verify --man=no "${instances[@]}"
 is "without a warning" "$(grep -i redoubt <<<"$OUTPUT")" ""
 ok "the server's exposure is under 2 of 10" \

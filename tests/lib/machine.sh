@@ -78,6 +78,28 @@ start_mail_server() {
     await mail port_is_open "$MAIL_PORT"
 }
 
+# converse COMMAND... -- PROMPT ANSWER...: runs it on a terminal, and prints all that it shows.
+converse() {
+    "$PYTHON" - "$@" <<'END'
+import os, pty, sys
+split = sys.argv.index("--")
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execvp(sys.argv[1], sys.argv[1:split])
+script, shown = sys.argv[split + 1:], ""
+try:
+    while text := os.read(terminal, 4096).decode():
+        print(text, end="")
+        shown += text
+        if script and script[0] in shown:
+            os.write(terminal, f"{script[1]}\n".encode())
+            script, shown = script[2:], ""
+except OSError:
+    pass
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) or len(script))
+END
+}
+
 # plug_in_disk MOUNTPOINT: an empty filesystem of its own.
 plug_in_disk() {
     mount --mkdir -t tmpfs -o mode=755,size=2G disk "$1" && defer umount --lazy "$1"

@@ -13,9 +13,9 @@ manage_tpm_sessions() {
     PATH=$SCRATCH/tpm-manager:$PATH
 }
 
-# start_tpm [NAME]: another name is another chip. systemd-creds finds it through the variable.
+# start_tpm NAME: another name is another chip. systemd-creds finds it through the variable.
 start_tpm() {
-    local state=$SCRATCH/${1:-tpm}
+    local state=$SCRATCH/$1
     mkdir -p "$state"
     manage_tpm_sessions
     until TPM_PORT=${TPM_PORT:-$(free_port)} && ! port_is_open $((TPM_PORT + 1)); do TPM_PORT=; done

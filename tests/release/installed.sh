@@ -123,6 +123,15 @@ provide_mail_server() {
     must inside systemctl enable mail
 }
 
+# A real one on loopback, too.
+provide_tang() {
+    must inside sh -ec 'mkdir /opt/tang && /usr/libexec/tangd-keygen /opt/tang'
+    printf '%s\n' '[Install]' 'WantedBy=multi-user.target' '[Service]' \
+        "ExecStart=socat TCP-LISTEN:7500,bind=127.0.0.1,reuseaddr,fork 'EXEC:/usr/libexec/tangd /opt/tang'" \
+        >"$TREE/etc/systemd/system/tang.service"
+    must inside systemctl enable tang
+}
+
 is_mailed() {
     grep "Redoubt: $1 on office" "$TREE/opt/mail/log"
 }
@@ -178,7 +187,7 @@ ok "nbdkit knows the plugin by its name, and it serves" inside sh -ec '
     nbdkit -U - redoubt plain.rdbt key-file=key --run "test -S \$unixsocket"'
 
 must apt_install e2fsprogs man-db bash-completion samba samba-vfs-modules smbclient \
-    openssh-server openssh-client
+    openssh-server openssh-client clevis tang-common socat
 must inside systemctl disable nmbd
 provide_devices
 : >"$TREE/etc/machine-id"
@@ -186,6 +195,7 @@ must cp -a "$TREE" "$TREES/installed-second"
 must apt_install libiscsi-bin tgt clamav-daemon python3-aiosmtpd openssl
 must inside systemctl disable tgt clamav-daemon{,.socket} clamav-freshclam
 provide_mail_server
+provide_tang
 for machine in host second; do
     must systemd-machine-id-setup --root "$TREES/installed-$machine"
 done
@@ -201,9 +211,11 @@ must booted sh -ec "truncate -s 2G /opt/usb.img && mkfs.ext4 -q /opt/usb.img && 
     systemctl daemon-reload && mount '${REPLICA%/*}'
     install -d /etc/redoubt && echo 'SHARE_OPTIONS=--interval 1s' >/etc/redoubt/office.conf"
 wait_for booted bash -c ': </dev/tcp/127.0.0.1/587'
+wait_for booted tang-show-keys 7500
 SETUP=(redoubt setup office --size 256M --group clinic --replica "${REPLICA%/*}"
     --mail admin@example.org --smtp 127.0.0.1 --smtp-user redoubt@example.org
-    --smtp-password-file /root/password --ca-file /opt/mail/mail.pem)
+    --smtp-password-file /root/password --ca-file /opt/mail/mail.pem
+    --unlock http://127.0.0.1:7500 --thumbprint="$(booted tang-show-keys 7500)")
 echo PASSWORD >"$TREE/root/password"
 ok "one command sets it all up" booted "${SETUP[@]}" || bail "nothing more to test"
 note "$OUTPUT"
@@ -212,6 +224,7 @@ ok "every unit runs" all_active "${UNITS[@]}"
 ok "the confined snapshotter has mailed a test" is_mailed test
 ok "the recovery key opens the replica" booted redoubt scrub "$REPLICA" --key-file - <<<"$recovery_key"
 not_ok "and is nowhere on the machine" grep -rqF -e "$recovery_key" "$TREE"/{etc,var/log,root}
+not_ok "nor is a key file" test -e "$TREE/etc/redoubt/office.key"
 add_users
 
 printf 'first draft' >"$TREE/srv/first"
@@ -229,18 +242,21 @@ SMB_USER=nurse ok "a colleague saves over it" smb 'put /srv/second report.txt'
 ok "the first draft is a Previous Version" eventually a_version_shows 'first draft'
 
 must booted systemctl kill --signal KILL redoubt@office
-ok "a killed server comes back" eventually reports .served status $VOLUME
+ok "a killed server comes back" eventually reports .key_loaded status $VOLUME
 ok "under a filesystem that goes on" booted sync -f /srv/office
 
 printf 'saved last' >"$TREE/srv/last"
 must smb 'put /srv/last last.txt'
 must booted redoubt snapshot create $VOLUME before-reboot --lock 1d
+must booted systemctl disable tang
 ok "the machine shuts down" stop host
 keep_journal
 is "with no unit failing on the way" \
     "$(grep 'Failed with result' journal-host.log | grep -v "'signal'")" ""
 boot host
-ok "every unit starts at boot" eventually all_active "${UNITS[@]}"
+ok "without tang the server waits, and that is mailed" eventually is_mailed key-needed
+must booted systemctl enable --now tang
+ok "once tang is there, every unit starts" eventually all_active "${UNITS[@]}"
 ok "with the last file saved" shows last.txt 'saved last'
 wait_for booted bash -c ': </dev/tcp/127.0.0.1/587'
 fails "setup sees the mail server's new certificate" 0 $'\ndone +send a test' booted "${SETUP[@]}"
@@ -293,16 +309,16 @@ keep_journal
 is "only the blank volume was not judged by its files" \
     "$(grep 'verdicts go by blocks' journal-host.log | grep -v 'holds no filesystem')" ""
 is "the server could lock its keys in memory" "$(grep -c 'cannot be locked' journal-host.log)" 0
-ok "the volume is sound" booted redoubt scrub $VOLUME --key-file /etc/redoubt/office.key
+ok "the volume is sound" booted redoubt scrub $VOLUME
 
 note "A separate file server, for a new volume on another disk"
 boot second
 must booted sh -ec "mkdir /data && truncate -s 2G /opt/data.img && mkfs.ext4 -q /opt/data.img
     mount /opt/data.img /data"
-SETUP=(redoubt setup lab --size 256M --group clinic --directory /data
+SETUP=(redoubt setup lab --size 256M --group clinic --directory /data --unlock key-file
     --file-server "${ADDRESS[second]}" --replica "ssh://replica@${ADDRESS[second]}")
 LAB=/data/redoubt/lab.rdbt
-fails "setup says what the backup host lacks" 1 'useradd.*Recovery key' booted "${SETUP[@]}"
+fails "setup says what the backup host lacks" 1 'Recovery key.*useradd' booted "${SETUP[@]}"
 note "$OUTPUT"
 ok "whose lines run there" on second sh -ec "$(sed -n '/^If the backup/,/^FAILED/s/^    //p' <<<"$OUTPUT")"
 ok "and then it finishes" booted "${SETUP[@]}"
@@ -328,6 +344,6 @@ must stop second
 
 if [[ $1 == *.deb ]]; then
     must booted dpkg --purge redoubt
-    ok "purging the package keeps the volume and its key" booted ls $VOLUME /etc/redoubt/office.key
+    ok "purging the package keeps volumes and keys" booted ls $VOLUME /etc/redoubt/{bindings,lab.key}
 fi
 done_testing

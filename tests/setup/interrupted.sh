@@ -51,5 +51,5 @@ ok "the sheet brings the volume back to its own disk" \
     grep -z 'cd /mnt/raid/redoubt.*--directory /mnt/raid' /etc/redoubt/office.sheet
 ok "a dry run works" "${SETUP[@]}" --dry-run
 not_ok "and finds nothing left to do" grep 'would do' <<<"$OUTPUT"
-is "nothing unfinished lies about" "$(find /etc/redoubt /mnt -name '*pending*' -o -name '*draft*')" ""
+is "nothing unfinished lies about" "$(find /etc/redoubt /mnt -name '*pending*' -o -name '*.key*' -o -name '*draft*')" ""
 done_testing

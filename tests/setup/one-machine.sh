@@ -24,6 +24,7 @@ refuses() {
 }
 
 start_mail_server
+start_tpm chip
 must plug_in_disk "$DISK"
 printf '\xef\xbb\xbfPASSWORD\r\n' >password
 echo wrong >wrong
@@ -70,7 +71,9 @@ key=$(grep -A 1 '^Recovery key' sheet | tail -n 1 | tr -d ' ')
 ok "the sheet has this machine's names" grep -F "\\\\$(hostname)\\office" sheet
 not_ok "its recovery key is in no file" grep -rqF -D skip -e "$key" /etc /var/lib /var/log ./*.log
 ok "though the rest of the sheet is" grep "redoubt recover $VOLUME" /etc/redoubt/office.sheet
-is "only root may read the key" "$(stat -c '%U %a' /etc/redoubt/office.key)" 'root 600'
+is "the TPM and that key alone open the volume" \
+    "$(json_of redoubt key list $VOLUME '*sorted(slot["kind"] for slot in it)')" 'recovery tpm2'
+is "and no key file is left" "$(find /etc/redoubt -name '*.key*')" ""
 
 must add_user ann clerks
 must add_user bob clerks
@@ -81,6 +84,9 @@ ok "another saves over that, and beside it" smb_as bob 'put second plans/rota.tx
 is "the first reads it" "$(smb_as ann 'get plans/rota.txt -' 2>/dev/null)" second
 fails "someone else is kept out" 1 ACCESS_DENIED smb_as eve 'get plans/rota.txt -'
 ok "the decoys are there" smb_as ann 'cd "00 Archive"'
+must systemctl restart redoubt@office
+ok "the share outlasts a restart of the server, which the TPM opens" \
+    eval "smb_as ann 'put first plans/c.txt' && sync -f /srv/office"
 
 note "Again"
 refuses "the same command changes nothing" 0 '' office --size 256M --group clerks
@@ -129,7 +135,7 @@ mv lost.rdbt $VOLUME
 must systemctl enable redoubt-iscsi@office
 ok "a volume that is served over iSCSI" redoubt setup office --dry-run
 not_ok "would not be mounted" grep attach <<<"$OUTPUT"
-mv /etc/redoubt/office.key lost.key
+mv /etc/redoubt/bindings lost-bindings
 refuses "no new key is made for an old volume" 1 'recovery key' office
 rm -r /etc/redoubt /var/lib/redoubt /etc/systemd/system/*
 must userdel --force redoubt # other tests may run processes under its number
@@ -140,5 +146,9 @@ sed -n '/IS LOST/,$s/^    //p' sheet | sed -e "s/SNAPSHOT/$snapshot/; /^useradd/
 ok "its commands run" bash -e steps <<<"$key"
 must usermod --groups clerks bob
 is "and the files are back" "$(smb_as bob 'get plans/rota.txt -' 2>/dev/null)" second
+is "the lost machine's slot has made way for this one's" \
+    "$(json_of redoubt key list $VOLUME '*sorted(slot.get("bound_to", slot["kind"]) for slot in it)')" \
+    'recovery this TPM'
+not_ok "the recovery key has reached no disk" grep -rqF -D skip -e "$key" /etc /var/lib
 ok "with all well again" eventually redoubt status $VOLUME --check
 done_testing

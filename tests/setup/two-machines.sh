@@ -5,41 +5,21 @@ source "$REDOUBT_SOURCE/tests/lib/machine.sh"
 
 VOLUME=/var/lib/redoubt/office.rdbt
 LISTEN=127.0.0.1:$(free_port)
-export LISTEN
-
-# converse PROMPT ANSWER...: runs setup on a terminal, and prints all that it shows.
-converse() {
-    "$PYTHON" - "$@" <<'END'
-import os, pty, sys
-pid, terminal = pty.fork()
-if pid == 0:
-    os.execvp("redoubt", ["redoubt", "setup", "office", "--ca-file", "mail.pem",
-                          "--listen", os.environ["LISTEN"]])
-script, shown = sys.argv[1:], ""
-try:
-    while text := os.read(terminal, 4096).decode():
-        print(text, end="")
-        shown += text
-        if script and script[0] in shown:
-            os.write(terminal, f"{script[1]}\n".encode())
-            script, shown = script[2:], ""
-except OSError:
-    pass
-sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) or len(script))
-END
-}
+SETUP=(redoubt setup office --ca-file mail.pem --listen "$LISTEN")
 
 start_mail_server
 start_sshd
 ANSWERS=('How large' lots 'How large' 256M 'Which group' clerks 'file server' 127.0.0.1
     'by mail' admin@example.org 'mail server' "127.0.0.1:$MAIL_PORT" 'logs in' a@example.org
-    'password?' PASSWORD 'replica' '')
+    'password?' PASSWORD 'replica' '' 'Which is it' key-file)
 fails "it asks, shows its plan, and takes no for an answer" 1 'would do.*nothing was changed' \
-    converse "${ANSWERS[@]}" 'Go ahead' n
+    converse "${SETUP[@]}" -- "${ANSWERS[@]}" 'Go ahead' n
 ok "with nothing made" test ! -e /etc/redoubt
-ok "or yes" converse "${ANSWERS[@]}" 'Go ahead' y || bail "nothing to test"
+ok "or yes" converse "${SETUP[@]}" -- "${ANSWERS[@]}" 'Go ahead' y || bail "nothing to test"
 like "it says what to carry over" "$OUTPUT" 'carry /etc/redoubt/office.fileserver to 127.0.0.1'
+like "and what the key file means" "$OUTPUT" 'a thief of this machine or its disks can read'
 not_ok "the password was not shown" grep PASSWORD <<<"$OUTPUT"
+is "which only root may read" "$(stat -c '%U %a' /etc/redoubt/office.key)" 'root 600'
 ok "the test is mailed" grep 'Redoubt: test on office' mail.log
 ok "the storage host mounts nothing" test ! -e /srv/office
 not_ok "the file lacks the volume's key" grep -f /etc/redoubt/office.{key,fileserver}
@@ -80,7 +60,7 @@ cp /etc/redoubt/office.fileserver carried
 ok "the new ones work" on_file_server redoubt setup office --from carried
 
 SECOND=(redoubt setup lab --size 64M --file-server 127.0.0.1 --listen "127.0.0.1:$(free_port)" --no-guard)
-fails "no recovery key is made for /dev/null" 1 'none was made' eval "${SECOND[*]} >/dev/null"
+fails "no recovery key is made for /dev/null" 1 'none was made.*no key is taken away' eval "${SECOND[*]} >/dev/null"
 fails "one that could not be shown" 1 'cannot write the recovery sheet' eval "${SECOND[*]} >/dev/full"
 fails "is followed by another" 0 $'replicas:\n  [a-z]{8}-' "${SECOND[@]}"
 done_testing
