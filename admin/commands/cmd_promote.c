@@ -49,7 +49,7 @@ static int run(struct invocation *invocation)
 
 static const struct command_option options[] = {
     {"accept-damage", OPTION_FLAG, NULL, "go on even if some blocks are lost; they read as errors"},
-    {"accept-keys", OPTION_FLAG, NULL, "go on even if the replica holds two lines of master keys"},
+    {"accept-keys", OPTION_FLAG, NULL, "go on even if the replica's master keys are in doubt"},
     {0},
 };
 

@@ -155,6 +155,14 @@ int key_links_complete(struct key_links *links, const struct keyring *keyring)
     }
 }
 
+bool key_links_retire(const struct key_links *links, uint32_t epoch)
+{
+    for (uint32_t i = 0; i < links->count; i++)
+        if (le32toh(link_at(links, i)->epoch) == epoch)
+            return true;
+    return false;
+}
+
 int key_links_sift(struct key_links *links, const struct keyring *keyring, uint32_t spared)
 {
     struct master_key earlier;

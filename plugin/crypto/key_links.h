@@ -27,6 +27,9 @@ int key_links_follow(const struct key_links *links, const struct keyring *keyrin
  */
 int key_links_complete(struct key_links *links, const struct keyring *keyring);
 
+/* Whether one of them claims to retire that epoch. Nothing vouches for that. */
+bool key_links_retire(const struct key_links *links, uint32_t epoch);
+
 /* Drops the links that the keyring does not open, but for those among the first `spared`. */
 int key_links_sift(struct key_links *links, const struct keyring *keyring, uint32_t spared);
 

@@ -140,8 +140,9 @@ int keyring_join(const struct keyring *keyring, const struct keyring *earlier, i
                  struct keyring **joined)
 {
     const int error = keyring_copy(keyring, earlier->count, joined);
-    for (unsigned i = 0; !error && i < earlier->count; i++)
-        admit(*joined, &earlier->keys[i], i == 0 ? retired_ms : earlier->keys[i].retired_ms);
+    for (const struct master_key *key = earlier->keys;
+         !error && key < earlier->keys + earlier->count; key++)
+        admit(*joined, key, key->retired_ms < retired_ms ? key->retired_ms : retired_ms);
     return error;
 }
 

@@ -50,7 +50,7 @@ int keyring_copy(const struct keyring *keyring, unsigned more, struct keyring **
 void keyring_admit(struct keyring *keyring, const struct master_key *key);
 /* Puts off the retirement of a key that it holds. */
 void keyring_prolong(struct keyring *keyring, uint32_t epoch, int64_t retired_ms);
-/* A copy of `keyring` that admits all of `earlier`, whose current key retires at `retired_ms`. */
+/* A copy of `keyring` that admits all of `earlier`, as retired at `retired_ms` or before. */
 int keyring_join(const struct keyring *keyring, const struct keyring *earlier, int64_t retired_ms,
                  struct keyring **joined);
 

@@ -7,6 +7,7 @@
 #include "ops/recording.h"
 #include "ops/restore_tests.h"
 #include "store/api/check.h"
+#include "store/api/rotation.h"
 #include "stream/receive.h"
 #include "stream/snapshot_verify.h"
 #include "volume/describe.h"
@@ -22,6 +23,7 @@ struct promotion {
     int accept_damage, accept_keys;
     struct version_info snapshot;
     struct promotion_keys keys;
+    struct keyring *loaded; /* before, if any was */
     uint64_t audited_bytes;
 };
 
@@ -32,6 +34,8 @@ static int find_key(struct volume *volume, struct promotion *promotion)
         return problem_set(call->problem, -EALREADY,
                            "the volume is a primary already: to go back to a snapshot, use "
                            "'redoubt rollback'");
+    if (volume_keyring(volume) && keyring_copy(volume_keyring(volume), 0, &promotion->loaded) != 0)
+        return problem_set(call->problem, -ENOMEM, "out of memory");
     return version_find(volume, VERSION_SNAPSHOT, promotion->name, &promotion->snapshot,
                         call->problem)
                ?: promotion_keys_make(volume, &promotion->snapshot, call->secrets[0],
@@ -97,10 +101,7 @@ static int verify_contents(struct volume *volume, struct promotion *promotion)
 static int take_over(struct volume *volume, struct promotion *promotion)
 {
     struct call *call = promotion->call;
-    int error = claim_receiving(call);
-    if (error)
-        return error;
-    error = verify_contents(volume, promotion);
+    int error = verify_contents(volume, promotion);
     if (!error)
         error = rebuild_bitmap(volume, promotion);
     if (!error)
@@ -113,7 +114,6 @@ static int take_over(struct volume *volume, struct promotion *promotion)
             volume_promote(volume, promotion->snapshot.id, &promotion->keys.primary, call->problem);
         open_volume_unlock_changes(call->opened);
     }
-    release_receiving(call);
     return error;
 }
 
@@ -135,13 +135,15 @@ static int promote(struct promotion *promotion)
     int error = with_volume(find_key, promotion);
     if (error) {
         keyring_free(promotion->keys.keyring);
+        keyring_free(promotion->loaded);
         return error;
     }
-    bool had_key = open_volume_has_key(call->opened);
     error = open_volume_reopen(call->opened, promotion->keys.keyring, call->problem)
                 ?: with_volume(take_over, promotion);
-    if (error && !had_key)
-        (void)open_volume_reopen(call->opened, NULL, NULL);
+    if (error)
+        (void)open_volume_reopen(call->opened, promotion->loaded, NULL);
+    else
+        keyring_free(promotion->loaded);
     if (error == -EINTR)
         return problem_set(call->problem, error,
                            "interrupted, and it is still a replica; run this again to promote it, "
@@ -158,8 +160,10 @@ static int run_promote(struct call *call)
                             &promotion.accept_damage, "accept_keys", &promotion.accept_keys);
     if (!error && !call->secrets[0])
         error = problem_set(call->problem, -ENOKEY, "promoting a replica takes its passphrase");
-    if (!error)
+    if (!error && !(error = claim_receiving(call))) {
         error = promote(&promotion);
+        release_receiving(call);
+    }
     free(keys->primary.links);
     if (error)
         return error;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A volume as a replica: receiving snapshots, and changing between replica and primary. */
+#include "crypto/key_table.h"
 #include "store/checkpoint.h"
 #include "store/discard.h"
 #include "store/key_sets.h"
@@ -328,6 +329,14 @@ int incoming_finish(struct volume *volume, struct version_id incoming,
     return error ? error : transaction_run(volume, &transaction, &job, problem);
 }
 
+static bool hands_out_own_key(const struct volume *volume, const struct key_table *table)
+{
+    struct key_table_info info;
+    key_table_describe(table, &info);
+    return info.epoch == keyring_current(volume->options.keyring)->epoch &&
+           key_table_authentic(table, volume->options.keyring);
+}
+
 static int check_promote(struct volume *volume, void *argument, struct problem *problem)
 {
     struct incoming_job *job = argument;
@@ -336,6 +345,8 @@ static int check_promote(struct volume *volume, void *argument, struct problem *
                            "the volume is a primary already; to return to a snapshot, use "
                            "`redoubt rollback`");
     int error = snapshot_fetch_authentic(volume, job->id, &job->record, problem);
+    if (!error && !hands_out_own_key(volume, &job->keys->keyslots.table))
+        error = problem_set(problem, -EAGAIN, "another key was loaded meanwhile; try again");
     if (!error && job->keys->links->count)
         error = explain(problem, reserve_check(volume, URGENCY_ROLLBACK,
                                                key_sets_link_pages(job->keys->links, 0)));

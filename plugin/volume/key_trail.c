@@ -131,7 +131,8 @@ static void note_branch(struct key_search *search, struct keyring *branch)
     struct key_finding *finding = search->finding;
     const bool settled = finding->branch && search->witness.has_record &&
                          snapshot_record_signed(&search->witness.record, finding->branch);
-    if (settled && !keyring_holds(branch, keyring_current(finding->branch))) {
+    if (keyring_holds(finding->keyring, keyring_current(branch)) ||
+        (settled && !keyring_holds(branch, keyring_current(finding->branch)))) {
         keyring_free(branch);
         return;
     }
@@ -144,7 +145,9 @@ static int meet_table(struct key_search *search, const struct keyslots *keyslots
     struct key_finding *finding = search->finding;
     struct key_table_info table;
     key_table_describe(&keyslots->table, &table);
-    if (keyring_find(finding->keyring, table.epoch))
+    /* An epoch is only a name, which a sender can give to any key behind one that he knows. */
+    if (keyring_find(finding->keyring, table.epoch) &&
+        key_table_authentic(&keyslots->table, finding->keyring))
         return 0;
     struct keyring *later = keys_through(search, search->slot_key, &keyslots->table)
                                 ?: keys_through_later_slot(search, keyslots);

@@ -17,6 +17,7 @@ struct succession {
     struct key_finding finding;
     struct keyslots arrived, own; /* with the snapshot, and now */
     int64_t retired_ms;
+    bool outdated; /* the links tell of a later key than the passphrase gets */
     struct promotion_keys *keys;
     struct problem *problem;
 };
@@ -37,6 +38,22 @@ static int choose_branch(struct succession *succession, bool accepted)
                                                finding->latest_ms, &succession->keys->keyring)
                                 : keyring_copy(finding->keyring, 0, &succession->keys->keyring);
     return explain_rotating(error, succession->problem);
+}
+
+/* A removed holder who sends his old slots again takes the newer table away, but no link. */
+static int check_for_later_key(struct succession *succession, bool accepted)
+{
+    const struct promotion_keys *keys = succession->keys;
+    succession->outdated =
+        key_links_retire(keys->primary.links, keyring_current(keys->keyring)->epoch);
+    if (!succession->outdated || accepted)
+        return 0;
+    return problem_set(
+        succession->problem, -EKEYREVOKED,
+        "the replica knows of a later master key than this key gets. Give a newer key. "
+        "If there is none, a sender has made or hidden a rotation: if you trust '%s', "
+        "give --accept-keys",
+        succession->snapshot->record.name);
 }
 
 /* A former primary went on with its key until it was demoted. */
@@ -116,7 +133,8 @@ static int keep_slots(struct succession *succession)
         if (i == succession->finding.slot)
             continue;
         const bool trusted = has_trusted_half(succession, kept->slot[i], &half);
-        if (keyslots_find(&succession->arrived, kept->slot[i]) == KEYSLOT_COUNT ||
+        if (succession->outdated ||
+            keyslots_find(&succession->arrived, kept->slot[i]) == KEYSLOT_COUNT ||
             keyslots_find(&succession->own, kept->slot[i]) == KEYSLOT_COUNT ||
             (!trusted && keyring_current(keyring)->epoch))
             keyslots_clear(kept, i);
@@ -148,16 +166,13 @@ static int rotate(struct succession *succession, struct key_links *links)
 static int renew_master_key(struct succession *succession)
 {
     struct promotion_keys *keys = succession->keys;
-    struct key_links *links = NULL;
-    int error =
-        volume_get_key_links(succession->volume, &links)
-            ?: key_links_sift(links, keys->keyring, keys->unreached ? KEY_LINKS_MAX / 2 : 0);
-    keys->primary.links = links;
+    struct key_links *links = keys->primary.links;
+    const int error = key_links_sift(links, keys->keyring, keys->unreached ? KEY_LINKS_MAX / 2 : 0);
     keys->primary.keep_sets = keys->unreached > 0;
     struct key_table_info table;
     key_table_describe(&succession->own.table, &table);
-    if (error ||
-        !(keyring_current(keys->keyring)->epoch || keys->slots_dropped || table.rotation_owed))
+    if (error || !(keyring_current(keys->keyring)->epoch || keys->slots_dropped ||
+                   succession->outdated || table.rotation_owed))
         return error;
     return keyslots_in_state(&keys->primary.keyslots, KEYSLOT_LACKS_HALF)
                ? key_table_owe_rotation(&keys->primary.keyslots.table, keys->keyring)
@@ -165,7 +180,7 @@ static int renew_master_key(struct succession *succession)
 }
 
 int promotion_keys_make(struct volume *volume, const struct version_info *snapshot,
-                        const struct passphrase *passphrase, bool accept_branches,
+                        const struct passphrase *passphrase, bool accepted,
                         struct promotion_keys *keys, struct problem *problem)
 {
     struct succession succession = {volume, snapshot, .retired_ms = wall_clock_ms(), .keys = keys,
@@ -177,7 +192,7 @@ int promotion_keys_make(struct volume *volume, const struct version_info *snapsh
     if (!error && (error = snapshot_keyslots(volume, snapshot->id, &succession.arrived)))
         problem_set(problem, error, "cannot read the snapshot's key slots: %s", error_text(error));
     if (!error)
-        error = choose_branch(&succession, accept_branches) ?: survey_snapshots(&succession);
+        error = explain_rotating(volume_get_key_links(volume, &keys->primary.links), problem) ?: choose_branch(&succession, accepted) ?: survey_snapshots(&succession) ?: check_for_later_key(&succession, accepted);
     if (!error)
         error = explain_rotating(keep_slots(&succession) ?: renew_master_key(&succession), problem);
     keyring_free(succession.finding.keyring);

@@ -18,9 +18,12 @@ struct promotion_keys {
     unsigned outlasted; /* the volume's own, from after their key was retired elsewhere */
 };
 
-/* Start `keys` as {0}. Its keyring and links are the caller's to free, whatever the result. */
+/*
+ * Nothing may be arriving. Keys that are in doubt must be `accepted`. Start `keys` as {0}; its
+ * keyring and links are the caller's to free, whatever the result.
+ */
 int promotion_keys_make(struct volume *volume, const struct version_info *snapshot,
-                        const struct passphrase *passphrase, bool accept_branches,
+                        const struct passphrase *passphrase, bool accepted,
                         struct promotion_keys *keys, struct problem *problem);
 
 #endif

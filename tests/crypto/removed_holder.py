@@ -159,18 +159,33 @@ def test_forged_snapshot():
             "and --verify finds it", 3)
 
 
-def test_moved_retirement():
-    link = make_link(his, 9, his.master, 1 << 62)
-    stream = bytearray(send("his.rdbt", "late"))
-    stream[48 + 162:48 + 166] = struct.pack("<I", 9)
-    stream[248:280] = his.mac("redoubt snapshot record", his.volume_id + bytes(stream[48:248]))
+def with_link(stream, link):
     stream[12] = 1
     stream[1536:1568] = labelled_hash("redoubt stream header", bytes(stream[:1536]))
     keys = past[TABLE] + struct.pack("<I", 1) + link
-    stream[1568:1568] = keys + labelled_hash("redoubt stream keys", keys)
-    receive(shutil.copy("vault.rdbt", "alias.rdbt"), stream)
-    refused(("promote", "alias.rdbt", "late", "--key-file", "new"), "had been retired",
-            "nor under another name for his key that he says never retired", 3)
+    return stream[:1568] + keys + labelled_hash("redoubt stream keys", keys) + stream[1568:]
+
+
+def test_moved_retirement():
+    stream = bytearray(send("his.rdbt", "late"))
+    stream[48 + 162:48 + 166] = struct.pack("<I", 9)
+    stream[248:280] = his.mac("redoubt snapshot record", his.volume_id + bytes(stream[48:248]))
+    receive(shutil.copy("vault.rdbt", "alias.rdbt"),
+            with_link(stream, make_link(his, 9, his.master, 1 << 62)))
+    for key in "new", recovery:
+        refused(("promote", "alias.rdbt", "late", "--key-file", key), "had been retired",
+                f"{key}: nor under another name for his key that he says never retired", 3)
+
+
+def test_hidden_rotation():
+    link = make_link(his, volume.keys.epoch, os.urandom(32), 1 << 62)
+    receive(shutil.copy("vault.rdbt", "decoy.rdbt"),
+            with_link(bytearray(send("his.rdbt", "late")), link))
+    tap.equal(read("decoy.rdbt", recovery, 2 * BLOCK, "genuine"), [OLD + NEW],
+              "a key of his own under the new key's name does not hide that")
+    receive("idle.rdbt", send("his.rdbt", "late"))
+    refused(("promote", "idle.rdbt", "late", "--key-file", recovery), "later master key",
+            "nor do his old slots, where no snapshot has come since the rotation")
 
 
 def test_forged_rotation():
@@ -209,6 +224,7 @@ redoubt("replicate", "office.rdbt", "vault.rdbt")
 past = contents(shutil.copy("office.rdbt", "his.rdbt"))[:PAGE]
 his = Volume("his.rdbt", contents(KEY_FILE)).keys
 change("office.rdbt", KEY_FILE, "new")
+redoubt("replicate", "office.rdbt", shutil.copy("vault.rdbt", "idle.rdbt"), "--key-file", "new")
 write("office.rdbt", NEW, BLOCK, "--key-file", "new")
 present = contents("office.rdbt")[:PAGE]
 volume = Volume("office.rdbt", contents("new"))
@@ -221,6 +237,7 @@ test_planted_key()
 test_forged_batch()
 test_forged_snapshot()
 test_moved_retirement()
+test_hidden_rotation()
 test_forged_rotation()
 test_backdated_retirement()
 tap.done()

@@ -8,7 +8,7 @@ import subprocess
 import tap
 from reader.volume import BLOCK, Volume, number
 from rotating import add, add_recovery, change, contents, read, refused, write
-from servers import KEY_FILE, ask, make_volume, redoubt
+from servers import KEY_FILE, Server, ask, make_volume, redoubt
 
 KEYLESS = {name: value for name, value in os.environ.items() if name != "REDOUBT_KEY_FILE"}
 blocks = {}
@@ -52,8 +52,22 @@ def test_replicating():
            "old and new keys read a replica that was fed without any")
     tap.ok(ask("replicate", "a.rdbt", "vault.rdbt", "--verify")["ok"], "and it verifies")
     tap.ok(reads("vault.rdbt", leaver, "first"), "the changed key opens what was sent in its day")
-    refused(("promote", "vault.rdbt", "second", "--key-file", leaver), "does not lead to",
-            "and nothing later", 3)
+    refused(("promote", "vault.rdbt", "second", "--key-file", leaver, "--accept-keys"),
+            "does not lead to", "and nothing later", 3)
+
+
+def test_failed_promotion():
+    volume = Volume(shutil.copy("vault.rdbt", "served.rdbt"), contents(KEY_FILE))
+    with open("served.rdbt", "r+b") as file:
+        file.seek(volume.pointers(volume.snapshots["second"])[0].sector * 512)
+        file.write(bytes(BLOCK))
+    server = Server("served.rdbt")
+    refused(("promote", "served.rdbt", "second"), "Nothing was promoted", "a promotion fails", 3)
+    snapshot(shutil.copy("a.rdbt", "onward.rdbt"), "onward")
+    redoubt("replicate", "onward.rdbt", "served.rdbt", check=False)
+    tap.equal(server.connect("served@onward").pread(2 * BLOCK, 0), blocks["onward"],
+              "and the served replica goes on with the key that it had")
+    server.crash()
 
 
 def test_streams():
@@ -79,7 +93,9 @@ def test_intruder():
     change("stolen.rdbt", KEY_FILE, "intruder")
     snapshot("stolen.rdbt", "ransom", "intruder")
     replicate("stolen.rdbt", shutil.copy("vault.rdbt", "raided.rdbt"))
-    said = ask("promote", "raided.rdbt", "third", "--key-file", recovery)
+    refused(("promote", "raided.rdbt", "third", "--key-file", recovery), "later master key",
+            "a promotion tells of a rotation that the key does not follow")
+    said = ask("promote", "raided.rdbt", "third", "--key-file", recovery, "--accept-keys")
     tap.ok(said["snapshots_under_other_keys"] == 1 and kinds("raided.rdbt") == ["recovery"]
            and reads("raided.rdbt", recovery, "first", "third"),
            "an intruder who rotates cannot keep the recovery key from what had arrived", said)
@@ -135,6 +151,7 @@ def test_both_rotated():
 make_volume("a.rdbt", "1M")
 leaver, recovery = add("a.rdbt", "leaver"), add_recovery("a.rdbt")
 test_replicating()
+test_failed_promotion()
 test_streams()
 test_recovery_by_copy()
 test_intruder()
