@@ -147,7 +147,8 @@ def test_rotation(fixtures):
         redoubt("receive", "new.rdbt", stdin=stream)
     for name in "follower", "new":
         redoubt("promote", f"{name}.rdbt", "second")
-    for name, export in ("rotated", "rotated"), ("follower", "rotated@second"), ("new", "rotated@second"):
+    for name in "rotated", "follower", "new":
+        export = name if name == "rotated" else "rotated@second"
         fixtures.check_served(f"{name}.rdbt", {name: fixtures.hashes[export]},
                               f"{name}.rdbt rotates on", "--key-file", "rotated-recovery.key")
 

@@ -52,8 +52,9 @@ def stays_shut(path, key, pattern, description):
 def can_unseal(keys, block):
     pointer = volume.pointers(volume.head)[block]
     keys.masters.setdefault(pointer.seal.epoch, keys.master)
+    sealed = contents("office.rdbt")[pointer.sector * 512:][:BLOCK]
     try:
-        return keys.unseal(pointer.seal, block, contents("office.rdbt")[pointer.sector * 512:][:BLOCK])
+        return keys.unseal(pointer.seal, block, sealed)
     except Unreadable:
         return None
 

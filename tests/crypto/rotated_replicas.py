@@ -48,7 +48,8 @@ def test_replicating():
     refused(("test-restore", "a.rdbt", "vault.rdbt"), "lacks the volume's present master key",
             "a restore test notices a replica that has missed a rotation", 3)
     replicate("a.rdbt", "vault.rdbt")
-    tap.ok(all(reads("vault.rdbt", key, "first", "second", "third") for key in (recovery, "joiner")),
+    tap.ok(all(reads("vault.rdbt", key, "first", "second", "third")
+               for key in (recovery, "joiner")),
            "old and new keys read a replica that was fed without any")
     tap.ok(ask("replicate", "a.rdbt", "vault.rdbt", "--verify")["ok"], "and it verifies")
     tap.ok(reads("vault.rdbt", leaver, "first"), "the changed key opens what was sent in its day")

@@ -52,8 +52,8 @@ def test_stopped():
     said = change(path, colleague, "successor").stdout
     tap.ok(epochs_in(path)[1] != before and "existed before" in said and "key backup" in said,
            "a change rotates, says what the old key still reads, and asks for a backup", said)
-    tap.equal([entry["change"] for entry in ask("log", path) if entry["event"] == "key-changed"][-1],
-              "replaced the key in slot 1, rotated the master key", "the log has it")
+    logged = [entry["change"] for entry in ask("log", path) if entry["event"] == "key-changed"]
+    tap.equal(logged[-1], "replaced the key in slot 1, rotated the master key", "the log has it")
     return path, recovery
 
 
@@ -97,7 +97,8 @@ def test_served():
 def test_without_rotation():
     path = make_volume("plain.rdbt", SIZE)
     said = change(path, add(path, "first"), "second", "--no-rotate").stdout
-    tap.ok(required_features(path) == 0 and "still read new data" in said and not key_warnings(path),
+    tap.ok(required_features(path) == 0 and "still read new data" in said
+           and not key_warnings(path),
            "--no-rotate leaves the master key, and says what that means", said)
 
 
@@ -109,7 +110,7 @@ def test_slots_of_format_1():
     path, slots = "office.rdbt", contents("office.rdbt")[3072:4096]
     wanted = read(path, "binary.key", SIZE, "monday")
     tap.ok("the key in slot 0 and the recovery key in slot 2" in key_warnings(path)[0],
-           "serving upgrades the slot that it opens, and status names the others", key_warnings(path))
+           "serving upgrades the slot that it opens, and status names the rest", key_warnings(path))
 
     said = change(path, "passphrase.key", "new")
     tap.ok("the recovery key in slot 2" in said.stderr and required_features(path) == 0
@@ -123,7 +124,7 @@ def test_slots_of_format_1():
     tap.equal([read(path, key, SIZE, "monday") for key in ("new", "binary.key", "recovery.key")],
               3 * [wanted], "all of them then read the old snapshots")
     redoubt("key", "restore", path, "office.keys", "--key-file", "recovery.key")
-    tap.equal(read(path, "binary.key", SIZE, "monday"), wanted, "and a backup of that release works")
+    tap.equal(read(path, "binary.key", SIZE, "monday"), wanted, "and that release's backup works")
     os.chdir("..")
 
 

@@ -30,7 +30,8 @@ class Stream:
         self.frames = []
         at = HEADER_BYTES
         if raw[12] & 1:
-            at += TABLE_BYTES + 4 + struct.unpack_from("<I", raw, at + TABLE_BYTES)[0] * LINK_BYTES + 32
+            links, = struct.unpack_from("<I", raw, at + TABLE_BYTES)
+            at += TABLE_BYTES + 4 + links * LINK_BYTES + 32
         self.keys = raw[HEADER_BYTES:at]
         while at < len(raw):
             kind, _, block, count = struct.unpack_from("<IIQQ", raw, at)
