@@ -69,6 +69,9 @@ static int reseal(struct invocation *invocation, json_t *result)
 
 static int rotate(struct invocation *invocation, struct volume_keys *keys)
 {
+    /* Then it is another key that has to be presented, and a person who has it. */
+    if (keyslots_in_state(&keys->label.keyslots[0], KEYSLOT_LACKS_HALF))
+        session_forgo_bindings(invocation);
     int status = keys_begin_edit(invocation, keys);
     const bool ready = !keyslots_in_state(&keys->slots, KEYSLOT_LACKS_HALF);
     if (status == EXIT_DONE && ready)

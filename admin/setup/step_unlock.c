@@ -205,5 +205,8 @@ static int settle_unlock(struct setup *setup, struct problem *problem)
     return error ?: reminder_clear(setup, UNLOCK_UNSETTLED, problem);
 }
 
-const struct setup_step unlock_step = {
-    .roles = STORAGE_HOST, .check = check_unlock, .look = look_at_unlock, .run = settle_unlock, .is_aside = true};
+const struct setup_step unlock_step = {.roles = STORAGE_HOST,
+                                       .check = check_unlock,
+                                       .look = look_at_unlock,
+                                       .run = settle_unlock,
+                                       .is_aside = true};

@@ -92,11 +92,11 @@ def read_until(terminal, words):
 
 def test_prompts():
     create = ["create", "typed.rdbt", "--size", "1M", *CHEAP_KDF]
-    pid, _ = converse(create, [b"one", b"two"])
+    pid, _ = converse(create, [b"one of them", b"another one"])
     tap.ok(os.waitpid(pid, 0)[1] and not os.path.exists("typed.rdbt"),
            "a passphrase that is typed differently the second time makes no volume")
-    os.waitpid(converse(create, [b"sesame"] * 2)[0], 0)
-    pid, terminal = converse(["serve", "typed.rdbt", "--unix", "typed.sock"], [b"sesame"])
+    os.waitpid(converse(create, [b"open sesame"] * 2)[0], 0)
+    pid, terminal = converse(["serve", "typed.rdbt", "--unix", "typed.sock"], [b"open sesame"])
     seen = read_until(terminal, b"MOUNTPOINT")
     tap.ok(report("status", "typed.rdbt")["key_loaded"] and b"sesame" not in seen,
            "serve asks for the passphrase, without echo", seen)

@@ -90,6 +90,16 @@ ok "the recovery key replaces the lost passphrase" \
     redoubt key change v.rdbt --key-file recovery --new-key-file second "${CHEAP_KDF[@]}"
 ok "and not the bound slot" opens v.rdbt
 
+note "A volume of release 1.0.0 leaves its key files"
+mkdir released && tar --extract --directory released --file "$REDOUBT_SOURCE/tests/compat/fixtures/1/files.tar.xz"
+must redoubt key bind released/office.rdbt --tang "$TANG" --thumbprint="$THUMBPRINT" --key-file released/binary.key
+must redoubt key remove released/office.rdbt --key-file released/binary.key
+must redoubt key remove released/office.rdbt --slot 0
+ok "key rotate asks for the key that it lacks, although the binding opens the volume" \
+    script -qec "redoubt key rotate released/office.rdbt" /dev/null <released/recovery.key
+like "and rotates" "$OUTPUT" 'Passphrase for.*Rotated'
+ok "the binding outlasts that" opens released/office.rdbt
+
 note "A server"
 start_server reader v.rdbt --read-only
 ok "one that only reads has its key" nbdinfo "$(uri reader)"

@@ -39,6 +39,7 @@ fails "it takes no passphrase from nobody" 1 'must be typed' "${SETUP[@]}" --unl
 ok "told to, it binds to the TPM" "${SETUP[@]}" --unlock tpm2
 like "and says what a thief can do" "$OUTPUT" 'disk cannot be read, but the whole machine can'
 is "the key file and its slot are gone" "$(kinds), $(keys_on_disk)" 'recovery tpm2, json'
+is "with a new master key" "$(json_of redoubt status $VOLUME 'bool(it["key_rotated"])')" True
 reboot
 ok "the TPM opens it at boot" has_key
 stop tpm
