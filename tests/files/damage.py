@@ -372,6 +372,29 @@ def test_overwritten_filesystem():
               (good, "suspect", None), "an overwritten filesystem is never called undamaged")
 
 
+def test_contents_after_inodes():
+    """As when the journal is committed before the attacker's data is written back."""
+    office = Office("torn", "ext4")
+    paths = office.fill("Accounts", 12)
+    wanted, good = office.contents(paths), office.snapshot()
+    for path in paths:
+        path.touch()
+    office.snapshot()
+    places = [int(run("filefrag", "-e", path, text=True).splitlines()[3].split(":")[2]
+                  .split("..")[0]) for path in paths]
+    office.unmount()
+    client = office.server.connect()
+    for block in places:
+        client.pwrite(noise(4096), block * 4096)
+    client.shutdown()
+    redoubt("snapshot", "create", office.volume, "scrambled")
+    tap.equal(ask("recover", office.volume)["proposed"], good,
+              "an attack begins with its files' inodes, if their contents come a snapshot later")
+    redoubt("alarm", "raise", office.volume)
+    tap.ok(unpacked(office.bytes_of("damaged", "--tar", "-")) == wanted,
+           "so that those files are found and brought back")
+
+
 def test_alarm_by_hand():
     office = Office("hand", "ext4")
     office.fill("kept", 120)
@@ -436,6 +459,7 @@ test_caught_empty(Office("caught", "ext4"))
 test_picking()
 test_waves()
 test_overwritten_filesystem()
+test_contents_after_inodes()
 test_alarm_by_hand()
 test_replica()
 tap.done()

@@ -356,8 +356,12 @@ static int look_again(struct ledger *ledger, struct tracked *file)
                                      (first_time && !ledger_is_hurried(ledger));
         return may_have_mended ? reconsider(ledger, file, false) : 0;
     }
-    return look_for_harm(ledger, file, old,
-                         first_time ? ledger_full_effort(ledger) : EFFORT_SHALLOW);
+
+    const int error =
+        look_for_harm(ledger, file, old, first_time ? ledger_full_effort(ledger) : EFFORT_SHALLOW);
+    if (file->loss)
+        file->loss->touched_in = file->changed_in;
+    return error;
 }
 
 static int look_at_unsettled(struct ledger *ledger)

@@ -28,6 +28,7 @@ struct loss {
     char *path, *good_path; /* one string, until its folder moves */
     uint64_t last_good, good_id, good_size;
     uint64_t first_bad, since_ms;
+    uint64_t touched_in; /* if its inode changed in an earlier step than its contents, that one */
     uint64_t digest;     /* of a deleted file's contents; 0 if none was taken */
     int64_t modified_ns; /* of a deleted file */
     struct tracked *remains;

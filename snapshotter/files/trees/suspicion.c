@@ -58,14 +58,15 @@ static void add_needed(struct suspicion *suspicion, uint64_t label)
 
 /*
  * Snapshots that the ledger passed over may have the damage too. And where the copy came before
- * the deletion, only a ledger that starts before the copy can pair them.
+ * the deletion, only a ledger that starts before the copy can pair them. Likewise, one that starts
+ * between a file's inode and its contents sees no change at all.
  */
 static uint64_t onset_of(const struct loss *loss)
 {
     const struct tracked *copy = loss->by_successor ? loss->remains : NULL;
-    return copy && copy->changed_ms + LEAD_MS >= loss->since_ms
-               ? MIN(copy->changed_in, loss->last_good + 1)
-               : loss->last_good + 1;
+    const uint64_t onset = MIN(loss->touched_in ?: UINT64_MAX, loss->last_good + 1);
+    return copy && copy->changed_ms + LEAD_MS >= loss->since_ms ? MIN(copy->changed_in, onset)
+                                                                : onset;
 }
 
 static void describe_attack(const GPtrArray *damage, size_t first, struct suspicion *suspicion)
