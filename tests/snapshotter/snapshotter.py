@@ -44,13 +44,20 @@ def write(name, data, offset=0):
     handle.shutdown()
 
 
+def prepare_slow_attack(volume="volumes/slow.rdbt"):
+    """The first snapshot has the files, so that a look back over any span finds them whole."""
+    own_server = Server(volume, name="slow")
+    files = Files(own_server, 200)
+    own_server.stop()
+    files.server = export("slow")
+    return files
+
+
 def slow_attack(volume="volumes/slow.rdbt"):
-    files = Files(export("slow"), 200)
     good = settled(volume)
-    tap.wait_for(lambda: snapshots(volume)[-1]["age_ms"] > 4500)  # so that it stands in for `slow`
     verdicts = []
     for slot in range(5):
-        files.scramble([slot * 3])
+        slow_files.scramble([slot * 3])
         verdicts.append(settled(volume)["verdict"])
     tap.wait_for(lambda: events(volume, "alarm"))
     return [(verdicts[0] == "doubtful", "one scrambled file in a snapshot raises no alarm"),
@@ -93,9 +100,9 @@ def blindness(volume="volumes/blind.rdbt"):
 
 def holding(volume="held.rdbt"):
     """With a policy of its own, under which nothing lasts unless it is held."""
-    own_server = Server(make_volume(volume, "16M"), "--policy",
-                        write_policy("brief", "[schedule brief]\nevery = 1s\nkeep = 20s\n"),
-                        name="held")
+    policy = write_policy("brief", "[schedule brief]\nevery = 1s\nkeep = 4s\n[alarm]\nlock = 1s\n"
+                          "[validation]\nevery = never\n")
+    own_server = Server(make_volume(volume, "16M"), "--policy", policy, name="held")
 
     def names():
         return {snapshot["name"] for snapshot in snapshots(volume)}
@@ -109,9 +116,11 @@ def holding(volume="held.rdbt"):
             made.append(settled(volume))
         return made
 
-    work(5)
+    last = work(3)[-1]
     redoubt("alarm", "raise", volume, "a note\x1b[2J $(on) the \"screen\"\n")
-    before = names()
+    # The schedule takes another within a second of the alarm, and that one is not held.
+    before = {last["name"]} | {snapshot["name"] for snapshot in snapshots(volume)
+                               if snapshot["generation"] < last["generation"]}
     during = work(3)
     aged = tap.eventually(lambda: during[1]["name"] not in names())
     kept = before <= names()
@@ -123,7 +132,7 @@ def holding(volume="held.rdbt"):
              "snapshots during an alarm are suspect"),
             (aged, "and age by their schedule, so a forgotten alarm fills nothing"),
             (kept, "those from before it are held"),
-            (tap.eventually(lambda: not before <= names()), "until it is acknowledged")]
+            (tap.eventually(lambda: not before & names()), "until it is acknowledged")]
 
 
 def shortage(volume="volumes/tight.rdbt"):
@@ -144,6 +153,7 @@ os.mkdir("volumes")
 for name in ("slow", "reported", "blind"):
     make_volume(f"volumes/{name}.rdbt", "256M")
 make_volume("volumes/tight.rdbt", "32M", "--capacity", "64M")
+slow_files = prepare_slow_attack()
 prepare_reported_attack()
 with open("snapshotter.log", "w") as log:
     snapshotter = subprocess.Popen(["redoubt", "snapshotter", "volumes", "--policy", POLICY],
