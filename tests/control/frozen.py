@@ -34,18 +34,31 @@ def ends(process, status, text, description):
     return output
 
 
+def in_time(process):
+    """A command that got ahead of the job which holds up its volume is run again."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        if "many/stuck.rdbt" in process.args and process.wait(60) == 0:
+            return start(*process.args[1:])
+    return process
+
+
 def server_of(volume):
     return json.loads(redoubt("status", volume, "--json").stdout)["pid"]
 
 
-def control_address(pid):
+def control_sockets(pid):
     inodes = set()
     for fd in os.listdir(f"/proc/{pid}/fd"):
         with contextlib.suppress(FileNotFoundError):
             inodes.add(os.readlink(f"/proc/{pid}/fd/{fd}"))
     with open("/proc/net/unix") as table:
-        return next("\0" + row[7][1:] for row in map(str.split, table)
-                    if "@redoubt-control" in row[-1] and f"socket:[{row[6]}]" in inodes)
+        return ["\0" + row[7][1:] for row in map(str.split, table)
+                if "@redoubt-control" in row[-1] and f"socket:[{row[6]}]" in inodes]
+
+
+def control_address(pid):
+    """The kernel's table may skip a row while other sockets come and go."""
+    return tap.wait_for(lambda: control_sockets(pid))[0]
 
 
 def dial(address):
@@ -95,7 +108,8 @@ def is_held_up():
 
 def test_out_of_connections():
     Server(make_volume("used-up.rdbt", "4M"), name="used-up")
-    address = control_address(server_of("used-up.rdbt"))
+    address = control_address(pid := server_of("used-up.rdbt"))
+    tap.wait_for(lambda: len(control_sockets(pid)) == 1)  # or a place would come free later
     held = [dial(address) for _ in range(70)]
     ends(start("status", "--check", "used-up.rdbt"), 2, "REDOUBT CRITICAL - the server has its",
          "a server whose control connections are used up is critical")
@@ -125,11 +139,12 @@ as_json = start("status", "--check", "--json", "many/stuck.rdbt")
 ends(start("status", "--check", "many/sound.rdbt"), 0, "REDOUBT OK", "its neighbour is in order")
 
 for what, process in checks.items():
-    output = ends(process, 2, "did not answer within 2", f"status --check gives up on {what}")
+    output = ends(in_time(process), 2, "did not answer within 2",
+                  f"status --check gives up on {what}")
     tap.ok(output.startswith("REDOUBT CRITICAL - ") and output.count("\n") == 1, "in one line")
 for what, process in others.items():
-    ends(process, 1, "did not answer within 2", f"{what} fails with the cause")
-ends(as_json, 2, '"CRITICAL"', "--json has the same")
+    ends(in_time(process), 1, "did not answer within 2", f"{what} fails with the cause")
+ends(in_time(as_json), 2, '"CRITICAL"', "--json has the same")
 
 tap.ok(long_job.poll() is None, "a job that the server has taken up waits on")
 os.remove("stuck")

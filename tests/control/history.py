@@ -23,7 +23,9 @@ class Volume:
     def use(self, job):
         server = self.server or Server(self.path, name=self.name)
         result = job(server)
-        if not self.server:
+        if self.server:
+            tap.wait_for(lambda: not report("status", self.path)["clients"])
+        else:
             server.stop()
         return result
 

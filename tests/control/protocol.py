@@ -52,6 +52,12 @@ class Connection:
         self.input.close()
         self.socket.close()
 
+    def leave(self):
+        """Closes it once the server has freed its place."""
+        self.socket.shutdown(socket.SHUT_WR)
+        self.input.read()
+        self.close()
+
 
 def test_calls():
     admin = Connection()
@@ -151,7 +157,7 @@ def test_roles():
         tap.ok(connection.call("status") == "ok" and "path" not in connection.result,
                "it gets a status without the host's details")
         tap.equal(connection.call("role", role="admin"), "EACCES", "it cannot become admin again")
-        connection.close()
+        connection.leave()
 
 
 def test_limits(server):
@@ -160,9 +166,14 @@ def test_limits(server):
     tap.equal((outcomes.count("ok"), outcomes.count("EUSERS")), (12, 8), "a role has its limit")
     tap.equal(len(report("snapshot", "list", "v.rdbt")), 2, "which leaves room for the admin")
     crowd += [Connection() for _ in range(64)]
-    result = redoubt("status", "v.rdbt", check=False)
-    tap.ok(result.returncode == 1 and "64 control connections" in result.stderr,
-           "past the limit of all connections a command is told so", result)
+
+    def is_turned_away():
+        crowd.append(Connection())  # for the place of a command that has left only now
+        result = redoubt("status", "v.rdbt", check=False)
+        return result.returncode == 1 and "64 control connections" in result.stderr
+
+    tap.ok(is_turned_away() or is_turned_away(),
+           "past the limit of all connections a command is told so")
     for connection in crowd:
         connection.close()
     tap.ok(tap.eventually(lambda: redoubt("status", "v.rdbt", check=False).returncode == 0),

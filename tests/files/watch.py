@@ -18,9 +18,10 @@ POLICY = pathlib.Path(tap.SCRATCH, "fast.policy")
 class Watched(Office):
     def __init__(self, name):
         super().__init__(name, "ext4")
-        self.paths = self.fill("Confidential", 60)
-        self.flush()
         self._snapshotter = None
+        run("mount", "-o", "remount,commit=600", self.root)
+        self.paths = self.fill("Confidential", 60)
+        super().flush()
         self.restart()
         self.good = self.settled()["name"]
 
@@ -34,6 +35,14 @@ class Watched(Office):
         if self._snapshotter:
             self._snapshotter.terminate()
             self._snapshotter.wait()
+
+    def flush(self):
+        """No snapshot falls in the middle, so that each step of a story gets one verdict."""
+        self._snapshotter.send_signal(signal.SIGSTOP)
+        try:
+            super().flush()
+        finally:
+            self._snapshotter.send_signal(signal.SIGCONT)
 
     def helper(self):
         return int(run("pgrep", "--parent", str(self._snapshotter.pid), "-x", "redoubt-files"))

@@ -29,6 +29,34 @@ kill_part() {
     done < <(awk 1 "$REDOUBT_ATTACH_DIR"/mount-*/"$1".process)
 }
 
+# Keeps the syncer of the only attachment from its next round, until release_syncer.
+hold_syncer() {
+    exec {SYNCING}<"$(echo "$REDOUBT_ATTACH_DIR"/mount-*/syncing)"
+    flock "$SYNCING"
+}
+
+release_syncer() {
+    exec {SYNCING}<&-
+}
+
+# syncer_is idle|busy: it has its lock file open from asking for a round until the end of that.
+syncer_is() {
+    local lock=("$REDOUBT_ATTACH_DIR"/mount-*/syncing) pid fd state=idle
+    read -r pid _ <"${lock[0]%/*}/syncer.process"
+    for fd in "/proc/$pid"/fd/*; do
+        [[ ! $fd -ef ${lock[0]} ]] || state=busy
+    done
+    [[ $state == "$1" ]]
+}
+
+# Until the syncer has done a whole round that began after this call.
+await_sync_round() {
+    hold_syncer
+    wait_for syncer_is busy
+    release_syncer
+    wait_for syncer_is idle
+}
+
 # The processes, mounts, loop devices and state that attachments hold.
 leftovers() {
     pgrep -af "$REDOUBT_ATTACH_DIR/"

@@ -6,15 +6,6 @@ source "$REDOUBT_SOURCE/tests/fileserver/attaching.sh"
 head -c 300K /dev/urandom >letter
 SNAPSHOTS=0
 
-# The syncer sleeps between its rounds, and has the lock during one.
-await_rounds() {
-    local round
-    for ((round = 0; round < $1; round++)); do
-        sleep 1.1
-        flock "$REDOUBT_ATTACH_DIR"/mount-*/syncing true
-    done
-}
-
 a_new_snapshot_holds() {
     local status=0
     redoubt snapshot create "$VOLUME" "s$((++SNAPSHOTS))" || return
@@ -32,7 +23,8 @@ sectors_written() {
 stays_unwritten() {
     local before
     before=$(sectors_written)
-    await_rounds 2
+    await_sync_round
+    await_sync_round
     [[ $(sectors_written) == "$before" ]]
 }
 
@@ -46,7 +38,7 @@ test_freshness() {
     start_server s "$VOLUME"
     must attach "$(uri s)" office --mkfs "$1"
     must cp letter office/unsynced
-    await_rounds 2
+    await_sync_round
     ok "$1: a save that nobody synced is in the next snapshot" a_new_snapshot_holds unsynced
     ok "$1: an idle filesystem is not written to" eventually stays_unwritten
 }
@@ -61,10 +53,11 @@ fi
 test_freshness ext4
 
 server=$(json_of redoubt status "$VOLUME" 'it["pid"]')
+hold_syncer
 must cp letter office/waiting
 kill -STOP "$server"
 defer kill -CONT "$server"
-echo more >>office/unsynced
+release_syncer
 wait_for is_syncing
 fails "a sync that waits does not keep the mount busy" 0 'Resource temporarily unavailable' \
     "$PYTHON" -c 'import ctypes, os

@@ -106,6 +106,18 @@ is_written_without_waiting() {
     ! writes_wait && reap sync
 }
 
+# It refuses until the relay's next report has told of the alarm.
+detach_once_told() {
+    local status
+    for _ in {1..20}; do
+        sleep 0.5
+        redoubt detach office
+        status=$?
+        ((status == 1)) || break
+    done
+    return "$status"
+}
+
 raise_capacity() {
     must redoubt resize "$VOLUME" --capacity $((CAPACITY += 64))M
 }
@@ -125,8 +137,7 @@ must keep_history
 must redoubt snapshot create $VOLUME clean
 overwrite_until_stuck
 must redoubt alarm raise $VOLUME
-sleep 1 # until the relay's next report
-fails "during an alarm, detach gives up the attacker's writes" 3 'volume was full' redoubt detach office
+fails "during an alarm, detach gives up the attacker's writes" 3 'volume was full' detach_once_told
 not_ok "whose program is told" reap overwriter
 must fill_to_the_brim "$(uri s)" $((200 << 20))
 fails "a full volume does not attach, and says why" 1 'volume is full' attach "$(uri s)" office

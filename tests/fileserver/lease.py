@@ -38,8 +38,8 @@ class Attachment:
         self.disk.pwrite(letter * 4096, 0)
         self.disk.flush()
 
-    def stored(self, offset=0):
-        return self.server.connect().pread(1, offset)
+    def stored(self):
+        return self.server.connect().pread(1, 0)
 
     def copy(self):
         subprocess.run(["cp", "--sparse=always", self.volume, "copy"], check=True)
@@ -90,7 +90,7 @@ def test_current_copy():
 
 def test_other_writer(name, meddle):
     it = Attachment(name)
-    it.disk.pwrite(b"2" * 4096, 4096)
+    it.disk.pwrite(b"2" * 4096, 0)
     it.server.crash()
     elsewhere = Server(it.volume, name="elsewhere")
     meddle(elsewhere)
@@ -98,7 +98,7 @@ def test_other_writer(name, meddle):
     it.start_server()
     tap.ok(it.has_given_up("another client"), f"a {name} during an outage ends the lease",
            it.relay.reason())
-    tap.equal((it.stored(), it.stored(4096)), (b"o", b"\0"), "and nothing is replayed over it")
+    tap.equal(it.stored(), b"o", "and nothing is replayed over it")
 
 
 def write_plainly(server):

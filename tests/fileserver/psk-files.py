@@ -2,11 +2,10 @@
 """Files of pre-shared keys as people save them: each works, or is refused with its cause."""
 
 import os
-import socket
 import subprocess
 
 import tap
-from servers import make_volume, redoubt
+from servers import free_port, make_volume, redoubt
 
 KEY, OTHER = "0a1b2c3d" * 8, "f9e8d7c6" * 4
 CLEAN = f"redoubt:{KEY}\n"
@@ -46,8 +45,7 @@ def save(name, text):
 
 class Server:
     def __init__(self, keys):
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            address = f"127.0.0.1:{spare.getsockname()[1]}"
+        address = f"127.0.0.1:{free_port()}"
         self.uri = f"nbds://redoubt@{address}/office?tls-psk-file="
         save("server.psk", keys)
         self.process = subprocess.Popen(

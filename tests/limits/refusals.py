@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Each limit of docs/reference/limits.md works at its edge, and is refused cheaply past it."""
 
+import contextlib
 import json
 import os
 import re
@@ -142,10 +143,23 @@ def test_nbd(server):
 
 
 def control_address(pid):
-    inodes = {os.readlink(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")}
+    inodes = set()
+    for fd in os.listdir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            inodes.add(os.readlink(f"/proc/{pid}/fd/{fd}"))
     with open("/proc/net/unix") as table:
-        return next("\0" + row[7][1:] for row in map(str.split, table)
-                    if "@redoubt-control" in row[-1] and f"socket:[{row[6]}]" in inodes)
+        return next(("\0" + row[7][1:] for row in map(str.split, table)
+                     if "@redoubt-control" in row[-1] and f"socket:[{row[6]}]" in inodes), None)
+
+
+def admitted(address):
+    """A connection that has been given a place, or None."""
+    connection, request = dial(address), b'{"operation":"alarm.status"}'
+    with contextlib.suppress(ConnectionError), connection.makefile("rb") as replies:
+        connection.sendall(struct.pack("<I", len(request)) + request)
+        if b'"result"' in replies.read(int.from_bytes(replies.read(4), "little")):
+            return connection
+    return connection.close()
 
 
 def test_control(address):
@@ -153,7 +167,7 @@ def test_control(address):
         connection.sendall(struct.pack("<I", 0xffffffff))
         tap.ok(b"64 KiB" in connection.makefile("rb").read(),
                "a control message that announces 4 GiB is refused unread")
-    held = [dial(address) for _ in range(64)]
+    held = [tap.wait_for(lambda: admitted(address)) for _ in range(64)]
     refused("control connection 65", "64 control connections", "status", "v.rdbt")
     for connection in held:
         connection.close()
@@ -163,7 +177,7 @@ def test_connections():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     refused("65 threads a connection", "1 to 64", "serve", "v.rdbt", "--threads", "65")
     server = Server("v.rdbt", "--threads", "1")
-    address = control_address(status("v.rdbt")["pid"])
+    address = tap.wait_for(lambda: control_address(status("v.rdbt")["pid"]))
     test_nbd(server)
     test_control(address)
     peak = harness.peak_memory(server.process.pid)

@@ -17,6 +17,8 @@ import tap
 from servers import Server, TlsServer, make_volume
 
 CROWD = 1100
+PATIENCE_SECONDS = 15
+TURN_SECONDS = 2  # the crowd needs longer than this to make a newcomer the oldest
 CLIENT_FLAGS = struct.pack(">I", 3)
 STARTTLS = b"IHAVEOPT" + struct.pack(">II", 5, 0)
 SILENT_PROCESS = """
@@ -66,10 +68,22 @@ def is_served(connect):
         return False
 
 
+def gets_past_crowd(server):
+    """A client that this machine has held up is rightly displaced, and tries again."""
+    for _ in range(5):
+        began = time.monotonic()
+        if is_served(server.connect):
+            return True
+        if time.monotonic() - began < TURN_SECONDS:
+            break
+    return False
+
+
 def test_stages():
     server = TlsServer(make_volume("office.rdbt", "4M"))
     local = Server(make_volume("local.rdbt", "4M"))
     idle, idle_local = server.connect(), local.connect()
+    began = time.monotonic()
     with_key, informed, refused = (haggling(server) for _ in range(3))
     informed.opt_info()
     refused.set_export_name("absent")
@@ -91,14 +105,14 @@ def test_stages():
     own = socket.socket(socket.AF_UNIX)
     own.connect(local.socket)
 
-    def all_closed():
+    def closed():
         with contextlib.suppress(OSError):
             trickling.send(b"\0")
-        return all([is_closed(connection) for connection in stalled.values()])
+        return [is_closed(connection) for connection in stalled.values()]
 
-    time.sleep(1)
-    tap.ok(not any(map(is_closed, stalled.values())), "a slow client is given time")
-    tap.eventually(all_closed, 35)  # GnuTLS itself gives up after 40 s
+    tap.wait_for(lambda: any(closed()))
+    tap.ok(time.monotonic() - began > PATIENCE_SECONDS - 1, "a slow client is given time")
+    tap.eventually(lambda: all(closed()), 20)  # GnuTLS itself gives up after 40 s
     for what, connection in stalled.items():
         tap.ok(is_closed(connection), f"a client that {what} is closed")
     tap.ok(tap.eventually(lambda: stranger.poll() == 0), "so is a silent one on a Unix socket")
@@ -130,15 +144,17 @@ class Crowd(threading.Thread):
 
 
 def test_crowd(server, idle):
+    began = time.monotonic()
     elsewhere = dial(server, host="127.0.0.2")
     first = dial(server)
     first.recv(1)
     crowd = Crowd(server)
-    tap.ok(is_served(server.connect), f"a client with the key gets past {CROWD} silent ones")
-    tap.ok(tap.eventually(lambda: is_closed(first)) and not is_closed(elsewhere),
+    tap.ok(gets_past_crowd(server), f"a client with the key gets past {CROWD} silent ones")
+    tap.ok(tap.eventually(lambda: is_closed(first))
+           and (not is_closed(elsewhere) or time.monotonic() - began > PATIENCE_SECONDS - 1),
            "the oldest of them makes room, and not an older one from another host")
     tap.ok(tap.eventually(lambda: crowd.returns > CROWD // 2), "they keep coming back")
-    tap.ok(all(is_served(server.connect) for _ in range(10)), "and still keep no client out")
+    tap.ok(all(gets_past_crowd(server) for _ in range(10)), "and still keep no client out")
     tap.ok(is_served(lambda: idle), "nor displace one")
     crowd.wanted = False
     crowd.join()

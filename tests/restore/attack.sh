@@ -7,8 +7,7 @@ ODD=$'bell\a\e[31m\xff.pdf'
 
 # Nothing in the attack syncs.
 snapshot_later() {
-    sleep 1.2
-    flock "$REDOUBT_ATTACH_DIR"/mount-*/syncing true
+    await_sync_round
     must redoubt snapshot create "$VOLUME" "$1"
 }
 

@@ -51,10 +51,11 @@ fails "on a full volume it says what to do" 1 'volume is full.* add [0-9]+M to t
 like "also if it cannot grow" "$OUTPUT" 'redoubt recover'
 ok "and has deleted nothing in vain" is_as attacked
 
-while ! offers $((8 << 20)); do
+# By the server's figure, which the share follows later. Some 13 MiB of it are not for new files.
+while (($(json_of redoubt status "$VOLUME" 'it["room_bytes"]') < 22 << 20)); do
     grow_by 2
-    sleep 0.3
 done
+wait_for offers $((8 << 20))
 fails "with some room, it restores what fits" 1 'Restored [1-9][0-9] files' \
     redoubt restore office --since good --yes
 [[ $OUTPUT =~ add\ ([0-9]+)M ]] || bail "it names no size"

@@ -12,7 +12,7 @@ import time
 
 import tap
 from receivers import MailServer, WebServer, make_certificate
-from servers import Server, ask, make_volume, redoubt
+from servers import Server, ask, free_port, make_volume, redoubt
 
 PASSWORD = "p\u00e4ss word;#1"
 REASON = "B\u00fcro <!channel> $(touch gotcha)"
@@ -53,8 +53,13 @@ def check(volume):
     return redoubt("status", volume, "--check", check=False).stdout
 
 
+def outbox(volume):
+    return json.loads(pathlib.Path(f"{volume}.outbox").read_text())["letters"]
+
+
 def test_routes():
-    mail, plain, web = MailServer(TLS, PASSWORD).start(), MailServer().start(), WebServer()
+    mail, web = MailServer(TLS, PASSWORD, free_port()).start(), WebServer()
+    plain = MailServer(port=free_port()).start()
     name = "B\u00fcro =?x?= " + "\u00e4" * 40
     tap.equal(try_policy(mail_settings(mail), volume=f"{name}.rdbt"),
               (0, "mail to admin@example.org: sent\n"), "mail goes over TLS, with a password")
@@ -82,7 +87,7 @@ def test_routes():
 
 def test_outbox():
     volume = make_volume("office.rdbt", "16M")
-    server, mail, web = Server(volume), MailServer(TLS, PASSWORD), WebServer()
+    server, mail, web = Server(volume), MailServer(TLS, PASSWORD, free_port()), WebServer()
     tap.ok("reach nobody" in redoubt("status", volume).stdout, "status says when nobody is told")
     rest = ("[schedule a]\nevery = 1s\nkeep = 1h\n[snapshots]\nonly-if-changed = no\n"
             f"[events]\nhook = cd {tap.SCRATCH} && test -e up && cat >>hooked\n")
@@ -102,6 +107,8 @@ def test_outbox():
     tap.ok(tap.eventually(lambda: "hook fails" not in check(volume).replace("webhook", "")),
            "a hook is tried until it works")
 
+    # A kill before that is stored would rightly repeat it.
+    tap.wait_for(lambda: not any("hook" in letter["routes"] for letter in outbox(volume)))
     snapshotter.kill()
     snapshotter.wait()
     redoubt("alarm", "acknowledge", volume)
@@ -135,7 +142,7 @@ def test_bound():
     write_policy("", "[events]\nhook = sleep 60")
     server, snapshotter = Server(volume, name="flooded"), start_snapshotter(volume)
     tap.wait_for(lambda: "digested" in open(f"{volume}.outbox").read())
-    kept = [letter["event"]["number"] for letter in json.load(open(f"{volume}.outbox"))["letters"]]
+    kept = [letter["event"]["number"] for letter in outbox(volume)]
     tap.equal(kept, [0, *range(101, 300)], "a full outbox keeps the alarm and the newest")
     snapshotter.terminate()
     snapshotter.wait()
@@ -151,10 +158,12 @@ def beats_stop(web):
 def test_bulletins():
     volume = make_volume("quiet.rdbt", "16M")
     server, web = Server(volume, name="quiet"), WebServer()
-    write_policy(f"webhook = {web.url}\nheartbeat = {web.url}\nheartbeat-every = 1s\n"
-                 "remind = 1s\ndigest = 2s\ngrace = 3s", "[events]\nhook = false")
+    notify = (f"webhook = {web.url}\nheartbeat = {web.url}\nheartbeat-every = 1s\n"
+              "remind = 1s\ndigest = 2s\ngrace = 3s")
+    write_policy(notify, f"[events]\nhook = test ! -e {tap.SCRATCH}/broken")
     snapshotter = start_snapshotter(volume)
     tap.ok(tap.eventually(lambda: web.beats), "the heartbeat beats")
+    pathlib.Path("broken").touch()
     tap.ok(tap.eventually(lambda: any(post["job"] == "hook" for post in web.about("job-failed"))),
            "a route that keeps failing is told of on the others")
     tap.ok(tap.eventually(lambda: beats_stop(web)), "and stops the heartbeat")
@@ -164,9 +173,9 @@ def test_bulletins():
     snapshotter.kill()
     snapshotter.wait()
 
-    pathlib.Path("policy").write_text(open("policy").read().replace("hook = false", ""))
-    snapshotter = start_snapshotter(volume)
+    write_policy(notify)
     redoubt("alarm", "raise", volume)
+    snapshotter = start_snapshotter(volume)
     tap.ok(tap.eventually(lambda: len(web.about("alarm-reminder")) > 1), "an alarm is repeated")
     tap.ok(beats_stop(web), "and stops the heartbeat too")
     redoubt("alarm", "acknowledge", volume)
@@ -187,7 +196,8 @@ def test_failing_job():
     write_policy(f"heartbeat = {web.url}\nheartbeat-every = 1s", "[replication]\nvia = false")
     snapshotter = start_snapshotter(volume)
     tap.wait_for(lambda: "lonely: replication failed" in open("snapshotter.log").read())
-    tap.ok(tap.eventually(lambda: beats_stop(web), 10), "a job that fails stops the heartbeat")
+    # One beat may still be on its way.
+    tap.ok(any(beats_stop(web) for _ in range(3)), "a job that fails stops the heartbeat")
     snapshotter.terminate()
     snapshotter.wait()
     server.stop()

@@ -46,7 +46,7 @@ class MailServer:
         self._controller = Controller(self, "127.0.0.1", self.port, server_hostname="test",
                                       tls_context=tls, require_starttls=bool(tls),
                                       auth_required=bool(tls), auth_require_tls=bool(tls),
-                                      authenticator=self._log_in)
+                                      authenticator=self._log_in, ready_timeout=90)
 
     def start(self):
         self._controller.start()

@@ -22,7 +22,6 @@ MKFS = {"ext4": ["mkfs.ext4", "-q", "-b", "4096", "-i", "16384"],
 Shape = collections.namedtuple("Shape", "size departments")
 SHAPES = {"fresh": Shape(320 * MIB, 4), "full": Shape(128 * MIB, 4), "large": Shape(5 << 30, 60)}
 ROOM_WHEN_FULL = 6 * MIB
-WRITE_OUT_SECONDS = 2
 
 Image = collections.namedtuple("Image", "path filesystem shape corpus files")
 _numbers = itertools.count()
@@ -123,7 +122,7 @@ def staged(image, seed):
     mountpoint = os.path.join(tap.SCRATCH, name)
 
     def await_snapshot():
-        time.sleep(WRITE_OUT_SECONDS)
+        run("sync", "--file-system", mountpoint)
         await_verdict(volume)
 
     with contextlib.ExitStack() as stack:
