@@ -97,6 +97,7 @@ include snapshotter/notify/local.am
 include snapshotter/notify/sender/local.am
 include snapshotter/local.am
 include admin/remote/local.am
+include admin/remote/s3/local.am
 include admin/binding/local.am
 include admin/cli/local.am
 include admin/fileserver/relay/local.am
@@ -132,6 +133,7 @@ include tests/formats/local.am
 include tests/files/local.am
 include tests/restore/local.am
 include tests/remote/local.am
+include tests/s3/local.am
 include tests/fileserver/local.am
 include tests/setup/local.am
 include tests/bench/local.am

@@ -53,7 +53,7 @@ log file = {home}/osd.log
 """
 
 
-def _end_with_parent() -> None:
+def end_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
@@ -86,7 +86,7 @@ class Cluster:
         # Debian 13's OSD looks for its classes by a relative path, which holds only from the root.
         self.daemons[kind] = subprocess.Popen(
             self._words(f"ceph-{kind}", "-f", "-i", name), stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL, preexec_fn=_end_with_parent, cwd="/")
+            stderr=subprocess.DEVNULL, preexec_fn=end_with_parent, cwd="/")
 
     def _make_keys(self) -> None:
         keyring = self.home / "keyring"

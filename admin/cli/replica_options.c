@@ -42,6 +42,22 @@ const struct command_option link_options[] = {
     {0},
 };
 
+const struct command_option bucket_access_options[] = {
+    {"credentials", OPTION_TEXT, "FILE", "for s3://: its keys, in place of the AWS_ variables"},
+    {"allow-http", OPTION_FLAG, NULL, "for s3://: accept plain HTTP to another machine"},
+    {0},
+};
+
+struct bucket_options bucket_from_options(const struct invocation *invocation)
+{
+    return (struct bucket_options){
+        .credentials = option_text(invocation, "credentials"),
+        .allow_http = option_given(invocation, "allow-http"),
+        .rate = option_value(invocation, "limit", 0),
+        .object_bytes = option_value(invocation, "object-size", 0),
+    };
+}
+
 struct peer_options peer_from_options(struct invocation *invocation, const char *address,
                                       struct words *ssh_options)
 {
@@ -54,6 +70,7 @@ struct peer_options peer_from_options(struct invocation *invocation, const char 
         .ssh_options = ssh_options->list,
         .timeout_ms = option_value(invocation, "timeout", 0),
         .control = session_options(invocation),
+        .bucket = bucket_from_options(invocation),
     };
 }
 

@@ -15,6 +15,10 @@ uint64_t max_lag_from_options(const struct invocation *invocation); /* 0 if it i
 /* --via, --ssh-option and --timeout. */
 extern const struct command_option link_options[];
 
+/* --credentials and --allow-http. The second also reads --limit and --object-size. */
+extern const struct command_option bucket_access_options[];
+struct bucket_options bucket_from_options(const struct invocation *invocation);
+
 /* For `address`, with the link options and the command's terminal. Free `ssh_options` afterwards.
  */
 struct peer_options peer_from_options(struct invocation *invocation, const char *address,

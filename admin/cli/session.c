@@ -3,6 +3,7 @@
 
 #include "admin/binding/binding.h"
 #include "admin/cli/output.h"
+#include "admin/cli/replica_options.h"
 #include "volume/unlock.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 
 struct session {
     struct control *control;
+    struct peer *bucket; /* behind `control`, if the operand names one */
     struct passphrase *passphrase;
     bool forgoes_bindings;
 };
@@ -126,12 +128,31 @@ struct control_options session_options(struct invocation *invocation)
     };
 }
 
+static int send_to_bucket(void *context, const struct control_request *request, json_t **result,
+                          struct problem *problem)
+{
+    struct invocation *invocation = context;
+    struct session *session = session_of(invocation);
+    const struct peer_options options = {.address = invocation->operands[0],
+                                         .control = session_options(invocation),
+                                         .bucket = bucket_from_options(invocation)};
+    const int error = session->bucket ? 0 : peer_open(&options, &session->bucket, problem);
+    if (!error)
+        return peer_send(session->bucket, request, result, problem);
+    json_decref(request->arguments);
+    if (result)
+        *result = NULL;
+    return error;
+}
+
 struct control *session_control(struct invocation *invocation)
 {
     struct session *session = session_of(invocation);
     if (!session->control) {
         const struct control_options options = session_options(invocation);
-        session->control = control_new(invocation->operands[0], &options);
+        session->control = address_is_bucket(invocation->operands[0])
+                               ? control_new_proxy(send_to_bucket, invocation)
+                               : control_new(invocation->operands[0], &options);
     }
     if (!session->control)
         abort();
@@ -175,6 +196,7 @@ int session_end(struct invocation *invocation)
         return EXIT_DONE;
     struct problem problem;
     int error = control_close(session->control, &problem);
+    (void)peer_close(session->bucket, NULL);
     passphrase_free(session->passphrase);
     free(session);
     invocation->session = NULL;

@@ -2,6 +2,7 @@
 #include "admin/commands/browsing.h"
 
 #include "admin/cli/session.h"
+#include "admin/remote/peer.h"
 #include "common/escape.h"
 #include "common/heap_text.h"
 #include "snapshotter/files/hint_file.h"
@@ -32,10 +33,11 @@ int browsing_begin(struct browsing *browsing, struct invocation *invocation)
     struct problem problem;
     json_t *volume = NULL;
     *browsing = (struct browsing){.invocation = invocation};
-    const int status = session_call(invocation, "status", NULL, &volume);
+    const bool in_bucket = address_is_bucket(invocation->operands[0]);
+    const int status = in_bucket ? EXIT_DONE : session_call(invocation, "status", NULL, &volume);
     if (status != EXIT_DONE)
         return status;
-    browsing->hints = hints_borrow(member_text(volume, "id"));
+    browsing->hints = in_bucket ? 0 : hints_borrow(member_text(volume, "id"));
     json_decref(volume);
     browsing->trail = (struct trail){
         .inspector = inspector_new(&(struct inspector_options){

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* redoubt files list, get, find, history and changes */
+#include "admin/cli/replica_options.h"
 #include "admin/commands/browsing.h"
 #include "common/heap_text.h"
 #include "common/units.h"
@@ -281,11 +282,12 @@ static const struct command list_command = {
     .group = GROUP_HISTORY,
     .summary = "List a folder in a snapshot, with the size of each folder in it",
     .details = "The files commands read ext2, ext3, ext4 and NTFS without mounting them, on served "
-               "and stopped volumes and on replicas. Paths start at the filesystem's root.",
+               "and stopped volumes and on replicas; this one and `files get` also on "
+               "s3://BUCKET/PREFIX. Paths start at the filesystem's root.",
     .example =
         "redoubt files list office.rdbt monday\nredoubt files list office.rdbt monday Accounts",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {partition_options},
+    .options = {partition_options, bucket_access_options},
     .run = run_list,
 };
 COMMAND(list_command)
@@ -308,7 +310,7 @@ static const struct command get_command = {
     .example = "redoubt files get office.rdbt monday Accounts/budget.xlsx --output budget.xlsx\n"
                "redoubt files get office.rdbt monday Accounts --output accounts.tar",
     .takes = TAKES_KEY,
-    .options = {get_options, partition_options},
+    .options = {get_options, partition_options, bucket_access_options},
     .run = run_get,
 };
 COMMAND(get_command)

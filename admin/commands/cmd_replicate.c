@@ -15,6 +15,7 @@
 #include "volume/location.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,11 @@ struct ends {
 static bool is_remote(const struct peer_options *end)
 {
     return end->via || address_is_ssh(end->address);
+}
+
+static bool is_bucket(const struct peer_options *end)
+{
+    return !end->via && address_is_bucket(end->address);
 }
 
 static void print_progress_line(void *context, const char *stage, uint64_t done, uint64_t total)
@@ -75,7 +81,7 @@ static void find_ends(struct invocation *invocation, struct ends *ends)
 
     const char *name = ends->replica.address ? ends->replica.address : ends->replica.via;
     if (name)
-        ends->replica_name = is_remote(&ends->replica) ? strdup(name) : absolute_path(name);
+        ends->replica_name = ends->replica.via ? strdup(name) : address_in_full(name);
 }
 
 static bool is_one_file(const struct ends *ends)
@@ -84,7 +90,7 @@ static bool is_one_file(const struct ends *ends)
     if (is_remote(&ends->source) || is_remote(&ends->replica) || !ends->source.address ||
         !ends->replica.address)
         return false;
-    if (backing_image(ends->source.address))
+    if (backing_image(ends->source.address) || is_bucket(&ends->source))
         return strcmp(ends->source.address, ends->replica.address) == 0;
     return stat(ends->source.address, &source) == 0 && stat(ends->replica.address, &replica) == 0 &&
            source.st_dev == replica.st_dev && source.st_ino == replica.st_ino;
@@ -105,7 +111,7 @@ static bool is_directory(const struct peer_options *end)
 static const char *usage_fault(const struct invocation *invocation, const struct ends *ends)
 {
     if (!ends->replica.address && !ends->replica.via && !option_given(invocation, "forget"))
-        return "say where the replica is: a path, ssh://HOST or --via COMMAND";
+        return "say where the replica is: a path, ssh://HOST, s3://BUCKET/PREFIX or --via COMMAND";
     if (option_given(invocation, "pull") && !is_remote(&ends->source))
         return "--pull needs --via COMMAND, or an ssh:// address as the source";
     if (names_another_host(&ends->source) ||
@@ -122,7 +128,15 @@ static const char *usage_fault(const struct invocation *invocation, const struct
          ends->replica.terms.capacity))
         return "a remote replica sets its own terms: give --lock, --keep and --capacity to its "
                "'redoubt remote receiver' command";
-    if (is_remote(&ends->source) &&
+    if (is_bucket(&ends->replica) && ends->replica.terms.capacity)
+        return "a bucket has no --capacity: set a quota where it is";
+    if (!is_bucket(&ends->replica) && option_given(invocation, "object-size"))
+        return "--object-size is for a replica at s3://BUCKET/PREFIX";
+    if (option_given(invocation, "dry-run") &&
+        (option_given(invocation, "verify") || option_given(invocation, "now") ||
+         option_given(invocation, "forget")))
+        return "--dry-run changes nothing, so it does not go with --now, --verify or --forget";
+    if ((is_remote(&ends->source) || is_bucket(&ends->source)) &&
         (option_given(invocation, "verify") || option_given(invocation, "now") ||
          option_given(invocation, "forget")))
         return "--verify, --now and --forget work only where the source volume is";
@@ -176,6 +190,23 @@ static void print_sent(const json_t *entry)
     (void)fflush(stdout);
 }
 
+static void print_planned(const json_t *entry)
+{
+    const char *base = member_text(entry, "base");
+    printf("would send %s%s%s: %s\n", member_text(entry, "name"), base[0] ? " from " : "", base,
+           format_size(member_number(entry, "bytes")).text);
+}
+
+static void print_plan(const json_t *report)
+{
+    if (!member_flag(report, "ok"))
+        return;
+    printf("would send %s in all", format_size(member_number(report, "bytes")).text);
+    if (member_number(report, "requests"))
+        printf(", in about %" PRIu64 " requests", member_number(report, "requests"));
+    putchar('\n');
+}
+
 static void print_verified(const json_t *verified)
 {
     const json_t *snapshots = json_object_get(verified, "snapshots");
@@ -218,6 +249,22 @@ static int snapshot_now(struct peer *source, struct problem *problem)
                      NULL, problem);
 }
 
+/* Those that were made and, in a dry run, those that the snapshots would add. */
+static void count_requests(const struct replication *job, const struct ends *ends, json_t *report)
+{
+    json_t *tally = NULL;
+    struct peer *bucket = job->to_bucket ? job->replica : job->from_bucket ? job->source : NULL;
+    if (!bucket || peer_call(bucket, "bucket.tally", NULL, &tally, NULL) != 0)
+        return;
+    uint64_t requests = member_number(tally, "requests");
+    const json_t *sent = json_object_get(report, "sent");
+    for (size_t i = 0; job->dry_run && i < json_array_size(sent); i++)
+        requests += bucket_requests_for(member_number(json_array_get(sent, i), "bytes"),
+                                        ends->replica.bucket.object_bytes, job->to_bucket);
+    json_object_set_new(report, "requests", json_integer((json_int_t)requests));
+    json_decref(tally);
+}
+
 static int perform(struct invocation *invocation, const struct ends *ends, struct replication *job,
                    json_t *report, struct problem *problem)
 {
@@ -225,7 +272,7 @@ static int perform(struct invocation *invocation, const struct ends *ends, struc
     /* A key that is wrong or missing should not come to light only after hours of sending. */
     if (!error && option_given(invocation, "verify"))
         error = peer_call(job->source, "replica.unlocked", NULL, NULL, problem);
-    const bool attempted = !error;
+    const bool attempted = !error && !job->dry_run;
     if (!error)
         error = peer_open(&ends->replica, &job->replica, problem);
     if (!error && option_given(invocation, "now"))
@@ -234,6 +281,7 @@ static int perform(struct invocation *invocation, const struct ends *ends, struc
         error = replicate(job, report, problem);
     if (member_flag(report, "finished") && option_given(invocation, "verify"))
         error = replica_verify(job, report, problem) ?: error;
+    count_requests(job, ends, report);
     log_replication(
         job, &(struct replication_end){&ends->source, &ends->replica, report, error, problem});
 
@@ -252,13 +300,19 @@ static int replicate_between(struct invocation *invocation, const struct ends *e
         .replica_address = ends->replica_name,
         .replica_label = label ? label : ends->replica_name,
         .disks_take_turns = !is_remote(&ends->replica),
+        .from_bucket = is_bucket(&ends->source),
+        .to_bucket = is_bucket(&ends->replica),
+        .pulls = is_remote(&ends->source),
+        .dry_run = option_given(invocation, "dry-run"),
         .lock_name = option_text(invocation, "lock-snapshot"),
         .lock_ms = option_value(invocation, "for", 0),
-        .rate = option_value(invocation, "limit", 0),
+        /* A bucket paces its own requests. */
+        .rate = is_bucket(&ends->replica) ? 0 : option_value(invocation, "limit", 0),
         .max_lag_ms = max_lag_from_options(invocation),
         .notice = print_notice,
-        .sent = invocation->json ? NULL : print_sent,
     };
+    if (!invocation->json)
+        job.sent = job.dry_run ? print_planned : print_sent;
     if (!parse_selection(invocation, &job.selection))
         return fail_usage(invocation, "--only takes 'locked' or 'newest'");
     if (!ends->replica_name)
@@ -274,7 +328,7 @@ static int replicate_between(struct invocation *invocation, const struct ends *e
     int error = perform(invocation, ends, &job, report, &problem);
     words_free(&names);
     json_object_set_new(report, "ok", json_boolean(!error));
-    print_result(invocation, report, print_report);
+    print_result(invocation, report, job.dry_run ? print_plan : print_report);
     if (error && interrupted())
         return fail("interrupted; what arrived is kept, and the same command goes on from there");
     return error ? fail_with(error, &problem) : EXIT_DONE;
@@ -301,6 +355,9 @@ static const struct command_option options[] = {
     {"for", OPTION_LONG_DURATION, "TIME", "how long that lock should last"},
     {"verify", OPTION_FLAG, NULL, "then read the replica back, and check it with the key"},
     {"limit", OPTION_RATE, "SIZE", "send at most this much a second"},
+    {"dry-run", OPTION_FLAG, NULL,
+     "only say how many bytes, and requests to a bucket, it would take"},
+    {"object-size", OPTION_SIZE, "SIZE", "for s3://: how large its objects are (default: 32M)"},
     {"max-lag", OPTION_DURATION, "TIME",
      "from now on, warn if it is this far behind (default: 26h; 0: never)"},
     {"progress", OPTION_FLAG, NULL, "show progress as a line a second, even without a terminal"},
@@ -316,17 +373,20 @@ static const struct command replicate_command = {
     .summary = "bring a replica up to date",
     .details = "Finds the last snapshot that both have, sends those after it, and resumes a "
                "transfer that was cut off. The replica is made if there is none, and never sees "
-               "the key. Either side may be a path or ssh://[USER@]HOST[:PORT][/PATH].\n\n"
+               "the key. Either side may be a path, ssh://[USER@]HOST[:PORT][/PATH] or "
+               "s3://BUCKET/PREFIX.\n\n"
                "What cannot be read is left out and named, and fails to read on the replica too. "
                "The exit status is then 3, until a scrub finds the replica whole.\n\n"
                "A replica remembers --lock and --keep. They and --capacity are for one on this "
-               "machine. A remote one has its own: see `redoubt remote receiver`.",
+               "machine, and the first two for a bucket. A remote one has its own: see `redoubt "
+               "remote receiver`.",
     .example = "redoubt replicate office.rdbt /mnt/usb/office.rdbt --max-lag 8d\n"
                "redoubt replicate office.rdbt ssh://replica@vault --limit 10M\n"
+               "redoubt replicate office.rdbt s3://backups/office --lock 30d\n"
                "redoubt replicate ssh://storage /backup/office.rdbt --keep 1y\n"
                "redoubt replicate office.rdbt --via 'socat - /dev/ttyUSB0,rawer'",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {options, terms_options, link_options},
+    .options = {options, terms_options, link_options, bucket_access_options},
     .run = run,
 };
 COMMAND(replicate_command)

@@ -142,7 +142,7 @@ static const struct command scrub_command = {
     .example = "redoubt scrub office.rdbt\n"
                "redoubt scrub office.rdbt --key-file office.key --json",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {options, link_options},
+    .options = {options, link_options, bucket_access_options},
     .run = run,
 };
 COMMAND(scrub_command)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* redoubt snapshot create, list, lock and delete */
+#include "admin/cli/replica_options.h"
 #include "admin/cli/session.h"
 #include "admin/commands/version_commands.h"
 #include "common/child.h"
@@ -98,9 +99,11 @@ static const struct command list_command = {
     .group = GROUP_HISTORY,
     .summary = "List snapshots, oldest first",
     .details = "CHANGED is what was written or trimmed since the snapshot before, and DATA is all "
-               "that the snapshot shows. Times are UTC. No key is needed.",
+               "that the snapshot shows. Times are UTC. No key is needed. VOL may be "
+               "s3://BUCKET/PREFIX, and a key then leaves forgeries out.",
     .example = "redoubt snapshot list office.rdbt",
     .takes = TAKES_KEY | TAKES_JSON,
+    .options = {bucket_access_options},
     .run = run_list,
 };
 COMMAND(list_command)

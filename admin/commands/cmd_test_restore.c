@@ -8,7 +8,6 @@
 #include "common/units.h"
 #include "control/control_record.h"
 #include "volume/describe.h"
-#include "volume/location.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -56,7 +55,7 @@ static void print_outcome(const json_t *outcome)
 static char *name_of(const struct peer_options *replica)
 {
     const char *name = replica->address ?: replica->via ?: "";
-    char *path = *name && !replica->via && !address_is_ssh(name) ? absolute_path(name) : NULL;
+    char *path = *name && !replica->via ? address_in_full(name) : NULL;
     return path ? path : text_copy(name);
 }
 
@@ -179,7 +178,7 @@ static const struct command test_restore_command = {
     .example = "redoubt test-restore office.rdbt /mnt/usb/office.rdbt\n"
                "redoubt test-restore office.rdbt ssh://replica@vault",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {options, link_options},
+    .options = {options, link_options, bucket_access_options},
     .run = run,
 };
 COMMAND(test_restore_command)

@@ -56,11 +56,30 @@ static int check_mounted(const json_t *place, const json_t *known, struct proble
     return -ENOMEDIUM;
 }
 
+static void copy_members(json_t *to, const json_t *from, const char *const *keys)
+{
+    for (; *keys; keys++)
+        if (json_object_get(from, *keys))
+            json_object_set(to, *keys, json_object_get(from, *keys));
+}
+
+/* Whoever has a bucket's credentials could rewrite what it remembered itself. */
+static int remind_bucket(const struct replication *job, const json_t *known,
+                         struct problem *problem)
+{
+    json_t *terms = json_object();
+    if (!job->pulls)
+        copy_members(terms, known, WORDS("lock_ms", "keep_ms", "locked_until_ms"));
+    return peer_call(job->replica, "bucket.recall", terms, NULL, problem);
+}
+
 int bookkeeping_begin(const struct replication *job, json_t *facts, struct problem *problem)
 {
     json_t *known = NULL, *place = NULL;
     int error = call_if_known(job->source, "replica.recall",
                               json_pack("{s:I}", "holder", destination_of(job)), &known, problem);
+    if (!error && job->to_bucket)
+        error = remind_bucket(job, known, problem);
     if (!error)
         error = call_if_known(job->replica, "replica.place", NULL, &place, problem);
     if (!error)
@@ -97,19 +116,39 @@ void bookkeeping_note(const struct replication *job, uint64_t holder, const char
     job->notice(remark.text);
 }
 
-int bookkeeping_settle(const struct replication *job, json_t *facts, struct problem *problem)
+/* Drops `answer`. */
+static void take_answer(json_t *answer, json_t *facts, json_t *pruned)
+{
+    copy_members(facts, answer,
+                 WORDS("lock_ms", "keep_ms", "locked_until_ms", "room_bytes", "short_of_space",
+                       "days_left"));
+    const json_t *names = json_object_get(answer, "pruned");
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (json_is_string(json_array_get(names, i)) &&
+            !version_name_fault(json_string_value(json_array_get(names, i))))
+            json_array_append(pruned, json_array_get(names, i));
+    json_decref(answer);
+}
+
+int bookkeeping_renew(const struct replication *job, const char *common, json_t *facts,
+                      json_t *pruned, struct problem *problem)
+{
+    json_t *answer = NULL;
+    const int error = peer_call(job->replica, "bucket.renew", json_pack("{s:s*}", "common", common),
+                                &answer, problem);
+    take_answer(answer, facts, pruned);
+    return error;
+}
+
+int bookkeeping_settle(const struct replication *job, json_t *facts, json_t *pruned,
+                       struct problem *problem)
 {
     json_t *answer = NULL;
     const int error = call_if_known(
         job->replica, "replica.settle",
         json_pack("{s:I}", "max_lag_ms", (json_int_t)member_number(facts, "max_lag_ms")), &answer,
         problem);
-    for (const char *const *key =
-             WORDS("lock_ms", "keep_ms", "room_bytes", "short_of_space", "days_left");
-         *key; key++)
-        if (json_object_get(answer, *key))
-            json_object_set(facts, *key, json_object_get(answer, *key));
-    json_decref(answer);
+    take_answer(answer, facts, pruned);
     return error;
 }
 

@@ -19,7 +19,12 @@ void bookkeeping_note(const struct replication *job, uint64_t holder, const char
                       json_t *facts, bool finished);
 
 /* Tells the replica that it is up to date, and adds its answer to `facts`. */
-int bookkeeping_settle(const struct replication *job, json_t *facts, struct problem *problem);
+int bookkeeping_settle(const struct replication *job, json_t *facts, json_t *pruned,
+                       struct problem *problem);
+
+/* Has a bucket renew its locks and prune, if that is due. `common` is a fingerprint, or NULL. */
+int bookkeeping_renew(const struct replication *job, const char *common, json_t *facts,
+                      json_t *pruned, struct problem *problem);
 
 /* For any failure once the source is open. */
 void bookkeeping_failure(const struct replication *job, const struct problem *problem);

@@ -110,11 +110,11 @@ static void remark(const struct replication *job, const char *what, int error,
 
 void log_replication(const struct replication *job, const struct replication_end *end)
 {
-    const bool pulls = end->source->via || address_is_ssh(end->source->address);
+    const bool pulls = end->source->via || address_is_ssh(end->source->address) || job->from_bucket;
     const bool link_lost = end->error == -ECONNRESET || end->error == -ETIMEDOUT;
     const bool finished = member_flag(end->report, "finished");
     struct problem problem = {""};
-    if (end->error == -EINTR)
+    if (end->error == -EINTR || job->dry_run)
         return;
 
     int error = job->source && !(pulls && link_lost)
@@ -128,9 +128,10 @@ void log_replication(const struct replication *job, const struct replication_end
         if (!job->replica)
             (void)peer_close(replica, NULL);
     }
-    if (error && finished)
+    if (error && finished && !(job->from_bucket && job->to_bucket))
         remark(job, "the log has no entry for this", error, &problem);
     /* Only then is the destination known to be this volume's replica. */
-    if (finished && !link_lost && (error = copy_log(job, end, &problem)))
+    if (finished && !link_lost && !job->from_bucket && !job->to_bucket &&
+        (error = copy_log(job, end, &problem)))
         remark(job, "the log did not reach the replica", error, &problem);
 }

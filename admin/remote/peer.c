@@ -4,16 +4,18 @@
 #include "admin/remote/link_client.h"
 #include "admin/remote/ssh.h"
 #include "volume/backing.h"
+#include "volume/location.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Exactly one of the two is set. */
+/* Exactly one of these is set. */
 struct peer {
     struct role_filter *filter;
     struct remote_link *link;
+    struct bucket *bucket;
 };
 
 bool address_is_ssh(const char *address)
@@ -21,9 +23,20 @@ bool address_is_ssh(const char *address)
     return address && strncmp(address, SSH_SCHEME, strlen(SSH_SCHEME)) == 0;
 }
 
+char *address_in_full(const char *address)
+{
+    if (!address_is_bucket(address))
+        return address_is_ssh(address) ? strdup(address) : absolute_path(address);
+    size_t length = strlen(address);
+    while (address[length - 1] == '/')
+        length--;
+    return strndup(address, length);
+}
+
 bool address_is_mistyped(const char *address)
 {
-    if (address_is_ssh(address) || backing_image(address) || access(address, F_OK) == 0)
+    if (address_is_ssh(address) || address_is_bucket(address) || backing_image(address) ||
+        access(address, F_OK) == 0)
         return false;
     return address[0] == '\\' || address[strcspn(address, ":/")] == ':';
 }
@@ -45,6 +58,18 @@ static int open_link(const struct peer_options *options, struct remote_link **li
     return error;
 }
 
+static int open_bucket(const struct peer_options *options, struct bucket **bucket,
+                       struct problem *problem)
+{
+    struct bucket_options given = options->bucket;
+    given.timeout_ms = options->timeout_ms ?: LINK_TIMEOUT_DEFAULT_MS;
+    given.lock_ms = options->terms.lock_ms;
+    given.keep_ms = options->terms.keep_ms;
+    given.no_lock = options->terms.no_lock;
+    given.no_pruning = options->terms.no_pruning;
+    return bucket_open(options->address, &given, &options->control, bucket, problem);
+}
+
 int peer_open(const struct peer_options *options, struct peer **peer, struct problem *problem)
 {
     struct peer opened = {0};
@@ -52,12 +77,17 @@ int peer_open(const struct peer_options *options, struct peer **peer, struct pro
         int error = open_link(options, &opened.link, problem);
         if (error)
             return error;
+    } else if (address_is_bucket(options->address)) {
+        int error = open_bucket(options, &opened.bucket, problem);
+        if (error)
+            return error;
     } else {
         opened.filter = role_filter_new(options->address, &options->control, &options->terms);
     }
-    *peer = opened.filter || opened.link ? malloc(sizeof **peer) : NULL;
+    *peer = opened.filter || opened.link || opened.bucket ? malloc(sizeof **peer) : NULL;
     if (!*peer) {
         role_filter_free(opened.filter);
+        bucket_close(opened.bucket);
         (void)remote_link_close(opened.link, NULL);
         return problem_set(problem, -ENOMEM, "out of memory");
     }
@@ -68,8 +98,9 @@ int peer_open(const struct peer_options *options, struct peer **peer, struct pro
 int peer_send(struct peer *peer, const struct control_request *request, json_t **result,
               struct problem *problem)
 {
-    int error = peer->link ? remote_link_send(peer->link, request, result, problem)
-                           : role_filter_send(peer->filter, request, result, problem);
+    int error = peer->link     ? remote_link_send(peer->link, request, result, problem)
+                : peer->bucket ? bucket_send(peer->bucket, request, result, problem)
+                               : role_filter_send(peer->filter, request, result, problem);
     if (error && result) {
         json_decref(*result);
         *result = NULL;
@@ -88,8 +119,10 @@ int peer_close(struct peer *peer, struct problem *problem)
 {
     if (!peer)
         return 0;
-    int error = peer->link ? remote_link_close(peer->link, problem)
-                           : role_filter_rest(peer->filter, problem);
+    int error = peer->link     ? remote_link_close(peer->link, problem)
+                : peer->filter ? role_filter_rest(peer->filter, problem)
+                               : 0;
+    bucket_close(peer->bucket);
     role_filter_free(peer->filter);
     free(peer);
     return error;

@@ -30,6 +30,10 @@ static int check_one(struct replica_check *audit, const struct listed *snapshot,
         .arguments = json_pack("{s:s, s:s*, s:I}", "name", snapshot->name, "base",
                                base ? base->name : NULL, "rate", (json_int_t)audit->job->rate),
     };
+    if (audit->job->to_bucket) /* where a forgery can bear a genuine snapshot's name */
+        json_object_update_new(from.arguments,
+                               json_pack("{s:s, s:s*}", "fingerprint", snapshot->fingerprint,
+                                         "base_fingerprint", base ? base->fingerprint : NULL));
     struct transfer_end to = {
         .peer = audit->job->source,
         .operation = "replica.verify",

@@ -74,6 +74,8 @@ static int survey(struct run *run, unsigned newest)
     if (error)
         return error;
     error = inventory_load_to_match(job->replica, &run->source, &run->replica, run->problem);
+    if (may_be_vacant(error) && job->dry_run)
+        return 0;
     if (may_be_vacant(error))
         error = create_replica(run);
     if (!error)
@@ -178,7 +180,8 @@ static void hold(struct run *run, const struct listed *next)
 
 static json_int_t measure(struct run *run, const struct listed *snapshot, const struct listed *base)
 {
-    json_t *arguments = json_pack("{s:s, s:s}", "name", snapshot->name, "base", base->name);
+    json_t *arguments =
+        json_pack("{s:s, s:s*}", "name", snapshot->name, "base", name_or_null(base));
     json_t *result = NULL;
     int error = peer_call(run->job->source, "replica.measure", arguments, &result, NULL);
     json_int_t bytes = error ? INT64_MAX : (json_int_t)member_number(result, "bytes");
@@ -227,9 +230,26 @@ static void note_arrival(struct run *run, struct listed *snapshot, json_t *entry
         run->last_common = inventory_last_common(&run->source);
 }
 
+static int pretend_to_send(struct run *run, struct listed *snapshot, const struct listed *base)
+{
+    const json_int_t bytes = measure(run, snapshot, base);
+    if (bytes == INT64_MAX)
+        return problem_set(run->problem, -EIO,
+                           "cannot measure '%s', which is damaged or has just been deleted",
+                           snapshot->name);
+    note_arrival(run, snapshot,
+                 json_pack("{s:s, s:s?, s:I, s:b, s:I, s:[]}", "name", snapshot->name, "base",
+                           name_or_null(base), "bytes", bytes, "resumed", false, "lost_bytes",
+                           (json_int_t)0, "lost"),
+                 NULL);
+    return 0;
+}
+
 static int send_one(struct run *run, struct listed *snapshot, const struct listed *base,
                     json_int_t start_block)
 {
+    if (run->job->dry_run)
+        return pretend_to_send(run, snapshot, base);
     hold(run, snapshot);
     struct transfer_end from = {
         .peer = run->job->source,
@@ -265,7 +285,8 @@ static int resume(struct run *run)
         return 0;
     struct listed *snapshot = inventory_by_fingerprint(&run->source, fingerprint);
     const struct listed *base = inventory_by_fingerprint(&run->source, base_fingerprint);
-    if (!snapshot || snapshot->common || cursor <= 0 || (base_fingerprint && !base))
+    if (!snapshot || snapshot->common || cursor <= 0 ||
+        (base_fingerprint && !(base && base->common)))
         return 0;
 
     int error = send_one(run, snapshot, base, cursor);
@@ -302,6 +323,8 @@ static int send_wanted(struct run *run)
         if (!snapshot->wanted || snapshot->common)
             continue;
         int error = send_one(run, snapshot, choose_base(run, snapshot), 0);
+        if (error == -ENOLINK) /* a bucket distrusts that ancestor */
+            error = send_one(run, snapshot, run->last_common, 0);
         if (error == -ESTALE && inventory_is_partial(&run->source))
             return error;
         if (error == -ESTALE && !(error = forget_the_deleted(run)) && snapshot->wanted)
@@ -323,10 +346,11 @@ static int lock_on_replica(struct run *run, json_t *report)
                            "'%s' did not reach the replica, so it cannot be locked there. %s",
                            job->lock_name, run->refusal.text);
     json_t *result = NULL;
-    int error = peer_call(
-        job->replica, "replica.lock",
-        json_pack("{s:s, s:I}", "name", snapshot->name, "lock_ms", (json_int_t)job->lock_ms),
-        &result, run->problem);
+    int error = peer_call(job->replica, "replica.lock",
+                          json_pack("{s:s, s:I, s:s*}", "name", snapshot->name, "lock_ms",
+                                    (json_int_t)job->lock_ms, "fingerprint",
+                                    job->to_bucket ? snapshot->fingerprint : NULL),
+                          &result, run->problem);
     if (!error)
         json_object_set_new(report, "locked",
                             json_pack("{s:s, s:I}", "name", job->lock_name, "lock_remaining_ms",
@@ -342,6 +366,13 @@ static bool replica_is_damaged(const struct run *run)
 
 static int tell_of_damage(const struct run *run)
 {
+    if (run->first_incomplete && run->job->from_bucket)
+        return problem_set(run->problem, -EBADMSG,
+                           "the bucket's copy is damaged, so '%s' and the snapshots that share the "
+                           "damage arrived without %s; all else is whole. `redoubt scrub` names "
+                           "them on the new replica",
+                           member_text(run->first_incomplete, "name"),
+                           losses_describe(run->first_incomplete).text);
     if (run->first_incomplete)
         return problem_set(run->problem, -EBADMSG,
                            "the volume is damaged, so '%s' and the snapshots that share the damage "
@@ -350,6 +381,11 @@ static int tell_of_damage(const struct run *run)
                            "again",
                            member_text(run->first_incomplete, "name"),
                            losses_describe(run->first_incomplete).text);
+    if (run->job->to_bucket)
+        return problem_set(run->problem, -EBADMSG,
+                           "everything was sent, but the bucket's newest snapshot lacks what the "
+                           "volume had lost when it was sent. This ends once those files have been "
+                           "written again, or with a new prefix");
     return problem_set(run->problem, -EBADMSG,
                        "everything was sent, but the replica holds damaged snapshots. Where it is, "
                        "`redoubt scrub REPLICA --repair-from VOL` names them and mends what the "
@@ -369,12 +405,47 @@ static void fill_report(const struct run *run, bool finished, json_t *report)
                                              run->held && common));
 }
 
+/* A bucket's locks come first, so that a snapshot that cannot be sent does not let them run out. */
+static int renew(struct run *run, json_t *facts)
+{
+    if (!run->job->to_bucket)
+        return 0;
+    const size_t before = json_array_size(run->pruned);
+    const int error =
+        bookkeeping_renew(run->job, run->last_common ? run->last_common->fingerprint : NULL, facts,
+                          run->pruned, run->problem);
+    for (size_t i = before; i < json_array_size(run->pruned); i++) {
+        struct listed *gone =
+            inventory_by_name(&run->source, json_string_value(json_array_get(run->pruned, i)));
+        if (gone && gone != run->last_common)
+            gone->common = false;
+    }
+    return error;
+}
+
+static int rehearse(const struct replication *replication, json_t *report, struct problem *problem)
+{
+    struct run run = {replication, problem, .sent = json_array(), .pruned = json_array()};
+    json_t *facts = json_object();
+    const int error = bookkeeping_begin(replication, facts, problem)
+                          ?: survey_enough(&run)
+                          ?: choose(&run)
+                          ?: send_wanted(&run);
+    json_decref(facts);
+    fill_report(&run, !error, report);
+    inventory_free(&run.source);
+    inventory_free(&run.replica);
+    return error;
+}
+
 int replicate(const struct replication *replication, json_t *report, struct problem *problem)
 {
+    if (replication->dry_run)
+        return rehearse(replication, report, problem);
     struct run run = {replication, problem, .held = true, .sent = json_array(),
                       .pruned = json_array()};
     json_t *facts = json_object();
-    int error = bookkeeping_begin(replication, facts, problem) ?: survey_enough(&run);
+    int error = bookkeeping_begin(replication, facts, problem) ?: survey_enough(&run) ?: renew(&run, facts);
     /* Before the first hold, which would pass for a snapshot that has arrived. */
     if (!error)
         bookkeeping_note(replication, run.holder, name_or_null(run.last_common), facts, false);
@@ -390,7 +461,7 @@ int replicate(const struct replication *replication, json_t *report, struct prob
     if (!error)
         hold(&run, NULL);
     if (!error)
-        error = bookkeeping_settle(replication, facts, problem);
+        error = bookkeeping_settle(replication, facts, run.pruned, problem);
     if (!error && replication->lock_name)
         error = lock_on_replica(&run, report);
     if (!error && run.refusal.text[0])

@@ -18,6 +18,9 @@ struct replication {
     const char *replica_address; /* names the hold on the source */
     const char *replica_label;   /* what status calls it */
     bool disks_take_turns;       /* whichever replica is at that address has a hold of its own */
+    bool from_bucket, to_bucket;
+    bool pulls;   /* from another machine, which has no say in the replica's terms */
+    bool dry_run; /* only measures what it would send */
     enum selection selection;
     const char *const *names; /* to send as well, however old; NULL after the last, or NULL */
     const char *lock_name;    /* to send, and then to lock there; may be NULL */

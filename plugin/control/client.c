@@ -29,6 +29,7 @@ struct control {
     struct control_options options;
     int socket; /* to the server, or -1 */
     struct local_volume local;
+    control_sender *proxy; /* or NULL */
 };
 
 /* One call in progress. */
@@ -54,6 +55,14 @@ struct control *control_new(const char *path, const struct control_options *opti
         control->options.role = ROLE_ADMIN;
     control->socket = -1;
     control->local = (struct local_volume){.path = control->path, .options = &control->options};
+    return control;
+}
+
+struct control *control_new_proxy(control_sender *send, void *context)
+{
+    struct control *control = control_new("", &(struct control_options){.context = context});
+    if (control)
+        control->proxy = send;
     return control;
 }
 
@@ -337,6 +346,8 @@ static int perform(struct exchange *exchange, json_t **result, struct problem *p
 int control_send(struct control *control, const struct control_request *request, json_t **result,
                  struct problem *problem)
 {
+    if (control->proxy)
+        return control->proxy(control->options.context, request, result, problem);
     struct problem unheard;
     struct exchange exchange = {.control = control, .request = request, .items = json_array()};
     json_t *answer = NULL;

@@ -54,7 +54,12 @@ struct control_request {
 int control_send(struct control *control, const struct control_request *request, json_t **result,
                  struct problem *problem);
 
-/* The same, for an operation that takes only arguments. */
+/* A handle for what is no volume, whose calls all go to `send`. NULL if out of memory. */
+typedef int control_sender(void *context, const struct control_request *request, json_t **result,
+                           struct problem *problem);
+struct control *control_new_proxy(control_sender *send, void *context);
+
+/* The same as control_send, for an operation that takes only arguments. */
 int control_call(struct control *control, const char *operation, json_t *arguments, json_t **result,
                  struct problem *problem);
 
