@@ -112,10 +112,32 @@ tap.ok(tested["ok"] and tested["files"], "a restore test reads files from it", t
 share.stop()
 lose(share.path, "files", 12 * MIB, None)
 lose(share.path, "files", 20 * MIB, 0)
+result = keyless("replicate", share.path, at("holed"), check=False)
+fails(result, 3, "volume is damaged", "a damaged volume is sent without what it has lost")
+tap.equal(json.loads(restore("holed", "--json", check=False)[1].stdout)["lost_bytes"],
+          4096 + 256 * 1024, "and a restore names just that")
 repaired = ask("scrub", share.path, "--repair-from", at("share"))
 tap.ok(repaired["fetched"] >= 2 and not repaired["lost"] and
        digests(share.path, ["files"]) == share.digests(),
        "a scrub mends a block and a leaf from it", repaired)
+
+brief = Primary("brief.rdbt", 4 * MIB)
+brief.scramble(0, 4 * MIB)
+brief.snapshot("whole")
+brief.scramble(0, 3 * MIB)
+brief.snapshot("rest")
+
+
+def has_shrunk():
+    """A run may fail where the machine stalls for longer than its locks last."""
+    keyless("replicate", brief.path, at("brief"), "--lock", "3s", "--keep", "2s", check=False)
+    sizes = [version.size for version in admin.versions(BUCKET, "brief/packs/")]
+    time.sleep(0.5)
+    return 4 * MIB < sum(sizes) < 4.2 * MIB and listed("brief") == ["rest"]
+
+
+tap.ok(tap.eventually(has_shrunk, 240), "as locks of seconds run out, it prunes and repacks")
+restores("brief", brief, ["rest"], "and what is left is whole")
 
 # An intruder with the credentials.
 genuine = roots("office")

@@ -52,8 +52,8 @@ class Model(Front):
 
     def under(self, prefix):
         with self.mutex:
-            return [(key, stored) for key in sorted(self.objects) if key.startswith(prefix)
-                    for stored in reversed(self.objects[key])]
+            keys = sorted(key for key in self.objects if key.startswith(prefix))
+            return [(key, stored) for key in keys for stored in reversed(self.objects[key])]
 
     def _list(self, query):
         after_key, after_id = query.get("key-marker", ""), query.get("version-id-marker", "")

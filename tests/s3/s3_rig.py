@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import pathlib
-import struct
 import sys
 
 import s3_servers
@@ -66,10 +65,3 @@ def restores(prefix, volume, names, description):
              json.loads(keyless("snapshot", "list", path, "--json").stdout)]
     tap.equal(digests(path, there), volume.digests(names), description)
     os.unlink(path)
-
-
-def needed_packs(root):
-    """By the root's own shares, without its census."""
-    count, = struct.unpack_from("<I", root, 124)
-    return {f"{pack:016x}": size for pack, size, _ in
-            struct.iter_unpack("<QiI", root[224:224 + 16 * count])}

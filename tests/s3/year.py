@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Time passes on a model server, while an intruder deletes all that he can, every day."""
 
+import collections
 import itertools
 import os
 import struct
@@ -79,7 +80,22 @@ def waste(prefix):
     return sum(len(stored.body) for _, stored in model.under(prefix)) / sum(audit.items.values())
 
 
+def miscounted(prefix):
+    """The roots whose shares are not what their maps amount to."""
+    wrong = []
+    for name, stored in roots(prefix).items():
+        audit, used = Audit(prefix), collections.Counter()
+        audit.walk(stored.body[112:124])
+        for place, length in audit.items.items():
+            used[struct.unpack("<QI", place)[0]] += length
+        shares = struct.iter_unpack("<QiI", Root(stored.body).shares)
+        wrong += [name] * (used != {pack: size for pack, size, _ in shares})
+    return wrong
+
+
 def work(volume, name):
+    if dice.random() < 0.05:
+        volume.trim(dice.randrange(SIZE // BLOCK - 150) * BLOCK, 150 * BLOCK)
     for _ in range(6):
         volume.scramble(dice.randrange(SIZE // BLOCK - 16) * BLOCK, dice.randint(1, 16) * BLOCK)
     volume.scramble(0, 2 * BLOCK)
@@ -143,6 +159,7 @@ faults = live_through(office, "office", 366,
 tap.equal(faults, [], "for a year, with runs killed, all that is kept stays whole and locked")
 kept = listed("office")
 tap.ok(KEEP <= len(kept) * STEP <= KEEP + 2 * STRIDE + 2 * STEP, "old snapshots were pruned", kept)
+tap.equal(miscounted("office"), [], "each root's account agrees with its map")
 tap.ok(any(stored.body[12] for _, stored in model.under("office/packs/")), "packs were repacked")
 tap.note(f"the bucket holds {waste('office'):.2f} times what its snapshots need")
 tap.ok(waste("office") <= 1.5, "the bucket holds at most 1.5 times what they need")
@@ -195,6 +212,35 @@ work(clinic, "back")
 upload(clinic, "clinic", "--only", "newest")
 tap.equal(digests(restore("clinic", "--only", "newest")[0], ["back"]), clinic.digests(["back"]),
           "nor does a run build on it")
+
+slow = Primary("slow.rdbt", SIZE)
+slow.scramble(0, SIZE)
+slow.snapshot("first")
+
+
+def crawl(request):
+    if request.method == "PUT" and "/packs/" in request.target and "?" not in request.target:
+        with model.mutex:
+            model.now += DAY
+            intrude("slow")
+
+
+began = model.now
+model.reset(crawl)
+upload(slow, "slow", "--object-size", "128K")
+model.reset()
+tap.ok(model.now > began + LOCK * DAY and not weak_roots("slow"),
+       "an upload that outlasts its locks renews them on the way")
+restores("slow", slow, ["first"], "and arrives whole")
+
+for number in range(8):
+    model.now += 20 * DAY
+    slow.scramble(0, 7 * MIB)
+    slow.snapshot(f"loose{number}")
+    upload(slow, "loose", "--lock", "0", "--keep", "30d", "--object-size", "2M")
+kept = listed("loose")
+tap.ok(len(kept) == 3 and waste("loose") < 1.5, "without locks, pruning works too", kept)
+restores("loose", slow, kept, "and spares what is needed")
 
 # Over a thousand packs take a census.
 model.objects.clear()
