@@ -6,9 +6,12 @@
 #include "common/hex.h"
 #include "common/members.h"
 #include "crypto/hash.h"
+#include "volume/backing.h"
+#include "volume/location.h"
 
 #include <errno.h>
 #include <glib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NAME_BYTES 16
@@ -96,13 +99,16 @@ static int make_folder(void)
     return sync_directory_of(folder);
 }
 
-static int keep_binding(const char *file, const struct unlocker *unlocker, const char *sealed,
-                        struct problem *problem)
+static int keep_binding(const char *file, const char *volume, const struct unlocker *unlocker,
+                        const char *sealed, struct problem *problem)
 {
     struct draft draft = {0};
     int error = make_folder() ?: draft_open(&draft, file, 0600);
     if (!error) {
-        json_t *binding = json_pack("{s:s*, s:s}", "url", unlocker->url, "sealed", sealed);
+        AUTO_FREE char *path = absolute_path(volume);
+        g_autofree char *escaped = g_uri_escape_string(path ?: volume, "/:", true);
+        json_t *binding = json_pack("{s:s, s:s*, s:s}", "volume", escaped, "url", unlocker->url,
+                                    "sealed", sealed);
         const bool written = json_dumpf(binding, draft.out, JSON_INDENT(1)) == 0;
         json_decref(binding);
         if (!written)
@@ -112,7 +118,7 @@ static int keep_binding(const char *file, const struct unlocker *unlocker, const
     return error ? problem_set(problem, error, "cannot write %s: %s", file, error_text(error)) : 0;
 }
 
-int binding_add(struct keyslots *slots, const struct keyring *keyring,
+int binding_add(const char *volume, struct keyslots *slots, const struct keyring *keyring,
                 const struct unlocker *unlocker, struct problem *problem)
 {
     struct passphrase *secret;
@@ -126,14 +132,31 @@ int binding_add(struct keyslots *slots, const struct keyring *keyring,
     if (slot < 0)
         return problem_set(problem, slot, "cannot make the new slot: %s", error_text(slot));
     AUTO_FREE char *file = binding_file(slots, (unsigned)slot);
-    return keep_binding(file, unlocker, sealed, problem) ?: slot;
+    return keep_binding(file, volume, unlocker, sealed, problem) ?: slot;
 }
 
-void binding_forget(const struct keyslots *slots, const struct keyslots *kept)
+/* A copy has the same slots, and so the same bindings, as the volume that they were made for. */
+static bool serves_another(const char *volume, const struct keyslots *slots, unsigned index)
+{
+    json_t *binding = load_binding(slots, index);
+    g_autofree char *path = g_uri_unescape_string(member_text(binding, "volume"), NULL);
+    json_decref(binding);
+    struct stat theirs, ours;
+    if (!path || !strcmp(path, volume))
+        return false;
+    if (backing_image(path))
+        return true;
+    if (stat(path, &theirs))
+        return errno != ENOENT;
+    return stat(volume, &ours) || ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino;
+}
+
+void binding_forget(const char *volume, const struct keyslots *slots, const struct keyslots *kept)
 {
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
         if (binding_kind(slots, i) == UNLOCKER_NONE ||
-            memcmp(slots->slot[i], kept->slot[i], KEYSLOT_BYTES) == 0)
+            memcmp(slots->slot[i], kept->slot[i], KEYSLOT_BYTES) == 0 ||
+            serves_another(volume, slots, i))
             continue;
         AUTO_FREE char *file = binding_file(slots, i);
         (void)unlink(file);

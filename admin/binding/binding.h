@@ -19,11 +19,11 @@ bool binding_any_here(const struct keyslots *slots);
 bool binding_folder_exists(void); /* if not, no volume is worth looking into */
 
 /* Adds a slot that is proved to open, keeps its binding, and returns its index. */
-int binding_add(struct keyslots *slots, const struct keyring *keyring,
+int binding_add(const char *volume, struct keyslots *slots, const struct keyring *keyring,
                 const struct unlocker *unlocker, struct problem *problem);
 
-/* Deletes the bindings of those of `slots` that `kept` lacks. */
-void binding_forget(const struct keyslots *slots, const struct keyslots *kept);
+/* Deletes the bindings of those of `slots` that `kept` lacks, unless they are another copy's. */
+void binding_forget(const char *volume, const struct keyslots *slots, const struct keyslots *kept);
 
 /* The first slot that is bound to `unlocker`, and that it opens now; else -1. */
 int binding_find(const struct keyslots *slots, const struct unlocker *unlocker);

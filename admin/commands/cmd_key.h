@@ -49,7 +49,7 @@ void keys_warn_of_lacking(const struct invocation *invocation, const struct volu
 /* Stores an edit that rotates, and drops `arguments`. */
 int keys_rotate(struct invocation *invocation, const struct volume_keys *keys, json_t *arguments);
 
-/* key_wait.c. Returns once the server has its key, with a result like that of key.load. */
+/* key_wait.c. Returns once the key is loaded, or was unloaded, with a result like key.load's. */
 int key_wait(struct invocation *invocation, json_t **result);
 
 #endif

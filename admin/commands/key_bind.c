@@ -32,12 +32,13 @@ static int add_bound_slot(struct invocation *invocation, struct volume_keys *key
 {
     struct problem problem;
     const struct keyslots before = keys->slots;
-    const int slot = binding_add(&keys->slots, keys->keyring, unlocker, &problem);
+    const int slot =
+        binding_add(invocation->operands[0], &keys->slots, keys->keyring, unlocker, &problem);
     if (slot < 0)
         return fail("%s; nothing was changed", problem.text);
     const int status = keys_store(invocation, keys);
     if (status != EXIT_DONE) {
-        binding_forget(&keys->slots, &before);
+        binding_forget(invocation->operands[0], &keys->slots, &before);
         return status;
     }
     return print_result(invocation,

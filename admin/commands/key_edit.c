@@ -75,7 +75,7 @@ int keys_store(struct invocation *invocation, const struct volume_keys *keys)
     const int status = keys->next ? keys_rotate(invocation, keys, arguments)
                                   : keys_call(invocation, keys, "key.store", arguments, NULL);
     if (status == EXIT_DONE)
-        binding_forget(&keys->label.keyslots[0], &keys->slots);
+        binding_forget(invocation->operands[0], &keys->label.keyslots[0], &keys->slots);
     return status;
 }
 

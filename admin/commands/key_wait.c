@@ -22,9 +22,10 @@
 static int load_secret(struct control *control, const struct passphrase *secret,
                        struct problem *problem)
 {
-    const struct control_request request = {.operation = "key.load",
-                                            .arguments = json_pack("{s:b}", "passphrase", true),
-                                            .secrets = {secret}};
+    const struct control_request request = {
+        .operation = "key.load",
+        .arguments = json_pack("{s:b, s:b}", "passphrase", true, "unattended", true),
+        .secrets = {secret}};
     return control_send(control, &request, NULL, problem);
 }
 
@@ -48,8 +49,12 @@ static int try_once(struct control *control, json_t **result, struct problem *pr
     json_t *reply = NULL;
     int error = control_call(control, "key.slots", NULL, &reply, problem)
                     ?: label_decode(reply, &label, problem);
-    const bool had_key = member_flag(reply, "key_loaded"), wanted = !had_key && !label.replica;
+    const bool had_key = member_flag(reply, "key_loaded");
+    const bool unloaded = !had_key && member_flag(reply, "unloaded");
+    const bool wanted = !had_key && !unloaded && !label.replica;
     json_decref(reply);
+    if (!error && unloaded)
+        notice("the key was unloaded on purpose; `redoubt key load` without --wait brings it back");
     if (!error && wanted)
         error = load_from_binding(control, &label.keyslots[0], problem);
     if (!error)

@@ -123,6 +123,7 @@ static void put_setup_command(FILE *out, struct setup *setup)
                       for_shell(setup, setup->group));
     (void)fprintf(out, "    redoubt setup %s", setup->name);
     put_option(out, setup, "key-file", key_in_memory(setup));
+    put_option(out, setup, "unlock", unlock_way_in_use(setup));
     put_option(out, setup, "directory", directory_of(setup));
     put_option(out, setup, "file-server", setup->file_server);
     put_option(out, setup, "replica", replica_of(setup));
@@ -180,6 +181,11 @@ static void put_loss(FILE *out, struct setup *setup)
                   volume, key);
     put_setup_command(out, setup);
     (void)fprintf(out, "    rm %s\n", key);
+    (void)fprintf(
+        out,
+        "After a break-in, remove every older passphrase and key file, which rotates the key:\n"
+        "`redoubt key list %s`, then `redoubt key remove %s --slot N`.\n",
+        volume, volume);
     (void)fputs("Rights that were set from Windows need the old accounts: keep a copy of the file\n"
                 "server's /var/lib/samba, /etc/passwd and /etc/group, which no replica has.\n",
                 out);

@@ -21,6 +21,7 @@ void advise_next_steps(struct setup *setup);
 bool recovery_key_is_out(struct setup *setup);
 
 /* unlock_wishes.c */
+const char *unlock_way_in_use(struct setup *setup); /* as --unlock takes it */
 void advise_on_unlocking(struct setup *setup);
 
 #endif

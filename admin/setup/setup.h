@@ -23,7 +23,7 @@ enum unlock_way {
     UNLOCK_AS_BEFORE,
     UNLOCK_BY_BINDING,
     UNLOCK_BY_PASSPHRASE,
-    UNLOCK_BY_RECOVERY_KEY, /* for want of a TPM, and of anybody to ask */
+    UNLOCK_BY_GIVEN_KEY, /* an old volume's --key-file, for want of a TPM and of anybody to ask */
     UNLOCK_BY_KEY_FILE,
 };
 
@@ -52,7 +52,7 @@ struct setup {
     bool may_ask;
     enum unlock_way unlock;
     struct unlocker unlocker;
-    int bound_slot; /* one that it opens already, or -1 */
+    int chosen_slot; /* one that the binding or the passphrase is proved to open, or -1 */
 
     const char *recovery_key; /* only if this run made it */
     struct words texts;

@@ -7,7 +7,7 @@
 #include "common/hex.h"
 #include "control/label.h"
 #include "crypto/hash.h"
-#include "volume/unlock.h"
+#include "crypto/secret.h"
 
 #include <errno.h>
 #include <string.h>
@@ -54,15 +54,35 @@ bool setup_label(struct setup *setup, struct volume_label *label)
     return false;
 }
 
-int slot_of_key_file(const struct volume_label *label, const char *file, struct problem *problem)
+int slot_of_key(const struct volume_label *label, const struct key_source *source,
+                struct problem *problem)
 {
     struct passphrase *passphrase = NULL;
     struct keyring *keyring = NULL;
-    const int slot = key_source_read(&(struct key_source){.file = file}, &passphrase, problem)
+    const int slot = key_source_read(source, &passphrase, problem)
                          ?: unlock_label(label, passphrase, &keyring, problem);
     passphrase_free(passphrase);
     keyring_free(keyring);
     return slot;
+}
+
+int slot_of_key_file(const struct volume_label *label, const char *file, struct problem *problem)
+{
+    return slot_of_key(label, &(struct key_source){.file = file}, problem);
+}
+
+bool key_file_opens(const struct volume_label *label, const char *file, int slot)
+{
+    struct keyslots alone = {0};
+    struct passphrase *passphrase = NULL;
+    struct slot_key *opened = NULL;
+    uint64_t memory_needed = 0;
+    memcpy(alone.slot[slot], label->keyslots[0].slot[slot], KEYSLOT_BYTES);
+    const bool opens = !key_source_read(&(struct key_source){.file = file}, &passphrase, NULL) &&
+                       keyslots_open(&alone, label->id, passphrase, &opened, &memory_needed) >= 0;
+    passphrase_free(passphrase);
+    secret_free(opened);
+    return opens;
 }
 
 bool unlock_is_unsettled(struct setup *setup)
@@ -79,8 +99,7 @@ static bool needs_key(struct setup *setup)
 {
     const char *what;
     return server_step.look(setup, &what) != STEP_DONE ||
-           (setup->unlock != UNLOCK_BY_RECOVERY_KEY &&
-            unlock_step.look(setup, &what) == STEP_TO_DO);
+           unlock_step.look(setup, &what) == STEP_TO_DO;
 }
 
 /* What is wrong with the volume itself is for its own step to say. */

@@ -4,7 +4,7 @@
 #define REDOUBT_ADMIN_SETUP_STEP_KEY_H
 
 #include "admin/setup/setup.h"
-#include "store/api/volume.h"
+#include "volume/unlock.h"
 
 /* A reminder: nobody has said yet how the volume opens at boot, and NAME.key is setup's own. */
 #define UNLOCK_UNSETTLED "unlock"
@@ -19,8 +19,11 @@ bool unlock_is_unsettled(struct setup *setup);
 
 /* False if there is no volume, or its slots cannot be read. Then `label` has none. */
 bool setup_label(struct setup *setup, struct volume_label *label);
-/* The slot that the key in `file` opens, or a negative errno. */
+/* The first slot that the key opens, or a negative errno. */
+int slot_of_key(const struct volume_label *label, const struct key_source *source,
+                struct problem *problem);
 int slot_of_key_file(const struct volume_label *label, const char *file, struct problem *problem);
+bool key_file_opens(const struct volume_label *label, const char *file, int slot);
 
 /* Random bytes as hexadecimal digits, enough for any key. */
 int setup_random_key(struct setup *setup, const char **key, struct problem *problem);

@@ -4,6 +4,7 @@
  * one that a thief takes. The new one is proved before an old one goes, and each that goes rotates.
  */
 #include "admin/binding/binding.h"
+#include "admin/cli/output.h"
 #include "admin/setup/host_files.h"
 #include "admin/setup/host_programs.h"
 #include "admin/setup/recovery_sheet.h"
@@ -27,26 +28,34 @@ static enum keyslot_kind kind_of_slot(const struct volume_label *label, int slot
     return info.kind;
 }
 
-/* One that is not the key file's. A new volume will have the key that setup was given. */
+/* A passphrase that one of our key files holds is no secret, and goes with that file. */
+static bool is_for_typing(struct setup *setup, const struct volume_label *label, int slot)
+{
+    return slot >= 0 && kind_of_slot(label, slot) == KEYSLOT_PASSPHRASE &&
+           binding_kind(&label->keyslots[0], (unsigned)slot) == UNLOCKER_NONE &&
+           !key_file_opens(label, setup_file(setup, "key"), slot) &&
+           !key_file_opens(label, setup_file(setup, KEY_COMING), slot) &&
+           !key_file_opens(label, setup_file(setup, KEY_GOING), slot);
+}
+
+/* Only one that is presented counts: any other slot may be that of a key file that is lost. */
 static bool has_passphrase(struct setup *setup)
 {
     struct volume_label label;
     if (!setup_label(setup, &label))
-        return setup->key_file;
-    const int filed = slot_of_key_file(&label, setup_file(setup, "key"), NULL);
-    const int going = slot_of_key_file(&label, setup_file(setup, KEY_GOING), NULL);
-    for (int i = 0; i < KEYSLOT_COUNT; i++)
-        if (i != filed && i != going && kind_of_slot(&label, i) == KEYSLOT_PASSPHRASE &&
-            binding_kind(&label.keyslots[0], (unsigned)i) == UNLOCKER_NONE)
-            return true;
-    return false;
+        return setup->key_file; /* which a new volume will have */
+    if (setup->chosen_slot < 0 && setup->key_file) {
+        const int slot = slot_of_key_file(&label, setup->key_file, NULL);
+        setup->chosen_slot = is_for_typing(setup, &label, slot) ? slot : -1;
+    }
+    return setup->chosen_slot >= 0;
 }
 
 static bool new_way_works(struct setup *setup)
 {
     switch (setup->unlock) {
     case UNLOCK_BY_BINDING:
-        return setup->bound_slot >= 0;
+        return setup->chosen_slot >= 0;
     case UNLOCK_BY_PASSPHRASE:
         return has_passphrase(setup);
     case UNLOCK_BY_KEY_FILE:
@@ -64,7 +73,7 @@ static int unwanted_bound_slot(struct setup *setup)
         return -1;
     for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
         AUTO_FREE char *place = binding_place(&label.keyslots[0], i);
-        if ((int)i != setup->bound_slot && binding_kind(&label.keyslots[0], i) != UNLOCKER_NONE &&
+        if ((int)i != setup->chosen_slot && binding_kind(&label.keyslots[0], i) != UNLOCKER_NONE &&
             (place || !backing_image(setup->volume)))
             return (int)i;
     }
@@ -87,13 +96,14 @@ static const char *name_of_way(struct setup *setup)
     case UNLOCK_BY_KEY_FILE:
         return setup_file(setup, "key");
     default:
-        return "the typed recovery key";
+        return "a typed key";
     }
 }
 
 static enum step_state look_at_unlock(struct setup *setup, const char **what)
 {
-    const bool is_cut_off = path_exists(setup_file(setup, KEY_GOING));
+    const bool is_cut_off =
+        path_exists(setup_file(setup, KEY_GOING)) || path_exists(setup_file(setup, KEY_COMING));
     if (setup->unlock == UNLOCK_AS_BEFORE) {
         *what = "take the old key file away";
         return is_cut_off ? STEP_TO_DO : STEP_UNWANTED;
@@ -107,17 +117,34 @@ static int check_unlock(struct setup *setup, struct problem *problem)
 {
     if (setup->unlock == UNLOCK_BY_PASSPHRASE && !setup->may_ask && !has_passphrase(setup))
         return problem_set(problem, -ENOTTY,
-                           "a new passphrase must be typed: run this on a terminal, without --yes");
-    if (setup->unlock == UNLOCK_BY_BINDING && setup->bound_slot < 0)
-        return unlocker_try(&setup->unlocker, problem);
-    return 0;
+                           "the passphrase must be typed: run this on a terminal, without --yes. "
+                           "Or give one that the volume has with --key-file");
+    struct problem cause;
+    const bool is_untried = setup->unlock == UNLOCK_BY_BINDING && setup->chosen_slot < 0;
+    const int error = is_untried ? unlocker_try(&setup->unlocker, &cause) : 0;
+    return error ? problem_set(problem, error, "%s. Mend that, or give --unlock another way",
+                               cause.text)
+                 : 0;
+}
+
+/* Runs a command that adds a slot, and returns that. */
+static int add_slot(struct setup *setup, const char *const *argv, struct problem *problem)
+{
+    const char *printed;
+    int slot = -1;
+    const int error = run_program(setup, argv, &printed, problem);
+    if (error)
+        return error;
+    json_t *result = json_loads(printed, 0, NULL);
+    (void)json_unpack(result, "{s:i}", "slot", &slot);
+    json_decref(result);
+    return slot >= 0 ? slot : problem_set(problem, -EPROTO, "`key %s` named no slot", argv[2]);
 }
 
 static int add_binding(struct setup *setup, struct problem *problem)
 {
     const struct unlocker *unlocker = &setup->unlocker;
     struct words command = {0};
-    const char *printed;
     words_add_all(&command, WORDS(own_program(), "key", "bind", "--json", setup->volume,
                                   setup_key_option(setup)));
     if (unlocker->url)
@@ -125,12 +152,40 @@ static int add_binding(struct setup *setup, struct problem *problem)
                                       setup_text(setup, "--thumbprint=%s", unlocker->thumbprint)));
     else
         words_add(&command, "--tpm2");
-    const int error = run_program(setup, command.list, &printed, problem);
+    const int slot = add_slot(setup, command.list, problem);
     words_free(&command);
-    json_t *result = json_loads(printed, 0, NULL);
-    const bool is_known = json_unpack(result, "{s:i}", "slot", &setup->bound_slot) == 0;
-    json_decref(result);
-    return error || is_known ? error : problem_set(problem, -EPROTO, "`key bind` named no slot");
+    setup->chosen_slot = slot < 0 ? -1 : slot;
+    return slot < 0 ? slot : 0;
+}
+
+static bool admin_knows_passphrase(struct setup *setup, const struct volume_label *label)
+{
+    for (int i = 0; setup->may_ask && i < KEYSLOT_COUNT; i++)
+        if (is_for_typing(setup, label, i))
+            return is_confirmed("Does the volume have a passphrase that you know?");
+    return false;
+}
+
+static int choose_passphrase(struct setup *setup, struct problem *problem)
+{
+    struct volume_label label;
+    const int slot = setup_label(setup, &label) && admin_knows_passphrase(setup, &label)
+                         ? slot_of_key(&label,
+                                       &(struct key_source){.prompt = "That passphrase: ",
+                                                            .advice = "give --key-file"},
+                                       problem)
+                         : add_slot(setup,
+                                    WORDS(own_program(), "key", "add", "--json", setup->volume,
+                                          setup_key_option(setup)),
+                                    problem);
+    if (slot < 0)
+        return slot;
+    if (!setup_label(setup, &label) || !is_for_typing(setup, &label, slot))
+        return problem_set(problem, -EKEYREJECTED,
+                           "that is the recovery key, or what a key file on this disk holds, so no "
+                           "key was taken away. Choose another passphrase");
+    setup->chosen_slot = slot;
+    return 0;
 }
 
 static int add_key_file(struct setup *setup, struct problem *problem)
@@ -154,9 +209,7 @@ static int add_new_way(struct setup *setup, struct problem *problem)
         return add_binding(setup, problem);
     if (setup->unlock == UNLOCK_BY_KEY_FILE)
         return add_key_file(setup, problem);
-    return run_program(setup,
-                       WORDS(own_program(), "key", "add", setup->volume, setup_key_option(setup)),
-                       NULL, problem);
+    return choose_passphrase(setup, problem);
 }
 
 /* Aloud, since it says whether the key was rotated, and if not, what that still needs. */
@@ -172,10 +225,12 @@ static int remove_key(struct setup *setup, const char *which, const char *key_op
     return problem_set(problem, -EIO, "an old key still opens the volume");
 }
 
-static int remove_old_key_file(struct setup *setup, struct problem *problem)
+static int remove_key_file(struct setup *setup, const char *ending, struct problem *problem)
 {
-    const char *going = setup_file(setup, KEY_GOING);
+    const char *going = setup_file(setup, ending);
     struct volume_label label;
+    if (!path_exists(going))
+        return 0;
     if (!setup_label(setup, &label))
         return problem_set(problem, -EIO, "cannot read the key slots of %s", setup->volume);
     const int slot = slot_of_key_file(&label, going, problem);
@@ -189,6 +244,21 @@ static int remove_old_key_file(struct setup *setup, struct problem *problem)
     return error ?: remove_host_file(going, problem);
 }
 
+static int check_way_is_left(struct setup *setup, struct problem *problem)
+{
+    struct volume_label label;
+    const bool is_left = setup_label(setup, &label) &&
+                         (setup->unlock == UNLOCK_BY_KEY_FILE
+                              ? slot_of_key_file(&label, setup_file(setup, "key"), NULL) >= 0
+                              : setup->chosen_slot < 0 ||
+                                    kind_of_slot(&label, setup->chosen_slot) != KEYSLOT_UNUSED);
+    return is_left ? 0
+                   : problem_set(problem, -ENOKEY,
+                                 "%s does not open the volume now. Keep the recovery key at hand, "
+                                 "and choose again with --unlock",
+                                 name_of_way(setup));
+}
+
 static int settle_unlock(struct setup *setup, struct problem *problem)
 {
     if (setup->unlock != UNLOCK_BY_KEY_FILE && !recovery_key_is_out(setup))
@@ -199,10 +269,10 @@ static int settle_unlock(struct setup *setup, struct problem *problem)
         error = remove_key(setup, setup_text(setup, "--slot=%d", slot), setup_key_option(setup),
                            problem);
     if (!error && has_unwanted_key_file(setup))
-        error = rename_host_file(setup_file(setup, "key"), setup_file(setup, KEY_GOING), problem);
-    if (!error && path_exists(setup_file(setup, KEY_GOING)))
-        error = remove_old_key_file(setup, problem);
-    return error ?: reminder_clear(setup, UNLOCK_UNSETTLED, problem);
+        error = remove_key_file(setup, KEY_GOING, problem)
+                    ?: rename_host_file(setup_file(setup, "key"), setup_file(setup, KEY_GOING),
+                                        problem);
+    return error ?: remove_key_file(setup, KEY_GOING, problem) ?: remove_key_file(setup, KEY_COMING, problem) ?: check_way_is_left(setup, problem) ?: reminder_clear(setup, UNLOCK_UNSETTLED, problem);
 }
 
 const struct setup_step unlock_step = {.roles = STORAGE_HOST,

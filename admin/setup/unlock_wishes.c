@@ -10,7 +10,9 @@
 #include "volume/location.h"
 
 #include <glib.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 
 #define CHOICES                                                                                    \
     "This machine has no TPM to open the volume at boot. The other ways are:\n"                    \
@@ -63,6 +65,13 @@ static bool has_tpm(void)
     return works;
 }
 
+/* Else only the sheet would open the volume, and a script's output may never be read. */
+static bool admin_holds_key(struct setup *setup)
+{
+    return volume_is_there(setup) && setup->key_file &&
+           strcmp(setup->key_file, setup_file(setup, "key")) != 0;
+}
+
 static int choose(struct setup *setup, const struct invocation *invocation)
 {
     struct wish wish = {"unlock", NULL, "passphrase", take_unlock};
@@ -72,7 +81,12 @@ static int choose(struct setup *setup, const struct invocation *invocation)
         (void)take_unlock(setup, NULL, "tpm2");
         return EXIT_DONE;
     }
-    setup->unlock = UNLOCK_BY_RECOVERY_KEY;
+    if (!setup->may_ask && !admin_holds_key(setup))
+        return fail_usage(invocation,
+                          "no TPM works here, so say what opens the volume at boot: --unlock "
+                          "passphrase, --unlock http://HOST for a tang server, --unlock key-file, "
+                          "or --unlock tpm2 once there is one");
+    setup->unlock = UNLOCK_BY_GIVEN_KEY;
     wish.question = CHOICES "Which is it to be?";
     return wish_take(setup, invocation, &wish);
 }
@@ -86,15 +100,39 @@ int unlock_wishes_take(struct setup *setup, const struct invocation *invocation)
                      ?: choose(setup, invocation)
                      ?: wish_take(setup, invocation,
                                   &(struct wish){"thumbprint", .take = take_thumbprint});
-    setup->bound_slot = !status && unlocker->kind && setup_label(setup, &label)
-                            ? binding_find(&label.keyslots[0], unlocker)
-                            : -1;
-    if (!status && unlocker->url && !unlocker->thumbprint && setup->bound_slot < 0) {
+    setup->chosen_slot = !status && unlocker->kind && setup_label(setup, &label)
+                             ? binding_find(&label.keyslots[0], unlocker)
+                             : -1;
+    if (!status && unlocker->url && !unlocker->thumbprint && setup->chosen_slot < 0) {
         AUTO_FREE char *confirmed = NULL;
         status = tang_trust(unlocker->url, setup->may_ask, &confirmed);
         unlocker->thumbprint = setup_text(setup, "%s", confirmed ?: "");
     }
     return status;
+}
+
+const char *unlock_way_in_use(struct setup *setup)
+{
+    struct volume_label label;
+    if (setup->unlock == UNLOCK_BY_BINDING)
+        return setup->unlocker.url ?: "tpm2";
+    if (setup->unlock != UNLOCK_AS_BEFORE)
+        return setup->unlock == UNLOCK_BY_KEY_FILE ? "key-file" : "passphrase";
+    (void)setup_label(setup, &label);
+    for (unsigned i = 0; i < KEYSLOT_COUNT; i++) {
+        AUTO_FREE char *place = binding_place(&label.keyslots[0], i);
+        if (place)
+            return binding_kind(&label.keyslots[0], i) == UNLOCKER_TANG
+                       ? setup_text(setup, "%s", place)
+                       : "tpm2";
+    }
+    return path_exists(setup_file(setup, "key")) ? "key-file" : "passphrase";
+}
+
+static bool is_on_a_disk(const char *file)
+{
+    struct statfs filesystem;
+    return file && statfs(file, &filesystem) == 0 && filesystem.f_type != TMPFS_MAGIC;
 }
 
 void advise_on_unlocking(struct setup *setup)
@@ -104,16 +142,13 @@ void advise_on_unlocking(struct setup *setup)
         notice("warning: a thief of this machine or its disks can read the volume with %s. "
                "`redoubt setup %s --unlock HOW` takes that key away",
                file, setup->name);
-    else if (setup->unlock == UNLOCK_BY_RECOVERY_KEY)
-        notice("warning: there is no TPM, and no key was left on this machine. After each boot the "
-               "share WAITS for `redoubt key load %s` and the recovery key, so do not lose the "
-               "sheet. `redoubt setup %s --unlock HOW` chooses another way",
-               setup->volume, setup->name);
+    else if (is_on_a_disk(setup->key_file))
+        notice("warning: a thief who gets the disk with %s can read the volume, even once that "
+               "file is deleted. Replace that key: see `redoubt key change --help`",
+               setup->key_file);
     else if (setup->unlock == UNLOCK_BY_PASSPHRASE)
-        (void)fprintf(stderr,
-                      "A thief can read neither a disk nor the whole machine, once it is off. "
-                      "After each boot, run:\n    redoubt key load %s\n",
-                      setup->volume);
+        (void)fputs("A thief can read neither a disk nor the whole machine, once it is off.\n",
+                    stderr);
     else if (setup->unlocker.kind == UNLOCKER_TPM2)
         (void)fputs("The TPM opens the volume at boot. A stolen disk cannot be read, but the whole "
                     "machine can.\nAgainst that, give --unlock a tang server or a passphrase.\n",
@@ -122,4 +157,10 @@ void advise_on_unlocking(struct setup *setup)
         (void)fputs("The tang server opens the volume at boot. A thief can read neither a disk nor "
                     "the whole\nmachine without it, so keep it in another room.\n",
                     stderr);
+    if (setup->unlock == UNLOCK_BY_PASSPHRASE)
+        (void)fprintf(stderr, "After each boot, run:\n    redoubt key load %s\n", setup->volume);
+    else if (setup->unlock == UNLOCK_BY_GIVEN_KEY)
+        notice("warning: there is no TPM. After each boot the share WAITS for `redoubt key load "
+               "%s` and the key that you gave. `redoubt setup %s --unlock HOW` chooses another way",
+               setup->volume, setup->name);
 }

@@ -12,6 +12,17 @@
 #include <errno.h>
 #include <string.h>
 
+/* From key.unload to the next key.load, nothing that runs unattended may bring the key back. */
+#define UNLOADED_NOTE "key_unloaded"
+
+static bool was_unloaded(struct call *call)
+{
+    json_t *notes = open_volume_notes(call->opened);
+    const bool unloaded = json_is_true(json_object_get(notes, UNLOADED_NOTE));
+    json_decref(notes);
+    return unloaded;
+}
+
 /* From the label, which can be read even where the volume does not open. */
 static int report_slots(struct call *call)
 {
@@ -25,11 +36,11 @@ static int report_slots(struct call *call)
     json_t *copies = json_array();
     for (unsigned i = 0; i < label.keyslots_count; i++)
         json_array_append_new(copies, hex_string(&label.keyslots[i], sizeof label.keyslots[i]));
-    return call_reply(call, "{s:o, s:o, s:o, s:b, s:b, s:b}", "id",
+    return call_reply(call, "{s:o, s:o, s:o, s:b, s:b, s:b, s:b}", "id",
                       hex_string(label.id, sizeof label.id), "copies", copies, "table",
                       hex_string(&label.keyslots[0].table, KEY_TABLE_BYTES), "replica",
                       label.replica, "served", open_volume_is_server(call->opened), "key_loaded",
-                      open_volume_has_key(call->opened));
+                      open_volume_has_key(call->opened), "unloaded", was_unloaded(call));
 }
 
 static int take_key(struct call *call, unsigned secret, struct keyring **keyring)
@@ -63,8 +74,11 @@ static int reopen_with_passphrase(struct call *call)
 /* With "passphrase" the secret is one: only the server has the slots of a replica's snapshots. */
 static int load_key(struct call *call)
 {
-    int is_passphrase = false;
-    int error = call_unpack(call, "{s?b}", "passphrase", &is_passphrase);
+    int is_passphrase = false, is_unattended = false;
+    int error =
+        call_unpack(call, "{s?b, s?b}", "passphrase", &is_passphrase, "unattended", &is_unattended);
+    if (!error && is_unattended && was_unloaded(call))
+        error = problem_set(call->problem, -ECANCELED, "it was unloaded meanwhile");
     if (!error && !call->secrets[0])
         error = problem_set(call->problem, -EINVAL, "the request lacks the volume's master key");
     if (error)
@@ -74,6 +88,7 @@ static int load_key(struct call *call)
         error = is_passphrase ? reopen_with_passphrase(call) : reopen_with_key(call);
     if (changed && !error) {
         open_volume_set_note(call->opened, "key_awaited", NULL);
+        open_volume_set_note(call->opened, UNLOADED_NOTE, NULL);
         call_record(call, "key-loaded", NULL);
     }
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", true, "changed", changed);
@@ -84,7 +99,7 @@ static int note_awaited(struct call *call)
 {
     json_t *reason;
     const int error = call_unpack(call, "{s:o}", "reason", &reason);
-    if (error || !json_is_string(reason) || open_volume_has_key(call->opened))
+    if (error || !json_is_string(reason) || open_volume_has_key(call->opened) || was_unloaded(call))
         return error;
     json_t *notes = open_volume_notes(call->opened);
     if (!json_equal(reason, json_object_get(notes, "key_awaited"))) {
@@ -100,9 +115,15 @@ static int note_awaited(struct call *call)
 static int unload_key(struct call *call)
 {
     int error = call_unpack(call, "{}");
+    if (error)
+        return error;
     bool changed = open_volume_has_key(call->opened);
-    if (!error && changed)
+    open_volume_set_note(call->opened, UNLOADED_NOTE, json_true());
+    open_volume_set_note(call->opened, "key_awaited", NULL);
+    if (changed)
         error = open_volume_reopen(call->opened, NULL, call->problem);
+    if (error && open_volume_has_key(call->opened))
+        open_volume_set_note(call->opened, UNLOADED_NOTE, NULL);
     if (changed && !error)
         call_record(call, "key-unloaded", NULL);
     return error ? error : call_reply(call, "{s:b, s:b}", "key_loaded", false, "changed", changed);

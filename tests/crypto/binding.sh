@@ -90,6 +90,15 @@ ok "the recovery key replaces the lost passphrase" \
     redoubt key change v.rdbt --key-file recovery --new-key-file second "${CHEAP_KDF[@]}"
 ok "and not the bound slot" opens v.rdbt
 
+note "Copies"
+cp v.rdbt copy.rdbt
+must redoubt key remove copy.rdbt --slot 2
+ok "one that loses the slot leaves the binding to its original" opens v.rdbt
+must redoubt key bind copy.rdbt --tang "$TANG" --thumbprint="$THUMBPRINT" --key-file second
+mv copy.rdbt moved.rdbt
+ok "a volume that was moved opens" redoubt key remove moved.rdbt --slot 2
+is "and takes its own binding with it" "$(bindings)" 1
+
 note "A volume of release 1.0.0 leaves its key files"
 mkdir released && tar --extract --directory released --file "$REDOUBT_SOURCE/tests/compat/fixtures/1/files.tar.xz"
 must redoubt key bind released/office.rdbt --tang "$TANG" --thumbprint="$THUMBPRINT" --key-file released/binary.key
@@ -108,7 +117,18 @@ start_server s v.rdbt
 wait_for grep -q '^Serving' s.log
 ok "so has any other, by the time that it says so" nbdinfo "$(uri s)"
 must redoubt key unload v.rdbt
+fails "a waiter that starts after key unload ends" 0 'unloaded on purpose' redoubt key load v.rdbt --wait
+not_ok "and has not undone it" nbdinfo "$(uri s)"
 ok "key load needs no key either" setsid --wait redoubt key load v.rdbt
+not_ok "and ends that state" grep key_unloaded <(redoubt status v.rdbt --json)
+stop s
+REDOUBT_BINDING_DIR=none start_server s v.rdbt
+mkdir slow
+printf '%s\n' '#!/bin/sh' 'redoubt key load v.rdbt --key-file second >&2 && redoubt key unload v.rdbt >&2' \
+    "exec $(command -v clevis) \"\$@\"" >slow/clevis
+chmod +x slow/clevis
+fails "nor is it undone by one that was just asking tang" 0 'unloaded meanwhile.*on purpose' \
+    env PATH="$SCRATCH/slow:$PATH" redoubt key load v.rdbt --wait
 stop s
 stop tang
 start_server s v.rdbt --policy default

@@ -15,6 +15,7 @@ killed_at() {
 
 strace -o /dev/null true || skip_all "the kernel does not allow ptrace"
 start_mail_server
+start_tpm chip
 must plug_in_disk /mnt/usb
 must plug_in_disk /mnt/raid
 echo PASSWORD >password

@@ -59,7 +59,9 @@ fails "and so is the old SSH key" 255 'Permission denied' \
 cp /etc/redoubt/office.fileserver carried
 ok "the new ones work" on_file_server redoubt setup office --from carried
 
-SECOND=(redoubt setup lab --size 64M --file-server 127.0.0.1 --listen "127.0.0.1:$(free_port)" --no-guard)
+SECOND=(redoubt setup lab --size 64M --file-server 127.0.0.1 --listen "127.0.0.1:$(free_port)" --no-guard
+    --unlock tpm2)
+start_tpm chip
 fails "no recovery key is made for /dev/null" 1 'none was made.*no key is taken away' eval "${SECOND[*]} >/dev/null"
 fails "one that could not be shown" 1 'cannot write the recovery sheet' eval "${SECOND[*]} >/dev/full"
 fails "is followed by another" 0 $'replicas:\n  [a-z]{8}-' "${SECOND[@]}"
