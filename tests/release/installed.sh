@@ -39,9 +39,14 @@ booted() {
     on "${MACHINE:-host}" "$@"
 }
 
+# With BOOTED_UP_TO, that unit is enough.
 finished_booting() {
     INIT[$1]=$(pgrep --exact systemd --parent "${PID[$1]}") &&
-        [[ $(on "$1" systemctl is-system-running) =~ running|degraded ]]
+        if [[ ${BOOTED_UP_TO:-} ]]; then
+            on "$1" systemctl is-active "$BOOTED_UP_TO"
+        else
+            [[ $(on "$1" systemctl is-system-running) =~ running|degraded ]]
+        fi
 }
 
 # A network namespace for each machine, with one cable between the two.
@@ -253,8 +258,9 @@ ok "the machine shuts down" stop host
 keep_journal
 is "with no unit failing on the way" \
     "$(grep 'Failed with result' journal-host.log | grep -v "'signal'")" ""
-boot host
-ok "without tang the server waits, and that is mailed" eventually is_mailed key-needed
+BOOTED_UP_TO=systemd-user-sessions boot host
+ok "without tang one can log in, and the server tells that it waits" \
+    eventually grep -q key-needed "$TREE$VOLUME.events.jsonl"
 must booted systemctl enable --now tang
 ok "once tang is there, every unit starts" eventually all_active "${UNITS[@]}"
 ok "with the last file saved" shows last.txt 'saved last'
