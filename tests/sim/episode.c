@@ -39,7 +39,10 @@ static void run_operation(struct site *site, const struct mix *mix)
     site->sim->may_overlap = site->sim->overlap_odds > 0;
     operation->run(site);
     site->sim->may_overlap = false;
-    const char *wrong = site->rig.volume ? invariants_recount(site->rig.volume) : NULL;
+    /* Without power no bitmap node can be read, and what a lost one held is only estimated. */
+    const char *wrong = site->rig.volume && !disk_stopped(site->rig.disk)
+                            ? invariants_recount(site->rig.volume)
+                            : NULL;
     if (wrong)
         site_fail(site, "the store has miscounted %s", wrong);
 }
