@@ -7,8 +7,6 @@
 #include "common/units.h"
 #include "snapshotter/health.h"
 #include "snapshotter/metrics.h"
-#include "volume/describe.h"
-#include "volume/location.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -126,21 +124,6 @@ static void tell_of_routes(struct bulletins *bulletins, const json_t *routes)
     }
 }
 
-/* The replica that the policy keeps up to date, or NULL. */
-static json_t *describe_scheduled(const struct bulletins *bulletins)
-{
-    const struct policy *policy = bulletins->policy;
-    AUTO_FREE char *address = policy_replica_address(policy, bulletins->volume_name);
-
-    if (!address || !policy_replicates(policy) || !policy->replicate_every_ms)
-        return NULL;
-
-    AUTO_FREE char *label = policy->replicate_to[0] ? NULL : label_for_command(address);
-
-    return json_pack("{s:o, s:o}", "address", describe_text(address), "label",
-                     describe_text(label ? label : address));
-}
-
 /* The reply names the latest test that `redoubt notify test` has asked for. */
 static int check_in(struct bulletins *bulletins, json_t *routes, json_t *failures,
                     struct problem *problem)
@@ -150,8 +133,8 @@ static int check_in(struct bulletins *bulletins, json_t *routes, json_t *failure
         control_call(bulletins->control, "snapshotter.check_in",
                      json_pack("{s:O, s:I, s:I, s:o*, s:O}", "routes", routes, "test",
                                (json_int_t)bulletins->test, "every_ms",
-                               (json_int_t)bulletins->policy->tiers[0].every_ms, "replica",
-                               describe_scheduled(bulletins), "failures", failures),
+                               (json_int_t)bulletins->policy->tiers[0].every_ms, "replicas",
+                               jobs_replicas(bulletins->jobs), "failures", failures),
                      &reply, problem);
 
     if (member_number(reply, "test") && member_number(reply, "test") != bulletins->test) {

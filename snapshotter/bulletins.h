@@ -7,16 +7,18 @@
 #define REDOUBT_SNAPSHOTTER_BULLETINS_H
 
 #include "control/client.h"
+#include "snapshotter/jobs.h"
 #include "snapshotter/notify/events.h"
 
 #include <stdatomic.h>
 
-/* Start it zeroed but for the first four members, and `in_touch_ms`, which is the present. */
+/* Start it zeroed but for the first five members, and `in_touch_ms`, which is the present. */
 struct bulletins {
     struct control *control;
     const struct policy *policy;
     struct events *events;
     const char *volume_name;
+    const struct jobs *jobs;
 
     _Atomic uint64_t in_touch_ms; /* when the server last answered, and had its key */
     uint64_t next_check_in_ms, next_heartbeat_ms;

@@ -7,6 +7,7 @@
 #include "common/heap_text.h"
 #include "common/members.h"
 #include "volume/describe.h"
+#include "volume/location.h"
 #include "volume/replica_terms.h"
 
 #include <errno.h>
@@ -41,8 +42,7 @@ static void start(struct jobs *jobs, struct job *job, const char *const *argv, u
     struct problem problem = {"out of memory"};
 
     job->output = memfd_create("redoubt-job", MFD_CLOEXEC);
-    job->report =
-        job == &jobs->replication ? memfd_create("redoubt-report", MFD_CLOEXEC) : job->output;
+    job->report = job->replicates ? memfd_create("redoubt-report", MFD_CLOEXEC) : job->output;
 
     struct child_options options = {.input = CHILD_NULL,
                                     .output = job->report,
@@ -71,20 +71,21 @@ static void read_report(int report, struct job_outcome *outcome)
  * True once, when the job has done its work. A run of failures is told of once, and retried. A
  * replication that got past damage keeps to its schedule, but is not said to work again.
  */
-static bool reap(struct jobs *jobs, struct job *job, const char *name, uint64_t clock_ms,
-                 struct job_outcome *outcome)
+static bool reap(struct jobs *jobs, struct job *job, uint64_t clock_ms, struct job_outcome *outcome)
 {
+    const char *name = job->name;
+
     if (!job->pid || (outcome->status = child_wait(job->pid, 0)) == -ETIMEDOUT)
         return false;
     file_last_line(job->output, outcome->last_line, sizeof(outcome->last_line));
-    if (job == &jobs->replication)
+    if (job->replicates)
         read_report(job->report, outcome);
     close_output(job);
     job->pid = 0;
 
     bool damage = outcome->status == STATUS_DAMAGE;
-    bool incomplete = damage && job == &jobs->replication && outcome->finished;
-    bool done = outcome->status == 0 || incomplete || (damage && job != &jobs->replication);
+    bool incomplete = damage && job->replicates && outcome->finished;
+    bool done = outcome->status == 0 || incomplete || (damage && !job->replicates);
 
     if (!done && !job->failing)
         events_tell(jobs->events, "job-failed", json_pack("{s:s}", "job", name),
@@ -125,7 +126,7 @@ static void tend_scrub(struct jobs *jobs, uint64_t now, uint64_t last_ms)
 {
     struct job_outcome outcome;
 
-    if (reap(jobs, &jobs->scrub, "scrub", now, &outcome)) {
+    if (reap(jobs, &jobs->scrub, now, &outcome)) {
         remember(jobs, "scrubbed_ms", now);
         jobs->scrub.not_before_ms = now + jobs->policy->scrub_every_ms;
         if (outcome.status == STATUS_DAMAGE)
@@ -146,7 +147,7 @@ static void tend_validation(struct jobs *jobs, const struct listed_snapshot *cle
 
     if (!alarm)
         jobs->alarm_validations = 0;
-    if (reap(jobs, &jobs->validation, "validation", now, &outcome)) {
+    if (reap(jobs, &jobs->validation, now, &outcome)) {
         remember(jobs, "validated_ms", now);
         jobs->validated = jobs->validation.subject;
         if (outcome.status == STATUS_DAMAGE)
@@ -167,141 +168,165 @@ static void tend_validation(struct jobs *jobs, const struct listed_snapshot *cle
           WORDS(jobs->program, "validate", "--", jobs->volume_path, clean->name), now);
 }
 
-/* Adds the policy's way to its replica, and the operands, to a command. */
-static void add_replica(const struct jobs *jobs, struct words *argv)
+static const struct policy_replica *wishes_of(const struct jobs *jobs,
+                                              const struct replica_jobs *replica)
 {
-    const struct policy *policy = jobs->policy;
-    char *destination = policy_expand(policy->replicate_to, jobs->volume_name);
-
-    if (policy->replicate_via[0])
-        words_add(argv, "--via=%s", policy->replicate_via);
-    if (policy->replicate_limit)
-        words_add(argv, "--limit=%" PRIu64 "B", policy->replicate_limit);
-    words_add_all(argv, WORDS("--", jobs->volume_path));
-    if (destination && *destination)
-        words_add(argv, "%s", destination);
-    free(destination);
+    return &jobs->policy->replicas[replica - jobs->replicas];
 }
 
-static void start_replication(struct jobs *jobs, const struct listed_snapshot *to_lock,
-                              uint64_t now)
+/* As `status` shows it: a command's arguments may be secret. To be freed. */
+static char *label_of(const struct jobs *jobs, const struct policy_replica *wishes)
 {
-    const struct policy *policy = jobs->policy;
+    return wishes->to[0] ? policy_replica_address(wishes, jobs->volume_name)
+                         : label_for_command(wishes->via);
+}
+
+static void tell_of(struct jobs *jobs, const struct replica_jobs *replica, const char *event,
+                    const char *text)
+{
+    AUTO_FREE char *label = label_of(jobs, wishes_of(jobs, replica));
+
+    events_tell(jobs->events, event, json_pack("{s:o}", "replica", describe_text(label ?: "")),
+                "%s (%s)", text, label ?: "");
+}
+
+static void start_replication(struct jobs *jobs, struct replica_jobs *replica,
+                              const struct listed_snapshot *to_lock, uint64_t now)
+{
+    const struct policy_replica *wishes = wishes_of(jobs, replica);
     struct words argv = {0};
 
     words_add_all(&argv, WORDS(jobs->program, "replicate", "--json"));
-    if (strcmp(policy->replicate_only, "all") != 0)
-        words_add(&argv, "--only=%s", policy->replicate_only);
-    if (policy->replicate_every_ms + LATENESS_MS > REPLICA_LAG_DEFAULT_MS)
-        words_add(&argv, "--max-lag=%" PRIu64 "s",
-                  (policy->replicate_every_ms + LATENESS_MS) / 1000);
+    if (strcmp(wishes->only, "all") != 0)
+        words_add(&argv, "--only=%s", wishes->only);
+    if (wishes->every_ms + LATENESS_MS > REPLICA_LAG_DEFAULT_MS)
+        words_add(&argv, "--max-lag=%" PRIu64 "s", (wishes->every_ms + LATENESS_MS) / 1000);
     if (to_lock) {
         words_add(&argv, "--lock-snapshot=%s", to_lock->name);
-        words_add(&argv, "--for=%" PRIu64 "s", policy->alarm_lock_ms / 1000);
+        words_add(&argv, "--for=%" PRIu64 "s", jobs->policy->alarm_lock_ms / 1000);
     }
-    add_replica(jobs, &argv);
-    jobs->replication.subject = to_lock ? to_lock->generation : 0;
-    start(jobs, &jobs->replication, argv.list, now);
+    policy_replica_words(wishes, jobs->volume_path, jobs->volume_name, &argv);
+    replica->replication.subject = to_lock ? to_lock->generation : 0;
+    start(jobs, &replica->replication, argv.list, now);
     words_free(&argv);
 }
 
 /* Also tells the volume what to expect, so that its status knows when a test is overdue. */
-static bool restore_test_is_due(struct jobs *jobs, uint64_t now)
+static bool restore_test_is_due(struct jobs *jobs, struct replica_jobs *replica, uint64_t now)
 {
-    const uint64_t every_ms = policy_restore_test_ms(jobs->policy);
-    AUTO_FREE char *address = policy_replica_address(jobs->policy, jobs->volume_name);
+    const uint64_t every_ms = policy_restore_test_ms(jobs->policy, wishes_of(jobs, replica));
+    AUTO_FREE char *address = policy_replica_address(wishes_of(jobs, replica), jobs->volume_name);
     json_t *reply = NULL;
 
-    jobs->test_asked_ms = now;
+    replica->test_asked_ms = now;
     if (control_call(jobs->control, "restore_test.expect",
-                     json_pack("{s:o, s:I}", "destination", describe_text(address ?: ""),
-                               "every_ms", (json_int_t)every_ms),
+                     json_pack("{s:i, s:o, s:I}", "place", (int)(replica - jobs->replicas),
+                               "destination", describe_text(address ?: ""), "every_ms",
+                               (json_int_t)every_ms),
                      &reply, &(struct problem){""}) != 0)
         return false;
 
     const bool due = member_flag(reply, "due"), overdue = member_flag(reply, "overdue");
 
     json_decref(reply);
-    if (overdue && !jobs->test_overdue)
-        events_tell(jobs->events, "restore-test-overdue", NULL,
-                    "the replica's restore test is long overdue, so it is not known whether files "
-                    "can be restored from it; `redoubt test-restore` shows why");
-    jobs->test_overdue = overdue;
+    if (overdue && !replica->test_overdue)
+        tell_of(jobs, replica, "restore-test-overdue",
+                "the replica's restore test is long overdue, so it is not known whether files "
+                "can be restored from it; `redoubt test-restore` shows why");
+    replica->test_overdue = overdue;
     if (!due) /* a test by hand has come to a verdict meanwhile */
-        jobs->restore_test.failing = false;
+        replica->restore_test.failing = false;
     return due;
 }
 
-static void start_restore_test(struct jobs *jobs, uint64_t now)
+static void start_restore_test(struct jobs *jobs, struct replica_jobs *replica, uint64_t now)
 {
     struct words argv = {0};
 
     words_add_all(&argv, WORDS(jobs->program, "test-restore"));
-    add_replica(jobs, &argv);
-    start(jobs, &jobs->restore_test, argv.list, now);
+    policy_replica_words(wishes_of(jobs, replica), jobs->volume_path, jobs->volume_name, &argv);
+    start(jobs, &replica->restore_test, argv.list, now);
     words_free(&argv);
 }
 
 /* Waiting here for it to end would hold up a snapshot. */
-static void dismiss_restore_test(struct jobs *jobs)
+static void dismiss_restore_test(struct replica_jobs *replica)
 {
-    if (!jobs->test_dismissed)
-        kill(jobs->restore_test.pid, SIGTERM);
-    jobs->test_dismissed = child_wait(jobs->restore_test.pid, 0) == -ETIMEDOUT;
-    if (jobs->test_dismissed)
+    if (!replica->test_dismissed)
+        kill(replica->restore_test.pid, SIGTERM);
+    replica->test_dismissed = child_wait(replica->restore_test.pid, 0) == -ETIMEDOUT;
+    if (replica->test_dismissed)
         return;
-    close_output(&jobs->restore_test);
-    jobs->restore_test.pid = 0;
+    close_output(&replica->restore_test);
+    replica->restore_test.pid = 0;
 }
 
-static void tend_restore_test(struct jobs *jobs, uint64_t now)
+static void tend_restore_test(struct jobs *jobs, struct replica_jobs *replica, uint64_t now)
 {
     const uint64_t ask_every_ms =
         min_u64(RETRY_MS, jobs->policy->restore_test_every_ms ?: RETRY_MS);
     struct job_outcome outcome;
 
-    if (jobs->test_dismissed) {
-        dismiss_restore_test(jobs);
-    } else if (reap(jobs, &jobs->restore_test, "the restore test", now, &outcome)) {
+    if (replica->test_dismissed) {
+        dismiss_restore_test(replica);
+    } else if (reap(jobs, &replica->restore_test, now, &outcome)) {
         if (outcome.status == STATUS_DAMAGE)
-            events_tell(jobs->events, "restore-test-failed", NULL, "%s", outcome.last_line);
+            tell_of(jobs, replica, "restore-test-failed", outcome.last_line);
         else
             events_log(jobs->events, "%s", outcome.last_line);
     }
-    if (!jobs->restore_test.pid &&
-        (!jobs->test_asked_ms || is_due(ask_every_ms, jobs->test_asked_ms, now)))
-        (void)restore_test_is_due(jobs, now);
+    if (!replica->restore_test.pid &&
+        (!replica->test_asked_ms || is_due(ask_every_ms, replica->test_asked_ms, now)))
+        (void)restore_test_is_due(jobs, replica, now);
 }
 
-static void tend_replication(struct jobs *jobs, const struct listed_snapshot *clean, bool alarm,
-                             uint64_t now)
+/* It also runs when nothing is new, since only a run renews a bucket's locks. */
+static void tend_replication(struct jobs *jobs, struct replica_jobs *replica,
+                             const struct listed_snapshot *clean, bool alarm, uint64_t now)
 {
-    uint64_t every_ms = jobs->policy->replicate_every_ms;
-    struct job *job = &jobs->replication;
+    uint64_t every_ms = wishes_of(jobs, replica)->every_ms;
+    struct job *job = &replica->replication;
     struct job_outcome outcome;
-    const bool replicated = reap(jobs, job, "replication", now, &outcome);
+    const bool replicated = reap(jobs, job, now, &outcome);
 
     if (replicated) {
-        jobs->replicated_ms = now;
+        replica->replicated_ms = now;
         if (job->subject) {
-            jobs->secured = job->subject;
-            events_tell(jobs->events, "replica-locked", NULL,
-                        "the replica has the last clean snapshot, and has locked it");
+            replica->secured = job->subject;
+            tell_of(jobs, replica, "replica-locked",
+                    "the replica has the last clean snapshot, and has locked it");
         }
     }
-    if (!policy_replicates(jobs->policy) || !is_idle(job, now))
+    if (!policy_replica_is_set(wishes_of(jobs, replica)) || !is_idle(job, now))
         return;
     /* The two take turns at the replica, but an alarm does not wait for a test. */
-    if (alarm && clean && clean->generation != jobs->secured) {
-        if (jobs->restore_test.pid)
-            dismiss_restore_test(jobs);
+    if (alarm && clean && clean->generation != replica->secured) {
+        if (replica->restore_test.pid)
+            dismiss_restore_test(replica);
         else
-            start_replication(jobs, clean, now);
-    } else if (replicated && is_idle(&jobs->restore_test, now) && restore_test_is_due(jobs, now)) {
-        start_restore_test(jobs, now);
-    } else if (!jobs->restore_test.pid &&
-               ((every_ms && !jobs->replicated_ms) || is_due(every_ms, jobs->replicated_ms, now))) {
-        start_replication(jobs, NULL, now);
+            start_replication(jobs, replica, clean, now);
+    } else if (replicated && is_idle(&replica->restore_test, now) &&
+               restore_test_is_due(jobs, replica, now)) {
+        start_restore_test(jobs, replica, now);
+    } else if (!replica->restore_test.pid && ((every_ms && !replica->replicated_ms) ||
+                                              is_due(every_ms, replica->replicated_ms, now))) {
+        start_replication(jobs, replica, NULL, now);
+    }
+}
+
+void jobs_begin(struct jobs *jobs)
+{
+    jobs->validation = (struct job){.name = "validation"};
+    jobs->scrub = (struct job){.name = "scrub"};
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        struct replica_jobs *replica = &jobs->replicas[i];
+        const char *name = jobs->policy->replicas[i].name;
+
+        replica->replication.replicates = true;
+        snprintf(replica->replication.name, sizeof(replica->replication.name), "replication%s%s",
+                 *name ? " " : "", name);
+        snprintf(replica->restore_test.name, sizeof(replica->restore_test.name),
+                 "the restore test%s%s", *name ? " of " : "", name);
     }
 }
 
@@ -317,36 +342,68 @@ void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const jso
     if (replica || history->count == 0)
         return;
     tend_validation(jobs, clean, active, now, member_number(memory, "validated_ms"));
-    tend_restore_test(jobs, now);
-    tend_replication(jobs, clean, active, now);
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        tend_restore_test(jobs, &jobs->replicas[i], now);
+        tend_replication(jobs, &jobs->replicas[i], clean, active, now);
+    }
 }
 
-static void add_failure(json_t *failures, const struct job *job, const char *name)
+static void add_failure(json_t *failures, const struct job *job)
 {
     if (job->failing || job->incomplete)
-        json_object_set_new(failures, name, describe_text(job->last_words));
+        json_object_set_new(failures, job->name, describe_text(job->last_words));
 }
 
 json_t *jobs_failures(const struct jobs *jobs)
 {
     json_t *failures = json_object();
 
-    add_failure(failures, &jobs->validation, "validation");
-    add_failure(failures, &jobs->scrub, "scrub");
-    add_failure(failures, &jobs->replication, "replication");
-    add_failure(failures, &jobs->restore_test, "the restore test");
+    add_failure(failures, &jobs->validation);
+    add_failure(failures, &jobs->scrub);
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        add_failure(failures, &jobs->replicas[i].replication);
+        add_failure(failures, &jobs->replicas[i].restore_test);
+    }
     return failures;
+}
+
+json_t *jobs_replicas(const struct jobs *jobs)
+{
+    json_t *replicas = json_array();
+
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        const struct policy_replica *wishes = &jobs->policy->replicas[i];
+
+        if (!policy_replica_is_set(wishes) || !wishes->every_ms)
+            continue;
+
+        AUTO_FREE char *address = policy_replica_address(wishes, jobs->volume_name);
+        AUTO_FREE char *label = label_of(jobs, wishes);
+
+        if (address && label)
+            json_array_append_new(replicas,
+                                  json_pack("{s:o, s:o, s:s}", "address", describe_text(address),
+                                            "label", describe_text(label), "job",
+                                            jobs->replicas[i].replication.name));
+    }
+    return replicas;
+}
+
+static void stop(struct job *job)
+{
+    if (!job->pid)
+        return;
+    child_stop(job->pid, STOP_GRACE_MS);
+    close_output(job);
+    job->pid = 0;
 }
 
 void jobs_stop(struct jobs *jobs)
 {
-    struct job *all[] = {&jobs->validation, &jobs->scrub, &jobs->replication, &jobs->restore_test};
-
-    for (size_t i = 0; i < sizeof(all) / sizeof(all[0]); i++) {
-        if (!all[i]->pid)
-            continue;
-        child_stop(all[i]->pid, STOP_GRACE_MS);
-        close_output(all[i]);
-        all[i]->pid = 0;
+    stop(&jobs->validation);
+    stop(&jobs->scrub);
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        stop(&jobs->replicas[i].replication);
+        stop(&jobs->replicas[i].restore_test);
     }
 }

@@ -9,6 +9,8 @@
 #include <sys/types.h>
 
 struct job {
+    char name[64];
+    bool replicates;
     pid_t pid; /* 0 unless it runs */
     int output;
     int report; /* its standard output, if that is JSON; else the same as `output` */
@@ -19,7 +21,16 @@ struct job {
     bool incomplete;      /* it last did its work, but damage was left on the replica */
 };
 
-/* Start it zeroed but for the first six members. */
+/* Each of the policy's replicas has jobs of its own, so that none waits for another. */
+struct replica_jobs {
+    struct job replication, restore_test;
+    uint64_t replicated_ms;
+    uint64_t secured;       /* the last clean snapshot that it has locked for an alarm */
+    uint64_t test_asked_ms; /* when the volume was last asked whether a restore test is due */
+    bool test_overdue, test_dismissed;
+};
+
+/* Start it zeroed but for the first six members, and call jobs_begin. */
 struct jobs {
     struct control *control;
     const struct policy *policy;
@@ -28,14 +39,13 @@ struct jobs {
     const char *volume_path;
     const char *volume_name;
 
-    struct job validation, scrub, replication, restore_test;
-    uint64_t replicated_ms;
-    uint64_t secured;   /* the last clean snapshot that the replica has locked for an alarm */
+    struct job validation, scrub;
+    struct replica_jobs replicas[POLICY_REPLICAS_MAX];
     uint64_t validated; /* the latest, whose result the history shows only from the next round on */
     unsigned alarm_validations;
-    uint64_t test_asked_ms; /* when the volume was last asked whether a restore test is due */
-    bool test_overdue, test_dismissed;
 };
+
+void jobs_begin(struct jobs *jobs);
 
 /* Reaps those that have ended and starts those that are due. `alarm` is alarm.status's reply. */
 void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const json_t *alarm,
@@ -43,6 +53,9 @@ void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const jso
 
 /* An object with the last words of each that fails, under its name. */
 json_t *jobs_failures(const struct jobs *jobs);
+
+/* An array of the replicas that are kept up to date, each with `address`, `label` and `job`. */
+json_t *jobs_replicas(const struct jobs *jobs);
 
 void jobs_stop(struct jobs *jobs);
 

@@ -70,6 +70,13 @@ static void tell_of_replica(struct events *events, const json_t *replica)
 
     if (strcmp(state, "resting") == 0)
         return;
+    if (member_flag(replica, "locks_ending")) {
+        text_set(&key, "locks-%08x", g_str_hash(name));
+        if (is_time_to_tell(events, key, DAY_MS))
+            events_tell(events, "replica-warning", json_pack("{s:s}", "replica", name), "%s",
+                        warning);
+        return;
+    }
     if (filling && is_time_for_forecast(events, key, replica))
         events_tell(events, "space-filling", describe_filling(replica), "%s", warning);
     for (const char *const *each = WORDS("ok", "behind", "failing", "empty"); *each; each++) {

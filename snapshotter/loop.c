@@ -336,7 +336,9 @@ static bool assemble(struct policy_loop *loop, const char *program)
                                .program = program,
                                .volume_path = loop->path,
                                .volume_name = loop->name};
-    loop->bulletins = (struct bulletins){.control = loop->control,
+    jobs_begin(&loop->jobs);
+    loop->bulletins = (struct bulletins){.jobs = &loop->jobs,
+                                         .control = loop->control,
                                          .policy = policy,
                                          .events = loop->events,
                                          .volume_name = loop->name,

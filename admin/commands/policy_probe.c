@@ -27,25 +27,34 @@ static void print_remark(const char *text)
     notice("%s", text);
 }
 
-static int probe_replica(const struct policy *policy, const char *volume, const char *volume_name,
-                         struct problem *problem)
+static int probe_replica(const struct policy_replica *wishes, const char *volume,
+                         const char *volume_name, struct problem *problem)
 {
-    AUTO_FREE char *to = policy_expand(policy->replicate_to, volume_name);
-    AUTO_FREE char *address = policy_replica_address(policy, volume_name);
+    AUTO_FREE char *to = policy_expand(wishes->to, volume_name);
+    AUTO_FREE char *credentials = policy_expand(wishes->credentials, volume_name);
+    AUTO_FREE char *address = policy_replica_address(wishes, volume_name);
     /* The snapshotter has nobody to ask for a password, or whether a host's key is right. */
     const struct peer_options source = {.address = volume},
                               replica = {.address = to,
-                                         .via =
-                                             *policy->replicate_via ? policy->replicate_via : NULL,
+                                         .via = *wishes->via ? wishes->via : NULL,
                                          .ssh_options = WORDS("BatchMode=yes", "ConnectTimeout=20"),
                                          .timeout_ms = LINK_MS,
-                                         .control.role = ROLE_RECEIVER};
-    struct replication job = {.replica_address = address, .notice = print_remark};
+                                         .control.role = ROLE_RECEIVER,
+                                         .bucket = {.credentials =
+                                                        *wishes->credentials ? credentials : NULL,
+                                                    .allow_http = wishes->allow_http}};
+    struct replication job = {.replica_address = address,
+                              .to_bucket = policy_replica_is_bucket(wishes),
+                              .notice = print_remark};
 
-    if (!to || !address)
+    if (!to || !credentials || !address)
         return problem_set(problem, -ENOMEM, "out of memory");
     if (!replica.via && address_is_mistyped(to))
         return problem_set(problem, -EINVAL, "%s", ADDRESS_ADVICE);
+
+    if (job.to_bucket && !*credentials)
+        notice(
+            "warning: a service does not have your AWS_ variables. Name a file in `credentials`");
 
     int error = volume ? peer_open(&source, &job.source, problem) : 0;
 
@@ -107,8 +116,13 @@ static int probe_all(const struct policy *policy, const char *volume)
 
     if (!name)
         return fail("out of memory");
-    if (policy_replicates(policy))
-        ok &= passes("the replica", probe_replica(policy, volume, name, &problem), &problem);
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        const struct policy_replica *replica = &policy->replicas[i];
+        AUTO_FREE char *what = text_format("the replica%s%s", i ? " " : "", replica->name);
+
+        if (policy_replica_is_set(replica))
+            ok &= passes(what, probe_replica(replica, volume, name, &problem), &problem);
+    }
     if (*policy->hook)
         ok &= passes("the hook", shell_check(policy->hook, &problem), &problem);
     ok &= passes("the event history", probe_history(policy->events_file, name, &problem), &problem);

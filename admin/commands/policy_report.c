@@ -95,6 +95,34 @@ static json_t *describe_notify(const struct policy *policy)
                      policy->notify.grace_ms);
 }
 
+static void explain_replica(const struct policy *policy, const struct policy_replica *replica)
+{
+    printf("Replica: %s, which gets %s snapshots%s.\n",
+           replica->via[0] ? replica->via : replica->to, replica->only,
+           strcmp(replica->only, "locked") == 0 ? " and the newest" : "");
+    explain_job("  Replication", replica->every_ms);
+    explain_job("  Restore test", policy_restore_test_ms(policy, replica));
+}
+
+static json_t *describe_replica(const struct policy_replica *replica)
+{
+    return json_pack("{s:o, s:o, s:o, s:I, s:s, s:I, s:o, s:b}", "name",
+                     describe_optional(replica->name), "to", describe_optional(replica->to), "via",
+                     describe_optional(replica->via), "every_ms", replica->every_ms, "only",
+                     replica->only, "limit", replica->limit, "credentials",
+                     describe_optional(replica->credentials), "allow_http", replica->allow_http);
+}
+
+static json_t *describe_replicas(const struct policy *policy)
+{
+    json_t *replicas = json_array();
+
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++)
+        if (policy_replica_is_set(&policy->replicas[i]))
+            json_array_append_new(replicas, describe_replica(&policy->replicas[i]));
+    return replicas;
+}
+
 static void explain(const struct policy *policy)
 {
     explain_schedules(policy);
@@ -105,13 +133,11 @@ static void explain(const struct policy *policy)
            policy->fileserver_quota, format_duration(policy->fileserver_keep_ms).text);
     explain_job("Validation", policy->validate_every_ms);
     explain_job("Scrub", policy->scrub_every_ms);
-    explain_job("Replication", policy_replicates(policy) ? policy->replicate_every_ms : 0);
-    if (policy_replicates(policy))
-        printf("Replica: %s, which gets %s snapshots%s.\n",
-               policy->replicate_via[0] ? policy->replicate_via : policy->replicate_to,
-               policy->replicate_only,
-               strcmp(policy->replicate_only, "locked") == 0 ? " and the newest" : "");
-    explain_job("Restore test", policy_restore_test_ms(policy));
+    if (!policy_replicates(policy))
+        explain_job("Replication", 0);
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++)
+        if (policy_replica_is_set(&policy->replicas[i]))
+            explain_replica(policy, &policy->replicas[i]);
     printf("Event history: %s\n",
            policy->events_file[0] ? policy->events_file : "VOL.events.jsonl");
     explain_routes(policy);
@@ -129,18 +155,17 @@ static json_t *describe_policy(const struct policy *policy)
                                         "lock_ms", tier->lock_ms));
     return json_pack(
         "{s:o, s:{s:b, s:I}, s:{s:b}, s:{s:I, s:b}, s:{s:o, s:o}, s:{s:I, s:I}, s:{s:I}, s:{s:I}, "
-        "s:{s:o, s:o, s:I, s:s, s:I}, s:{s:o}, s:o, s:{s:I}}",
+        "s:o, s:o, s:{s:o}, s:o, s:{s:I}}",
         "schedules", schedules, "snapshots", "only_if_changed", policy->only_if_changed,
         "low_space_percent", policy->low_space_percent, "detection", "enabled", policy->detect,
         "alarm", "lock_ms", policy->alarm_lock_ms, "read_only", policy->alarm_read_only, "events",
         "file", describe_optional(policy->events_file), "hook", describe_optional(policy->hook),
         "fileserver", "quota", policy->fileserver_quota, "keep_ms", policy->fileserver_keep_ms,
         "validation", "every_ms", policy->validate_every_ms, "scrub", "every_ms",
-        policy->scrub_every_ms, "replication", "to", describe_optional(policy->replicate_to), "via",
-        describe_optional(policy->replicate_via), "every_ms", policy->replicate_every_ms, "only",
-        policy->replicate_only, "limit", policy->replicate_limit, "metrics", "file",
-        describe_optional(policy->metrics_file), "notify", describe_notify(policy), "restore_test",
-        "every_ms", policy->restore_test_every_ms);
+        policy->scrub_every_ms, "replication", describe_replica(&policy->replicas[0]), "replicas",
+        describe_replicas(policy), "metrics", "file", describe_optional(policy->metrics_file),
+        "notify", describe_notify(policy), "restore_test", "every_ms",
+        policy->restore_test_every_ms);
 }
 
 int policy_report(const struct invocation *invocation, const struct policy *policy)

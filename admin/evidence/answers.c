@@ -72,6 +72,24 @@ static uint64_t describe_own_age(const struct dossier *dossier, struct answer *a
     return max_lag_ms;
 }
 
+static void describe_buckets(const json_t *replicas, struct answer *answer)
+{
+    const json_t *replica;
+    for (size_t i = 0; (replica = json_array_get(replicas, i)); i++) {
+        const char *until = member_text(replica, "locked_until");
+        if (!*until || !*member_text(replica, "snapshot"))
+            continue;
+        if (member_flag(replica, "locks_ending"))
+            say(answer, GRADE_BAD,
+                "The locks of a copy in object storage were not renewed past %.10s.", until);
+        else
+            say(answer, GRADE_GOOD,
+                "A copy in object storage is locked until %.10s, in compliance mode, which binds "
+                "administrators too.",
+                until);
+    }
+}
+
 static uint64_t describe_replicas(const struct dossier *dossier, struct answer *answer)
 {
     const json_t *replicas = json_object_get(dossier->status, "replicas"), *replica;
@@ -97,6 +115,7 @@ static uint64_t describe_replicas(const struct dossier *dossier, struct answer *
             troubled == 1 ? "needs" : "need");
     if (usable && unlocked == usable)
         say(answer, GRADE_REMARK, "No replica locks what it receives.");
+    describe_buckets(replicas, answer);
     return usable ? max_lag_ms : 0;
 }
 

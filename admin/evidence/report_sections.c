@@ -189,7 +189,12 @@ static void write_replica(FILE *out, const json_t *replica)
     fputs(*member_text(replica, "warning") ? "<tr class=\"bad\">" : "<tr>", out);
     markup_element(out, WIDE, member_text(replica, "destination"));
     write_duration_cell(out, replica, "age_ms", plain_duration(0).text);
-    write_duration_cell(out, replica, "lock_ms", "not locked");
+    if (*member_text(replica, "locked_until"))
+        markup_printf(out, "td", "%s, renewed until %.10s",
+                      plain_duration(member_number(replica, "lock_ms")).text,
+                      member_text(replica, "locked_until"));
+    else
+        write_duration_cell(out, replica, "lock_ms", "not locked");
     write_duration_cell(out, replica, "keep_ms", "for ever");
     markup_element(out, "td", plain_state(replica));
 }
@@ -199,8 +204,10 @@ static void write_replicas(FILE *out, const struct dossier *dossier)
     json_t *replicas = json_object_get(dossier->status, "replicas");
     const json_t *terms = json_object_get(dossier->status, "terms");
     const size_t count = json_array_size(dossier->snapshots);
-    explain(out, "A replica is an encrypted copy of the snapshots on another disk or machine. Its "
-                 "newest data is older than its last update if nothing has changed since.");
+    explain(out,
+            "A replica is an encrypted copy of the snapshots on another disk or machine, or in "
+            "rented storage, whose address begins with s3://. Its "
+            "newest data is older than its last update if nothing has changed since.");
     if (json_is_object(terms) && count)
         markup_printf(
             out, "p", "This replica holds %s. The one that arrived last was taken on %s.",

@@ -28,8 +28,9 @@ static int check_contents(struct peer *peer, const json_t *place, const char *vo
     return error;
 }
 
-static int check_place(struct peer *peer, const json_t *volume, struct problem *problem)
+static int check_place(const struct replication *job, const json_t *volume, struct problem *problem)
 {
+    struct peer *peer = job->replica;
     json_t *place = NULL;
     int error = peer_call(peer, "replica.place",
                           json_pack("{s:I}", "size", (json_int_t)member_number(volume, "size")),
@@ -42,6 +43,9 @@ static int check_place(struct peer *peer, const json_t *volume, struct problem *
     }
     if (!error && !member_flag(place, "vacant"))
         error = check_contents(peer, place, member_text(volume, "id"), problem);
+    /* Only the volume knows whether a bucket that is in use was meant to have no locks. */
+    if (!error && job->to_bucket && (job->source || member_flag(place, "vacant")))
+        error = peer_call(peer, "bucket.prove", NULL, NULL, problem);
     json_decref(place);
     return error;
 }
@@ -53,7 +57,7 @@ int destination_probe(const struct replication *job, struct problem *problem)
     if (job->source && peer_call(job->source, "status", NULL, &volume, problem) == 0)
         error = bookkeeping_begin(job, facts, problem);
     if (!error)
-        error = check_place(job->replica, volume, problem);
+        error = check_place(job, volume, problem);
     json_decref(volume);
     json_decref(facts);
     return error;

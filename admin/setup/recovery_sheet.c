@@ -32,7 +32,7 @@ static const char *for_shell(struct setup *setup, const char *word)
 static const char *replica_of(struct setup *setup)
 {
     AUTO_FREE char *expanded =
-        policy_expand(setup->replica ?: setup->policy.replicate_to, setup->name);
+        policy_expand(setup->replica ?: setup->policy.replicas[0].to, setup->name);
     return expanded && *expanded ? setup_text(setup, "%s", expanded) : NULL;
 }
 
@@ -40,7 +40,7 @@ static void put_facts(FILE *out, struct setup *setup, const char *key)
 {
     const char *host = g_get_host_name(), *mail = setup->policy.notify.mail;
     const char *file_server = setup->role == BOTH_ROLES ? host : setup->file_server ?: "FILE-SERVER";
-    const char *no_replica = *setup->policy.replicate_via ? "see `via` in the policy" : "NONE";
+    const char *no_replica = *setup->policy.replicas[0].via ? "see `via` in the policy" : "NONE";
     (void)fprintf(out,
                   "REDOUBT RECOVERY SHEET for %s on %s, %.10s\n"
                   "Print it, and lock it up away from this machine.\n\n"

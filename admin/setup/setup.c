@@ -43,6 +43,6 @@ void setup_free(struct setup *setup)
 
 const char *policy_replica(struct setup *setup)
 {
-    AUTO_FREE char *expanded = policy_expand(setup->policy.replicate_to, setup->name);
+    AUTO_FREE char *expanded = policy_expand(setup->policy.replicas[0].to, setup->name);
     return setup_text(setup, "%s", expanded ?: "");
 }

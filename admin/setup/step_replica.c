@@ -51,7 +51,7 @@ static const char *take_path(struct setup *setup, const char *text)
 const char *take_replica(struct setup *setup, const char *option, const char *text)
 {
     (void)option;
-    if (*setup->policy.replicate_via)
+    if (*setup->policy.replicas[0].via)
         return setup_text(setup, "%s replicates by `via`; remove that line first",
                           setup->policy_file);
     if (!address_is_ssh(text))

@@ -6,6 +6,8 @@
 #include "volume/describe.h"
 #include "volume/growth.h"
 
+#include <string.h>
+
 #define TEST_NOTE "notify_test"
 #define LAPSE_MS 30000 /* it checks in every second, but may be waiting for a slow disk */
 
@@ -44,21 +46,33 @@ json_t *check_in_describe(const struct call *call, const struct volume_status *s
     return described;
 }
 
+bool check_in_has_replica_for(const struct call *call, const char *job)
+{
+    json_t *notes = open_volume_notes(call->opened);
+    const json_t *replicas = json_object_get(json_object_get(notes, CHECK_IN_NOTE), "replicas");
+    bool found = false;
+
+    for (size_t i = 0; i < json_array_size(replicas); i++)
+        found |= strcmp(member_text(json_array_get(replicas, i), "job"), job) == 0;
+    json_decref(notes);
+    return found;
+}
+
 static int run_check_in(struct call *call)
 {
-    json_t *routes, *replica = NULL, *failures = NULL;
+    json_t *routes, *replicas = NULL, *failures = NULL;
     json_int_t test, every_ms = 0;
     const int error =
         call_unpack(call, "{s:o, s:I, s?I, s?o, s?o}", "routes", &routes, "test", &test, "every_ms",
-                    &every_ms, "replica", &replica, "failures", &failures);
+                    &every_ms, "replicas", &replicas, "failures", &failures);
 
     if (error)
         return error;
     open_volume_set_note(call->opened, CHECK_IN_NOTE,
                          json_pack("{s:I, s:o, s:I, s:I, s:o*, s:o*}", "ms",
                                    (json_int_t)monotonic_ms(), "routes", json_deep_copy(routes),
-                                   "test", test, "every_ms", every_ms, "replica",
-                                   json_deep_copy(replica), "failures", json_deep_copy(failures)));
+                                   "test", test, "every_ms", every_ms, "replicas",
+                                   json_deep_copy(replicas), "failures", json_deep_copy(failures)));
 
     struct volume_status status;
 

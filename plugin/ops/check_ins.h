@@ -14,4 +14,7 @@
  */
 json_t *check_in_describe(const struct call *call, const struct volume_status *status);
 
+/* Whether that job keeps a replica up to date on a schedule. */
+bool check_in_has_replica_for(const struct call *call, const char *job);
+
 #endif

@@ -137,7 +137,7 @@ static void reply_restore_tests(struct call *call, struct diagnosis *diagnosis)
              "run `redoubt test-restore`");
     if (member_flag(tests, "overdue"))
         warn(diagnosis, HEALTH_WARNING,
-             "the replica's restore test is overdue (last: %s); run `redoubt test-restore` to see "
+             "a replica's restore test is overdue (last: %s); run `redoubt test-restore` to see "
              "why",
              *member_text(tests, "last") ? member_text(tests, "last") : "never");
     call_reply(call, "{s:o}", "restore_tests", tests);
@@ -162,23 +162,14 @@ static void diagnose_server(struct call *call, const struct volume_status *statu
     json_decref(notes);
 }
 
-static bool any_is_scheduled(const json_t *replicas)
-{
-    for (size_t i = 0; i < json_array_size(replicas); i++)
-        if (member_flag(json_array_get(replicas, i), "scheduled"))
-            return true;
-    return false;
-}
-
-/* After reply_replicas, which tells of the failure of a scheduled replication. */
+/* The failure of a scheduled replication is told with its replica. */
 static void diagnose_jobs(const struct call *call, json_t *failures, struct diagnosis *diagnosis)
 {
     const char *job;
     json_t *failure;
     json_object_foreach(failures, job, failure)
     {
-        if (strcmp(job, "replication") != 0 ||
-            !any_is_scheduled(json_object_get(call->result, "replicas")))
+        if (!check_in_has_replica_for(call, job))
             warn(diagnosis, HEALTH_WARNING, "%s fails: %s", job, json_string_value(failure) ?: "");
     }
 }

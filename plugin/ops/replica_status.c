@@ -144,12 +144,18 @@ static json_t *warn_of_state(const json_t *replica)
 }
 
 /* A bucket's locks run on the calendar, and only a run renews them. */
-static json_t *warn_of_locks(const json_t *record)
+static bool locks_are_ending(const json_t *record)
 {
     const uint64_t until_ms = member_number(record, "locked_until_ms");
     const uint64_t lock_ms = member_number(record, "lock_ms");
+    return until_ms && excess(until_ms, (uint64_t)wall_clock_ms()) < lock_ms - lock_ms / 3;
+}
+
+static json_t *warn_of_locks(const json_t *record)
+{
+    const uint64_t until_ms = member_number(record, "locked_until_ms");
     const uint64_t left_ms = excess(until_ms, (uint64_t)wall_clock_ms());
-    if (!until_ms || left_ms >= lock_ms - lock_ms / 3)
+    if (!locks_are_ending(record))
         return NULL;
     return json_sprintf("the locks in %s %s out at %s, and anyone with its credentials can then "
                         "delete it; `redoubt replicate` renews them%s%s",
@@ -216,19 +222,16 @@ static bool is_resting(const json_t *record, const json_t *records,
            (status->replica && member_number(record, "runs") < 2 && !*member_text(record, "error"));
 }
 
-/* The policy's replica counts from the start, even if no run has ever reached it. */
-static void add_scheduled(json_t *records, const json_t *check_in)
+/* A replica of the policy counts from the start, even if no run has ever reached it. */
+static void add_scheduled(json_t *records, const json_t *replica, const json_t *failures)
 {
-    const json_t *replica = json_object_get(check_in, "replica");
-    if (!replica)
-        return;
     const uint64_t holder = holder_for(member_text(replica, "address"), 0);
     if (!destinations_latest(records, holder))
         json_array_append_new(records, json_pack("{s:I}", "holder", (json_int_t)holder));
     json_t *record = destinations_latest(records, holder);
     json_object_set_new(record, "destination", json_string(member_text(replica, "label")));
     json_object_set_new(record, "scheduled", json_true());
-    json_t *failure = json_object_get(json_object_get(check_in, "failures"), "replication");
+    json_t *failure = json_object_get(failures, member_text(replica, "job"));
     if (failure && !*member_text(record, "error"))
         json_object_set(record, "error", failure);
 }
@@ -238,8 +241,10 @@ json_t *replicas_describe(const struct call *call, const struct volume_status *s
 {
     json_t *records = destinations_load(call), *replicas = json_array();
     json_t *notes = open_volume_notes(call->opened);
-    if (!status->replica)
-        add_scheduled(records, json_object_get(notes, CHECK_IN_NOTE));
+    const json_t *check_in = json_object_get(notes, CHECK_IN_NOTE);
+    const json_t *scheduled = status->replica ? NULL : json_object_get(check_in, "replicas");
+    for (size_t i = 0; i < json_array_size(scheduled); i++)
+        add_scheduled(records, json_array_get(scheduled, i), json_object_get(check_in, "failures"));
     json_decref(notes);
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *record = json_array_get(records, i);
@@ -248,6 +253,7 @@ json_t *replicas_describe(const struct call *call, const struct volume_status *s
             record, lag_after(call->volume, status, member_number(record, "generation")),
             max_lag_ms);
         json_object_set_new(replica, "state", json_string(resting ? "resting" : state_of(replica)));
+        json_object_set_new(replica, "locks_ending", json_boolean(locks_are_ending(record)));
         json_t *warning = resting ? NULL : warning_for(replica, record, records);
         json_object_set_new(replica, "warning", warning ?: json_null());
         json_array_append_new(replicas, replica);

@@ -5,7 +5,7 @@
 
 #include "ops/operation.h"
 
-/* {every_ms, last, overdue, failed}: the first three of the policy's replica, `failed` of all. */
+/* {every_ms, last, overdue, failed}: the first three of the policy's replica that is worst off. */
 json_t *restore_tests_describe(struct volume *volume);
 
 /* For a replica that is retired, by its holder; with 0, for all. */

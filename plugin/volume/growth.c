@@ -16,7 +16,8 @@
 #define INTERVAL_MS (23 * HOUR_MS) /* a nightly job is not always punctual */
 #define FIRST_FILL_MS (6 * INTERVAL_MS)
 
-_Static_assert(MEMO_GROWTH + GROWTH_SAMPLES * SAMPLE_BYTES <= MEMO_PIN, "the parts lie apart");
+_Static_assert(MEMO_GROWTH + GROWTH_SAMPLES * SAMPLE_BYTES <= MEMO_FAILED_TESTS,
+               "the parts lie apart");
 
 void growth_add(struct growth *growth, struct growth_sample sample)
 {

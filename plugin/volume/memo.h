@@ -12,6 +12,7 @@ enum memo_part {
     MEMO_RESTORE_TESTS = 656,
     MEMO_TERMS = 720,
     MEMO_GROWTH = 768,
+    MEMO_FAILED_TESTS = 960,
     MEMO_PIN = 992,
 };
 

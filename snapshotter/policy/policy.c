@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "snapshotter/policy/policy.h"
 
+#include "common/heap_text.h"
 #include "common/settings.h"
 #include "common/units.h"
 #include "snapshotter/policy/policy_text.h"
@@ -8,6 +9,7 @@
 #include "volume/location.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,12 +17,16 @@
 #define SCHEDULED_MAX 20000 /* the snapshotter looks at every snapshot in each round */
 #define FILE_BYTES_MAX ((size_t)1 << 20)
 #define PLACEHOLDER "{volume}"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
+#define BUCKET_SCHEME "s3://"
+#define BUCKET_EVERY_MS HOUR_MS     /* each snapshot there is paid for until it is pruned */
+#define BUCKET_EVERY_MAX_MS WEEK_MS /* under a third of its usual lock */
 
 struct setting {
     const char *section;
     const char *key;
     enum value_kind kind;
-    size_t offset; /* in struct tier for a schedule, else in struct policy */
+    size_t offset; /* in struct tier, struct policy_replica or else struct policy */
 };
 
 static const struct setting settings[] = {
@@ -54,11 +60,13 @@ static const struct setting settings[] = {
     {"fileserver", "keep", VALUE_LONG_DURATION, offsetof(struct policy, fileserver_keep_ms)},
     {"validation", "every", VALUE_LONG_PERIOD, offsetof(struct policy, validate_every_ms)},
     {"scrub", "every", VALUE_LONG_PERIOD, offsetof(struct policy, scrub_every_ms)},
-    {"replication", "to", VALUE_TEXT, offsetof(struct policy, replicate_to)},
-    {"replication", "via", VALUE_COMMAND, offsetof(struct policy, replicate_via)},
-    {"replication", "every", VALUE_PERIOD, offsetof(struct policy, replicate_every_ms)},
-    {"replication", "only", VALUE_SELECTION, offsetof(struct policy, replicate_only)},
-    {"replication", "limit", VALUE_RATE, offsetof(struct policy, replicate_limit)},
+    {"replication", "to", VALUE_TEXT, offsetof(struct policy_replica, to)},
+    {"replication", "via", VALUE_COMMAND, offsetof(struct policy_replica, via)},
+    {"replication", "every", VALUE_PERIOD, offsetof(struct policy_replica, every_ms)},
+    {"replication", "only", VALUE_SELECTION, offsetof(struct policy_replica, only)},
+    {"replication", "limit", VALUE_RATE, offsetof(struct policy_replica, limit)},
+    {"replication", "credentials", VALUE_PATH, offsetof(struct policy_replica, credentials)},
+    {"replication", "allow-http", VALUE_SWITCH, offsetof(struct policy_replica, allow_http)},
     {"restore-test", "every", VALUE_LONG_PERIOD, offsetof(struct policy, restore_test_every_ms)},
     {"metrics", "file", VALUE_PATH, offsetof(struct policy, metrics_file)},
 };
@@ -70,7 +78,9 @@ struct parser {
     struct policy *policy;
     struct problem *problem;
     const char *section; /* one of those in `settings`; NULL before the first */
-    unsigned set_on_line[SETTING_COUNT];
+    unsigned replica;    /* the one that this section is about; 0 in other sections */
+    unsigned set_on_line[POLICY_REPLICAS_MAX][SETTING_COUNT];
+    unsigned replica_lines[POLICY_REPLICAS_MAX];
     unsigned tier_count; /* of the file's own */
     unsigned tier_lines[TIERS_MAX];
 };
@@ -98,10 +108,10 @@ void policy_default(struct policy *policy)
         .fileserver_keep_ms = DAY_MS,
         .validate_every_ms = DAY_MS,
         .scrub_every_ms = 30 * DAY_MS,
-        .replicate_every_ms = 15 * MINUTE_MS,
-        .replicate_only = "locked",
         .restore_test_every_ms = DAY_MS,
     };
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++)
+        policy->replicas[i] = (struct policy_replica){.every_ms = 15 * MINUTE_MS, .only = "locked"};
 }
 
 #define REFUSE(parser, ...) lines_refuse(&(parser)->lines, (parser)->problem, __VA_ARGS__)
@@ -109,6 +119,11 @@ void policy_default(struct policy *policy)
 static bool in_schedule(const struct parser *parser)
 {
     return strcmp(parser->section, "schedule") == 0;
+}
+
+static bool in_replication(const struct parser *parser)
+{
+    return strcmp(parser->section, "replication") == 0;
 }
 
 static int refuse_key(struct parser *parser, const char *key)
@@ -129,12 +144,16 @@ static int set(struct parser *parser, size_t index, char *text)
     const struct setting *setting = &settings[index];
     enum value_kind kind = setting->kind;
     void *base = parser->policy;
+    unsigned *line = &parser->set_on_line[parser->replica][index];
     char shown[80];
 
-    if (parser->set_on_line[index])
-        return REFUSE(parser, "%s was set on line %u already; remove one of the two", setting->key,
-                      parser->set_on_line[index]);
-    parser->set_on_line[index] = parser->lines.number;
+    if (*line)
+        return REFUSE(parser, "%s was set on line %u already; remove one of the two%s",
+                      setting->key, *line,
+                      in_replication(parser) ? ", or begin a [replication NAME]" : "");
+    *line = parser->lines.number;
+    if (in_replication(parser))
+        base = &parser->policy->replicas[parser->replica];
     if (in_schedule(parser)) {
         struct tier *tier = &parser->policy->tiers[parser->tier_count - 1];
 
@@ -174,21 +193,44 @@ static int begin_schedule(struct parser *parser, const char *name)
             return REFUSE(parser, "[schedule %s] began on line %u already", name,
                           parser->tier_lines[i]);
     for (size_t i = 0; strcmp(settings[i].section, "schedule") == 0; i++)
-        parser->set_on_line[i] = 0;
+        parser->set_on_line[0][i] = 0;
     parser->tier_lines[parser->tier_count] = parser->lines.number;
     tiers[parser->tier_count] = (struct tier){0};
     snprintf(tiers[parser->tier_count++].name, TIER_NAME_BYTES, "%s", name);
     return 0;
 }
 
+static int begin_replication(struct parser *parser, const char *name)
+{
+    struct policy_replica *replicas = parser->policy->replicas;
+    unsigned place = *name ? 1 : 0;
+
+    if (strlen(name) >= TIER_NAME_BYTES || name[strspn(name, NAME_CHARACTERS)])
+        return REFUSE(parser, "name a replica with up to 32 plain letters, digits and -");
+    for (; place < POLICY_REPLICAS_MAX && replicas[place].name[0]; place++)
+        if (strcmp(replicas[place].name, name) == 0)
+            return REFUSE(parser, "[replication %s] began on line %u already", name,
+                          parser->replica_lines[place]);
+    if (place == POLICY_REPLICAS_MAX)
+        return REFUSE(parser, "there may be %d replicas with a name, and one without",
+                      POLICY_REPLICAS_MAX - 1);
+    snprintf(replicas[place].name, TIER_NAME_BYTES, "%s", name);
+    parser->replica_lines[place] = parser->lines.number;
+    parser->replica = place;
+    return 0;
+}
+
 static int begin_section(struct parser *parser, const char *kind, const char *name)
 {
+    parser->replica = 0;
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         if (strcmp(settings[i].section, kind) != 0)
             continue;
         parser->section = settings[i].section;
         if (in_schedule(parser))
             return begin_schedule(parser, name);
+        if (in_replication(parser))
+            return begin_replication(parser, name);
         return *name ? REFUSE(parser, "[%s] takes no name", kind) : 0;
     }
     return REFUSE(
@@ -251,6 +293,59 @@ static int finish_schedules(struct parser *parser)
     return 0;
 }
 
+static bool replica_has(const struct parser *parser, unsigned place, const char *key)
+{
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        if (strcmp(settings[i].section, "replication") == 0 && strcmp(settings[i].key, key) == 0)
+            return parser->set_on_line[place][i];
+    return false;
+}
+
+static int finish_bucket(struct parser *parser, unsigned place)
+{
+    struct policy_replica *bucket = &parser->policy->replicas[place];
+
+    if (!replica_has(parser, place, "every"))
+        bucket->every_ms = BUCKET_EVERY_MS;
+    if (!replica_has(parser, place, "only"))
+        snprintf(bucket->only, sizeof(bucket->only), "newest");
+    if (strpbrk(bucket->to + strlen(BUCKET_SCHEME), ":@?"))
+        return REFUSE(parser, "write a bucket as s3://BUCKET/PREFIX. Its login and its server's "
+                              "address belong in the file that 'credentials' names");
+    if (!bucket->every_ms || bucket->every_ms > BUCKET_EVERY_MAX_MS)
+        return REFUSE(parser, "only a run renews a bucket's locks, so 'every' must be 1w at most");
+    return 0;
+}
+
+static bool are_one_place(const struct policy_replica *a, const struct policy_replica *b)
+{
+    char *first = policy_replica_address(a, PLACEHOLDER);
+    char *second = policy_replica_address(b, PLACEHOLDER);
+    const bool same = first && second && *first && strcmp(first, second) == 0;
+
+    free(first);
+    free(second);
+    return same;
+}
+
+static int finish_replica(struct parser *parser, unsigned place)
+{
+    const struct policy_replica *replicas = parser->policy->replicas, *replica = &replicas[place];
+
+    parser->lines.number = parser->replica_lines[place];
+    if (replica->name[0] && !policy_replica_is_set(replica))
+        return REFUSE(parser, "[replication %s] needs 'to' or 'via'", replica->name);
+    for (unsigned i = 0; i < place; i++)
+        if (are_one_place(&replicas[i], replica))
+            return REFUSE(parser, "the section on line %u names this replica too",
+                          parser->replica_lines[i]);
+    if (policy_replica_is_bucket(replica))
+        return finish_bucket(parser, place);
+    if (replica->credentials[0] || replica->allow_http)
+        return REFUSE(parser, "'credentials' and 'allow-http' go with to = s3://BUCKET/PREFIX");
+    return 0;
+}
+
 static int check_login(const char *path, const struct notify_settings *notify,
                        struct problem *problem)
 {
@@ -277,6 +372,8 @@ int policy_read(const char *path, struct policy *policy, struct problem *problem
     free(text);
     if (!error)
         error = check_login(path, &policy->notify, problem);
+    for (unsigned i = 0; !error && i < POLICY_REPLICAS_MAX; i++)
+        error = finish_replica(&parser, i);
     return error ? error : finish_schedules(&parser);
 }
 
@@ -295,18 +392,44 @@ char *policy_expand(const char *text, const char *volume_name)
     return result;
 }
 
-char *policy_replica_address(const struct policy *policy, const char *volume_name)
+bool policy_replica_is_bucket(const struct policy_replica *replica)
 {
-    if (!policy->replicate_to[0])
-        return strdup(policy->replicate_via);
+    return !replica->via[0] && strncasecmp(replica->to, BUCKET_SCHEME, strlen(BUCKET_SCHEME)) == 0;
+}
 
-    char *to = policy_expand(policy->replicate_to, volume_name);
+char *policy_replica_address(const struct policy_replica *replica, const char *volume_name)
+{
+    if (!replica->to[0])
+        return strdup(replica->via);
 
-    if (!to || policy->replicate_via[0] || strstr(to, "://"))
+    char *to = policy_expand(replica->to, volume_name);
+
+    while (to && policy_replica_is_bucket(replica) && to[strlen(to) - 1] == '/')
+        to[strlen(to) - 1] = '\0';
+    if (!to || replica->via[0] || strstr(to, "://"))
         return to;
 
     char *path = absolute_path(to);
 
     free(to);
     return path;
+}
+
+void policy_replica_words(const struct policy_replica *replica, const char *volume_path,
+                          const char *volume_name, struct words *argv)
+{
+    AUTO_FREE char *destination = policy_expand(replica->to, volume_name);
+    AUTO_FREE char *credentials = policy_expand(replica->credentials, volume_name);
+
+    if (replica->via[0])
+        words_add(argv, "--via=%s", replica->via);
+    if (replica->limit)
+        words_add(argv, "--limit=%" PRIu64 "B", replica->limit);
+    if (credentials && *credentials)
+        words_add(argv, "--credentials=%s", credentials);
+    if (replica->allow_http)
+        words_add(argv, "--allow-http");
+    words_add_all(argv, WORDS("--", volume_path));
+    if (destination && *destination)
+        words_add(argv, "%s", destination);
 }

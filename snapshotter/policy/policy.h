@@ -4,6 +4,7 @@
 #define REDOUBT_SNAPSHOTTER_POLICY_POLICY_H
 
 #include "common/problem.h"
+#include "common/words.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -37,6 +38,20 @@ struct notify_settings {
     uint64_t heartbeat_every_ms, remind_every_ms, digest_every_ms, grace_ms;
 };
 
+#define POLICY_REPLICAS_MAX 4
+
+/* A [replication] section. It is vacant unless it has `to` or `via`. */
+struct policy_replica {
+    char name[TIER_NAME_BYTES];
+    char to[POLICY_TEXT_BYTES];
+    char via[POLICY_TEXT_BYTES];
+    char only[POLICY_TEXT_BYTES];
+    char credentials[POLICY_TEXT_BYTES]; /* a file */
+    bool allow_http;
+    uint64_t every_ms;
+    uint64_t limit;
+};
+
 /* A text that is not set is empty, and a job's period is 0 for never. */
 struct policy {
     struct tier tiers[TIERS_MAX]; /* the most frequent first; at least one */
@@ -57,11 +72,7 @@ struct policy {
 
     uint64_t validate_every_ms;
     uint64_t scrub_every_ms;
-    uint64_t replicate_every_ms;
-    char replicate_to[POLICY_TEXT_BYTES];
-    char replicate_via[POLICY_TEXT_BYTES];
-    char replicate_only[POLICY_TEXT_BYTES];
-    uint64_t replicate_limit;
+    struct policy_replica replicas[POLICY_REPLICAS_MAX]; /* the first is the one without a name */
     uint64_t restore_test_every_ms;
 };
 
@@ -70,16 +81,25 @@ void policy_default(struct policy *policy);
 /* A fault is told with its file and line. */
 int policy_read(const char *path, struct policy *policy, struct problem *problem);
 
+static inline bool policy_replica_is_set(const struct policy_replica *replica)
+{
+    return replica->to[0] || replica->via[0];
+}
+
+bool policy_replica_is_bucket(const struct policy_replica *replica);
+
 static inline bool policy_replicates(const struct policy *policy)
 {
-    return policy->replicate_to[0] || policy->replicate_via[0];
+    return policy_replica_is_set(&policy->replicas[0]) ||
+           policy_replica_is_set(&policy->replicas[1]);
 }
 
 /* A restore test follows a replication, so it comes no more often than those. 0 for never. */
-static inline uint64_t policy_restore_test_ms(const struct policy *policy)
+static inline uint64_t policy_restore_test_ms(const struct policy *policy,
+                                              const struct policy_replica *replica)
 {
-    const uint64_t test_ms = policy->restore_test_every_ms, send_ms = policy->replicate_every_ms;
-    if (!policy_replicates(policy) || !test_ms || !send_ms)
+    const uint64_t test_ms = policy->restore_test_every_ms, send_ms = replica->every_ms;
+    if (!policy_replica_is_set(replica) || !test_ms || !send_ms)
         return 0;
     return test_ms > send_ms ? test_ms : send_ms;
 }
@@ -95,6 +115,10 @@ static inline bool policy_reaches_somebody(const struct policy *policy)
 char *policy_expand(const char *text, const char *volume_name);
 
 /* The replica as `replicate` names it, to be freed. NULL if out of memory. */
-char *policy_replica_address(const struct policy *policy, const char *volume_name);
+char *policy_replica_address(const struct policy_replica *replica, const char *volume_name);
+
+/* Adds the options that lead `replicate` or `test-restore` to the replica, and both operands. */
+void policy_replica_words(const struct policy_replica *replica, const char *volume_path,
+                          const char *volume_name, struct words *argv);
 
 #endif

@@ -36,10 +36,10 @@ static const struct outlined {
     {"detection", AT(detect), TYPE_FLAG, WHEN_LESS},
     {"an alarm's lock", AT(alarm_lock_ms), TYPE_DURATION, WHEN_LESS},
     {"refusing writes in an alarm", AT(alarm_read_only), TYPE_FLAG, WHEN_LESS},
-    {"the replica", AT(replicate_to), TYPE_TEXT, WHEN_LOST},
-    {"the command to the replica", AT(replicate_via), TYPE_TEXT, WHEN_LOST},
-    {"the period of replication", AT(replicate_every_ms), TYPE_DURATION, WHEN_RARER},
-    {"the limit of replication", AT(replicate_limit), TYPE_NUMBER, NEVER},
+    {"the replica", AT(replicas[0].to), TYPE_TEXT, WHEN_LOST},
+    {"the command to the replica", AT(replicas[0].via), TYPE_TEXT, WHEN_LOST},
+    {"the period of replication", AT(replicas[0].every_ms), TYPE_DURATION, WHEN_RARER},
+    {"the limit of replication", AT(replicas[0].limit), TYPE_NUMBER, NEVER},
     {"the period of validation", AT(validate_every_ms), TYPE_DURATION, WHEN_RARER},
     {"the period of scrubs", AT(scrub_every_ms), TYPE_DURATION, WHEN_RARER},
     {"the period of restore tests", AT(restore_test_every_ms), TYPE_DURATION, WHEN_RARER},
@@ -80,10 +80,33 @@ static json_int_t value_of(const struct policy *policy, const struct outlined *s
                                       : (json_int_t) * (const uint64_t *)member;
 }
 
+static json_int_t selection_of(const struct policy_replica *replica)
+{
+    json_int_t selection = 0;
+    while (selections[selection + 1] && strcmp(selections[selection], replica->only) != 0)
+        selection++;
+    return selection;
+}
+
+/* Those with a name, each under the checksum of where it is. */
+static json_t *outline_replicas(const struct policy *policy)
+{
+    json_t *replicas = json_object();
+    for (unsigned i = 1; i < POLICY_REPLICAS_MAX && policy->replicas[i].name[0]; i++) {
+        const struct policy_replica *replica = &policy->replicas[i];
+        AUTO_FREE char *key =
+            text_format("%lld-%lld", checksum_of(replica->to), checksum_of(replica->via));
+        json_object_set_new(replicas, key,
+                            json_pack("{s:s, s:I, s:I}", "name", replica->name, "every",
+                                      (json_int_t)replica->every_ms, "only",
+                                      selection_of(replica)));
+    }
+    return replicas;
+}
+
 json_t *policy_outline(const struct policy *policy)
 {
     json_t *tiers = json_array(), *mail = json_array();
-    json_int_t selection = 0;
     g_auto(GStrv) addresses = g_strsplit(policy->notify.mail, " ", -1);
     for (unsigned i = 0; i < policy->tier_count; i++) {
         const struct tier *tier = &policy->tiers[i];
@@ -93,9 +116,9 @@ json_t *policy_outline(const struct policy *policy)
     }
     for (char **address = addresses; *address; address++)
         json_array_append_new(mail, json_integer(checksum_of(*address)));
-    while (selections[selection + 1] && strcmp(selections[selection], policy->replicate_only) != 0)
-        selection++;
-    json_t *outline = json_pack("{s:o, s:o, s:I}", "tiers", tiers, "mail", mail, "only", selection);
+    json_t *outline =
+        json_pack("{s:o, s:o, s:I, s:o}", "tiers", tiers, "mail", mail, "only",
+                  selection_of(&policy->replicas[0]), "replicas", outline_replicas(policy));
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         json_object_set_new(outline, settings[i].title,
                             json_integer(value_of(policy, &settings[i])));
@@ -207,6 +230,37 @@ static void compare_mail(struct policy_change *change, const json_t *before, con
     change->loses_route |= gone != 0;
 }
 
+static void compare_replica(struct policy_change *change, const json_t *before, const json_t *after)
+{
+    const char *name = member_text(after, "name");
+    const uint64_t every_ms = member_number(after, "every"), only = member_number(after, "only");
+    AUTO_FREE char *title = text_format("the period of replication %s", name);
+    if (every_ms != member_number(before, "every"))
+        compare_setting(change, &(struct outlined){title, 0, TYPE_DURATION, WHEN_RARER},
+                        member_number(before, "every"), every_ms);
+    if (only != member_number(before, "only"))
+        note(change, only < member_number(before, "only"), "replication %s sends %s snapshots",
+             name, selections[only]);
+}
+
+static void compare_replicas(struct policy_change *change, json_t *before, json_t *after)
+{
+    const char *key;
+    const json_t *replica;
+    json_object_foreach(before, key, replica)
+    {
+        if (json_object_get(after, key))
+            compare_replica(change, replica, json_object_get(after, key));
+        else
+            note(change, true, "the replica %s is gone", member_text(replica, "name"));
+    }
+    json_object_foreach(after, key, replica)
+    {
+        if (!json_object_get(before, key))
+            note(change, false, "the replica %s is new", member_text(replica, "name"));
+    }
+}
+
 struct policy_change policy_compare(const json_t *before, const json_t *after)
 {
     struct policy_change change = {0};
@@ -222,6 +276,8 @@ struct policy_change policy_compare(const json_t *before, const json_t *after)
             json_object_get(after, settings[i].title))
             compare_setting(&change, &settings[i], old, new);
     }
+    compare_replicas(&change, json_object_get(before, "replicas"),
+                     json_object_get(after, "replicas"));
     compare_mail(&change, json_object_get(before, "mail"), json_object_get(after, "mail"));
     return change;
 }

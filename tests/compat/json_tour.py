@@ -153,6 +153,9 @@ def test_message():
 def tour():
     yield run("ciphers")
     yield run("snapshotter", "--check")
+    with open("named.policy", "w") as policy:
+        policy.write("[replication usb]\nto = named.rdbt\n")
+    yield run("snapshotter", "--check", "--policy", "named.policy")
     yield run("create", VOL, "--size", "4M", *CHEAP_KDF)
     server = Server(VOL)
     for part in (history(server), settings(), keys(), alarms(), replicas(), damage(), files()):

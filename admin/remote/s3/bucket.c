@@ -126,6 +126,11 @@ static int run_place(struct bucket_call *call)
     return error == -ENOENT ? 0 : error;
 }
 
+static int run_prove(struct bucket_call *call)
+{
+    return terms_begin(call->bucket, call->problem);
+}
+
 static int run_recall(struct bucket_call *call)
 {
     return json_object_update(call->bucket->recalled, call->arguments) ? -ENOMEM : 0;
@@ -147,6 +152,7 @@ static const struct bucket_operation {
     const char *name;
     int (*run)(struct bucket_call *call);
 } OPERATIONS[] = {
+    {"bucket.prove", run_prove},
     {"bucket.recall", run_recall},
     {"bucket.renew", bucket_run_renew},
     {"bucket.tally", run_tally},
