@@ -62,7 +62,11 @@ static const struct command_option storage_options[] = {
     {"smtp-tls", OPTION_TEXT, "yes|no", "no for a relay that has no TLS and wants no login"},
     {"mail-from", OPTION_TEXT, "ADDRESS", "the sender (default: that account, or redoubt@HOST)"},
     {"ca-file", OPTION_TEXT, "FILE", "the mail server's private certificate authority"},
-    {"replica", OPTION_TEXT, "DEST", "a folder or file on another disk, or ssh://USER@HOST"},
+    {"replica", OPTION_TEXTS, "DEST",
+     "a folder or file on another disk, or ssh://USER@HOST; also s3://BUCKET/PREFIX"},
+    {"credentials", OPTION_TEXT, "FILE",
+     "copy the bucket's login from FILE, or - for standard input (default: the AWS_ variables)"},
+    {"allow-http", OPTION_FLAG, NULL, "accept plain HTTP to a bucket on another machine"},
     {"unlock", OPTION_TEXT, "HOW",
      "what opens the volume at boot: tpm2, a tang server's URL, passphrase or key-file (default: "
      "tpm2, if there is one)"},
@@ -95,6 +99,7 @@ static const struct command setup_command = {
         "Run it again to finish after an interruption, or to add mail or a replica. Needs "
         "root and systemd.",
     .example = "redoubt setup office --size 100G --mail admin@example.org --replica /mnt/usb\n"
+               "redoubt setup office --replica s3://backups/office --credentials login\n"
                "redoubt setup office --size 100G --file-server 192.0.2.10\n"
                "redoubt setup office --from office.fileserver",
     .options = {storage_options, general_options},

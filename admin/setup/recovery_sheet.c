@@ -7,6 +7,7 @@
 #include "admin/setup/host_files.h"
 #include "admin/setup/host_programs.h"
 #include "admin/setup/setting_edits.h"
+#include "admin/setup/step_bucket.h"
 #include "common/heap_text.h"
 #include "common/units.h"
 #include "volume/location.h"
@@ -31,16 +32,35 @@ static const char *for_shell(struct setup *setup, const char *word)
 /* NULL if none has an address. One that does not work yet counts: this sheet is the one kept. */
 static const char *replica_of(struct setup *setup)
 {
-    AUTO_FREE char *expanded =
-        policy_expand(setup->replica ?: setup->policy.replicas[0].to, setup->name);
-    return expanded && *expanded ? setup_text(setup, "%s", expanded) : NULL;
+    const char *address = setup->replica ?: replica_address(setup, policy_replica(setup));
+    return *address ? address : NULL;
+}
+
+static const char *bucket_of(struct setup *setup)
+{
+    const char *address = setup->bucket.address ?: replica_address(setup, policy_bucket(setup));
+    return *address ? address : NULL;
+}
+
+static bool bucket_allows_http(struct setup *setup)
+{
+    return setup->bucket.allow_http || (policy_bucket(setup) && policy_bucket(setup)->allow_http);
+}
+
+static const char *all_replicas(struct setup *setup)
+{
+    const char *replica = replica_of(setup)
+                              ?: policy_replica(setup) ? "see `via` in the policy"
+                                                       : NULL;
+    if (replica && bucket_of(setup))
+        return setup_text(setup, "%s, and %s", replica, bucket_of(setup));
+    return replica ?: bucket_of(setup) ?: "NONE";
 }
 
 static void put_facts(FILE *out, struct setup *setup, const char *key)
 {
     const char *host = g_get_host_name(), *mail = setup->policy.notify.mail;
     const char *file_server = setup->role == BOTH_ROLES ? host : setup->file_server ?: "FILE-SERVER";
-    const char *no_replica = *setup->policy.replicas[0].via ? "see `via` in the policy" : "NONE";
     (void)fprintf(out,
                   "REDOUBT RECOVERY SHEET for %s on %s, %.10s\n"
                   "Print it, and lock it up away from this machine.\n\n"
@@ -50,8 +70,7 @@ static void put_facts(FILE *out, struct setup *setup, const char *key)
                   "Alarms    %s\n\n"
                   "Recovery key, which opens the volume and its replicas:\n  %s\n",
                   setup->name, host, format_time(wall_clock_ms()).text, file_server,
-                  setup->share_name, setup->mountpoint, setup->volume, host,
-                  replica_of(setup) ?: no_replica,
+                  setup->share_name, setup->mountpoint, setup->volume, host, all_replicas(setup),
                   *mail                                     ? mail
                   : policy_reaches_somebody(&setup->policy) ? "see the policy"
                                                             : "REACH NOBODY",
@@ -127,6 +146,8 @@ static void put_setup_command(FILE *out, struct setup *setup)
     put_option(out, setup, "directory", directory_of(setup));
     put_option(out, setup, "file-server", setup->file_server);
     put_option(out, setup, "replica", replica_of(setup));
+    put_option(out, setup, "replica", bucket_of(setup));
+    (void)fputs(bucket_allows_http(setup) ? " --allow-http" : "", out);
     if (*notify->mail) {
         put_option(out, setup, "mail", notify->mail);
         put_option(out, setup, "mail-from", notify->mail_from);
@@ -153,6 +174,42 @@ static const char *source_for_reading(struct setup *setup, const char *replica)
                                     : setup_text(setup, "/backup/%s" VOLUME_SUFFIX, setup->name)));
 }
 
+static void put_bucket_login(FILE *out, struct setup *setup)
+{
+    (void)fprintf(
+        out,
+        "The bucket's locks end 30 days after the last copy, unless you chose another "
+        "--lock.\n"
+        "At its provider, replace its access key, and give the new one like this:\n"
+        "    export %s\n"
+        "    read -rp 'Key id: ' AWS_ACCESS_KEY_ID && export AWS_ACCESS_KEY_ID\n"
+        "    read -rsp 'Secret: ' AWS_SECRET_ACCESS_KEY && export AWS_SECRET_ACCESS_KEY\n",
+        bucket_server_variables(setup, bucket_of(setup)));
+    if (variable_get(setup, "AWS_CA_BUNDLE", NULL))
+        (void)fputs("    export AWS_CA_BUNDLE=YOUR-CA.pem\n", out);
+}
+
+static void put_sources(FILE *out, struct setup *setup)
+{
+    const char *replica = replica_of(setup);
+    if (replica && address_is_ssh(replica))
+        (void)fputs(
+            "Take its line out of authorized_keys on the backup host, which names the replica.\n",
+            out);
+    else if (replica || !bucket_of(setup))
+        (void)fprintf(out, "You need the replica's disk, mounted%s.\n",
+                      bucket_of(setup) ? ", or the bucket" : "");
+    if (bucket_of(setup))
+        put_bucket_login(out, setup);
+}
+
+/* With the key, what an intruder has added to the bucket is left out. */
+static const char *fetch_from_bucket(struct setup *setup, const char *volume)
+{
+    return setup_text(setup, "redoubt replicate %s %s --key-file %s%s", bucket_of(setup), volume,
+                      key_in_memory(setup), bucket_allows_http(setup) ? " --allow-http" : "");
+}
+
 static void put_loss(FILE *out, struct setup *setup)
 {
     const char *replica = replica_of(setup), *key = key_in_memory(setup);
@@ -160,27 +217,32 @@ static void put_loss(FILE *out, struct setup *setup)
     const char *folder =
         directory_of(setup) ? for_shell(setup, folder_of(setup, setup->volume)) : STATE_FOLDER;
     (void)fprintf(out, "\nIF %s IS LOST, OR WAS BROKEN INTO\n", g_get_host_name());
-    if (!replica && !policy_replicates(&setup->policy))
+    if (!replica && !bucket_of(setup) && !policy_replicates(&setup->policy))
         (void)fprintf(out,
                       "Only a replica helps, so make one now: redoubt setup %s --replica DEST\n",
                       setup->name);
+    put_sources(out, setup);
+    const char *fetch =
+        !replica && bucket_of(setup)
+            ? fetch_from_bucket(setup, volume)
+            : setup_text(setup, "redoubt replicate %s %s",
+                         replica ? source_for_reading(setup, replica) : "REPLICA", volume);
     (void)fprintf(out,
-                  "%s\n"
                   "Install Redoubt%s on a new machine. SNAPSHOT is the one marked =>.\n"
                   "    install -d -m 700 %s && cd %s\n"
                   "    (umask 077; set -C; cat >%s)    # type the key, Enter, Ctrl-D\n"
-                  "    redoubt replicate %s %s\n"
+                  "    %s\n"
                   "    redoubt recover %s --dry-run --key-file %s\n"
                   "    redoubt promote %s SNAPSHOT --key-file %s\n",
-                  replica && address_is_ssh(replica)
-                      ? "Take its line out of authorized_keys on the backup host, which names the "
-                        "replica."
-                      : "You need the replica's disk, mounted.",
-                  setup->role == BOTH_ROLES ? " and Samba" : "", folder, folder, key,
-                  replica ? source_for_reading(setup, replica) : "REPLICA", volume, volume, key,
-                  volume, key);
+                  setup->role == BOTH_ROLES ? " and Samba" : "", folder, folder, key, fetch, volume,
+                  key, volume, key);
     put_setup_command(out, setup);
     (void)fprintf(out, "    rm %s\n", key);
+    if (replica && bucket_of(setup))
+        (void)fprintf(out,
+                      "If only the bucket is left, leave the first --replica out, and fetch with\n"
+                      "`%s`.\n",
+                      fetch_from_bucket(setup, volume));
     (void)fprintf(
         out,
         "After a break-in, remove every older passphrase and key file, which rotates the key:\n"

@@ -100,6 +100,13 @@ struct policy_place {
     bool has_value;
 };
 
+static bool is_section(const struct settings_item *item, const char *section)
+{
+    AUTO_FREE char *header =
+        text_format("%s%s%s", item->section, *item->section_name ? " " : "", item->section_name);
+    return !strcmp(header, section);
+}
+
 static struct policy_place find_setting(const char *text, const char *section, const char *key,
                                         const char *value)
 {
@@ -108,7 +115,7 @@ static struct policy_place find_setting(const char *text, const char *section, c
     struct policy_place place = {0};
     struct settings_item item;
     for (bool inside = false; settings_next(&lines, &item, NULL) > 0;) {
-        if (item.section && (inside = !strcmp(item.section, section)))
+        if (item.section && (inside = is_section(&item, section)))
             place.header = lines.number;
         if (inside && item.key && !strcmp(item.key, key)) {
             place.setting = lines.number;

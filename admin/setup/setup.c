@@ -41,8 +41,27 @@ void setup_free(struct setup *setup)
     words_free(&setup->outdated_units);
 }
 
-const char *policy_replica(struct setup *setup)
+const struct policy_replica *policy_replica(struct setup *setup)
 {
-    AUTO_FREE char *expanded = policy_expand(setup->policy.replicas[0].to, setup->name);
-    return setup_text(setup, "%s", expanded ?: "");
+    const struct policy_replica *found = NULL;
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        const struct policy_replica *replica = &setup->policy.replicas[i];
+        if (policy_replica_is_set(replica) && !policy_replica_is_bucket(replica) &&
+            (!found ||
+             (setup->replica && !strcmp(replica_address(setup, replica), setup->replica))))
+            found = replica;
+    }
+    return found;
+}
+
+const char *replica_address(struct setup *setup, const struct policy_replica *replica)
+{
+    AUTO_FREE char *address =
+        replica && *replica->to ? policy_replica_address(replica, setup->name) : NULL;
+    return setup_text(setup, "%s", address ?: "");
+}
+
+const char *replica_section(struct setup *setup, const char *name)
+{
+    return setup_text(setup, "replication%s%s", *name ? " " : "", name);
 }

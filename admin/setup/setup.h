@@ -42,7 +42,12 @@ struct setup {
     struct policy policy;
     const char *smtp_password, *ca_file; /* new ones, to be stored */
 
-    const char *replica;
+    const char *replica; /* on a disk or a backup host */
+    struct {
+        const char *address;
+        const char *login, *authority; /* the texts of its files */
+        bool allow_http, only_look, has_begun_run;
+    } bucket;
     const char *file_server, *listen; /* of a separate storage host */
     struct {
         const char *server, *user, *psk, *ssh_key, *known_hosts;
@@ -63,8 +68,13 @@ const char *setup_text(struct setup *setup, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 /* /etc/redoubt/NAME.ENDING */
 const char *setup_file(struct setup *setup, const char *ending) __attribute__((returns_nonnull));
-/* The `to` of the policy, for this volume. Empty if it has none. */
-const char *policy_replica(struct setup *setup) __attribute__((returns_nonnull));
+/* The policy's replica on a disk or a backup host: the one that is wished for, or its first. */
+const struct policy_replica *policy_replica(struct setup *setup);
+/* For this volume. Empty for NULL, and for one that has only `via`. */
+const char *replica_address(struct setup *setup, const struct policy_replica *replica)
+    __attribute__((returns_nonnull));
+/* As policy_set takes it. */
+const char *replica_section(struct setup *setup, const char *name) __attribute__((returns_nonnull));
 bool volume_is_there(const struct setup *setup);
 void setup_free(struct setup *setup);
 

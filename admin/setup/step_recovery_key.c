@@ -6,6 +6,7 @@
 #include "admin/setup/host_files.h"
 #include "admin/setup/host_programs.h"
 #include "admin/setup/recovery_sheet.h"
+#include "admin/setup/step_bucket.h"
 #include "admin/setup/step_key.h"
 #include "common/heap_text.h"
 #include "common/own_program.h"
@@ -74,10 +75,15 @@ const struct setup_step recovery_key_step = {.roles = STORAGE_HOST,
 
 void recovery_key_pass_on(struct setup *setup)
 {
-    const char *replica = policy_replica(setup);
+    const char *replica = replica_address(setup, policy_replica(setup));
     struct problem problem;
     if (!reminder_is_set(setup, UNSENT_KEY))
         return;
+    /* A snapshotter begins with a run, and a bucket's may be too long to wait for. */
+    if (policy_bucket(setup) && !setup->bucket.has_begun_run &&
+        (unit_outdate(setup, SNAPSHOTTER_UNIT, &problem) ||
+         unit_bring_up(setup, SNAPSHOTTER_UNIT, &problem)))
+        notice("the bucket will get the new keys only with its next copy: %s", problem.text);
     if (*replica && run_program(setup,
                                 WORDS(AS_SERVER, own_program(), "replicate", "--only=locked",
                                       setup->volume, replica),

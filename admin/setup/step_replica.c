@@ -6,6 +6,7 @@
 #include "admin/setup/host_programs.h"
 #include "admin/setup/setting_edits.h"
 #include "admin/setup/wishes.h"
+#include "common/heap_text.h"
 #include "common/members.h"
 #include "common/own_program.h"
 #include "common/units.h"
@@ -35,7 +36,7 @@ static const char *take_path(struct setup *setup, const char *text)
     const bool is_folder = g_file_test(text, G_FILE_TEST_IS_DIR);
     if (!is_folder && !g_str_has_suffix(text, VOLUME_SUFFIX) && !path_exists(text))
         return "there is no such folder; is its disk mounted? For another machine, write "
-               "ssh://USER@HOST";
+               "ssh://USER@HOST or s3://BUCKET/PREFIX";
     if (!realpath(is_folder ? text : folder_of(setup, text), real))
         return "its folder does not exist; is the disk mounted? For another machine, write "
                "ssh://USER@HOST";
@@ -51,7 +52,14 @@ static const char *take_path(struct setup *setup, const char *text)
 const char *take_replica(struct setup *setup, const char *option, const char *text)
 {
     (void)option;
-    if (*setup->policy.replicas[0].via)
+    if (address_is_bucket(text) ? setup->bucket.address : setup->replica)
+        return "setup takes one bucket, and one disk or backup host. Add others to the policy";
+    if (address_is_bucket(text)) {
+        AUTO_FREE char *address = address_in_full(text);
+        setup->bucket.address = setup_text(setup, "%s", address ?: text);
+        return NULL;
+    }
+    if (policy_replica(setup) && *policy_replica(setup)->via)
         return setup_text(setup, "%s replicates by `via`; remove that line first",
                           setup->policy_file);
     if (!address_is_ssh(text))
@@ -173,8 +181,8 @@ static bool has_had_a_copy(struct setup *setup)
 
 static bool is_handed_over(struct setup *setup)
 {
-    return !strcmp(policy_replica(setup), setup->replica) && !reminder_is_set(setup, UNFINISHED) &&
-           has_had_a_copy(setup) &&
+    return !strcmp(replica_address(setup, policy_replica(setup)), setup->replica) &&
+           !reminder_is_set(setup, UNFINISHED) && has_had_a_copy(setup) &&
            (address_is_ssh(setup->replica) ||
             (server_may(setup, "-w", setup->replica) &&
              unit_has_addition(setup, SNAPSHOTTER_UNIT, "replica", opening_for_disk(setup))));
@@ -190,7 +198,7 @@ static int check_replica(struct setup *setup, struct problem *problem)
 
 static enum step_state look_at_replica(struct setup *setup, const char **what)
 {
-    const char *old = policy_replica(setup);
+    const char *old = replica_address(setup, policy_replica(setup));
     if (!setup->replica)
         return STEP_UNWANTED;
     const bool replaces = *old && strcmp(old, setup->replica) != 0;
@@ -296,11 +304,18 @@ static int copy_to_disk(struct setup *setup, struct problem *problem)
     return unit_add(setup, SNAPSHOTTER_UNIT, "replica", opening_for_disk(setup), problem);
 }
 
+static const char *section_name(struct setup *setup)
+{
+    if (policy_replica(setup))
+        return policy_replica(setup)->name;
+    return policy_replica_is_set(&setup->policy.replicas[0]) ? "local" : "";
+}
+
 static int hand_over(struct setup *setup, struct problem *problem)
 {
-    const char *old = policy_replica(setup);
+    const char *old = replica_address(setup, policy_replica(setup));
     if (strcmp(old, setup->replica) != 0)
-        policy_set(setup, "replication", "to", setup->replica);
+        policy_set(setup, replica_section(setup, section_name(setup)), "to", setup->replica);
     const int error =
         policy_reread(setup, problem)
             ?: unit_outdate(setup, SNAPSHOTTER_UNIT, problem)

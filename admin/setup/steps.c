@@ -9,14 +9,17 @@
  * The sheet is shown as soon as the recovery key is made, and no other key goes before then. The
  * replica comes after that, so that it never has the slot of setup's own key.
  */
-static const struct setup_step *const steps[] = {
-    &folders_step,    &key_step,          &volume_step,
-    &link_keys_step,  &carried_keys_step, &settings_step,
-    &policy_step,     &server_step,       &snapshotter_step,
-    &filesystem_step, &attachment_step,   &group_step,
-    &samba_step,      &share_step,        &guard_step,
-    &carry_file_step, &test_message_step, &recovery_key_step,
-    &unlock_step,     &replica_step,      NULL};
+static const struct setup_step *const steps[] = {&folders_step,      &key_step,
+                                                 &volume_step,       &link_keys_step,
+                                                 &carried_keys_step, &settings_step,
+                                                 &policy_step,       &server_step,
+                                                 &snapshotter_step,  &filesystem_step,
+                                                 &attachment_step,   &group_step,
+                                                 &samba_step,        &share_step,
+                                                 &guard_step,        &carry_file_step,
+                                                 &test_message_step, &recovery_key_step,
+                                                 &unlock_step,       &replica_step,
+                                                 &bucket_step,       NULL};
 
 static enum step_state look_at(const struct setup_step *step, struct setup *setup,
                                const char **what)

@@ -32,6 +32,6 @@ static inline enum step_state done_if(bool done)
 extern const struct setup_step folders_step, key_step, volume_step, link_keys_step,
     carried_keys_step, settings_step, policy_step, server_step, snapshotter_step, filesystem_step,
     attachment_step, group_step, samba_step, share_step, guard_step, test_message_step,
-    recovery_key_step, replica_step, carry_file_step, unlock_step;
+    recovery_key_step, replica_step, bucket_step, carry_file_step, unlock_step;
 
 #endif

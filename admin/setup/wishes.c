@@ -187,20 +187,30 @@ static int take_volume_wishes(struct setup *setup, const struct invocation *invo
     return status;
 }
 
+static int take_replica_wishes(struct setup *setup, const struct invocation *invocation)
+{
+    const struct wish replica = {"replica",
+                                 policy_replicates(&setup->policy)
+                                     ? NULL
+                                     : "Where is the replica to be: a folder on another disk, "
+                                       "ssh://USER@HOST or s3://BUCKET/PREFIX?",
+                                 NULL, take_replica};
+    int status = wish_take(setup, invocation, &replica);
+    const char *text, *fault;
+    for (size_t i = 1; !status && (text = option_text_at(invocation, "replica", i)); i++)
+        if ((fault = take_replica(setup, "replica", text)))
+            status = fail_usage(invocation, "--replica: %s", fault);
+    return status ?: bucket_wishes_take(setup, invocation);
+}
+
 static int gather_for_storage_host(struct setup *setup, const struct invocation *invocation)
 {
     struct problem problem;
     if (read_policy(setup, &problem))
         return fail("%s", problem.text);
-    const struct wish replica = {
-        "replica",
-        policy_replicates(&setup->policy)
-            ? NULL
-            : "Where is the replica to be: a folder on another disk, or ssh://USER@HOST?",
-        NULL, take_replica};
     const int status = take_volume_wishes(setup, invocation)
                            ?: mail_wishes_take(setup, invocation)
-                           ?: wish_take(setup, invocation, &replica)
+                           ?: take_replica_wishes(setup, invocation)
                            ?: unlock_wishes_take(setup, invocation);
     if (status)
         return status;

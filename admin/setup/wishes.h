@@ -18,6 +18,7 @@ bool setup_may_ask(const struct invocation *invocation);
 /* Asks until the answer is good. These return an exit status. */
 int wish_take(struct setup *setup, const struct invocation *invocation, const struct wish *wish);
 int mail_wishes_take(struct setup *setup, const struct invocation *invocation);
+int bucket_wishes_take(struct setup *setup, const struct invocation *invocation);
 int unlock_wishes_take(struct setup *setup, const struct invocation *invocation);
 
 /* Each is a `take`, from the file of its step. */
