@@ -38,8 +38,8 @@ SCRIPTS = {
     "compression": ("--size 8", 9),
     "engines": ("--size 1 --seconds 0.01", 30),
 }
-LIBRARIES = {"ceph_cluster", "fio", "guest", "harness", "results"}
-EMULATED = {"dm_crypt"}  # a minute of processor at the least size
+LIBRARIES = {"ceph_cluster", "fio", "guest", "harness", "results", "s3_servers"}
+TOO_DEAR = {"dm_crypt", "s3"}  # a minute of processor at the least size
 
 
 def lacking(name, errors):
@@ -78,7 +78,7 @@ def check_script(name, done):
 
 def test_scripts():
     tap.equal({path.stem for path in (harness.SOURCE / "bench").glob("*.py")},
-              {*SCRIPTS, *LIBRARIES, *EMULATED}, "every script is listed here")
+              {*SCRIPTS, *LIBRARIES, *TOO_DEAR}, "every script is listed here")
     with ThreadPoolExecutor(4) as pool:
         for name, done in zip(SCRIPTS, pool.map(run_script, SCRIPTS)):
             check_script(name, done)
