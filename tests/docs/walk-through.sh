@@ -149,6 +149,7 @@ fails "replicas: $WRITTEN, too early" 1 'Permission denied.*authorized_keys' eva
 PUBLIC_KEY=$(grep -o 'ssh-ed25519 [^ ]*' <<<"$OUTPUT")
 follow replicas 'redoubt setup'
 ok "the backup host has the snapshots" eventually vault_has before-upgrade
+pass_over replicas 'redoubt setup' # tests/setup/bucket.sh has a bucket
 follow replicas 'redoubt scrub'
 
 guard_has_banned() {
