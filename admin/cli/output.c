@@ -2,6 +2,7 @@
 #include "admin/cli/output.h"
 
 #include "common/child.h"
+#include "common/files.h"
 #include "common/heap_text.h"
 #include "common/units.h"
 
@@ -174,9 +175,25 @@ void progress_show(const char *stage, uint64_t done, uint64_t total)
     pthread_mutex_unlock(&meter.lock);
 }
 
+static void publish_step(const char *what, unsigned step, unsigned total)
+{
+    static uint64_t next_ms;
+    const char *path = getenv(PROGRESS_VARIABLE);
+    struct draft draft;
+    if (!path || (total && monotonic_ms() < next_ms) || draft_open(&draft, path, 0600) != 0)
+        return;
+    next_ms = monotonic_ms() + PROGRESS_REDRAW_MS;
+    json_t *progress = json_pack("{s:s, s:I, s:I}", "what", what, "step", (json_int_t)step, "total",
+                                 (json_int_t)total);
+    json_dumpf(progress, draft.out, 0);
+    json_decref(progress);
+    (void)draft_commit(&draft, DRAFT_UNSYNCED);
+}
+
 void progress_step(const char *what, unsigned step, unsigned total)
 {
     pthread_mutex_lock(&meter.lock);
+    publish_step(what, step, total);
     if (total)
         draw_line("%s (%u of %u)", what, step, total);
     else

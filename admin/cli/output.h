@@ -31,4 +31,7 @@ void progress_show(const char *stage, uint64_t done, uint64_t total);
 void progress_step(const char *what, unsigned step, unsigned total);
 void progress_clear(void);
 
+/* If it names a file, steps also go there as JSON. `redoubt job start` sets it. */
+#define PROGRESS_VARIABLE "REDOUBT_PROGRESS_FILE"
+
 #endif

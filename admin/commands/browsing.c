@@ -158,6 +158,14 @@ json_t *item_name(const json_t *item, const char *key)
     return plain ? plain : json_string(escaped);
 }
 
+json_t *with_paths(json_t *element, const json_t *item)
+{
+    AUTO_FREE char *escaped = item_text(item, "path");
+    json_object_set_new(element, "path", item_name(item, "path"));
+    json_object_set_new(element, "escaped_path", json_string(escaped));
+    return element;
+}
+
 const struct listed_snapshot *item_snapshot(const struct browsing *browsing, const json_t *item,
                                             const char *key)
 {

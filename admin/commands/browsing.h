@@ -48,6 +48,8 @@ json_t *path_for_helper(const char *typed);
 char *item_text(const json_t *item, const char *key);
 /* For --json: the very name if that is UTF-8, and else its escaped form. Null stays null. */
 json_t *item_name(const json_t *item, const char *key);
+/* Gives `element` the item's `path` like that, and an `escaped_path` that is never ambiguous. */
+json_t *with_paths(json_t *element, const json_t *item);
 /* The snapshot whose generation is that member; one with no name if there is none. */
 const struct listed_snapshot *item_snapshot(const struct browsing *browsing, const json_t *item,
                                             const char *key);

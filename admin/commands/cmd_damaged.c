@@ -44,12 +44,13 @@ static void show_item(void *context, json_t *item)
         print_damaged(browsing, item, kind);
     else
         browsing_print_json(
-            browsing, json_pack("{s:o, s:s, s:s, s:o, s:I, s:s, s:o}", "path",
-                                item_name(item, "path"), "damage", kind, "last_good",
-                                item_snapshot(browsing, item, "last_good")->name, "good_path",
-                                item_name(item, "good_path"), "size", member_number(item, "size"),
-                                "first_damaged", item_snapshot(browsing, item, "first_bad")->name,
-                                "remains", item_name(item, "remains")));
+            browsing,
+            with_paths(json_pack("{s:s, s:s, s:o, s:I, s:s, s:o}", "damage", kind, "last_good",
+                                 item_snapshot(browsing, item, "last_good")->name, "good_path",
+                                 item_name(item, "good_path"), "size", member_number(item, "size"),
+                                 "first_damaged", item_snapshot(browsing, item, "first_bad")->name,
+                                 "remains", item_name(item, "remains")),
+                       item));
 }
 
 static void print_summary(const struct naming *naming)

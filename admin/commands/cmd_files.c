@@ -6,8 +6,10 @@
 #include "common/units.h"
 #include "common/words.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 /* One run of a command that prints the helper's items. */
 struct showing {
@@ -31,6 +33,11 @@ static int show(struct showing *showing, const char *operation, json_t *argument
 {
     struct browsing *browsing = &showing->browsing;
     const bool json = browsing->invocation->json;
+    json_object_set_new(arguments, "skip",
+                        json_integer((json_int_t)option_value(browsing->invocation, "skip", 0)));
+    json_object_set_new(
+        arguments, "limit",
+        json_integer((json_int_t)option_value(browsing->invocation, "count", INT64_MAX)));
     if (headings && !json)
         showing->table = table_new(headings);
     const int status = browsing_ask(
@@ -77,12 +84,14 @@ static void show_entry(void *context, json_t *item)
     if (!showing->table) {
         browsing_print_json(
             &showing->browsing,
-            json_pack("{s:o, s:o, s:I, s:I, s:I, s:s, s:I, s:I, s:I, s:o}", "path",
-                      item_name(item, "path"), "type", item_name(item, "type"), "size",
-                      member_number(item, "size"), "allocated", member_number(item, "allocated"),
-                      "files", member_number(item, "files"), "modified", modified_time(item).text,
-                      "mode", member_number(item, "mode"), "uid", member_number(item, "uid"), "gid",
-                      member_number(item, "gid"), "streams", describe_streams(item)));
+            with_paths(json_pack("{s:o, s:I, s:I, s:I, s:s, s:I, s:I, s:I, s:o}", "type",
+                                 item_name(item, "type"), "size", member_number(item, "size"),
+                                 "allocated", member_number(item, "allocated"), "files",
+                                 member_number(item, "files"), "modified", modified_time(item).text,
+                                 "mode", member_number(item, "mode"), "uid",
+                                 member_number(item, "uid"), "gid", member_number(item, "gid"),
+                                 "streams", describe_streams(item)),
+                       item));
         return;
     }
     AUTO_FREE char *path = item_text(item, "path");
@@ -113,6 +122,8 @@ static json_t *snapshot_and_path(const struct browsing *browsing)
 static int list(struct showing *showing)
 {
     json_t *arguments = snapshot_and_path(&showing->browsing);
+    json_object_set_new(arguments, "no_totals",
+                        json_boolean(option_given(showing->browsing.invocation, "no-totals")));
     return arguments ? show(showing, "list", arguments, show_entry,
                             WORDS(">SIZE", ">FILES", "MODIFIED", "PATH"))
                      : EXIT_FAILED;
@@ -125,26 +136,40 @@ static void show_incomplete(void *context, json_t *item)
     notice("'%s' could not be read whole; try an earlier snapshot", path);
 }
 
-static int get(struct showing *showing)
+static int get_into(struct showing *showing, int output)
 {
     struct browsing *browsing = &showing->browsing;
-    struct browsing_output output;
     json_t *arguments = snapshot_and_path(browsing);
-    if (!arguments ||
-        browsing_output_begin(&output, option_text(browsing->invocation, "output")) != EXIT_DONE) {
-        json_decref(arguments);
+    if (!arguments)
         return EXIT_FAILED;
-    }
     json_object_set_new(arguments, "tar", json_boolean(option_given(browsing->invocation, "tar")));
     const int status = browsing_ask(browsing,
                                     &(struct inquiry){.operation = "get",
                                                       .arguments = arguments,
                                                       .item = show_incomplete,
                                                       .context = showing,
-                                                      .output = output.fd},
+                                                      .output = output},
                                     NULL);
-    return browsing_output_end(&output,
-                               status == EXIT_DONE && browsing->shown ? EXIT_DAMAGE : status);
+    return status == EXIT_DONE && browsing->shown ? EXIT_DAMAGE : status;
+}
+
+static int get(struct showing *showing)
+{
+    struct browsing_output output;
+    if (browsing_output_begin(&output, option_text(showing->browsing.invocation, "output")) !=
+        EXIT_DONE)
+        return EXIT_FAILED;
+    return browsing_output_end(&output, get_into(showing, output.fd));
+}
+
+static int read_through(struct showing *showing)
+{
+    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (nowhere < 0)
+        return fail("cannot open /dev/null");
+    const int status = get_into(showing, nowhere);
+    close(nowhere);
+    return status;
 }
 
 static void show_match(void *context, json_t *item)
@@ -153,12 +178,13 @@ static void show_match(void *context, json_t *item)
     struct browsing *browsing = &showing->browsing;
     const struct listed_snapshot *last = item_snapshot(browsing, item, "last");
     if (!showing->table) {
-        browsing_print_json(browsing,
-                            json_pack("{s:o, s:o, s:I, s:s, s:s, s:b}", "path",
-                                      item_name(item, "path"), "type", item_name(item, "type"),
-                                      "size", member_number(item, "size"), "first",
-                                      item_snapshot(browsing, item, "first")->name, "last",
-                                      last->name, "present", member_flag(item, "present")));
+        browsing_print_json(
+            browsing,
+            with_paths(json_pack("{s:o, s:I, s:s, s:s, s:b}", "type", item_name(item, "type"),
+                                 "size", member_number(item, "size"), "first",
+                                 item_snapshot(browsing, item, "first")->name, "last", last->name,
+                                 "present", member_flag(item, "present")),
+                       item));
         return;
     }
     AUTO_FREE char *path = item_text(item, "path");
@@ -178,7 +204,8 @@ static int find(struct showing *showing)
              json_pack("{s:o, s:o}", "snapshots", browsing_describe_line(browsing), "pattern",
                        path_for_helper(browsing->invocation->operands[1])),
              show_match, WORDS("LAST IN", "NOW", ">SIZE", "PATH"));
-    if (status == EXIT_DONE && !browsing->shown && !browsing->invocation->json)
+    if (status == EXIT_DONE && !browsing->shown && !browsing->invocation->json &&
+        !option_given(browsing->invocation, "skip"))
         puts("No snapshot has a file of that name. Try a shorter part of it.");
     return status;
 }
@@ -226,9 +253,10 @@ static void show_change(void *context, json_t *item)
     if (browsing->invocation->json) {
         browsing_print_json(
             browsing,
-            json_pack("{s:o, s:o, s:o, s:o, s:I}", "change", item_name(item, "change"), "path",
-                      item_name(item, "path"), "old_path", item_name(item, "old_path"), "type",
-                      item_name(item, "type"), "size", member_number(item, "size")));
+            with_paths(json_pack("{s:o, s:o, s:o, s:I}", "change", item_name(item, "change"),
+                                 "old_path", item_name(item, "old_path"), "type",
+                                 item_name(item, "type"), "size", member_number(item, "size")),
+                       item));
         return;
     }
     AUTO_FREE char *change = item_text(item, "change");
@@ -258,7 +286,7 @@ static int run_list(struct invocation *invocation)
 
 static int run_get(struct invocation *invocation)
 {
-    return with_volume(invocation, get);
+    return with_volume(invocation, option_given(invocation, "dry-run") ? read_through : get);
 }
 
 static int run_find(struct invocation *invocation)
@@ -276,6 +304,17 @@ static int run_changes(struct invocation *invocation)
     return with_volume(invocation, changes);
 }
 
+static const struct command_option page_options[] = {
+    {"skip", OPTION_NUMBER, "N", "leave out the first N"},
+    {"count", OPTION_NUMBER, "N", "show at most N"},
+    {0},
+};
+
+static const struct command_option list_options[] = {
+    {"no-totals", OPTION_FLAG, NULL, "be quick, and give each folder's size and files as 0"},
+    {0},
+};
+
 static const struct command list_command = {
     .name = "files list",
     .operands = "VOL SNAPSHOT [PATH]",
@@ -287,13 +326,14 @@ static const struct command list_command = {
     .example =
         "redoubt files list office.rdbt monday\nredoubt files list office.rdbt monday Accounts",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {partition_options, bucket_access_options},
+    .options = {list_options, page_options, partition_options, bucket_access_options},
     .run = run_list,
 };
 COMMAND(list_command)
 
 static const struct command_option get_options[] = {
     {"output", OPTION_TEXT, "FILE", "write to this new file, not to standard output"},
+    {"dry-run", OPTION_FLAG, NULL, "only read it, to see whether it is whole"},
     {"tar", OPTION_FLAG, NULL, "give even a single file as a tar, with its owner and attributes"},
     {0},
 };
@@ -325,7 +365,7 @@ static const struct command find_command = {
     .example =
         "redoubt files find office.rdbt budget\nredoubt files find office.rdbt 'Accounts/*.xlsx'",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {partition_options},
+    .options = {page_options, partition_options},
     .run = run_find,
 };
 COMMAND(find_command)
@@ -350,7 +390,7 @@ static const struct command changes_command = {
     .summary = "List the files that were added, modified, renamed or deleted between two snapshots",
     .example = "redoubt files changes office.rdbt monday tuesday",
     .takes = TAKES_KEY | TAKES_JSON,
-    .options = {partition_options},
+    .options = {page_options, partition_options},
     .run = run_changes,
 };
 COMMAND(changes_command)

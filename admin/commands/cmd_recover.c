@@ -3,7 +3,9 @@
 #include "admin/cli/output.h"
 #include "admin/cli/session.h"
 #include "admin/commands/damage_report.h"
+#include "admin/commands/local_volumes.h"
 #include "common/child.h"
+#include "common/heap_text.h"
 #include "common/units.h"
 #include "snapshotter/verdicts.h"
 
@@ -21,6 +23,7 @@ struct recovery {
     json_t *alarm;               /* alarm.status's reply */
     const struct listed_snapshot *target;
     bool replica;
+    char *unit; /* that attaches it here, if that is to be stopped meanwhile */
 };
 
 static int survey(struct recovery *recovery)
@@ -46,6 +49,8 @@ static int survey(struct recovery *recovery)
     int status = session_call(recovery->invocation, "status", NULL, &volume);
 
     recovery->replica = member_flag(volume, "replica");
+    if (!status && option_given(recovery->invocation, "reattach"))
+        recovery->unit = local_attach_unit(member_text(volume, "id"));
     json_decref(volume);
     return status ? status
                   : session_call(recovery->invocation, "alarm.status", NULL, &recovery->alarm);
@@ -228,10 +233,10 @@ static void report(const struct recovery *recovery, const char *undo)
         print_json(result);
         json_decref(result);
     } else if (undo) {
-        printf(
-            "Rolled back to %s. Later work is in the locked snapshot %s.\n"
-            "Clean or disconnect the infected machine, then attach and share the volume again.\n",
-            recovery->target->name, undo);
+        printf("Rolled back to %s. Later work is in the locked snapshot %s.\n"
+               "Clean or disconnect the infected machine%s.\n",
+               recovery->target->name, undo,
+               recovery->unit ? "" : ", then attach and share the volume again");
     }
 }
 
@@ -260,6 +265,30 @@ static int roll_back(struct recovery *recovery)
     return status ? status : locking;
 }
 
+static int tell_unit(const char *verb, const char *unit, const char *step)
+{
+    struct problem problem;
+
+    progress_step(step, 0, 0);
+    return child_run(WORDS("systemctl", verb, unit), NULL, &problem)
+               ? fail("cannot %s %s: %s", verb, unit, problem.text)
+               : EXIT_DONE;
+}
+
+/* The share comes back even if the rollback fails. */
+static int roll_back_detached(struct recovery *recovery)
+{
+    int status = tell_unit("stop", recovery->unit, "Closing the share");
+
+    if (status == EXIT_DONE)
+        status = roll_back(recovery);
+
+    const int starting = tell_unit("start", recovery->unit, "Opening the share again");
+
+    progress_clear();
+    return status ? status : starting;
+}
+
 static int decide(struct recovery *recovery)
 {
     struct invocation *invocation = recovery->invocation;
@@ -281,7 +310,7 @@ static int decide(struct recovery *recovery)
                     "some to look at them, and name one with --to");
     if (!yes && !is_confirmed("Roll back to it? What the volume holds now is kept as a snapshot."))
         return fail("nothing was rolled back; answer y, or give --yes");
-    return roll_back(recovery);
+    return recovery->unit ? roll_back_detached(recovery) : roll_back(recovery);
 }
 
 static int run_recover(struct invocation *invocation)
@@ -298,6 +327,7 @@ static int run_recover(struct invocation *invocation)
     damage_clear(&recovery.damage);
     browsing_end(&recovery.browsing);
     json_decref(recovery.alarm);
+    text_free(&recovery.unit);
     return status;
 }
 
@@ -306,6 +336,7 @@ static const struct command_option recover_options[] = {
     {"dry-run", OPTION_FLAG, NULL, "show the timeline and the proposal, and stop"},
     {"to", OPTION_TEXT, "NAME", "roll back to this snapshot instead"},
     {"all", OPTION_FLAG, NULL, "judge and show every snapshot, not only the latest"},
+    {"reattach", OPTION_FLAG, NULL, "stop this machine's unit redoubt-attach@NAME meanwhile"},
     {"force", OPTION_FLAG, NULL, "go ahead with a client attached, whose requests then fail"},
     {0},
 };

@@ -88,8 +88,9 @@ static int make_plan(struct restoring *restoring, struct problem *problem)
 static int finish(const struct restoring *restoring, const struct applied *applied)
 {
     const struct plan *plan = &restoring->plan;
+    const uint64_t limit = option_value(restoring->invocation, "count", UINT64_MAX);
     if (restoring->invocation->json)
-        (void)print_result(restoring->invocation, report_json(plan, applied), NULL);
+        (void)print_result(restoring->invocation, report_json(plan, applied, limit), NULL);
     else if (applied)
         report_result(plan, applied, restoring->attachment.mountpoint);
     if (applied && applied->ran_out_of_room)
@@ -185,6 +186,7 @@ static const struct command_option options[] = {
     {"deleted", OPTION_FLAG, NULL, "also bring back files whose deletion looks ordinary"},
     {"undo", OPTION_TEXT, "NAME", "put back what an earlier restore set aside"},
     {"dry-run", OPTION_FLAG, NULL, "show the whole plan, and stop"},
+    {"count", OPTION_NUMBER, "N", "name at most N files in the JSON; all are still restored"},
     {"yes", OPTION_FLAG, NULL, "restore without asking"},
     {0},
 };

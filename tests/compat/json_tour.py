@@ -150,6 +150,13 @@ def test_message():
     return run("notify", "test", VOL, "--policy", "hook.policy")
 
 
+def job():
+    os.environ["REDOUBT_ATTACH_DIR"] = os.path.abspath("run")
+    redoubt("job", "start", "tour", "--", "--version")
+    tap.wait_for(lambda: run("job show", "tour")[1]["ended"])
+    return run("job show", "tour")
+
+
 def tour():
     yield run("ciphers")
     yield run("snapshotter", "--check")
@@ -162,4 +169,5 @@ def tour():
         yield from part
     yield first_alarm_event()
     yield test_message()
+    yield job()
     server.stop()

@@ -46,7 +46,7 @@ def command_lines(code):
 def faults_of(words):
     name = next((name for name in (" ".join(words[:2]), words[0]) if name in HELP), None)
     if name:
-        used = re.findall(r"(?<![\w-])--[a-z][a-z-]*", " ".join(words))
+        used = re.findall(r"(?<![\w-])--[a-z][a-z-]*", " ".join(words).split(" -- ")[0])
         return [f"{name} {option}" for option in used if option not in OPTIONS[name]]
     is_general = not re.fullmatch("[a-z]+", words[0])
     is_family = words[0] in FAMILIES and not (words[1:] and re.fullmatch("[a-z]+", words[1]))

@@ -237,6 +237,14 @@ int attachment_open(const char *mountpoint, struct attachment *attachment, struc
     return error;
 }
 
+bool attachment_peek(const char *mountpoint, struct attachment *attachment)
+{
+    *attachment = (struct attachment){
+        .mountpoint = text_copy(mountpoint),
+        .state = {.directory = state_root_path(STATE_KIND, mountpoint), .fd = -1}};
+    return state_has(&attachment->state, "filesystem");
+}
+
 void attachment_close(struct attachment *attachment)
 {
     state_close(&attachment->state);

@@ -26,7 +26,10 @@ int attachment_create(const struct attach_plan *plan, const char *mountpoint,
 /* -ENOENT unless there is one, or the remains of one. */
 int attachment_open(const char *mountpoint, struct attachment *attachment, struct problem *problem);
 
-/* Due after each of those two, even if it failed. */
+/* Whether there is one at that resolved path. It neither locks it, nor asks its filesystem. */
+bool attachment_peek(const char *mountpoint, struct attachment *attachment);
+
+/* Due after each of those three, even if it failed. */
 void attachment_close(struct attachment *attachment);
 void attachment_unlock(struct attachment *attachment); /* it can still be looked at */
 

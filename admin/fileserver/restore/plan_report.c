@@ -263,18 +263,40 @@ static json_t *item_json(const struct plan_item *item)
                      outcome_names[item->outcome], "error", name_json(item->failure));
 }
 
-json_t *report_json(const struct plan *plan, const struct applied *applied)
+static json_t *files_json(const struct plan *plan, uint64_t limit)
 {
     json_t *files = json_array();
-    for (size_t i = 0; i < plan->items->len; i++)
-        json_array_append_new(files, item_json(plan->items->pdata[i]));
-    for (size_t i = 0; i < plan->filler->len; i++)
+    const bool cut = plan->items->len > limit;
+    for (int pass = 0; pass <= cut; pass++)
+        for (size_t i = 0; i < plan->items->len && json_array_size(files) < limit; i++) {
+            const struct plan_item *item = plan->items->pdata[i];
+            if (!cut || (item->outcome == OUTCOME_FAILED) == (pass == 0))
+                json_array_append_new(files, item_json(item));
+        }
+    for (size_t i = 0; i < plan->filler->len && json_array_size(files) < limit; i++)
         json_array_append_new(files, item_json(plan->filler->pdata[i]));
+    return files;
+}
+
+static json_t *totals_json(const struct plan *plan)
+{
+    const struct tally planned = tally_of(plan, OUTCOME_PLANNED);
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}", "planned", (json_int_t)planned.files,
+                     "planned_bytes", (json_int_t)planned.bytes, "to_set_aside",
+                     (json_int_t)(planned.displaced - planned.in_snapshot), "to_delete",
+                     (json_int_t)planned.in_snapshot, "failed",
+                     (json_int_t)plan_count(plan, OUTCOME_FAILED), "left_alone",
+                     (json_int_t)plan_count(plan, OUTCOME_LEFT_ALONE));
+}
+
+json_t *report_json(const struct plan *plan, const struct applied *applied, uint64_t limit)
+{
     return json_pack(
-        "{s:o, s:o, s:I, s:I, s:I, s:b, s:I, s:s?, s:o, s:I}", "since", snapshot_json(plan->since),
-        "files", files, "good_changes", (json_int_t)plan->good_changes, "other_deletions",
-        (json_int_t)plan->other_deletions, "unreadable", (json_int_t)plan->unreadable, "applied",
-        applied != NULL, "restored", (json_int_t)tally_of(plan, OUTCOME_DONE).files, "set_aside",
+        "{s:o, s:o, s:o, s:I, s:I, s:I, s:b, s:I, s:s?, s:o, s:I}", "totals", totals_json(plan),
+        "since", snapshot_json(plan->since), "files", files_json(plan, limit), "good_changes",
+        (json_int_t)plan->good_changes, "other_deletions", (json_int_t)plan->other_deletions,
+        "unreadable", (json_int_t)plan->unreadable, "applied", applied != NULL, "restored",
+        (json_int_t)tally_of(plan, OUTCOME_DONE).files, "set_aside",
         applied ? applied->run_name : NULL, "kept_in_snapshot", snapshot_json(plan->keeper),
         "capacity_lacking", (json_int_t)shortfall_of(plan).capacity_mib << 20);
 }

@@ -17,6 +17,7 @@ void report_result(const struct plan *plan, const struct applied *applied, const
 void report_lack_of_room(const struct plan *plan);
 void report_full_volume(const struct plan *plan); /* nothing, unless an item failed for that */
 
-json_t *report_json(const struct plan *plan, const struct applied *applied); /* that may be NULL */
+/* `applied` may be NULL. Of more than `limit` files, those that failed are named first. */
+json_t *report_json(const struct plan *plan, const struct applied *applied, uint64_t limit);
 
 #endif

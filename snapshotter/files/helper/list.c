@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What one snapshot holds, and how it differs from another. */
 #include "common/heap_text.h"
+#include "common/members.h"
 #include "snapshotter/files/helper/operations.h"
 #include "snapshotter/files/helper/parent.h"
 #include "snapshotter/files/helper/view.h"
@@ -11,6 +12,13 @@
 const char *type_name(uint32_t mode)
 {
     return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "folder" : S_ISLNK(mode) ? "link" : "special";
+}
+
+bool is_on_page(const struct task *task, uint64_t index)
+{
+    const uint64_t skip = member_number(task->arguments, "skip");
+    return index >= skip && (!json_object_get(task->arguments, "limit") ||
+                             index - skip < member_number(task->arguments, "limit"));
 }
 
 static json_int_t as_number(uint64_t value)
@@ -59,7 +67,8 @@ static int add_stream(void *streams, const char *name, uint64_t size)
     return 0;
 }
 
-static int list_one(struct file_tree *tree, struct file_ref file, uint64_t *unreadable)
+static int list_one(const struct task *task, struct file_tree *tree, struct file_ref file,
+                    uint64_t *unreadable)
 {
     g_autoptr(GHashTable) linked = id_set_new();
     struct totals totals = {.tree = tree, .linked = linked};
@@ -67,7 +76,8 @@ static int list_one(struct file_tree *tree, struct file_ref file, uint64_t *unre
     struct file_status status;
     int error = tree->calls->stat(tree, file, &status);
     if (!error && S_ISDIR(status.mode)) {
-        error = tree_walk(tree, file, &walk);
+        if (!member_flag(task->arguments, "no_totals"))
+            error = tree_walk(tree, file, &walk);
         status.size = totals.size;
         status.allocated = totals.allocated;
     }
@@ -86,7 +96,8 @@ static int list_one(struct file_tree *tree, struct file_ref file, uint64_t *unre
     return 0;
 }
 
-static int list_folder(struct file_tree *tree, struct file_ref folder, uint64_t *unreadable)
+static int list_folder(const struct task *task, struct file_tree *tree, struct file_ref folder,
+                       uint64_t *unreadable)
 {
     g_autoptr(GArray) entries = NULL;
     int error = tree_entries(tree, folder, &entries);
@@ -95,9 +106,11 @@ static int list_folder(struct file_tree *tree, struct file_ref folder, uint64_t 
         error = 0;
     }
     for (size_t i = 0; !error && i < entries->len; i++) {
+        if (!is_on_page(task, i))
+            continue;
         const struct tree_entry *entry = &g_array_index(entries, struct tree_entry, i);
         g_autofree char *path = path_join(folder.path, entry->name);
-        error = list_one(tree, (struct file_ref){.id = entry->id, .path = path}, unreadable);
+        error = list_one(task, tree, (struct file_ref){.id = entry->id, .path = path}, unreadable);
     }
     return error;
 }
@@ -115,7 +128,7 @@ int run_list(struct task *task)
     error = tree_lookup(view->tree, wanted, &path, &status);
     if (!error)
         error = (S_ISDIR(status.mode) ? list_folder : list_one)(
-            view->tree, (struct file_ref){.id = status.id, .path = path}, &unreadable);
+            task, view->tree, (struct file_ref){.id = status.id, .path = path}, &unreadable);
     json_object_set_new(task->result, "unreadable", json_integer((json_int_t)unreadable));
     error = view_explain(view, error, wanted, task->problem);
     view_close(view);
@@ -147,7 +160,8 @@ static int emit_changes(struct task *task, const struct snapshot_view *old,
         error = changes_find(old->tree, new->tree, &scope, &changes);
     error = view_explain(snapshot_disk_is_gone(&old->disk) ? old : new, error, "", task->problem);
     for (size_t i = 0; !error && changes.list && i < changes.list->len; i++)
-        emit_change(g_array_index(changes.list, struct file_change, i));
+        if (is_on_page(task, i))
+            emit_change(g_array_index(changes.list, struct file_change, i));
     json_object_set_new(task->result, "unreadable", json_integer((json_int_t)changes.unreadable));
     changes_clear(&changes);
     scope_clear(&scope);

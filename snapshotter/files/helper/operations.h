@@ -37,6 +37,8 @@ int run_report(struct task *task);
 
 /* {type, size, modified, mode, uid, gid} */
 json_t *describe_status(const struct file_status *status);
+/* By the arguments `skip` and `limit`, which may be absent. */
+bool is_on_page(const struct task *task, uint64_t index);
 const char *type_name(uint32_t mode);
 
 #endif

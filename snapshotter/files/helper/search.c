@@ -47,11 +47,12 @@ struct name_match {
 };
 
 struct name_finding {
+    const struct task *task;
     GPatternSpec *pattern;
     bool whole_path;
     GTree *matches; /* by path */
     const struct snapshot_view *view;
-    uint64_t latest;
+    uint64_t latest, offered;
     uint64_t unreadable; /* in the worst snapshot */
 };
 
@@ -137,8 +138,10 @@ static int find_in(void *context, const struct snapshot_view *earlier,
 static gboolean emit_match(void *path, void *value, void *context)
 {
     const struct name_match *match = value;
-    const uint64_t last =
-        match->last ? match->last : ((const struct name_finding *)context)->latest;
+    struct name_finding *finding = context;
+    const uint64_t last = match->last ? match->last : finding->latest;
+    if (!is_on_page(finding->task, finding->offered++))
+        return false;
     parent_emit(json_pack("{s:o, s:s, s:I, s:I, s:I, s:b}", "path", wire_name(path), "type",
                           type_name(match->mode), "size", (json_int_t)match->size, "first",
                           (json_int_t)match->first, "last", (json_int_t)last, "present",
@@ -161,7 +164,7 @@ int run_find(struct task *task)
     g_autoptr(GPatternSpec) pattern = g_pattern_spec_new(glob);
     g_autoptr(GTree) matches = g_tree_new_full(by_text, NULL, g_free, g_free);
     struct name_finding finding = {
-        .pattern = pattern, .whole_path = strchr(typed, '/'), .matches = matches};
+        .task = task, .pattern = pattern, .whole_path = strchr(typed, '/'), .matches = matches};
     const int error = visit_views(task, find_in, &finding);
     if (!error)
         g_tree_foreach(matches, emit_match, &finding);
