@@ -111,6 +111,7 @@ include admin/evidence/local.am
 include admin/setup/local.am
 include admin/commands/local.am
 include admin/local.am
+include admin/console/local.am
 include admin/systemd/local.am
 include admin/fail2ban/local.am
 include bench/command/local.am
@@ -136,6 +137,7 @@ include tests/remote/local.am
 include tests/s3/local.am
 include tests/fileserver/local.am
 include tests/setup/local.am
+include tests/console/local.am
 include tests/bench/local.am
 include tests/limits/local.am
 include tests/fuzz/local.am

@@ -52,6 +52,11 @@ AC_SEARCH_LIBS([dlopen], [dl])
 # Debian's Python modules belong to the system's interpreter, whatever comes first in PATH.
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])
 
+# Only the console needs Node. Sanitized builds run none of its tests.
+AC_PATH_PROG([TSC], [tsc], [], [/usr/bin$PATH_SEPARATOR$PATH])
+AM_CONDITIONAL([CONSOLE], [test -n "$TSC" && test "${with_sanitizer:-no}" = no])
+AS_IF([test -z "$TSC"], [AC_MSG_NOTICE([the console is left out; it needs tsc, from node-typescript])])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_CFLAGS], [-Werror])])
 

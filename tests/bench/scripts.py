@@ -22,6 +22,7 @@ from results import THROUGHPUT, Target
 SCRIPTS = {
     "ceph": ("--size 8", 11),
     "peers": ("--size 8 --seconds 0.05", 45),
+    "console": ("--snapshots 3 --files 20", 8),
     "aged": ("--size 64 --only default", 9),
     "history": ("--size 16 --seconds 0.05 --snapshots 20", 25),
     "filesystems": ("--size 8 --only host", 25),
@@ -38,12 +39,12 @@ SCRIPTS = {
     "compression": ("--size 8", 9),
     "engines": ("--size 1 --seconds 0.01", 30),
 }
-LIBRARIES = {"ceph_cluster", "fio", "guest", "harness", "results", "s3_servers"}
+LIBRARIES = {"browser", "ceph_cluster", "fio", "guest", "harness", "results", "s3_servers"}
 TOO_DEAR = {"dm_crypt", "s3"}  # a minute of processor at the least size
 
 
 def lacking(name, errors):
-    if name in ("files", "filesystems", "guard", "iscsi"):
+    if name in ("console", "files", "filesystems", "guard", "iscsi"):
         if os.geteuid() != 0 or not all(map(os.path.exists, ["/dev/fuse", "/dev/loop-control"])):
             return "mounting needs root, FUSE and loop devices"
         if name == "filesystems" and "xfs" not in pathlib.Path("/proc/filesystems").read_text():

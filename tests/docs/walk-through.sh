@@ -118,6 +118,7 @@ ok "the README's whole job has a plan" eval "${readme/100G/256M}" --dry-run \
     --smtp "127.0.0.1:$MAIL_PORT" --ca-file mail.pem --smtp-user a --smtp-password-file password
 
 pass_over setup 'apt install'
+pass_over console 'apt install'
 follow setup 'redoubt setup'
 recovery_key=$(grep -A 1 '^Recovery key' <<<"$OUTPUT" | tail -n 1 | tr -d ' ')
 follow setup 'redoubt notify test'

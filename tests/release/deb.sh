@@ -18,4 +18,9 @@ ok "lintian has no error and no warning" \
     lintian --allow-root --fail-on error,warning "$TREE"/src/*.changes
 is "the package has the program's version" \
     "$(dpkg-deb --field "$TREE"/src/redoubt_*.deb Version)" "$(redoubt --version | cut -d ' ' -f 2)"
+console=$(dpkg-deb --contents "$TREE"/src/cockpit-redoubt_*.deb)
+for file in manifest.json index.html main.js console.css; do
+    like "the console's package has $file" "$console" "usr/share/cockpit/redoubt/$file"
+done
+not_ok "and the main one leaves those to it" grep cockpit/ <(dpkg-deb --contents "$TREE"/src/redoubt_*.deb)
 done_testing
