@@ -28,8 +28,9 @@ FIND_CONTROL = """
         (control.getAttribute("aria-label") ?? "").includes(about));"""
 
 
-def until(condition: Callable[[], Any], failure: Callable[[], str] = str) -> Any:
-    deadline = time.monotonic() + PATIENCE
+def until(condition: Callable[[], Any], failure: Callable[[], str] = str,
+          seconds: int = PATIENCE) -> Any:
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with contextlib.suppress(*PASSING):
             if value := condition():
@@ -107,12 +108,12 @@ class Browser:
     def text(self, selector: str = "body") -> str:
         return self.run("return document.querySelector(arguments[0])?.innerText", selector) or ""
 
-    def wait(self, *texts: str, within: str = "body") -> str:
+    def wait(self, *texts: str, within: str = "body", seconds: int = PATIENCE) -> str:
         """Until it says all of them."""
         def look() -> str:
             shown = self.text(within)
             return shown if all(text in shown for text in texts) else ""
-        return str(until(look, lambda: f"waited for {texts}, and saw:\n{self.text()}"))
+        return str(until(look, lambda: f"waited for {texts}, and saw:\n{self.text()}", seconds))
 
     def press(self, label: str, about: str = "") -> None:
         def click() -> bool:

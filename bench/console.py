@@ -92,7 +92,7 @@ def measure(bench: Bench) -> None:
             browser.driver.get("about:blank")
             start = time.monotonic()
             browser.driver.get(f"{address}/cockpit/@localhost/redoubt/index.html#/{place}")
-            browser.wait(text)
+            browser.wait(text, seconds=3600)
             bench.record(title, "from loading the page", TIME, time.monotonic() - start, target)
 
 

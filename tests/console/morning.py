@@ -232,8 +232,8 @@ def attack():
     sees("the overview sounds the alarm", "Alarm: your files may be under attack")
     scene("overview-alarm")
     browser.press("See what happened")
-    sees("the alarm says what, who and which files", "Redoubt noticed",
-         "at 127.0.0.1 and the account reception", f"{len(damaged())} files damaged", "Accounts/Invoices")
+    sees("the alarm says what, who and which files", "Redoubt noticed", "Accounts/Invoices",
+         "at 127.0.0.1 and the account reception", f"{len(damaged())} files damaged")
     scene("alarm")
     browser.press("Accounts/Invoices")
     browser.wait("Invoice 36.txt")
