@@ -212,21 +212,24 @@ static bool has_news(const json_t *state, const json_t *before, const char *key)
 /* This shows that it also works for the snapshotter's account, and in its sandbox. */
 static int await_first_run(struct setup *setup, const json_t *before, struct problem *problem)
 {
-    for (const uint64_t began = monotonic_ms();
-         !interrupted() && monotonic_ms() - began < FIRST_COPY_MS; sleep_ms(POLL_MS)) {
-        json_t *state = bucket_state(setup);
-        const bool failed = has_news(state, before, "error");
-        const bool ended = failed || has_news(state, before, "last_success");
-        if (failed)
-            problem_set(problem, -EIO, "the snapshotter cannot copy to the bucket: %s",
-                        member_text(state, "error"));
+    const uint64_t began = monotonic_ms();
+    json_t *state = NULL;
+    while (!has_news(state, before, "error") && !has_news(state, before, "last_success") &&
+           !interrupted() && monotonic_ms() - began < FIRST_COPY_MS) {
+        sleep_ms(POLL_MS);
         json_decref(state);
-        if (ended)
-            return failed ? -EIO : 0;
+        state = bucket_state(setup);
     }
-    notice("the copy to the bucket goes on by itself; `redoubt status %s` shows when it is there",
-           setup->volume);
-    return 0;
+    int error = 0;
+    if (*member_text(state, "error"))
+        error = problem_set(problem, -EIO, "the snapshotter cannot copy to the bucket: %s",
+                            member_text(state, "error"));
+    else if (!has_news(state, before, "last_success"))
+        notice(
+            "the copy to the bucket goes on by itself; `redoubt status %s` shows when it is there",
+            setup->volume);
+    json_decref(state);
+    return error;
 }
 
 static int make_bucket_replica(struct setup *setup, struct problem *problem)
