@@ -67,9 +67,8 @@ static void copy_members(json_t *to, const json_t *from, const char *const *keys
 static int remind_bucket(const struct replication *job, const json_t *known,
                          struct problem *problem)
 {
-    json_t *terms = json_object();
-    if (!job->pulls)
-        copy_members(terms, known, WORDS("lock_ms", "keep_ms", "locked_until_ms"));
+    json_t *terms = json_pack("{s:b}", "hearsay", job->pulls);
+    copy_members(terms, known, WORDS("lock_ms", "keep_ms", "shortest_keep_ms", "locked_until_ms"));
     return peer_call(job->replica, "bucket.recall", terms, NULL, problem);
 }
 
@@ -120,8 +119,8 @@ void bookkeeping_note(const struct replication *job, uint64_t holder, const char
 static void take_answer(json_t *answer, json_t *facts, json_t *pruned)
 {
     copy_members(facts, answer,
-                 WORDS("lock_ms", "keep_ms", "locked_until_ms", "room_bytes", "short_of_space",
-                       "days_left"));
+                 WORDS("lock_ms", "keep_ms", "shortest_keep_ms", "locked_until_ms", "lapsed_ms",
+                       "room_bytes", "short_of_space", "days_left"));
     const json_t *names = json_object_get(answer, "pruned");
     for (size_t i = 0; i < json_array_size(names); i++)
         if (json_is_string(json_array_get(names, i)) &&
@@ -152,11 +151,22 @@ int bookkeeping_settle(const struct replication *job, json_t *facts, json_t *pru
     return error;
 }
 
-void bookkeeping_failure(const struct replication *job, const struct problem *problem)
+/* Drops `facts`. */
+static void note_latest(const struct replication *job, json_t *facts)
 {
     (void)peer_call(job->source, "replica.note",
-                    json_pack("{s:I, s:o, s:{s:o}}", "holder", destination_of(job), "destination",
-                              describe_text(job->replica_label), "facts", "error",
-                              describe_text(problem->text)),
+                    json_pack("{s:I, s:o, s:o}", "holder", destination_of(job), "destination",
+                              describe_text(job->replica_label), "facts", facts),
                     NULL, &(struct problem){""});
+}
+
+void bookkeeping_failure(const struct replication *job, const struct problem *problem)
+{
+    note_latest(job, json_pack("{s:o}", "error", describe_text(problem->text)));
+}
+
+void bookkeeping_verified(const struct replication *job)
+{
+    if (job->to_bucket)
+        note_latest(job, json_pack("{s:i}", "lapsed_ms", 0));
 }

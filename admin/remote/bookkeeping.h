@@ -29,4 +29,7 @@ int bookkeeping_renew(const struct replication *job, const char *common, json_t 
 /* For any failure once the source is open. */
 void bookkeeping_failure(const struct replication *job, const struct problem *problem);
 
+/* A bucket whose locks had run out is above suspicion again. */
+void bookkeeping_verified(const struct replication *job);
+
 #endif

@@ -5,6 +5,7 @@
  */
 #include "admin/remote/replicate.h"
 
+#include "admin/remote/bookkeeping.h"
 #include "admin/remote/inventory.h"
 #include "admin/remote/stream_pipe.h"
 
@@ -98,6 +99,8 @@ int replica_verify(const struct replication *replication, json_t *report, struct
                     ?: inventory_compare(&replica, &source, problem);
     if (!error)
         error = check_all(&audit, &replica);
+    if (!error)
+        bookkeeping_verified(replication);
     json_object_set_new(report, "verified",
                         json_pack("{s:b, s:I, s:o}", "ok", !error, "bytes", audit.bytes,
                                   "snapshots", audit.snapshots));

@@ -7,7 +7,8 @@
  * A record has `holder` and `destination`, and as far as known: `generation`, `snapshot` and
  * `snapshot_ms` of the last common snapshot; `mount`, `same_filesystem`, `max_lag_ms`, `runs`,
  * `success_ms` and `error`; and the replica's own word on its `lock_ms`, `keep_ms`, `room_bytes`,
- * `short_of_space` and `days_left`; for a bucket, `locked_until_ms`.
+ * `short_of_space` and `days_left`; for a bucket, `shortest_keep_ms`, `locked_until_ms` and, until
+ * it is verified, `lapsed_ms`.
  */
 #ifndef REDOUBT_OPS_DESTINATIONS_H
 #define REDOUBT_OPS_DESTINATIONS_H

@@ -41,7 +41,9 @@ static int run_recall(struct call *call)
                        "mount", member_text(record, "mount"), "max_lag_ms",
                        (json_int_t)member_number(record, "max_lag_ms"), "filesystem",
                        filesystem_token(open_volume_path(call->opened)));
-    for (const char *const *key = WORDS("lock_ms", "keep_ms", "locked_until_ms"); *key; key++)
+    for (const char *const *key =
+             WORDS("lock_ms", "keep_ms", "shortest_keep_ms", "locked_until_ms");
+         *key; key++)
         if (json_object_get(record, *key))
             json_object_set(call->result, *key, json_object_get(record, *key));
     json_decref(records);
@@ -62,8 +64,9 @@ static json_t *sift_facts(const json_t *given)
 {
     static const char *const texts[] = {"mount", "error"};
     static const char *const flags[] = {"same_filesystem", "short_of_space"};
-    static const char *const numbers[] = {"max_lag_ms",      "lock_ms",    "keep_ms",
-                                          "locked_until_ms", "room_bytes", "days_left"};
+    static const char *const numbers[] = {"max_lag_ms",       "lock_ms",         "keep_ms",
+                                          "shortest_keep_ms", "locked_until_ms", "lapsed_ms",
+                                          "room_bytes",       "days_left"};
     json_t *facts = json_object();
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         if (json_is_string(json_object_get(given, texts[i])))

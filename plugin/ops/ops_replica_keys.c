@@ -19,6 +19,12 @@ bool keyslots_from_members(const json_t *object, struct keyslots *keyslots)
            (!*table || hex_decode(table, &keyslots->table, sizeof keyslots->table));
 }
 
+bool key_links_from_text(const char *text, struct key_links *links)
+{
+    links->count = (uint32_t)(strnlen(text, 2 * sizeof links->link) / (2 * KEY_LINK_BYTES));
+    return hex_decode(text, links->link, links->count * KEY_LINK_BYTES);
+}
+
 int reply_replica_keys(struct call *call)
 {
     struct keyslots keyslots;
@@ -66,8 +72,7 @@ static int run_key_links(struct call *call)
     struct key_links *links = calloc(1, sizeof *links);
     if (!links)
         return problem_set(call->problem, -ENOMEM, "out of memory");
-    links->count = (uint32_t)(strnlen(text, 2 * sizeof links->link) / (2 * KEY_LINK_BYTES));
-    error = hex_decode(text, links->link, links->count * KEY_LINK_BYTES)
+    error = key_links_from_text(text, links)
                 ? volume_add_key_links(call->volume, links, call->problem)
                 : problem_set(call->problem, -EINVAL, "the sender's key links are malformed");
     free(links);

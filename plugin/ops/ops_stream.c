@@ -99,7 +99,7 @@ static int find_snapshot(struct call *call, const char *name, struct version_id 
     return error;
 }
 
-static int reply_losses(struct call *call, const struct losses *losses)
+json_t *describe_lost_ranges(const struct losses *losses)
 {
     json_t *ranges = json_array();
     for (const struct lost_range *range = losses->ranges; range < losses->ranges + losses->listed;
@@ -107,7 +107,13 @@ static int reply_losses(struct call *call, const struct losses *losses)
         json_array_append_new(
             ranges, json_pack("{s:s, s:I, s:I}", "kind", range->map ? "map" : "data", "offset",
                               (json_int_t)range->offset, "length", (json_int_t)range->length));
-    return call_reply(call, "{s:I, s:o}", "lost_bytes", (json_int_t)losses->bytes, "lost", ranges);
+    return ranges;
+}
+
+static int reply_losses(struct call *call, const struct losses *losses)
+{
+    return call_reply(call, "{s:I, s:o}", "lost_bytes", (json_int_t)losses->bytes, "lost",
+                      describe_lost_ranges(losses));
 }
 
 static int send_or_measure(struct call *call, bool dry_run)

@@ -165,6 +165,16 @@ static json_t *warn_of_locks(const json_t *record)
                         member_text(record, "error"));
 }
 
+static json_t *warn_of_lapse(const json_t *record)
+{
+    const uint64_t lapsed_ms = member_number(record, "lapsed_ms");
+    if (!lapsed_ms)
+        return NULL;
+    return json_sprintf("the locks in %s had run out at %s, so it may have been altered; check it "
+                        "once with `redoubt replicate VOL DEST --verify`",
+                        member_text(record, "destination"), format_time((int64_t)lapsed_ms).text);
+}
+
 static json_t *warn_of_space(const json_t *replica, const json_t *record)
 {
     const json_t *days = json_object_get(replica, "days_left");
@@ -203,7 +213,7 @@ static json_t *warn_of_system_disk(const json_t *record)
 
 static json_t *warning_for(const json_t *replica, const json_t *record, const json_t *records)
 {
-    json_t *warning = warn_of_locks(record) ?: warn_of_state(replica) ?: warn_of_space(replica, record) ?: warn_of_system_disk(record);
+    json_t *warning = warn_of_locks(record) ?: warn_of_state(replica) ?: warn_of_lapse(record) ?: warn_of_space(replica, record) ?: warn_of_system_disk(record);
     if (warning || !member_flag(record, "same_filesystem") || any_lies_elsewhere(records))
         return warning;
     return json_sprintf("the replica %s is on the volume's own filesystem, which is no protection; "

@@ -59,6 +59,11 @@ int terms_after_run(struct call *call, const struct asked_terms *asked, uint64_t
 #define FINGERPRINT_BYTES 16
 json_t *fingerprint_of(const struct snapshot_record *record);
 
+struct key_links;
+struct losses;
+bool key_links_from_text(const char *text, struct key_links *links); /* hexadecimal */
+json_t *describe_lost_ranges(const struct losses *losses);
+
 /* Once a replica has been promoted, its former sender may read it no more. */
 int check_reader(struct call *call);
 

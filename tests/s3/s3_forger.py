@@ -34,6 +34,10 @@ class Root:
         self.shares = b""
         return self
 
+    def with_census(self, pack):
+        self.head[128:136], self.head[168:172] = struct.pack("<Q", pack), struct.pack("<I", 1)
+        return self
+
     def with_links(self, links):
         table = self.header[1568:1568 + 848] + struct.pack("<I", len(links) // 64) + links
         self.header[1568:] = table + labelled("redoubt stream keys", table)

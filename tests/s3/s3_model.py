@@ -20,15 +20,23 @@ class Stored:
     body: bytes
     arrived: float
     locked_until: float
+    etag: str = "0"
+    headers: dict = dataclasses.field(default_factory=dict)
+    readable: bool = True
 
 
 def seconds(text):
     return datetime.datetime.fromisoformat(text).timestamp()
 
 
+def last_noon():
+    """Strides end at midnight, and no run should meet one by chance."""
+    return (time.time() - 43200) // 86400 * 86400 + 43200
+
+
 class Model(Front):
     def __init__(self, page=1000):
-        self.now = time.time()
+        self.now = last_noon()
         self.page = page
         self.keeps_locks = True
         self.objects = {}  # by key, oldest version first
@@ -63,7 +71,8 @@ class Model(Front):
         text = "".join(
             f"<Version><Key>{quote(key)}</Key><VersionId>{stored.id}</VersionId><LastModified>"
             f"{datetime.datetime.fromtimestamp(stored.arrived, datetime.UTC).isoformat()}"
-            f"</LastModified><Size>{len(stored.body)}</Size></Version>" for key, stored in page)
+            f"</LastModified><Size>{len(stored.body)}</Size><ETag>{stored.etag}</ETag>"
+            "</Version>" for key, stored in page)
         if len(rest) > self.page:
             text += (f"<NextKeyMarker>{quote(page[-1][0])}</NextKeyMarker>"
                      f"<NextVersionIdMarker>{page[-1][1].id}</NextVersionIdMarker>")
@@ -79,11 +88,13 @@ class Model(Front):
                 return refusal(403, "AccessDenied")
             stored.locked_until = until
             return Reply(200)
+        if not stored.readable:
+            return refusal(400, "InvalidRequest")
         headers = {"x-amz-object-lock-mode": "COMPLIANCE",
                    "x-amz-object-lock-retain-until-date": stamp(stored.locked_until)}
         first, last = map(int, re.findall(r"\d+", request.headers.get("range", f"0-{1 << 40}")))
         return Reply(206 if "range" in request.headers else 200, stored.body[first:last + 1],
-                     headers if stored.locked_until else {})
+                     stored.headers | (headers if stored.locked_until else {}))
 
     def _route(self, request):
         url = urllib.parse.urlsplit(request.target)

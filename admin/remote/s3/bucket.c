@@ -89,7 +89,7 @@ static int run_list(struct bucket_call *call)
     const int error = (is_source ? bucket_unlock(bucket, KEY_IF_AT_HAND, call->problem)
                                  : shelf_open(bucket, call->problem))
                           ?: read_asked(call)
-                          ?: keys_describe(bucket, call->result, call->problem);
+                          ?: keys_describe(bucket, call->result, call->problem) ?: (is_source ? 0 : partial_describe(bucket, call->result, call->problem));
     if (error)
         return error;
     g_autoptr(GPtrArray) sound = shelf_in_order(bucket);
@@ -102,11 +102,10 @@ static int run_list(struct bucket_call *call)
                               entry->locked_until_ms > s3_now(bucket->s3),
                               (json_int_t)entry->record.wall_ms, (json_int_t)entry->record.size));
     }
-    json_object_update_new(
-        call->result, json_pack("{s:b, s:o, s:b, s:I, s:o*}", "partial", any_unread(bucket), "id",
-                                hex_string(bucket->volume_id, VOLUME_ID_BYTES), "replica", true,
-                                "damage", (json_int_t)(entry ? entry->head.lost : 0), "incoming",
-                                is_source ? NULL : partial_describe(bucket)));
+    json_object_update_new(call->result,
+                           json_pack("{s:b, s:o, s:b, s:I}", "partial", any_unread(bucket), "id",
+                                     hex_string(bucket->volume_id, VOLUME_ID_BYTES), "replica",
+                                     true, "damage", (json_int_t)(entry ? entry->head.lost : 0)));
     return 0;
 }
 
@@ -218,8 +217,15 @@ int bucket_open(const char *address, const struct bucket_options *options,
     struct pack_reader *packs = pack_reader_new(s3);
     *bucket = g_new(struct bucket, 1);
     **bucket =
-        (struct bucket){s3,       packs,        bucket_map_new(packs),     *control,
-                        *options, object_bytes, .recalled = json_object(), .pruned = json_array()};
+        (struct bucket){s3,
+                        packs,
+                        bucket_map_new(packs),
+                        *control,
+                        *options,
+                        object_bytes,
+                        .stored = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                        .recalled = json_object(),
+                        .pruned = json_array()};
     (*bucket)->control.role = control->role ?: ROLE_ADMIN;
     return 0;
 }
@@ -230,6 +236,7 @@ void bucket_close(struct bucket *bucket)
         return;
     keyring_free(bucket->keyring);
     g_free(bucket->keys);
+    g_hash_table_unref(bucket->stored);
     json_decref(bucket->recalled);
     json_decref(bucket->pruned);
     if (bucket->shelf)

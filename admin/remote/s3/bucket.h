@@ -36,8 +36,9 @@ void bucket_close(struct bucket *bucket); /* takes NULL */
 
 /*
  * As control_send. Besides a link's operations it has these, for a run that writes to it:
- *   bucket.recall {lock_ms, keep_ms, locked_until_ms}, as far as the source has them on record
- *   bucket.renew {common}, a fingerprint -> those three and `pruned`; before anything is sent
+ *   bucket.recall {lock_ms, keep_ms, shortest_keep_ms, locked_until_ms}, as far as the source has
+ *     them on record, and `hearsay` if that is on another machine
+ *   bucket.renew {common}, a fingerprint -> those four, `pruned` and `lapsed_ms`; before all else
  *   bucket.tally -> {requests} so far
  */
 int bucket_send(struct bucket *bucket, const struct control_request *request, json_t **result,

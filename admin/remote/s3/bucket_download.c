@@ -274,17 +274,6 @@ static int send_stream(struct bucket_download *download, const struct shelved *b
     return error;
 }
 
-static json_t *describe_losses(const struct losses *losses)
-{
-    json_t *ranges = json_array();
-    for (const struct lost_range *range = losses->ranges; range < losses->ranges + losses->listed;
-         range++)
-        json_array_append_new(
-            ranges, json_pack("{s:s, s:I, s:I}", "kind", range->map ? "map" : "data", "offset",
-                              (json_int_t)range->offset, "length", (json_int_t)range->length));
-    return ranges;
-}
-
 static int find_one(struct bucket_call *call, const char *name_key, const char *fingerprint_key,
                     struct shelved **entry)
 {
@@ -339,7 +328,7 @@ int bucket_run_send(struct bucket_call *call)
     json_object_update_new(call->result,
                            json_pack("{s:I, s:I, s:o}", "bytes", (json_int_t)download.bytes,
                                      "lost_bytes", (json_int_t)download.losses.bytes, "lost",
-                                     describe_losses(&download.losses)));
+                                     describe_lost_ranges(&download.losses)));
     return error;
 }
 

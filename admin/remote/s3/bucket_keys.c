@@ -85,12 +85,6 @@ int header_send(struct bucket_call *call, const struct shelved *entry, struct st
     return bucket_write(call, bytes->data, bytes->len);
 }
 
-static bool links_from_text(const char *text, struct key_links *links)
-{
-    links->count = (uint32_t)(strnlen(text, 2 * sizeof links->link) / (2 * KEY_LINK_BYTES));
-    return hex_decode(text, links->link, links->count * KEY_LINK_BYTES);
-}
-
 static json_t *keys_to_members(const struct key_bundle *keys)
 {
     return json_pack("{s:o, s:o, s:o}", "keyslots",
@@ -108,7 +102,7 @@ int keys_of_version(struct bucket *bucket, const struct s3_version *version,
         return error;
     json_t *members = error ? NULL : json_loadb((const char *)bytes->data, bytes->len, 0, NULL);
     const bool sound = keyslots_from_members(members, &keys->keyslots) &&
-                       links_from_text(member_text(members, "key_links"), &keys->links);
+                       key_links_from_text(member_text(members, "key_links"), &keys->links);
     json_decref(members);
     if (sound)
         return 0;
@@ -168,7 +162,7 @@ int bucket_run_key_links(struct bucket_call *call)
 {
     struct key_bundle *keys = call->bucket->keys;
     g_autofree struct key_links *more = zeroed(sizeof *more);
-    if (!keys || !links_from_text(member_text(call->arguments, "links"), more))
+    if (!keys || !key_links_from_text(member_text(call->arguments, "links"), more))
         return problem_set(call->problem, -EINVAL, "the sender's key links are malformed");
     /* Only false ones could fill it. The next run sends again what goes with them. */
     if (key_links_merge(&keys->links, more->link, more->count) != 0)

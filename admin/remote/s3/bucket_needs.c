@@ -11,12 +11,14 @@
 #include <errno.h>
 
 #define USERS_MAX 64U
+#define CENSUS_BUDGET_SHARES ((uint64_t)64 << 20) /* for all but the common snapshot */
 
 struct gathering {
     struct bucket *bucket;
     const struct shelved *common;
     struct bucket_needs *needs;
     GHashTable *by_checksum;
+    uint64_t census_shares; /* so far */
     struct problem *problem;
 };
 
@@ -24,7 +26,8 @@ struct root_reading {
     struct shelved *entry;
     GByteArray *bytes;
     struct bucket_root root;
-    bool gone;
+    int error;
+    struct problem cause;
 };
 
 static unsigned hash_of_checksum(const void *checksum)
@@ -70,13 +73,22 @@ static void add_need(struct gathering *gathering, const struct shelved *entry,
     need->keep_whole |= !user;
 }
 
+/* A forged root may fail in any way, and must not stop the sweep. */
 static int fetch_root(void *context, void *job, struct problem *problem)
 {
+    (void)problem;
     struct root_reading *reading = job;
-    const int error = shelf_fetch(((struct gathering *)context)->bucket, reading->entry,
-                                  &reading->bytes, &reading->root, problem);
-    reading->gone = error == -ESTALE;
-    return reading->gone ? 0 : error;
+    reading->error = shelf_fetch(((struct gathering *)context)->bucket, reading->entry,
+                                 &reading->bytes, &reading->root, &reading->cause);
+    return 0;
+}
+
+static int read_census(struct gathering *gathering, const struct shelved *entry, GHashTable *shares)
+{
+    gathering->census_shares += entry->head.census_shares;
+    if (entry != gathering->common && gathering->census_shares > CENSUS_BUDGET_SHARES)
+        return -EFBIG;
+    return shares_add_census(shares, gathering->bucket->packs, &entry->head, gathering->problem);
 }
 
 /* Its bit among the users, or 0 if they are too many. */
@@ -96,15 +108,15 @@ static int account_for(void *context, void *job)
     struct shelved *entry = reading->entry;
     const bool whole = entry == gathering->common || !base_covers(gathering, entry);
     g_autoptr(GHashTable) shares = shares_new();
-    const int error =
-        !reading->gone && (whole || entry->head.made_census)
-            ? shares_add_census(shares, gathering->bucket->packs, &entry->head, gathering->problem)
-            : 0;
-    if (error && (error != -EBADMSG || entry == gathering->common))
-        return error;
-    /* Its successors were counting on it. */
-    gathering->needs->in_doubt |= error || reading->gone;
-    if (error || reading->gone)
+    int error = reading->error;
+    if (!error && (whole || entry->head.own_in_census))
+        error = read_census(gathering, entry, shares);
+    if (error && (entry == gathering->common || error == -EINTR || error == -ECONNRESET))
+        return reading->error ? problem_set(gathering->problem, error, "%s", reading->cause.text)
+                              : error;
+    /* Its successors may be counting on it. */
+    gathering->needs->in_doubt |= error != 0;
+    if (error)
         return 0;
     shares_add_stored(shares, reading->root.shares, reading->root.share_count, true);
     if (entry->head.census)
@@ -138,7 +150,7 @@ int needs_gather(struct bucket *bucket, const struct shelved *common, struct buc
     for (unsigned i = 0; i < sound->len; i++)
         g_hash_table_insert(by_checksum, ((struct shelved *)sound->pdata[i])->checksum,
                             sound->pdata[i]);
-    struct gathering gathering = {bucket, common, needs, by_checksum, problem};
+    struct gathering gathering = {bucket, common, needs, by_checksum, 0, problem};
     struct crew crew = {CREW_WIDTH_MAX,  fetch_root, account_for,
                         release_reading, &gathering, .problem = problem};
     for (unsigned i = 0; !crew.error && i < sound->len; i++)

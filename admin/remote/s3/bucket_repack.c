@@ -79,7 +79,9 @@ static int check_copy(struct s3 *s3, const struct repacking *repacking, const GA
                       const GByteArray *original, struct problem *problem)
 {
     g_autoptr(GByteArray) copy = NULL;
-    const int error = s3_get(s3, repacking->second, original->len, &copy, NULL, problem);
+    /* A true copy is no use under a key that its maker can take away. */
+    const int error = s3_compare_storage(s3, repacking->original, repacking->second, problem)
+                          ?: s3_get(s3, repacking->second, original->len, &copy, NULL, problem);
     if (error && error != -EBADMSG)
         return error;
     if (error || !holds_all(copy, needed, original))

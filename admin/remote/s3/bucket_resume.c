@@ -22,19 +22,21 @@ static GByteArray *fetch_newest(struct bucket *bucket, struct bucket_root *root,
                : NULL;
 }
 
-json_t *partial_describe(struct bucket *bucket)
+int partial_describe(struct bucket *bucket, json_t *listing, struct problem *problem)
 {
     static const uint8_t none[FINGERPRINT_BYTES];
     struct bucket_root root;
     int error;
-    g_autoptr(GByteArray) bytes = fetch_newest(bucket, &root, &error, NULL);
-    if (!bytes)
-        return NULL;
+    g_autoptr(GByteArray) bytes = fetch_newest(bucket, &root, &error, problem);
+    if (!bytes) /* to start afresh after a mere outage would cost weeks */
+        return error == -EINTR || error == -ECONNRESET ? error : 0;
     const bool has_base = memcmp(root.head.base_fingerprint, none, sizeof none) != 0;
-    return json_pack("{s:o, s:o*, s:I}", "snapshot",
-                     hex_string(root.head.fingerprint, FINGERPRINT_BYTES), "base",
-                     has_base ? hex_string(root.head.base_fingerprint, FINGERPRINT_BYTES) : NULL,
-                     "cursor", (json_int_t)root.head.cursor);
+    return json_object_set_new(
+        listing, "incoming",
+        json_pack("{s:o, s:o*, s:I}", "snapshot",
+                  hex_string(root.head.fingerprint, FINGERPRINT_BYTES), "base",
+                  has_base ? hex_string(root.head.base_fingerprint, FINGERPRINT_BYTES) : NULL,
+                  "cursor", (json_int_t)root.head.cursor));
 }
 
 /* `head` comes with its base, and leaves as it was stored. */

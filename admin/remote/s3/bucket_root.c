@@ -5,6 +5,7 @@
 #include "common/hex.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 static const uint8_t MAGIC[8] = {'R', 'D', 'B', 'T', 'R', 'O', 'O', 'T'};
 static const char CENSUS_LABEL[] = "redoubt bucket census";
@@ -22,7 +23,7 @@ enum root_offset {
     ROOT_CENSUS = 128,
     ROOT_CENSUS_HASH = 136,
     ROOT_CENSUS_SHARES = 168,
-    ROOT_MADE_CENSUS = 172,
+    ROOT_OWN_IN_CENSUS = 172,
     ROOT_CURSOR = 176,
     ROOT_SAFE_UNTIL = 184,
     ROOT_FINGERPRINT = 192,
@@ -51,9 +52,24 @@ bool root_key_is_valid(const char *key)
            strspn(key + ROOT_NAME_PART_BYTES + 1, HEX_ALPHABET) == 32;
 }
 
+static uint64_t hash_seed;
+
+static void draw_seed(void)
+{
+    hash_seed = (uint64_t)g_random_int() << 32 | g_random_int();
+}
+
+/* A forged census chooses its ids, and must not make them collide. */
+static unsigned hash_of_pack(const void *id)
+{
+    return (unsigned)(mix_u64(mix_u64(*(const uint64_t *)id ^ hash_seed) + hash_seed) >> 32);
+}
+
 GHashTable *shares_new(void)
 {
-    return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, draw_seed);
+    return g_hash_table_new_full(hash_of_pack, g_int64_equal, g_free, NULL);
 }
 
 void shares_add(GHashTable *shares, uint64_t pack, int64_t bytes, bool own)
@@ -93,34 +109,39 @@ int shares_add_census(GHashTable *shares, struct pack_reader *packs, const struc
         return problem_set(problem, -EBADMSG,
                            "the object %s is damaged or missing: replicate to a new prefix",
                            pack_name(head->census).key);
-    shares_add_stored(shares, stored, head->census_shares, head->made_census);
+    shares_add_stored(shares, stored, head->census_shares, head->own_in_census);
     return 0;
 }
 
-static void append_shares(GByteArray *out, GHashTable *shares)
+static void append_share(GByteArray *out, const struct pack_share *share)
 {
-    GHashTableIter walk;
-    g_hash_table_iter_init(&walk, shares);
-    for (void *next; g_hash_table_iter_next(&walk, &next, NULL);) {
-        const struct pack_share *share = next;
-        uint8_t stored[SHARE_BYTES];
-        put_le64(stored, share->pack);
-        put_le32(stored + 8, (uint32_t)share->bytes);
-        put_le32(stored + 12, share->own);
-        g_byte_array_append(out, stored, sizeof stored);
-    }
+    uint8_t stored[SHARE_BYTES];
+    put_le64(stored, share->pack);
+    put_le32(stored + 8, (uint32_t)share->bytes);
+    put_le32(stored + 12, share->own);
+    g_byte_array_append(out, stored, sizeof stored);
 }
 
+/* A root's own shares stay if they are few, so that a sweep seldom needs its census. */
 struct pack_draft *shares_to_census(GHashTable *shares, struct root_head *head)
 {
     g_autoptr(GByteArray) stored = g_byte_array_new();
-    append_shares(stored, shares);
+    unsigned own = 0;
+    GHashTableIter walk;
+    void *share;
+    for (g_hash_table_iter_init(&walk, shares); g_hash_table_iter_next(&walk, &share, NULL);)
+        own += ((struct pack_share *)share)->own;
+    head->own_in_census = own > ROOT_SHARES_MAX / 2;
+    for (g_hash_table_iter_init(&walk, shares); g_hash_table_iter_next(&walk, &share, NULL);) {
+        if (head->own_in_census || !((struct pack_share *)share)->own) {
+            append_share(stored, share);
+            g_hash_table_iter_remove(&walk);
+        }
+    }
     struct pack_draft *draft = pack_draft_new(0, stored->len);
     head->census = pack_draft_add(draft, ITEM_CENSUS, 0, stored->data, stored->len).pack;
-    head->census_shares = g_hash_table_size(shares);
-    head->made_census = true;
+    head->census_shares = (uint32_t)(stored->len / SHARE_BYTES);
     hash_labelled(CENSUS_LABEL, stored->data, stored->len, head->census_hash);
-    g_hash_table_remove_all(shares);
     return draft;
 }
 
@@ -152,7 +173,7 @@ GByteArray *root_encode(const struct root_head *head, GHashTable *shares, const 
     put_le64(out + ROOT_CENSUS, head->census);
     memcpy(out + ROOT_CENSUS_HASH, head->census_hash, HASH_BYTES);
     put_le32(out + ROOT_CENSUS_SHARES, head->census_shares);
-    put_le32(out + ROOT_MADE_CENSUS, head->made_census);
+    put_le32(out + ROOT_OWN_IN_CENSUS, head->own_in_census);
     if (!header) {
         put_le64(out + ROOT_CURSOR, head->cursor);
         put_le64(out + ROOT_SAFE_UNTIL, (uint64_t)head->safe_until_ms);
@@ -160,7 +181,10 @@ GByteArray *root_encode(const struct root_head *head, GHashTable *shares, const 
         memcpy(out + ROOT_BASE_FINGERPRINT, head->base_fingerprint, FINGERPRINT_BYTES);
     }
     GByteArray *bytes = g_byte_array_append(g_byte_array_new(), out, sizeof out);
-    append_shares(bytes, shares);
+    GHashTableIter walk;
+    g_hash_table_iter_init(&walk, shares);
+    for (void *share; g_hash_table_iter_next(&walk, &share, NULL);)
+        append_share(bytes, share);
     if (header)
         g_byte_array_append(bytes, header->data, header->len);
     checksum_of(bytes->data, bytes->len, header ? NULL : record, checksum);
@@ -178,7 +202,7 @@ static void decode_head(const uint8_t *in, struct root_head *head)
         .top.place = place_decode(in + ROOT_TOP_PLACE),
         .census = get_le64(in + ROOT_CENSUS),
         .census_shares = get_le32(in + ROOT_CENSUS_SHARES),
-        .made_census = get_le32(in + ROOT_MADE_CENSUS),
+        .own_in_census = get_le32(in + ROOT_OWN_IN_CENSUS),
         .cursor = min_u64(get_le64(in + ROOT_CURSOR), VOLUME_BLOCKS_MAX),
         .safe_until_ms = (int64_t)get_le64(in + ROOT_SAFE_UNTIL),
     };

@@ -21,7 +21,7 @@ struct root_head {
     uint64_t census;
     uint8_t census_hash[HASH_BYTES];
     uint32_t census_shares;
-    bool made_census;
+    bool own_in_census;
 
     /* Only of an upload that is under way. */
     uint64_t cursor;
@@ -64,7 +64,7 @@ void shares_add_stored(GHashTable *shares, const uint8_t *stored, size_t count, 
 int shares_add_census(GHashTable *shares, struct pack_reader *packs, const struct root_head *head,
                       struct problem *problem);
 
-/* Moves all the shares into a pack, to be stored, and makes that the census of `head`. */
+/* Moves shares into a pack, to be stored, and makes that the census of `head`. */
 struct pack_draft *shares_to_census(GHashTable *shares, struct root_head *head);
 
 /* With a `header`, a root. Without, the mark of an upload under way, under the record's checksum.

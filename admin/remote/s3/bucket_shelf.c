@@ -232,6 +232,7 @@ int shelf_add(struct bucket *bucket, const struct snapshot_record *record, const
     const int listing = s3_versions(bucket->s3, stored->key, &versions, problem);
     struct shelved *entry = listing ? NULL : shelve(bucket, versions->pdata[0]);
     const bool is_ours = entry && g_str_equal(entry->object->id, stored->id);
+    g_hash_table_add(bucket->stored, g_strdup(stored->key));
     s3_version_free(stored);
     if (!entry)
         return listing == -ENOENT ? -EREMOTEIO : listing;
@@ -245,7 +246,7 @@ int shelf_add(struct bucket *bucket, const struct snapshot_record *record, const
                             "so that snapshot cannot be stored; later ones can",
                             record->name);
     examine(bucket, entry, root);
-    bucket->last_stored = root_name(record);
+
     entry->locked_until_ms = terms_lock_date(bucket);
     entry->renewed_ms = bucket->horizon_ms;
     return 0;

@@ -49,9 +49,10 @@ struct bucket {
 
     json_t *recalled;
     uint64_t lock_ms, keep_ms;
-    int64_t horizon_ms; /* 0 until the terms are decided */
+    uint64_t shortest_keep_ms; /* ever; 0 if nothing was ever to be pruned */
+    int64_t horizon_ms;        /* 0 until the terms are decided */
     bool proven, has_partial;
-    struct root_name last_stored; /* by this run */
+    GHashTable *stored; /* the keys of the roots that this run has sent */
     char common[2 * FINGERPRINT_BYTES + 1];
     json_t *pruned;
 
@@ -113,7 +114,7 @@ int bucket_sweep(struct bucket *bucket, struct problem *problem);
 int bucket_run_receive(struct bucket_call *call);
 
 /* bucket_resume.c */
-json_t *partial_describe(struct bucket *bucket); /* NULL if there is none */
+int partial_describe(struct bucket *bucket, json_t *listing, struct problem *problem);
 int partial_load(struct bucket *bucket, const struct stream_header *header, struct root_head *head,
                  GHashTable *shares, struct problem *problem);
 int partial_store(struct bucket *bucket, const struct stream_header *header, struct root_head *head,

@@ -15,6 +15,7 @@ struct bucket_sweep {
     struct bucket *bucket;
     struct problem *problem;
     int64_t began_ms, longest_ms;
+    int64_t spare_from_ms; /* later packs may belong to an upload, and have no lock to show it */
     const struct shelved *common;
     struct bucket_needs needs;
     struct crew crew;
@@ -41,7 +42,8 @@ static int delete_if_free(const struct bucket_sweep *sweep, struct sweep_chore *
     const int error = chore->object->is_marker || chore->pruned
                           ? 0
                           : s3_get_lock(s3, chore->object, &locked_ms, problem);
-    if (error || locked_ms > sweep->began_ms)
+    /* One that we may not even look at is not ours. */
+    if ((error && error != -EREMOTEIO) || locked_ms > sweep->began_ms)
         return error == -ENOENT ? 0 : error;
     return s3_delete(s3, chore->object, problem);
 }
@@ -110,6 +112,17 @@ static void discard_from(struct bucket_sweep *sweep, const GPtrArray *versions, 
         discard(sweep, versions->pdata[i]);
 }
 
+/* It may be genuine, so it is kept as long as that would be. Only deleting it tells of its lock. */
+static void age_refused(struct bucket_sweep *sweep, struct shelved *entry, int64_t expiry_ms)
+{
+    if (expiry_ms > sweep->began_ms) {
+        entry->renewed_ms = sweep->bucket->horizon_ms;
+        return;
+    }
+    entry->state = ROOT_GONE;
+    (void)s3_delete(sweep->bucket->s3, entry->object, NULL);
+}
+
 /* Leaves in each `renewed_ms` until when that snapshot is to be locked. */
 static int prune_roots(struct bucket_sweep *sweep)
 {
@@ -119,6 +132,8 @@ static int prune_roots(struct bucket_sweep *sweep)
         struct shelved *entry = bucket->shelf->pdata[i];
         if (entry->state == ROOT_JUNK)
             discard(sweep, entry->object);
+        if (entry->state == ROOT_REFUSED)
+            age_refused(sweep, entry, expiry_ms);
         if (entry->state != ROOT_SOUND)
             continue;
         const bool stays =
@@ -147,7 +162,7 @@ static int take_pack(void *context, GPtrArray *versions)
     if (sweep->needs.in_doubt)
         return renew(sweep, original, MAX(need ? need->until_ms : 0, bucket->horizon_ms),
                      need && need->for_common);
-    if (!need && (bucket->lock_ms || original->arrived_ms + UNLOCKED_GRACE_MS < sweep->began_ms))
+    if (!need && original->arrived_ms < sweep->spare_from_ms)
         discard_from(sweep, versions, 0);
     if (!need || !need->until_ms)
         return 0;
@@ -205,7 +220,12 @@ static int take_root(void *context, GPtrArray *versions)
     if (!root_key_is_valid(oldest->key))
         return 0;
     discard_from(sweep, versions, 1);
-    return sweep->needs.in_doubt ? renew(sweep, oldest, sweep->bucket->horizon_ms, false) : 0;
+    if (!sweep->bucket->flooded)
+        return 0;
+    const struct shelved *last = sweep->bucket->shelf->pdata[sweep->bucket->shelf->len - 1];
+    return oldest->arrived_ms >= last->object->arrived_ms
+               ? renew(sweep, oldest, sweep->bucket->horizon_ms, false)
+               : 0;
 }
 
 static int renew_roots(struct bucket_sweep *sweep)
@@ -214,7 +234,7 @@ static int renew_roots(struct bucket_sweep *sweep)
     int error = renew(sweep, bucket->volume, sweep->longest_ms, true);
     for (unsigned i = 0; !error && i < bucket->shelf->len; i++) {
         struct shelved *entry = bucket->shelf->pdata[i];
-        if (entry->state == ROOT_SOUND && entry->renewed_ms > entry->locked_until_ms)
+        if (entry->state != ROOT_GONE && entry->renewed_ms > entry->locked_until_ms)
             error = renew(sweep, entry->object, entry->renewed_ms, entry == sweep->common);
     }
     if (!error)
@@ -259,11 +279,24 @@ static int check_common(const struct bucket_sweep *sweep)
     return 0;
 }
 
+static int mind_uploads(struct bucket_sweep *sweep)
+{
+    g_autoptr(GPtrArray) versions = NULL;
+    sweep->spare_from_ms = sweep->bucket->lock_ms ? INT64_MAX : sweep->began_ms - UNLOCKED_GRACE_MS;
+    if (sweep->bucket->lock_ms)
+        return 0;
+    const int error = s3_versions(sweep->bucket->s3, PARTIAL_KEY, &versions, sweep->problem);
+    if (!error && ((struct s3_version *)versions->pdata[versions->len - 1])->arrived_ms >=
+                      sweep->spare_from_ms)
+        sweep->spare_from_ms = 0;
+    return error == -ENOENT ? 0 : error;
+}
+
 static int run_steps(struct bucket_sweep *sweep)
 {
     struct bucket *bucket = sweep->bucket;
     const int error =
-        shelf_relist(bucket, sweep->problem) ?: shelf_read(bucket, bucket->shelf, sweep->problem);
+        mind_uploads(sweep) ?: shelf_relist(bucket, sweep->problem) ?: shelf_read(bucket, bucket->shelf, sweep->problem);
     if (error)
         return error;
     sweep->common = shelf_by_fingerprint(bucket, bucket->common);

@@ -51,16 +51,25 @@ static uint64_t keep_of_newest(const struct bucket *bucket)
     return newest->head.keep_ms ? max_u64(newest->head.keep_ms, REPLICA_KEEP_DEFAULT_MS) : 0;
 }
 
+static uint64_t shorter_keep(uint64_t a, uint64_t b)
+{
+    return a && b ? min_u64(a, b) : a ?: b;
+}
+
 static void decide(struct bucket *bucket, const struct shelved *common)
 {
     const struct bucket_options *asked = &bucket->asked;
+    const json_t *recalled = member_flag(bucket->recalled, "hearsay") ? NULL : bucket->recalled;
     bucket->keep_ms =
-        first_known(asked->keep_ms, asked->no_pruning, json_object_get(bucket->recalled, "keep_ms"),
+        first_known(asked->keep_ms, asked->no_pruning, json_object_get(recalled, "keep_ms"),
                     common ? common->head.keep_ms : keep_of_newest(bucket));
     bucket->lock_ms =
-        first_known(asked->lock_ms, asked->no_lock, json_object_get(bucket->recalled, "lock_ms"),
+        first_known(asked->lock_ms, asked->no_lock, json_object_get(recalled, "lock_ms"),
                     common ? common->head.lock_ms
                            : min_u64(REPLICA_LOCK_DEFAULT_MS, bucket->keep_ms ?: UINT64_MAX));
+    bucket->shortest_keep_ms =
+        shorter_keep(shorter_keep(bucket->keep_ms, common ? common->head.keep_ms : 0),
+                     min_u64(member_number(bucket->recalled, "shortest_keep_ms"), LOCK_MS_MAX));
     bucket->horizon_ms = horizon_now(bucket);
 }
 
@@ -184,11 +193,29 @@ static bool was_swept(const struct bucket *bucket, const struct shelved *common)
     return (int64_t)member_number(bucket->recalled, "locked_until_ms") == bucket->horizon_ms &&
            member_number(bucket->recalled, "lock_ms") == bucket->lock_ms &&
            member_number(bucket->recalled, "keep_ms") == bucket->keep_ms &&
-           (!common || common->locked_until_ms >= terms_lock_date(bucket));
+           (common ? common->locked_until_ms >= terms_lock_date(bucket)
+                   : !member_flag(bucket->recalled, "hearsay"));
 }
 
-/* The last sweep renewed every snapshot that is to outlive the horizon, and later ones came locked.
- */
+/* From then on anything could be replaced, and only the key can tell that nothing was. */
+static void note_lapse(struct bucket_call *call, const struct shelved *common)
+{
+    const struct bucket *bucket = call->bucket;
+    const int64_t recalled_ms = (int64_t)member_number(bucket->recalled, "locked_until_ms");
+    const int64_t until_ms = recalled_ms ?: common ? common->locked_until_ms : 0;
+    const uint64_t lock_ms = recalled_ms ? member_number(bucket->recalled, "lock_ms")
+                             : common    ? common->head.lock_ms
+                                         : 0;
+    if (!common || !lock_ms || !until_ms || until_ms > s3_now(bucket->s3))
+        return;
+    json_object_set_new(call->result, "lapsed_ms", json_integer(until_ms));
+    bucket_notice(bucket,
+                  "warning: the bucket's locks ran out at %s, so it may have been altered since. "
+                  "Check it once with --verify",
+                  format_time(until_ms).text);
+}
+
+/* The last sweep renewed all that outlives the horizon, and later snapshots came locked. */
 static void credit_last_sweep(struct bucket *bucket)
 {
     int64_t expiry_ms = INT64_MAX;
@@ -205,8 +232,10 @@ static void report_terms(struct bucket_call *call)
 {
     struct bucket *bucket = call->bucket;
     json_object_update_new(call->result,
-                           json_pack("{s:I, s:I, s:I, s:o}", "lock_ms", (json_int_t)bucket->lock_ms,
-                                     "keep_ms", (json_int_t)bucket->keep_ms, "locked_until_ms",
+                           json_pack("{s:I, s:I, s:I, s:I, s:o}", "shortest_keep_ms",
+                                     (json_int_t)bucket->shortest_keep_ms, "lock_ms",
+                                     (json_int_t)bucket->lock_ms, "keep_ms",
+                                     (json_int_t)bucket->keep_ms, "locked_until_ms",
                                      (json_int_t)bucket->horizon_ms, "pruned", bucket->pruned));
     bucket->pruned = json_array();
 }
@@ -222,6 +251,7 @@ int bucket_run_renew(struct bucket_call *call)
     if (!common && (error = shelf_read_newest(bucket, 1, call->problem)))
         return error;
     decide(bucket, common);
+    note_lapse(call, common);
     if (!member_number(bucket->recalled, "lock_ms"))
         error = prove_locks(bucket, call->problem);
     if (!error && was_swept(bucket, common))

@@ -104,9 +104,12 @@ static int store_all(struct bucket_upload *upload)
 
 static int end_stage(struct bucket_upload *upload)
 {
-    const int error = store_all(upload)
-                          ?: partial_store(upload->bucket, &upload->header, &upload->head,
-                                           upload->shares, upload->problem);
+    int error = store_all(upload);
+    if (!upload->bucket->lock_ms) /* no sweep deletes a pack while the mark is fresh */
+        upload->head.safe_until_ms = s3_now(upload->bucket->s3) + UNLOCKED_GRACE_MS;
+    if (!error)
+        error = partial_store(upload->bucket, &upload->header, &upload->head, upload->shares,
+                              upload->problem);
     upload->stage_end_packs = 2 * upload->packs + FIRST_STAGE_PACKS;
     upload->stage_end_ms = monotonic_ms() + STAGE_MS;
     return error;
@@ -185,13 +188,16 @@ static int put_frames(struct bucket_upload *upload, const struct stream_source *
     return error;
 }
 
-/* Once a snapshot is pruned, anyone can store its record again, with false places. */
-static bool may_be_replayed(const struct bucket *bucket, const struct shelved *base)
+/*
+ * Once a snapshot has expired, anyone can delete what only it needs, or store its record again with
+ * false places. Its own date is the only one that he cannot have set.
+ */
+static bool may_have_expired(const struct bucket *bucket, const struct shelved *base)
 {
-    return bucket->keep_ms &&
-           base->object->arrived_ms - (int64_t)bucket->keep_ms >= base->record.wall_ms &&
+    return bucket->shortest_keep_ms &&
+           s3_now(bucket->s3) - (int64_t)bucket->shortest_keep_ms >= base->record.wall_ms &&
            base != shelf_by_fingerprint(bucket, bucket->common) &&
-           !g_str_equal(base->object->key, bucket->last_stored.key);
+           !g_hash_table_contains(bucket->stored, base->object->key);
 }
 
 static int start_from_base(struct bucket_upload *upload)
@@ -203,13 +209,13 @@ static int start_from_base(struct bucket_upload *upload)
                           ?: shelf_fetch(upload->bucket, base, &bytes, &root, upload->problem);
     if (error)
         return error;
-    if (may_be_replayed(upload->bucket, base))
+    if (may_have_expired(upload->bucket, base))
         return problem_set(upload->problem, upload->header.start_block ? -ENOENT : -ENOLINK,
-                           "'%s' reached the bucket too late to be trusted as a base",
+                           "'%s' is too old to be trusted as a base in the bucket",
                            base->record.name);
     upload->head = root.head;
     upload->head.added_bytes = 0;
-    upload->head.made_census = false;
+    upload->head.own_in_census = false;
     memcpy(upload->head.base, base->checksum, HASH_BYTES);
     shares_add_stored(upload->shares, root.shares, root.share_count, false);
     return 0;

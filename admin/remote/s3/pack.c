@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #define HEAD_BYTES ((size_t)16)
 #define HEAD_COUNT 8
@@ -19,6 +20,7 @@
 #define SPAN_MAX ((uint64_t)9 << 20)
 #define REMEMBERED_BYTES_MAX ((size_t)16 << 20)
 #define SITE_BYTES 256U
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 static const uint8_t MAGIC[8] = {'R', 'D', 'B', 'T', 'P', 'A', 'C', 'K'};
 
@@ -53,6 +55,10 @@ struct pack_draft *pack_draft_new(uint64_t copy_of, size_t expected_bytes)
     struct pack_draft *draft = g_new(struct pack_draft, 1);
     *draft = (struct pack_draft){copy_of, 0, g_byte_array_new(),
                                  g_byte_array_sized_new((unsigned)expected_bytes)};
+    /* Faulting it in by small pages would take a sixth of an upload's processor time. */
+    const size_t lead = -(uintptr_t)draft->items->data % HUGE_PAGE_BYTES;
+    if (expected_bytes > lead + HUGE_PAGE_BYTES)
+        (void)madvise(draft->items->data + lead, expected_bytes - lead, MADV_HUGEPAGE);
     while (!draft->id)
         if (random_bytes(&draft->id, sizeof draft->id) != 0)
             abort();

@@ -30,7 +30,7 @@ int s3_put(struct s3 *s3, const char *key, const struct iovec body[2], int64_t u
     if (!error && stored)
         *stored = s3_version_copy(
             &(struct s3_version){(char *)key, *request.version ? request.version : (char *)"null",
-                                 s3_now(s3), body[0].iov_len + body[1].iov_len, false});
+                                 s3_now(s3), body[0].iov_len + body[1].iov_len, false, false});
     return error == -ENOENT ? -ENXIO : error;
 }
 
@@ -75,6 +75,15 @@ int s3_get_lock(struct s3 *s3, const struct s3_version *object, int64_t *until_m
     const int error = perform_on(s3, object, "", &request, problem);
     *until_ms = request.locked_until_ms;
     return error;
+}
+
+int s3_compare_storage(struct s3 *s3, const struct s3_version *a, const struct s3_version *b,
+                       struct problem *problem)
+{
+    struct s3_request of_a = {.method = "HEAD"}, of_b = of_a;
+    return perform_on(s3, a, "", &of_a, problem)
+               ?: perform_on(s3, b, "", &of_b, problem)
+               ?: g_str_equal(of_a.storage, of_b.storage) ? 0 : -EILSEQ;
 }
 
 int s3_lock(struct s3 *s3, const struct s3_version *object, int64_t until_ms,
@@ -154,6 +163,13 @@ static int take_version(const struct s3_lister *lister, GPtrArray *versions,
     }
     if (versions->len && !g_str_equal(((struct s3_version *)versions->pdata[0])->key, version->key))
         error = hand_over(lister, versions);
+    /* Amazon dates an upload in parts from its start, so it could slip in before ours. It counts
+     * only where there is nothing else, as in a bucket that another program has copied. */
+    const bool only_parts = versions->len && ((struct s3_version *)versions->pdata[0])->in_parts;
+    if (version->in_parts && versions->len && !only_parts)
+        return error;
+    if (!version->in_parts && only_parts)
+        g_ptr_array_set_size(versions, 0);
     if (versions->len == S3_VERSIONS_MAX)
         g_ptr_array_remove_index(versions, S3_VERSIONS_MAX - 2);
     g_ptr_array_insert(versions, 0, s3_version_copy(version));

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The six things that are asked of a bucket. Thread-safe. They fail as s3_perform does. */
+/* What is asked of a bucket. Thread-safe. They fail as s3_perform does. */
 #ifndef REDOUBT_ADMIN_REMOTE_S3_S3_CALLS_H
 #define REDOUBT_ADMIN_REMOTE_S3_S3_CALLS_H
 
@@ -19,6 +19,10 @@ int s3_get_range(struct s3 *s3, const struct s3_version *object, uint64_t offset
 
 int s3_get_lock(struct s3 *s3, const struct s3_version *object, int64_t *until_ms,
                 struct problem *problem);
+
+/* -EILSEQ unless the server keeps both in one class, and under one key if it encrypts them. */
+int s3_compare_storage(struct s3 *s3, const struct s3_version *a, const struct s3_version *b,
+                       struct problem *problem);
 
 /* Succeeds too if it is locked for longer. */
 int s3_lock(struct s3 *s3, const struct s3_version *object, int64_t until_ms,

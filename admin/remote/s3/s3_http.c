@@ -22,6 +22,7 @@
 #define NAP_MS 50U
 #define FIRST_CONTACT_TRIES 3
 #define CONNECT_MS 30000U
+#define ENCRYPTION_HEADERS "x-amz-server-side-encryption"
 
 #define CURL_FUNCTIONS(EACH)                                                                       \
     EACH(curl_easy_cleanup)                                                                        \
@@ -199,6 +200,9 @@ static size_t take_header(char *data, size_t size, size_t count, void *context)
         attempt->is_compliance = g_str_equal(value, "COMPLIANCE");
     else if (g_ascii_strcasecmp(name, "x-amz-object-lock-retain-until-date") == 0)
         request->locked_until_ms = s3_time_parse(value);
+    else if (g_ascii_strncasecmp(name, ENCRYPTION_HEADERS, strlen(ENCRYPTION_HEADERS)) == 0 ||
+             g_ascii_strcasecmp(name, "x-amz-storage-class") == 0)
+        g_strlcat(request->storage, value, sizeof request->storage);
     else if (g_ascii_strcasecmp(name, "x-amz-bucket-region") == 0)
         g_strlcpy(attempt->answer.region, value, sizeof attempt->answer.region);
     return size * count;
@@ -342,7 +346,7 @@ static int try_once(struct s3 *s3, struct s3_request *request, struct curl_slist
     struct s3_attempt attempt = {.s3 = s3, .request = request};
     g_byte_array_set_size(request->reply, 0);
     request->received = 0;
-    request->version[0] = '\0';
+    request->version[0] = request->storage[0] = '\0';
     const CURLcode code = transfer(&attempt, headers);
     const long status = attempt.answer.status;
     request->locked_until_ms = attempt.is_compliance ? request->locked_until_ms : 0;

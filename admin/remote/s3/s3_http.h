@@ -45,6 +45,7 @@ struct s3_request {
     GByteArray *reply;
     size_t received;
     char version[1025];
+    char storage[512];       /* how the server encrypts it, and its class */
     int64_t locked_until_ms; /* 0 unless it is in compliance mode */
 };
 

@@ -94,6 +94,8 @@ static void take_field(struct s3_version *entry, const char *name, const char *t
         set_text(&entry->id, text);
     else if (g_str_equal(name, "LastModified"))
         entry->arrived_ms = s3_time_parse(text);
+    else if (g_str_equal(name, "ETag"))
+        entry->in_parts = strchr(text, '-');
     else if (g_str_equal(name, "Size"))
         entry->size = g_ascii_strtoull(text, NULL, 10);
 }

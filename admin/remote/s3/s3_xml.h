@@ -12,6 +12,7 @@ struct s3_version {
     int64_t arrived_ms;
     uint64_t size;
     bool is_marker;
+    bool in_parts; /* a multipart upload, which Redoubt never makes */
 };
 
 struct s3_version *s3_version_copy(const struct s3_version *version);
