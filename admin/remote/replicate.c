@@ -445,7 +445,9 @@ int replicate(const struct replication *replication, json_t *report, struct prob
     struct run run = {replication, problem, .held = true, .sent = json_array(),
                       .pruned = json_array()};
     json_t *facts = json_object();
-    int error = bookkeeping_begin(replication, facts, problem) ?: survey_enough(&run) ?: renew(&run, facts);
+    int error = bookkeeping_begin(replication, facts, problem)
+                    ?: survey_enough(&run)
+                    ?: renew(&run, facts);
     /* Before the first hold, which would pass for a snapshot that has arrived. */
     if (!error)
         bookkeeping_note(replication, run.holder, name_or_null(run.last_common), facts, false);

@@ -120,7 +120,9 @@ static int run_list(struct call *call)
     struct volume_status status;
     volume_status(call->volume, &status);
     bool partial = false;
-    int error = emit_asked(call, &partial) ?: call_reply(call, "{s:b}", "partial", partial) ?: reply_replica_keys(call);
+    int error = emit_asked(call, &partial)
+                    ?: call_reply(call, "{s:b}", "partial", partial)
+                    ?: reply_replica_keys(call);
     if (error)
         return error;
     return call_reply(

@@ -100,7 +100,8 @@ static json_t *describe_record(const json_t *record, uint64_t lag_ms, uint64_t m
 {
     const uint64_t taken_ms = member_number(record, "snapshot_ms");
     return json_pack(
-        "{s:s, s:b, s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o}", "destination",
+        "{s:s, s:b, s:o, s:o, s:o, s:I, s:I, s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o}",
+        "destination",
         member_text(record, "destination"), "scheduled", member_flag(record, "scheduled"),
         "snapshot", describe_optional(member_text(record, "snapshot")), "snapshot_time",
         known_time(record, "snapshot_ms"), "age_ms",
@@ -111,7 +112,9 @@ static json_t *describe_record(const json_t *record, uint64_t lag_ms, uint64_t m
         "last_success", known_time(record, "success_ms"), "error",
         describe_optional(member_text(record, "error")), "same_filesystem",
         member_flag(record, "same_filesystem"), "lock_ms", known_number(record, "lock_ms"),
-        "keep_ms", known_number(record, "keep_ms"), "locked_until", member_number(record, "lock_ms") ? known_time(record, "locked_until_ms") : json_null(), "room_bytes",
+        "keep_ms", known_number(record, "keep_ms"), "locked_until",
+        member_number(record, "lock_ms") ? known_time(record, "locked_until_ms") : json_null(),
+        "room_bytes",
         known_number(record, "room_bytes"), "days_left",
         member_number(record, "days_left") < DAYS_LEFT_MAX ? known_number(record, "days_left")
                                                            : json_null());
@@ -213,7 +216,11 @@ static json_t *warn_of_system_disk(const json_t *record)
 
 static json_t *warning_for(const json_t *replica, const json_t *record, const json_t *records)
 {
-    json_t *warning = warn_of_locks(record) ?: warn_of_state(replica) ?: warn_of_lapse(record) ?: warn_of_space(replica, record) ?: warn_of_system_disk(record);
+    json_t *warning = warn_of_locks(record)
+                          ?: warn_of_state(replica)
+                          ?: warn_of_lapse(record)
+                          ?: warn_of_space(replica, record)
+                          ?: warn_of_system_disk(record);
     if (warning || !member_flag(record, "same_filesystem") || any_lies_elsewhere(records))
         return warning;
     return json_sprintf("the replica %s is on the volume's own filesystem, which is no protection; "

@@ -89,7 +89,8 @@ static int run_list(struct bucket_call *call)
     const int error = (is_source ? bucket_unlock(bucket, KEY_IF_AT_HAND, call->problem)
                                  : shelf_open(bucket, call->problem))
                           ?: read_asked(call)
-                          ?: keys_describe(bucket, call->result, call->problem) ?: (is_source ? 0 : partial_describe(bucket, call->result, call->problem));
+                          ?: keys_describe(bucket, call->result, call->problem)
+                          ?: (is_source ? 0 : partial_describe(bucket, call->result, call->problem));
     if (error)
         return error;
     g_autoptr(GPtrArray) sound = shelf_in_order(bucket);

@@ -296,7 +296,9 @@ static int run_steps(struct bucket_sweep *sweep)
 {
     struct bucket *bucket = sweep->bucket;
     const int error =
-        mind_uploads(sweep) ?: shelf_relist(bucket, sweep->problem) ?: shelf_read(bucket, bucket->shelf, sweep->problem);
+        mind_uploads(sweep)
+            ?: shelf_relist(bucket, sweep->problem)
+            ?: shelf_read(bucket, bucket->shelf, sweep->problem);
     if (error)
         return error;
     sweep->common = shelf_by_fingerprint(bucket, bucket->common);

@@ -168,7 +168,8 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
     const size_t length = size * count;
     lib.curl_easy_getinfo(attempt->handle, CURLINFO_RESPONSE_CODE, &attempt->answer.status);
     const bool failed = attempt->answer.status / 100 != 2;
-    const size_t most = failed ? FAULT_BYTES_MAX : request->range ?: request->reply_max ?: FAULT_BYTES_MAX;
+    const size_t asked = request->range ?: request->reply_max;
+    const size_t most = failed || !asked ? FAULT_BYTES_MAX : asked;
     if (length > most - request->received) {
         attempt->overflowed = true;
         return 0;
