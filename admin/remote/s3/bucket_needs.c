@@ -13,7 +13,7 @@
 #define USERS_MAX 64U
 #define CENSUS_BUDGET_SHARES ((uint64_t)64 << 20) /* for all but the common snapshot */
 
-struct gathering {
+struct needs_walk {
     struct bucket *bucket;
     const struct shelved *common;
     struct bucket_needs *needs;
@@ -40,18 +40,18 @@ static gboolean checksums_equal(const void *a, const void *b)
     return memcmp(a, b, HASH_BYTES) == 0;
 }
 
-static int64_t lasts_until(const struct gathering *gathering, const struct shelved *entry)
+static int64_t lasts_until(const struct needs_walk *gathering, const struct shelved *entry)
 {
     return entry->renewed_ms >= gathering->bucket->horizon_ms ? entry->renewed_ms : 0;
 }
 
-static bool base_covers(const struct gathering *gathering, const struct shelved *entry)
+static bool base_covers(const struct needs_walk *gathering, const struct shelved *entry)
 {
     const struct shelved *base = g_hash_table_lookup(gathering->by_checksum, entry->head.base);
     return base && lasts_until(gathering, base) >= lasts_until(gathering, entry);
 }
 
-static void add_need(struct gathering *gathering, const struct shelved *entry,
+static void add_need(struct needs_walk *gathering, const struct shelved *entry,
                      const struct pack_share *share, uint64_t user)
 {
     struct bucket_needs *needs = gathering->needs;
@@ -78,12 +78,12 @@ static int fetch_root(void *context, void *job, struct problem *problem)
 {
     (void)problem;
     struct root_reading *reading = job;
-    reading->error = shelf_fetch(((struct gathering *)context)->bucket, reading->entry,
+    reading->error = shelf_fetch(((struct needs_walk *)context)->bucket, reading->entry,
                                  &reading->bytes, &reading->root, &reading->cause);
     return 0;
 }
 
-static int read_census(struct gathering *gathering, const struct shelved *entry, GHashTable *shares)
+static int read_census(struct needs_walk *gathering, const struct shelved *entry, GHashTable *shares)
 {
     gathering->census_shares += entry->head.census_shares;
     if (entry != gathering->common && gathering->census_shares > CENSUS_BUDGET_SHARES)
@@ -92,7 +92,7 @@ static int read_census(struct gathering *gathering, const struct shelved *entry,
 }
 
 /* Its bit among the users, or 0 if they are too many. */
-static uint64_t enrol(struct gathering *gathering, struct shelved *entry)
+static uint64_t enrol(struct needs_walk *gathering, struct shelved *entry)
 {
     GPtrArray *users = gathering->needs->users;
     if (!lasts_until(gathering, entry) || users->len == USERS_MAX)
@@ -103,7 +103,7 @@ static uint64_t enrol(struct gathering *gathering, struct shelved *entry)
 
 static int account_for(void *context, void *job)
 {
-    struct gathering *gathering = context;
+    struct needs_walk *gathering = context;
     const struct root_reading *reading = job;
     struct shelved *entry = reading->entry;
     const bool whole = entry == gathering->common || !base_covers(gathering, entry);
@@ -150,7 +150,7 @@ int needs_gather(struct bucket *bucket, const struct shelved *common, struct buc
     for (unsigned i = 0; i < sound->len; i++)
         g_hash_table_insert(by_checksum, ((struct shelved *)sound->pdata[i])->checksum,
                             sound->pdata[i]);
-    struct gathering gathering = {bucket, common, needs, by_checksum, 0, problem};
+    struct needs_walk gathering = {bucket, common, needs, by_checksum, 0, problem};
     struct crew crew = {CREW_WIDTH_MAX,  fetch_root, account_for,
                         release_reading, &gathering, .problem = problem};
     for (unsigned i = 0; !crew.error && i < sound->len; i++)

@@ -201,7 +201,7 @@ int s3_list(struct s3 *s3, const char *prefix, const struct s3_lister *lister,
     return error ? error : hand_over(lister, versions);
 }
 
-struct key_search {
+struct object_search {
     const char *key;
     GPtrArray *found;
 };
@@ -209,7 +209,7 @@ struct key_search {
 /* The key itself comes before all that start with it, so the first settles the search. */
 static int keep_first(void *context, GPtrArray *versions)
 {
-    struct key_search *search = context;
+    struct object_search *search = context;
     if (g_str_equal(((struct s3_version *)versions->pdata[0])->key, search->key)) {
         search->found = g_ptr_array_new_with_free_func(s3_version_free);
         for (unsigned i = 0; i < versions->len; i++)
@@ -220,7 +220,7 @@ static int keep_first(void *context, GPtrArray *versions)
 
 int s3_versions(struct s3 *s3, const char *key, GPtrArray **versions, struct problem *problem)
 {
-    struct key_search search = {key, NULL};
+    struct object_search search = {key, NULL};
     const int error = s3_list(s3, key, &(struct s3_lister){keep_first, NULL, &search}, problem);
     *versions = search.found;
     if (search.found)
