@@ -4,8 +4,9 @@ import { banList } from "./chores.js";
 import { ask, query } from "./command.js";
 import { Content, aside, banner, button, buttons, card, commandBox, fill, html, icon, paragraph, quoted, table } from "./elements.js";
 import { fileLink } from "./files.js";
+import { following } from "./following.js";
 import { caveat, loading, pagesOf } from "./loading.js";
-import { OpenVolume, alarmOf, guardOf } from "./machine.js";
+import { OpenVolume, alarmOf } from "./machine.js";
 import { capitalised, counted, folderOf, localTime } from "./phrases.js";
 import { endAlarm, raiseAlarm, restore, rollBack } from "./recovery.js";
 import { Alarm, Damaged, LogEntry, Report } from "./reports.js";
@@ -30,18 +31,18 @@ async function reports(volume: OpenVolume, alarm: Alarm): Promise<Content> {
         later.map(({ source = "", reason = "", time }) => report({ source, reason }, time)), latest);
 }
 
-async function culprits(volume: OpenVolume, alarm: Alarm): Promise<Content> {
+function culprits(volume: OpenVolume, alarm: Alarm): Content {
     if (!volume.attachment)
         return volume.iscsi ? paragraph("Over iSCSI, Redoubt cannot see who it was. Look at the open sessions on the file server.")
             : [paragraph("The file server knows who changed the files. Run this there:"),
                 commandBox(["redoubt", "guard", "status", volume.mountpoint])];
-    const guard = await guardOf(volume);
+    const guard = volume.guard;
     const findings = (guard?.findings ?? []).filter(({ time }) => time >= alarm.time);
     if (!guard || (!guard.bans.length && !findings.length))
         return paragraph(guard?.running ? "No computer has been named so far." : "Nobody can be named, because the guard is not running.",
             " Ask who has seen a ransom note, or files that will not open.");
-    return guard.bans.some(({ time }) => time >= alarm.time) ? banList(volume, guard.bans)
-        : [findings.map(({ message }) => paragraph(quoted(capitalised(message)))), banList(volume, guard.bans)];
+    return guard.bans.some(({ time }) => time >= alarm.time) ? banList(volume)
+        : [findings.map(({ message }) => paragraph(quoted(capitalised(message)))), banList(volume)];
 }
 
 function folderRow(volume: OpenVolume, folder: string, files: Damaged[]): HTMLElement {
@@ -76,6 +77,15 @@ function damageCard(volume: OpenVolume): HTMLElement {
     return card("Which files", count(), buttons(button("Check again", count, "plain")));
 }
 
+/** Checking is slow, so it is repeated only as a restore ends, and when a snapshot first holds its work. */
+function afterRestores(): (volume: OpenVolume) => unknown {
+    let before: string | null | undefined;
+    return ({ job, status }) => {
+        before = job?.ended ? before ?? status.head?.parent : undefined;
+        return job?.ended && [job.ended, status.head?.parent === before];
+    };
+}
+
 function nextSteps(volume: OpenVolume): HTMLElement {
     const way = (title: Content, text: string, action: HTMLButtonElement) => {
         action.disabled = Boolean(volume.job?.running);
@@ -107,7 +117,7 @@ export function alarmView(volume: OpenVolume): Content {
     const alarm = alarmOf(volume);
     if (!alarm)
         return allQuiet(volume);
-    const steps = nextSteps(volume);
+    const steps = following(volume, ({ job }) => Boolean(job?.running), nextSteps);
     steps.tabIndex = -1;
     return [
         banner("danger", `Alarm: the files of ${volume.name} may be under attack.`,
@@ -115,9 +125,11 @@ export function alarmView(volume: OpenVolume): Content {
                 alarm.read_only && " Until the alarm ends, nobody can save files."),
             buttons(button("What should I do?", () => steps.focus()))),
         html("div", { class: "columns" },
-            card("What happened", loading("Reading the log…", () => reports(volume, alarm)),
-                html("h3", {}, "Who did it"), loading("Asking the guard…", () => culprits(volume, alarm))),
-            damageCard(volume)),
+            card("What happened",
+                following(volume, alarmOf, now => loading("Reading the log…", () => reports(now, alarmOf(now) ?? alarm))),
+                html("h3", {}, "Who did it"),
+                following(volume, ({ attachment, guard }) => [attachment, guard], now => culprits(now, alarm))),
+            following(volume, afterRestores(), damageCard)),
         steps,
     ];
 }

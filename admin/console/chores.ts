@@ -74,8 +74,8 @@ function liftBan(mountpoint: string, ban: Ban): void {
     }, "destructive");
 }
 
-export function banList({ attachment }: Volume, bans: Ban[]): Content {
-    return attachment && bans.map(ban => html("div", { class: "toolbar" },
+export function banList({ attachment, guard }: Volume): Content {
+    return attachment && guard?.bans.map(ban => html("div", { class: "toolbar" },
         marked("lock", banned(ban), ` ${ban.account ? "have" : "has"} been shut out of the share since ${localTime(ban.time)}.`),
         button("Lift the ban", () => liftBan(attachment.mountpoint, ban), "plain", ban.address)));
 }

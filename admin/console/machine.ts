@@ -9,6 +9,7 @@ export interface Volume extends LocalVolume {
     status: Status | null;
     fault: string; // why there is no status
     attachment: Attachment | null; // if this machine is its file server
+    guard: Guard | null; // if one watches its share here
     job: Job | null;
 }
 
@@ -38,7 +39,8 @@ async function lookAt(local: LocalVolume, attachments: Attachment[]): Promise<Vo
     ]);
     const attachment = attachments.find(({ id, mountpoint }) =>
         (status ? id === status.id : mountpoint === local.mountpoint));
-    return { ...local, status, fault, job, attachment: attachment ?? null };
+    const guard = attachment ? await ask<Guard>("guard status", [attachment.mountpoint]).catch(() => null) : null;
+    return { ...local, status, fault, job, guard, attachment: attachment ?? null };
 }
 
 export async function survey(): Promise<Volume[]> {
@@ -57,11 +59,6 @@ export async function afresh({ name }: Volume): Promise<OpenVolume> {
 
 export function isInUse({ status }: OpenVolume): boolean {
     return (status.clients ?? []).some(client => client.writable && !client.export.includes("+"));
-}
-
-/** Null where no guard watches a share on this machine. */
-export async function guardOf(volume: Volume): Promise<Guard | null> {
-    return volume.attachment && ask<Guard>("guard status", [volume.attachment.mountpoint]).catch(() => null);
 }
 
 let history: { path: string; time: number; snapshots: Snapshot[] } | null = null;

@@ -3,14 +3,14 @@
 import { alarmView } from "./alarm.js";
 import { Content, fill, html, icon, quoted, update } from "./elements.js";
 import { filesView } from "./files.js";
+import { tellFollowers } from "./following.js";
 import { jobBanner } from "./job.js";
 import { spinner, trouble } from "./loading.js";
 import { logView } from "./log.js";
-import { OpenVolume, Volume, alarmOf, guardOf, isOpen, survey } from "./machine.js";
+import { OpenVolume, Volume, alarmOf, isOpen, survey } from "./machine.js";
 import { overview } from "./overview.js";
 import { SECOND } from "./phrases.js";
 import { View, addressOf, here, link } from "./places.js";
-import { Guard } from "./reports.js";
 import { obstacle, standingBanner, standingOf } from "./standing.js";
 import { timelineView } from "./timeline.js";
 
@@ -25,7 +25,6 @@ const spoken = html("p", { class: "unseen", role: "status" }); // each job's hea
 const page = html("div", { class: "stack", id: "page", tabindex: -1 }, spinner("Looking at this machine’s volumes…"));
 
 let volumes: Volume[] | null = null;
-const guards = new Map<string, Guard | null>();
 let drawnFor = ""; // a view is drawn anew only when this changes, so that nobody loses their place
 let timer = 0, round = 0;
 
@@ -47,11 +46,12 @@ function drawNavigation(all: Volume[], view: View, chosen: Volume | undefined): 
 
 function drawView(volume: Volume, view: string, details: URLSearchParams): void {
     const blocked = view === "log" && isOpen(volume) ? null : obstacle(volume);
-    const alarm = alarmOf(volume);
-    const state = JSON.stringify([volume.name, view, blocked?.headline, Boolean(alarm), volume.attachment, !volume.status?.snapshots,
-        view === "alarm" && [alarm, volume.job?.running, guards.get(volume.name)]]);
-    if (state === drawnFor)
+    const state = JSON.stringify([volume.name, view, blocked?.headline, alarmOf(volume)?.time, !volume.status?.snapshots]);
+    if (state === drawnFor) {
+        if (isOpen(volume))
+            tellFollowers(volume);
         return;
+    }
     drawnFor = state;
     if (page.contains(document.activeElement))
         page.focus({ preventScroll: true });
@@ -71,7 +71,7 @@ function draw(): void {
         drawView(chosen, view, details);
     } else {
         drawnFor = "";
-        update(page, overview(volumes, guards));
+        update(page, overview(volumes));
     }
 }
 
@@ -86,7 +86,6 @@ async function refresh(): Promise<void> {
     clearTimeout(timer);
     try {
         const found = await survey();
-        await Promise.all(found.map(async volume => guards.set(volume.name, await guardOf(volume))));
         if (mine !== round)
             return;
         tellShell(volumes = found);

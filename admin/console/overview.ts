@@ -4,7 +4,7 @@ import { banList, downloadReport, sendTest, takeSnapshot } from "./chores.js";
 import { Content, aside, banner, button, buttons, card, commandBox, html, marked, paragraph, quoted } from "./elements.js";
 import { Volume, isOpen } from "./machine.js";
 import { DAY, counted, duration, localTime, size } from "./phrases.js";
-import { Guard, Replica, Status } from "./reports.js";
+import { Replica, Status } from "./reports.js";
 import { obstacle, routesOf, standingBanner, standingOf } from "./standing.js";
 
 const FEW_DAYS = 30;
@@ -65,11 +65,11 @@ function facts(status: Status): HTMLElement {
         ]);
 }
 
-function volumeCard(volume: Volume, guard: Guard | null | undefined): HTMLElement {
+function volumeCard(volume: Volume): HTMLElement {
     const name = volume.name;
     return card(quoted(name), standingBanner(standingOf(volume)),
         isOpen(volume) && facts(volume.status),
-        guard && banList(volume, guard.bans),
+        banList(volume),
         isOpen(volume) && buttons(
             !obstacle(volume) && [
                 button("Take a snapshot", () => takeSnapshot(volume), "secondary", name),
@@ -78,10 +78,10 @@ function volumeCard(volume: Volume, guard: Guard | null | undefined): HTMLElemen
             button("Download the report", () => downloadReport(volume), "secondary", name)));
 }
 
-export function overview(volumes: Volume[], guards: Map<string, Guard | null>): Content {
+export function overview(volumes: Volume[]): Content {
     if (!volumes.length)
         return banner("info", "Nothing is protected yet: this machine has no volume.",
             paragraph("Run this in the terminal. It asks what it needs to know, and makes a protected share."),
             commandBox(["redoubt", "setup", "office"]));
-    return volumes.map(volume => volumeCard(volume, guards.get(volume.name)));
+    return volumes.map(volumeCard);
 }

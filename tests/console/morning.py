@@ -237,6 +237,8 @@ def attack():
     scene("alarm")
     browser.press("Accounts/Invoices")
     browser.wait("Invoice 36.txt")
+    run("redoubt", "alarm", "raise", VOLUME, "a ransom note at reception")
+    sees("a later report leaves the open folder as it is", "note at reception", "Invoice 36.txt")
     scene("alarm-files")
     browser.press("Invoice 36.txt")
     sees("a file's versions are marked", "Damaged", "Good", within="table")
