@@ -8,7 +8,8 @@ import subprocess
 import tempfile
 
 import tap
-from images import BLOCK, PASSPHRASE_FILE, ask, describe, export_hash
+from images import (BLOCK, LEASE_HELD, LEASE_OLDER_COPY, LEASE_RESUME, PASSPHRASE_FILE, ask,
+                    describe, export_hash, tang_server, tell_lease)
 from servers import Server, redoubt
 
 SETS = sorted(glob.glob(os.path.join(os.path.dirname(os.path.abspath(__file__)), "fixtures", "*")))
@@ -153,6 +154,25 @@ def test_rotation(fixtures):
                               f"{name}.rdbt rotates on", "--key-file", "rotated-recovery.key")
 
 
+def test_lease(fixtures):
+    if "leased.rdbt" not in fixtures.volumes:
+        return
+    server = Server("leased.rdbt")
+    standings = [tell_lease(server.connect("leased/lease"), LEASE_RESUME, session, mark)
+                 for session, mark in ((2, 6), (3, 5))]
+    fixtures.equal(standings, [LEASE_OLDER_COPY, LEASE_HELD], "a lease holds, up to its mark")
+    server.stop()
+
+
+def test_binding(fixtures):
+    if "bound.rdbt" not in fixtures.volumes:
+        return
+    with tang_server() as environment:
+        del environment["REDOUBT_KEY_FILE"]
+        report = ask("scrub", "bound.rdbt", env=environment, start_new_session=True)
+    fixtures.equal(report["tags_checked"], True, "a bound slot opens through its tang server")
+
+
 def test_every_cipher_has_a_fixture(sets):
     covered = {cipher for fixtures in sets for volume in fixtures.volumes.values()
                for version in volume["versions"] for cipher in version["ciphers"]}
@@ -165,7 +185,7 @@ def main():
     sets = [Fixtures(directory) for directory in SETS]
     for fixtures in sets:
         for test in (test_reading, test_unfinished_work, test_writing, test_keys, test_streams,
-                     test_replicas, test_far_superblock, test_rotation):
+                     test_replicas, test_far_superblock, test_rotation, test_lease, test_binding):
             fixtures.unpack()
             test(fixtures)
     test_every_cipher_has_a_fixture(sets)

@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """What the maker and the reader of fixtures share. An image maps block numbers to contents."""
 
+import contextlib
 import hashlib
 import json
+import os
 import struct
+import subprocess
 
 import nbd
 
+import tap
 from servers import redoubt
 
 BLOCK = 4096
@@ -17,6 +21,8 @@ LISTED = ("name", "id", "parent", "time_ms", "size", "ciphers", "held", "origin"
           "validation")
 # A shorter lock could run out on the machine that made the fixtures.
 LASTING_LOCK_MS = 10 * 365 * 86400 * 1000
+LEASE_BEGIN, LEASE_RESUME, LEASE_FLUSH, LEASE_LOSS = 1, 2, 3, 5
+LEASE_HELD, LEASE_OLDER_COPY = 1, 3
 
 
 def ask(*arguments, **options):
@@ -58,6 +64,31 @@ def export_hash(server, export):
     return digest
 
 
+def tell_lease(client, verb, session=1, mark=0, loss=0):
+    """Speaks for one attachment, on a connection to NAME/lease. Returns its standing."""
+    sector = client.get_size() - 512
+    message = struct.pack("<8sIIQQQ", b"RDBTLMSG", verb, loss, 77, session, mark)
+    client.pwrite(message.ljust(512, b"\0"), sector)
+    return struct.unpack_from("<I", client.pread(512, sector), 8)[0]
+
+
+@contextlib.contextmanager
+def tang_server():
+    """Serves the keys in ./tang. A binding keeps its URL, so curl is led to a socket instead."""
+    here = os.getcwd()
+    with open(".curlrc", "w") as file:
+        file.write("unix-socket = tang.sock\n")
+    server = subprocess.Popen(["socat", "UNIX-LISTEN:tang.sock,fork",
+                               "EXEC:/usr/libexec/tangd tang"])
+    try:
+        tap.wait_for(lambda: os.path.exists("tang.sock"))
+        yield os.environ | {"CURL_HOME": here, "REDOUBT_BINDING_DIR": f"{here}/bindings"}
+    finally:
+        server.terminate()
+        server.wait()
+        os.remove(".curlrc")
+
+
 def describe(path):
     """What can be seen of a stopped volume without its key, and without changing it."""
     status = ask("status", path)
@@ -72,4 +103,7 @@ def describe(path):
                   if each.get("lock_remaining_ms", 0) > LASTING_LOCK_MS],
         "slots": [[slot["slot"], slot["kind"]] for slot in ask("key", "list", path)],
         "alarm": {key: alarm.get(key) for key in ("active", "count", "source", "reason")},
+        "log": [[entry["event"], entry["hash"]] for entry in ask("log", path)],
+        "write_loss": status["write_loss"] and status["write_loss"]["cause"],
+        "replicas": [[each["snapshot"], each["lock_ms"]] for each in status.get("replicas", ())],
     }

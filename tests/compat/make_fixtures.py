@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Usage: make fixtures NAME=SET. Writes a new set of fixtures; see README.md here."""
 
+import glob
 import json
 import os
 import random
@@ -8,7 +9,8 @@ import subprocess
 import sys
 
 import tap
-from images import BLOCK, PASSPHRASE_FILE, ask, describe, image_hash
+from images import (BLOCK, LEASE_BEGIN, LEASE_FLUSH, LEASE_LOSS, PASSPHRASE_FILE, ask, describe,
+                    image_hash, tang_server, tell_lease)
 from servers import Server, redoubt
 
 MIB = 1 << 20
@@ -196,6 +198,35 @@ def make_rotated():
     server.crash()
 
 
+def make_leased():
+    """A loss of writes in the memo, and a lease that only the journal knows of."""
+    disk, server = create("leased", MIB)
+    client = server.connect("leased/lease")
+    tell_lease(client, LEASE_BEGIN)
+    tell_lease(client, LEASE_LOSS, loss=3)
+    data = text()
+    client.pwrite(data, 0)
+    tell_lease(client, LEASE_FLUSH, mark=5)
+    disk.remember(0, data)
+    disk.note()
+    server.crash()
+
+
+def make_bound():
+    """A slot that is bound to a tang server, with its binding and that server's keys."""
+    disk, server = create("bound", MIB)
+    disk.write(server, (0, text()))
+    server.stop()
+    redoubt("key", "add", disk.path, "--recovery")
+    os.mkdir("tang")
+    subprocess.run(["/usr/libexec/tangd-keygen", "tang"], check=True)
+    thumbprint = min(os.path.basename(path) for path in glob.glob("tang/*.jwk")
+                     if "sign" in json.load(open(path))["key_ops"]).removesuffix(".jwk")
+    with tang_server() as environment:
+        redoubt("key", "bind", disk.path, "--tang", "http://127.0.0.1:1",
+                f"--thumbprint={thumbprint}", env=environment)
+
+
 def main(target):
     os.mkdir(target)  # a set that exists is never made again
     os.umask(0o077)
@@ -207,7 +238,8 @@ def main(target):
         file.write(b"\0\xff" + noise(30) + b"\n")
     os.environ["REDOUBT_KEY_FILE"] = PASSPHRASE_FILE
 
-    for make in (make_ciphers, make_office, make_killed, make_unfinished, make_vast, make_rotated):
+    for make in (make_ciphers, make_office, make_killed, make_unfinished, make_vast, make_rotated,
+                 make_leased, make_bound):
         make()
     del os.environ["REDOUBT_KEY_FILE"]
     files = sorted(os.listdir())
