@@ -3,8 +3,10 @@
 #include "admin/commands/damage_report.h"
 #include "common/heap_text.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 struct naming {
     struct browsing browsing;
@@ -119,9 +121,12 @@ static int name_damage(struct naming *naming, int output)
 
 static int run(struct invocation *invocation)
 {
-    const char *tar = option_text(invocation, "tar");
+    const bool dry = option_given(invocation, "dry-run");
+    const char *tar = dry ? NULL : option_text(invocation, "tar");
     struct naming naming = {.quiet = tar && strcmp(tar, "-") == 0};
-    struct browsing_output output = {0};
+    struct browsing_output output = {.fd = dry ? open("/dev/null", O_WRONLY | O_CLOEXEC) : 0};
+    if (output.fd < 0)
+        return fail("cannot open /dev/null");
     if (tar && browsing_output_begin(&output, tar) != EXIT_DONE)
         return EXIT_FAILED;
     int status = browsing_begin(&naming.browsing, invocation);
@@ -130,6 +135,8 @@ static int run(struct invocation *invocation)
         status = name_damage(&naming, output.fd);
     damage_clear(&naming.report);
     browsing_end(&naming.browsing);
+    if (dry)
+        close(output.fd);
     return tar ? browsing_output_end(&output, status) : status;
 }
 
@@ -139,6 +146,7 @@ static const struct command_option options[] = {
     {"deleted", OPTION_FLAG, NULL, "count every deleted file as lost"},
     {"tar", OPTION_TEXT, "FILE",
      "also write the good versions to this new tar, or - for standard output"},
+    {"dry-run", OPTION_FLAG, NULL, "only read the good versions, to see whether they are whole"},
     {0},
 };
 

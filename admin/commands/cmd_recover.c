@@ -101,6 +101,15 @@ static bool is_acknowledged(const struct recovery *recovery, const struct listed
            member_number(json_object_get(recovery->alarm, "memory"), "accepted_below");
 }
 
+/* Undoing the rollback that ended an alarm brings the damage back, and so the alarm too. */
+static bool raises_alarm(const struct recovery *recovery)
+{
+    const struct listed_snapshot *target = recovery->target;
+
+    return target && !target->in_line && target->verdict == VERDICT_SUSPECT &&
+           !member_flag(json_object_get(recovery->alarm, "alarm"), "active");
+}
+
 /* Some people silence an alarm first and recover afterwards. */
 static void print_acknowledged(const struct recovery *recovery)
 {
@@ -158,6 +167,8 @@ static void print_proposal(const struct recovery *recovery)
                ? "The last clean snapshot is"
                : "The best guess, which is not known to be clean, is",
            target->name, format_time(target->wall_ms).text);
+    if (raises_alarm(recovery))
+        puts("It is from the time of an alarm, so going back to it raises the alarm again.");
     if (chosen)
         return;
     print_acknowledged(recovery);
@@ -218,11 +229,11 @@ static json_t *describe_recovery(const struct recovery *recovery, const char *un
                                         verdict_name(entry->verdict), "validation",
                                         validation_name(entry->validation)));
     }
-    return json_pack("{s:o?, s:o, s:O, s:s?, s:b, s:s?}", "damage",
+    return json_pack("{s:o?, s:o, s:O, s:s?, s:b, s:s?, s:b}", "damage",
                      recovery->by_files ? damage_describe(&recovery->damage) : NULL, "timeline",
                      timeline, "alarm", json_object_get(recovery->alarm, "alarm"), "proposed",
                      recovery->target ? recovery->target->name : NULL, "rolled_back", undo != NULL,
-                     "undo", undo);
+                     "undo", undo, "raises_alarm", raises_alarm(recovery));
 }
 
 static void report(const struct recovery *recovery, const char *undo)
@@ -238,6 +249,20 @@ static void report(const struct recovery *recovery, const char *undo)
                recovery->target->name, undo,
                recovery->unit ? "" : ", then attach and share the volume again");
     }
+}
+
+static int raise_again(const struct recovery *recovery)
+{
+    const struct listed_snapshot *first = recovery->target, *before;
+
+    while ((before = snapshot_list_find(&recovery->browsing.history, first->parent)) &&
+           before < first && before->verdict == VERDICT_SUSPECT)
+        first = before;
+    return session_call(recovery->invocation, "alarm.raise",
+                        json_pack("{s:s, s:s, s:b}", "reason",
+                                  "a rollback was undone, so the damage is back", "first_suspect",
+                                  first->name, "again", true),
+                        NULL);
 }
 
 static int roll_back(struct recovery *recovery)
@@ -261,7 +286,8 @@ static int roll_back(struct recovery *recovery)
 
     report(recovery, undo);
     json_decref(reply);
-    status = session_call(invocation, "alarm.acknowledge", NULL, NULL);
+    status = raises_alarm(recovery) ? raise_again(recovery)
+                                    : session_call(invocation, "alarm.acknowledge", NULL, NULL);
     return status ? status : locking;
 }
 

@@ -217,8 +217,9 @@ static int run_alarm_raise(struct call *call)
     struct version_info info;
     struct alarm before, after;
     int only_if_active = false; /* for a finding, which may come just after the alarm's end */
-    int error = call_unpack(call, "{s:s, s?s, s?b}", "reason", &reason, "first_suspect",
-                            &first_suspect, "only_if_active", &only_if_active);
+    int again = false;          /* not a finding, so it may doubt what has been acknowledged */
+    int error = call_unpack(call, "{s:s, s?s, s?b, s?b}", "reason", &reason, "first_suspect",
+                            &first_suspect, "only_if_active", &only_if_active, "again", &again);
 
     if (error)
         return error;
@@ -228,7 +229,7 @@ static int run_alarm_raise(struct call *call)
     volume_status(call->volume, &status);
     info.generation = next_generation(&status);
     if (first_suspect) {
-        report.source = ALARM_FROM_DETECTION;
+        report.source = again ? ALARM_FROM_ADMIN : ALARM_FROM_DETECTION;
         error = version_find(call->volume, VERSION_SNAPSHOT, first_suspect, &info, call->problem);
     }
     if (error)

@@ -425,6 +425,13 @@ def test_alarm_by_hand():
                 if row["name"] == done["undo"])
     tap.equal((done["proposed"], undo["locked"]), (good, True), "and locks its undo snapshot")
 
+    undone = ask("recover", office.volume, "--to", done["undo"], "--yes", "--force")
+    tap.ok(ask("alarm", "show", office.volume)["active"], "undoing it raises the alarm again")
+    tap.equal({row["path"] for row in office.files("damaged", "--dry-run")}, set(wanted),
+              "for the same damage")
+    redoubt("recover", office.volume, "--to", undone["undo"], "--yes", "--force")
+    tap.ok(not ask("alarm", "show", office.volume)["active"], "and undoing that ends it")
+
 
 def test_replica():
     office = Office("primary", "ext4")
