@@ -2,6 +2,8 @@
 /* redoubt volumes */
 #include "admin/cli/output.h"
 #include "admin/commands/local_volumes.h"
+#include "common/child.h"
+#include "common/heap_text.h"
 #include "common/words.h"
 
 #include <unistd.h>
@@ -27,14 +29,33 @@ static void print_volumes(const json_t *result)
         printf("Attached: %s\n", member_text(json_array_get(attachments, i), "mountpoint"));
 }
 
+/* The files stay mounted without these, so nothing else shows that they are missing. */
+static json_t *stopped_units(const char *name)
+{
+    json_t *stopped = json_array();
+    for (const char *const *kind = WORDS("share", "guard"); *kind; kind++) {
+        AUTO_FREE char *unit = text_format("redoubt-%s@%s", *kind, name);
+        struct problem ignored;
+        if (child_run(WORDS("systemctl", "is-active", unit), NULL, &ignored) != 0 &&
+            child_run(WORDS("systemctl", "is-enabled", unit), NULL, &ignored) == 0)
+            json_array_append_new(stopped, json_string(unit));
+    }
+    return stopped;
+}
+
 static int run(struct invocation *invocation)
 {
     if (geteuid() != 0)
         return fail("only root can list this machine's volumes; run it with sudo");
-    return print_result(invocation,
-                        json_pack("{s:o, s:o}", "volumes", local_volumes_list(), "attachments",
-                                  local_attachments_list()),
-                        print_volumes);
+    json_t *volumes = local_volumes_list();
+    for (size_t i = 0; invocation->json && i < json_array_size(volumes); i++) {
+        json_t *volume = json_array_get(volumes, i);
+        json_object_set_new(volume, "stopped_units", stopped_units(member_text(volume, "name")));
+    }
+    return print_result(
+        invocation,
+        json_pack("{s:o, s:o}", "volumes", volumes, "attachments", local_attachments_list()),
+        print_volumes);
 }
 
 static const struct command volumes_command = {
