@@ -115,22 +115,42 @@ static int carry_out(struct restoring *restoring)
     return error ? fail("%s", problem.text) : status;
 }
 
+/* A write that the server refuses leaves the filesystem failed. */
+static int explain_refusal(const struct history *history)
+{
+    const struct past_snapshot *clean = NULL;
+    struct problem ignored;
+    AUTO_FREE char *since = escape_name(
+        find_last_clean(history, &clean, &ignored) || !clean ? "SNAPSHOT" : clean->name);
+    return fail("the volume refuses writes until its alarm ends. Roll back with `redoubt recover` "
+                "on the storage host. Or run `redoubt alarm acknowledge` there, detach and attach "
+                "here, and restore with --since %s",
+                since);
+}
+
 static int plan_and_ask(struct restoring *restoring)
 {
     const struct invocation *invocation = restoring->invocation;
     const bool yes = option_given(invocation, "yes"), dry = option_given(invocation, "dry-run");
+    const bool only_plans = dry || (invocation->json && !yes);
     struct plan *plan = &restoring->plan;
     struct problem problem;
     int error = plan_start(plan, &restoring->history, &restoring->attachment, &problem);
+    if (restoring->history.refuses_writes && !only_plans)
+        return explain_refusal(&restoring->history);
     if (!error)
         error = make_plan(restoring, &problem);
     if (!error)
         plan_room(plan);
     if (error || interrupted())
         return fail("%s", interrupted() ? "interrupted; nothing was restored" : problem.text);
+    const char *expected = option_text(invocation, "expect");
+    if (expected && strcmp(expected, plan_digest(plan).text) != 0)
+        return fail("the share has changed since that plan was made, so nothing was restored. "
+                    "Look at the plan again");
     if (!invocation->json)
         report_plan(plan, dry);
-    if (dry || (invocation->json && !yes) || !plan_count(plan, OUTCOME_PLANNED))
+    if (only_plans || !plan_count(plan, OUTCOME_PLANNED))
         return finish(restoring, NULL);
     if (!yes && !is_confirmed("Restore them?"))
         return fail("nothing was restored; answer y, or give --yes");
@@ -187,6 +207,7 @@ static const struct command_option options[] = {
     {"undo", OPTION_TEXT, "NAME", "put back what an earlier restore set aside"},
     {"dry-run", OPTION_FLAG, NULL, "show the whole plan, and stop"},
     {"count", OPTION_NUMBER, "N", "name at most N files in the JSON; all are still restored"},
+    {"expect", OPTION_TEXT, "DIGEST", "refuse if the plan is not the one with this digest"},
     {"yes", OPTION_FLAG, NULL, "restore without asking"},
     {0},
 };

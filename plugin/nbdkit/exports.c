@@ -45,7 +45,7 @@ struct listing {
     struct volume_status status;
     size_t room;
     uint64_t *line; /* by slot: the serial of each snapshot that the head grew from */
-    bool alarm;
+    bool alarm, refuses_writes;
     struct version_id last_clean;
 };
 
@@ -78,6 +78,7 @@ static void trace_line(struct listing *listing)
     }
     alarm_load(listing->volume, &alarm);
     listing->alarm = alarm_is_active(&alarm);
+    listing->refuses_writes = alarm.read_only != 0;
     error = listing->alarm ? alarm_last_clean(listing->volume, &alarm, &at)
                            : find_former_clean(listing->volume, &alarm, &at);
     if (!error)
@@ -92,7 +93,7 @@ static void describe_history(const struct listing *listing, const struct version
     const size_t room = EXPORT_DESCRIPTION_BYTES - strlen(text);
     const char *clean = listing->alarm ? " clean=1" : " wasclean=1";
     if (info->kind == VERSION_HEAD && listing->alarm)
-        (void)snprintf(rest, room, " alarm=1");
+        (void)snprintf(rest, room, " alarm=1%s", listing->refuses_writes ? " nowrites=1" : "");
     else if (listing->line[info->id.slot] == info->id.serial)
         (void)snprintf(rest, room, " line=%" PRIu64 "%s", info->generation,
                        info->id.serial == listing->last_clean.serial ? clean : "");

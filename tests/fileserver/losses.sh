@@ -76,6 +76,7 @@ start_server s office.rdbt --policy policy
 must save reconnected # or the relay would wait to repeat its writes, as in an outage
 wait_for refuses_during_alarm
 ok "a write that the server refuses is a loss" eventually loss_is request-failed
+fails "so restore does not begin" 1 'refuses writes until its alarm ends' redoubt restore office --yes
 must redoubt alarm acknowledge office.rdbt
 kill_part relay
 everyone_hears process-ended "a process of the attachment ended"

@@ -61,6 +61,7 @@ test_fetch() {
     is "$1: its folder is root's alone" "$(stat -c '%u %A' office/.redoubt-restore | tr S -)" \
         '0 drwx------'
     test_flags "$1"
+    [[ $1 != ext4 ]] || test_which_files
     [[ $1 != ext4 ]] || test_refusals
     close_office
 }
@@ -93,6 +94,22 @@ test_flags() {
     must truncate -s 0 office/kept/BSD
     must redoubt restore office kept/BSD --from flagged --yes
     like "$1: a file joins the project that its folder has now" "$(lsattr -p office/kept/BSD)" '^ *8 '
+}
+
+test_which_files() {
+    local latin=office/names/$'caf\xe9' mimic='office/names/caf\xe9' digest
+    must mkdir office/names
+    echo old | tee "$latin" >"$mimic"
+    snapshot named
+    echo newer >"$latin"
+    digest=$(redoubt restore office names --from named --json | jq -r .digest)
+    echo newer >"$mimic"
+    fails "a plan that has grown is refused" 1 'has changed since' \
+        redoubt restore office names --from named --expect "$digest" --yes
+    ok "the one that was shown is not" \
+        redoubt restore office 'names/caf\xe9' --from named --expect "$digest" --yes
+    is "and a file that is named as another is shown does not stand in for it" \
+        "$(<"$latin") $(<"$mimic")" "old newer"
 }
 
 test_refusals() {

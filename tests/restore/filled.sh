@@ -39,6 +39,9 @@ test_filled() {
         redoubt restore office --since good --deleted --yes
     is "$1: and has deleted none" "$(inventory_of_folders | grep -c IMG_)" 2
     snapshot attacked
+    is "$1: the plan counts the filler that may go" "$(plan_has \
+        'it["totals"]["filler"] == sum(file["state"] == "filler" for file in it["files"]) > 0' \
+        --since good --deleted)" True
     ok "$1: with one, it restores" redoubt restore office --since good --deleted --yes
     like "$1: and names that snapshot" "$OUTPUT" 'make room is in the snapshot attacked'
     ok "$1: every file is back" without_junk

@@ -46,6 +46,7 @@ grow_by() {
 
 attack
 snapshot attacked
+is "the plan says that not all will fit" "$(plan_has 'it["volume_is_short"]' --since good)" True
 fails "on a full volume it says what to do" 1 'volume is full.* add [0-9]+M to the capacity' \
     redoubt restore office --since good --yes
 like "also if it cannot grow" "$OUTPUT" 'redoubt recover'

@@ -53,6 +53,7 @@ struct export_identity export_identity_parse(const char *description)
     identity.has_lease = read_number(description, "lease") == 1;
     identity.line = read_number(description, "line");
     identity.has_alarm = read_number(description, "alarm") == 1;
+    identity.refuses_writes = read_number(description, "nowrites") == 1;
     identity.is_last_clean = read_number(description, "clean") == 1;
     identity.is_before_alarm = identity.is_last_clean || read_number(description, "wasclean") == 1;
     return identity;

@@ -23,6 +23,7 @@ struct export_identity {
     /* Only in a list of exports. */
     uint64_t line;        /* ascends along the snapshots that the volume grew from; else 0 */
     bool has_alarm;       /* of a volume */
+    bool refuses_writes;  /* until that ends */
     bool is_last_clean;   /* of a snapshot, while an alarm stands */
     bool is_before_alarm; /* that one, or what it was for the alarm that ended last */
 };

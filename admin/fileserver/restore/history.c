@@ -28,6 +28,7 @@ static int note_export(void *context, const char *name, const char *description)
     if (export_identity_equal(&identity, &history->volume)) {
         listing->has_head = true;
         history->alarm = identity.has_alarm;
+        history->refuses_writes = identity.refuses_writes;
     }
     if (strcmp(identity.kind, "snapshot") != 0 || !strchr(name, '@') ||
         strlen(name) > NAME_BYTES_MAX || history->snapshots->len == LISTED_MAX)

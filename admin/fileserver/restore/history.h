@@ -21,7 +21,7 @@ struct history {
     char *uri;
     unsigned partition;
     struct export_identity volume;
-    bool alarm;
+    bool alarm, refuses_writes;
     GPtrArray *snapshots;
     GPtrArray *line; /* those that the attached filesystem grew from, oldest first */
     struct history_mount {

@@ -62,14 +62,15 @@ static int visit(void *fetching, uint64_t folder, const char *path, const struct
     return consider(fetching, path);
 }
 
-/* As typed, or as a plan shows it. */
+/* As a plan shows it, or else as typed: a file may be named as another is shown. */
 static int find(struct file_tree *tree, const char *path, char **found, struct file_status *status)
 {
-    if (tree_lookup(tree, path, found, status) == 0)
-        return 0;
-    g_free(*found);
     AUTO_FREE char *unescaped = unescape_name(path);
-    return tree_lookup(tree, unescaped, found, status);
+    const int error = tree_lookup(tree, unescaped, found, status);
+    if (error != -ENOENT)
+        return error;
+    g_free(*found);
+    return tree_lookup(tree, path, found, status);
 }
 
 static int fetch_path(struct fetching *fetching, const char *path, struct problem *problem)

@@ -73,6 +73,39 @@ size_t plan_count(const struct plan *plan, enum item_outcome outcome)
     return count;
 }
 
+static void add_fates(GPtrArray *fates, const GPtrArray *items)
+{
+    for (size_t i = 0; i < items->len; i++) {
+        const struct plan_item *item = items->pdata[i];
+        if (item->outcome != OUTCOME_PLANNED)
+            continue;
+        /* No path has two slashes in a row. */
+        g_ptr_array_add(fates,
+                        g_strdup_printf("%s//%s//%d%d%d", item->path ?: "",
+                                        item->leftover.path ?: "", item->occupant.path != NULL,
+                                        item->occupant.in_snapshot, item->leftover.in_snapshot));
+    }
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+struct plan_digest plan_digest(const struct plan *plan)
+{
+    g_autoptr(GPtrArray) fates = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
+    struct plan_digest digest;
+    add_fates(fates, plan->items);
+    add_fates(fates, plan->filler);
+    g_ptr_array_sort(fates, by_text);
+    for (size_t i = 0; i < fates->len; i++)
+        g_checksum_update(checksum, fates->pdata[i], (gssize)strlen(fates->pdata[i]) + 1);
+    g_strlcpy(digest.text, g_checksum_get_string(checksum), sizeof digest.text);
+    return digest;
+}
+
 struct counted_noun {
     char text[64];
 };
@@ -281,22 +314,23 @@ static json_t *files_json(const struct plan *plan, uint64_t limit)
 static json_t *totals_json(const struct plan *plan)
 {
     const struct tally planned = tally_of(plan, OUTCOME_PLANNED);
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}", "planned", (json_int_t)planned.files,
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "planned", (json_int_t)planned.files,
                      "planned_bytes", (json_int_t)planned.bytes, "to_set_aside",
                      (json_int_t)(planned.displaced - planned.in_snapshot), "to_delete",
-                     (json_int_t)planned.in_snapshot, "failed",
-                     (json_int_t)plan_count(plan, OUTCOME_FAILED), "left_alone",
+                     (json_int_t)planned.in_snapshot, "filler", (json_int_t)plan->filler->len,
+                     "failed", (json_int_t)plan_count(plan, OUTCOME_FAILED), "left_alone",
                      (json_int_t)plan_count(plan, OUTCOME_LEFT_ALONE));
 }
 
 json_t *report_json(const struct plan *plan, const struct applied *applied, uint64_t limit)
 {
     return json_pack(
-        "{s:o, s:o, s:o, s:I, s:I, s:I, s:b, s:I, s:s?, s:o, s:I}", "totals", totals_json(plan),
-        "since", snapshot_json(plan->since), "files", files_json(plan, limit), "good_changes",
-        (json_int_t)plan->good_changes, "other_deletions", (json_int_t)plan->other_deletions,
-        "unreadable", (json_int_t)plan->unreadable, "applied", applied != NULL, "restored",
-        (json_int_t)tally_of(plan, OUTCOME_DONE).files, "set_aside",
+        "{s:o, s:o, s:o, s:I, s:I, s:I, s:b, s:I, s:s?, s:o, s:I, s:b, s:s?}", "totals",
+        totals_json(plan), "since", snapshot_json(plan->since), "files", files_json(plan, limit),
+        "good_changes", (json_int_t)plan->good_changes, "other_deletions",
+        (json_int_t)plan->other_deletions, "unreadable", (json_int_t)plan->unreadable, "applied",
+        applied != NULL, "restored", (json_int_t)tally_of(plan, OUTCOME_DONE).files, "set_aside",
         applied ? applied->run_name : NULL, "kept_in_snapshot", snapshot_json(plan->keeper),
-        "capacity_lacking", (json_int_t)shortfall_of(plan).capacity_mib << 20);
+        "capacity_lacking", (json_int_t)shortfall_of(plan).capacity_mib << 20, "volume_is_short",
+        plan->volume_is_short, "digest", applied ? NULL : plan_digest(plan).text);
 }

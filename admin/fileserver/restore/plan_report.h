@@ -9,6 +9,12 @@
 
 size_t plan_count(const struct plan *plan, enum item_outcome outcome);
 
+/* Of which files are to come back, be set aside and be deleted. */
+struct plan_digest {
+    char text[33];
+};
+struct plan_digest plan_digest(const struct plan *plan);
+
 /* Unless `whole`, a long list is cut short. */
 void report_plan(const struct plan *plan, bool whole);
 void report_result(const struct plan *plan, const struct applied *applied, const char *mountpoint);
