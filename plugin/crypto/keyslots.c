@@ -326,7 +326,7 @@ int keyslots_unlock(const struct keyslots *keyslots, const uint8_t volume_id[VOL
     /* A passphrase may be in a slot that is shut out, and in another that is not. */
     struct keyslots untried = *keyslots;
     for (bool revoked = false;; revoked = true) {
-        struct slot_key *opened;
+        struct slot_key *opened = NULL;
         const int index = keyslots_open(&untried, volume_id, passphrase, &opened, memory_needed);
         if (index < 0)
             return revoked && index != -ENOMEM ? -EKEYREVOKED : index;

@@ -218,7 +218,7 @@ static int run_reseal(struct call *call)
     volume_status(call->volume, &status);
     const struct cipher *cipher = cipher_by_id(status.cipher);
     if (!error && !cipher)
-        error = problem_set(call->problem, -ENOTSUP, "the volume's cipher is not available here");
+        return problem_set(call->problem, -ENOTSUP, "the volume's cipher is not available here");
     if (!error)
         error = check_space(call, &head, &status, "do without --reseal")
                     ?: switch_cipher(call, cipher, true);

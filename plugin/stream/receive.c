@@ -223,8 +223,9 @@ int stream_receive(struct volume *volume, const struct stream_source *source,
 {
     struct stream_header header;
     struct key_links *links = calloc(1, sizeof *links);
-    int error = links ? stream_header_read(source, &header, links, problem)
-                      : problem_set(problem, -ENOMEM, "out of memory");
+    if (!links)
+        return problem_set(problem, -ENOMEM, "out of memory");
+    int error = stream_header_read(source, &header, links, problem);
     if (error) {
         free(links);
         return error;
