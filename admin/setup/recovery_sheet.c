@@ -239,10 +239,12 @@ static void put_loss(FILE *out, struct setup *setup)
     put_setup_command(out, setup);
     (void)fprintf(out, "    rm %s\n", key);
     if (replica && bucket_of(setup))
-        (void)fprintf(out,
-                      "If only the bucket is left, leave the first --replica out, and fetch with\n"
-                      "`%s`.\n",
-                      fetch_from_bucket(setup, volume));
+        (void)fprintf(
+            out,
+            "If only the bucket is left, leave the first --replica out, and fetch with\n"
+            "`%s`.\n"
+            "If the bucket cannot be reached, leave its --replica%s out, and add it later.\n",
+            fetch_from_bucket(setup, volume), bucket_allows_http(setup) ? " and --allow-http" : "");
     (void)fprintf(
         out,
         "After a break-in, remove every older passphrase and key file, which rotates the key:\n"

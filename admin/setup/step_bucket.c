@@ -125,6 +125,25 @@ static int check_vacant(struct peer *bucket, struct problem *problem)
     return error;
 }
 
+/* The volume knows a replica by its address alone, and would lose sight of the first one's locks.
+ */
+static int check_same_bucket(struct setup *setup, struct peer *bucket, struct problem *problem)
+{
+    json_t *state = bucket_state(setup), *place = NULL;
+    int error = *member_text(state, "snapshot")
+                    ? peer_call(bucket, "replica.place", NULL, &place, problem)
+                    : 0;
+    if (member_flag(place, "vacant"))
+        error = problem_set(problem, -EEXIST,
+                            "the volume has a replica at that address, but this login finds none. "
+                            "For another provider, name another prefix. If the earlier replica is "
+                            "gone or retired, first run `redoubt replicate %s %s --forget`",
+                            setup->volume, setup->bucket.address);
+    json_decref(place);
+    json_decref(state);
+    return error;
+}
+
 static int try_bucket(struct setup *setup, const char *login_file, struct problem *problem)
 {
     const struct peer_options source = {.address = setup->volume},
@@ -137,7 +156,7 @@ static int try_bucket(struct setup *setup, const char *login_file, struct proble
                               .to_bucket = !setup->bucket.only_look,
                               .notice = print_remark};
     const int error = peer_open(&bucket, &job.replica, problem)
-                          ?: (volume_is_there(setup) ? peer_open(&source, &job.source, problem)
+                          ?: (volume_is_there(setup) ? check_same_bucket(setup, job.replica, problem) ?: peer_open(&source, &job.source, problem)
                                                      : check_vacant(job.replica, problem))
                           ?: destination_probe(&job, problem);
     (void)peer_close(job.replica, NULL);
@@ -181,11 +200,27 @@ static enum step_state look_at_bucket(struct setup *setup, const char **what)
     return done_if(is_handed_over(setup));
 }
 
+/* The usual file may hold the only key of another bucket. */
+static const char *login_file_for(struct setup *setup, const struct policy_replica *bucket,
+                                  const char *name)
+{
+    const char *usual = setup_file(setup, "s3-credentials");
+    for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
+        const struct policy_replica *other = &setup->policy.replicas[i];
+        AUTO_FREE char *file = policy_expand(other->credentials, setup->name);
+        if (other != bucket && !g_strcmp0(file, usual))
+            return setup_file(setup,
+                              setup_text(setup, "%s.s3-credentials", *name ? name : "replication"));
+    }
+    return usual;
+}
+
 static int hand_over(struct setup *setup, struct problem *problem)
 {
     const struct policy_replica *earlier = policy_bucket(setup);
-    const char *section = replica_section(setup, earlier ? earlier->name : "bucket");
-    const char *file = setup_file(setup, "s3-credentials");
+    const char *name = earlier ? earlier->name : "bucket";
+    const char *section = replica_section(setup, name);
+    const char *file = login_file_for(setup, earlier, name);
     if (!earlier || *replaced_bucket(setup))
         policy_set(setup, section, "to", setup->bucket.address);
     if (g_strcmp0(stored_login_file(setup), file) != 0)
@@ -209,6 +244,17 @@ static bool has_news(const json_t *state, const json_t *before, const char *key)
            strcmp(member_text(state, key), member_text(before, key)) != 0;
 }
 
+/* An error stays on record until a run ends, but a snapshotter knows only of its own runs. */
+static bool snapshotter_has_failed(struct setup *setup)
+{
+    json_t *status = ask_volume(setup->volume, "status", NULL);
+    const json_t *failures = json_object_get(json_object_get(status, "snapshotter"), "failures");
+    const char *job = replica_section(setup, policy_bucket(setup)->name);
+    const bool has_failed = json_object_get(failures, job);
+    json_decref(status);
+    return has_failed;
+}
+
 /* This shows that it also works for the snapshotter's account, and in its sandbox. */
 static int await_first_run(struct setup *setup, const json_t *before, struct problem *problem)
 {
@@ -221,10 +267,12 @@ static int await_first_run(struct setup *setup, const json_t *before, struct pro
         state = bucket_state(setup);
     }
     int error = 0;
-    if (*member_text(state, "error"))
+    const bool has_arrived = has_news(state, before, "last_success");
+    if (!has_arrived && *member_text(state, "error") &&
+        (has_news(state, before, "error") || snapshotter_has_failed(setup)))
         error = problem_set(problem, -EIO, "the snapshotter cannot copy to the bucket: %s",
                             member_text(state, "error"));
-    else if (!has_news(state, before, "last_success"))
+    else if (!has_arrived)
         notice(
             "the copy to the bucket goes on by itself; `redoubt status %s` shows when it is there",
             setup->volume);

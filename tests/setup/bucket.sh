@@ -60,6 +60,7 @@ must cp /etc/redoubt/office.sheet sheet
 ok "a disk is added beside it" redoubt setup office --replica /mnt/usb --replica s3://backups/office
 like "which leaves the bucket, and the sheet has both" "$OUTPUT" \
     'Replica +/mnt/usb/office.rdbt, and s3://backups/office.*already done +keep a locked replica'
+like "with a way for each alone" "$OUTPUT" 'If only the bucket is left.*If the bucket cannot be reached'
 echo 'the accounts' >/srv/office/ledger
 must sync -f /srv/office
 must redoubt snapshot create $VOLUME last
@@ -69,6 +70,22 @@ chmod 600 login
 ok "a new access key comes from a file" redoubt setup office --replica s3://backups/office --credentials login
 ok "and both replicas are well" eventually all_have_arrived 2
 must redoubt replicate $VOLUME s3://backups/office --snapshot last --credentials login
+
+note "A second bucket, at another provider"
+spawn other env PYTHONPATH="$REDOUBT_SOURCE/tests/s3:$PYTHONPATH" "$PYTHON" -c '
+import signal, s3_model
+print(s3_model.Model().port, file=open("other-port", "w"), flush=True)
+signal.pause()'
+await other test -s other-port
+other_provider() {
+    ENDPOINT=http://127.0.0.1:$(<other-port) as_account THIRD "$@"
+}
+fails "cannot have the first one's address" 1 'name another prefix.*--forget' \
+    other_provider redoubt setup office --replica s3://backups/office
+printf '[replication second]\nto = s3://backups/second\n' >>/etc/redoubt/office.policy
+ok "but another" other_provider redoubt setup office --replica s3://backups/second
+is "and each keeps its login" "$(cat /etc/redoubt/office{,.second}.s3-credentials | grep -oE 'SECOND|THIRD' | xargs)" \
+    'SECOND THIRD'
 
 note "All is lost but the bucket, and the first sheet is followed"
 systemctl halt
