@@ -26,7 +26,7 @@
 struct job_outcome {
     int status;
     char last_line[800];
-    bool finished, lost_more; /* from the report of a replication */
+    bool finished, lost_more, sent, lock_refused; /* from the report of a replication */
 };
 
 static void close_output(const struct job *job)
@@ -64,6 +64,8 @@ static void read_report(int report, struct job_outcome *outcome)
 
     outcome->finished = member_flag(members, "finished");
     outcome->lost_more = member_number(members, "lost_bytes") > 0;
+    outcome->sent = json_array_size(json_object_get(members, "sent")) > 0;
+    outcome->lock_refused = member_flag(members, "lock_refused");
     json_decref(members);
 }
 
@@ -190,6 +192,15 @@ static void tell_of(struct jobs *jobs, const struct replica_jobs *replica, const
                 "%s (%s)", text, label ?: "");
 }
 
+/*
+ * Whether an alarm's snapshot may go ahead of the attack's data, in a run of its own. Under other
+ * wishes that would pass over snapshots that the replica is to get.
+ */
+static bool lock_goes_first(const struct policy_replica *wishes)
+{
+    return wishes->every_ms && strcmp(wishes->only, "newest") == 0;
+}
+
 static void start_replication(struct jobs *jobs, struct replica_jobs *replica,
                               const struct listed_snapshot *to_lock, uint64_t now)
 {
@@ -197,7 +208,10 @@ static void start_replication(struct jobs *jobs, struct replica_jobs *replica,
     struct words argv = {0};
 
     words_add_all(&argv, WORDS(jobs->program, "replicate", "--json"));
-    if (strcmp(wishes->only, "all") != 0)
+    /* Only at the first try, so that a lock that fails stops no backups. */
+    if (to_lock && to_lock->generation != replica->replication.subject && lock_goes_first(wishes))
+        words_add(&argv, "--snapshot=%s", to_lock->name);
+    else if (strcmp(wishes->only, "all") != 0)
         words_add(&argv, "--only=%s", wishes->only);
     if (wishes->every_ms + LATENESS_MS > REPLICA_LAG_DEFAULT_MS)
         words_add(&argv, "--max-lag=%" PRIu64 "s", (wishes->every_ms + LATENESS_MS) / 1000);
@@ -250,15 +264,15 @@ static void start_restore_test(struct jobs *jobs, struct replica_jobs *replica, 
 }
 
 /* Waiting here for it to end would hold up a snapshot. */
-static void dismiss_restore_test(struct replica_jobs *replica)
+static void dismiss(struct job *job)
 {
-    if (!replica->test_dismissed)
-        kill(replica->restore_test.pid, SIGTERM);
-    replica->test_dismissed = child_wait(replica->restore_test.pid, 0) == -ETIMEDOUT;
-    if (replica->test_dismissed)
+    if (!job->dismissed)
+        kill(job->pid, SIGTERM);
+    job->dismissed = child_wait(job->pid, 0) == -ETIMEDOUT;
+    if (job->dismissed)
         return;
-    close_output(&replica->restore_test);
-    replica->restore_test.pid = 0;
+    close_output(job);
+    job->pid = 0;
 }
 
 static void tend_restore_test(struct jobs *jobs, struct replica_jobs *replica, uint64_t now)
@@ -267,8 +281,8 @@ static void tend_restore_test(struct jobs *jobs, struct replica_jobs *replica, u
         min_u64(RETRY_MS, jobs->policy->restore_test_every_ms ?: RETRY_MS);
     struct job_outcome outcome;
 
-    if (replica->test_dismissed) {
-        dismiss_restore_test(replica);
+    if (replica->restore_test.dismissed) {
+        dismiss(&replica->restore_test);
     } else if (reap(jobs, &replica->restore_test, now, &outcome)) {
         if (outcome.status == STATUS_DAMAGE)
             tell_of(jobs, replica, "restore-test-failed", outcome.last_line);
@@ -280,31 +294,67 @@ static void tend_restore_test(struct jobs *jobs, struct replica_jobs *replica, u
         (void)restore_test_is_due(jobs, replica, now);
 }
 
+/* An alarm may be acknowledged before a replica that is busy or away has heard of it. */
+static const struct listed_snapshot *owed_lock(struct replica_jobs *replica,
+                                               const struct snapshot_list *history, bool alarm)
+{
+    uint64_t owed = replica->lock_refused ? 0 : replica->owed;
+
+    if (alarm && history->last_clean)
+        owed = history->last_clean;
+    if (owed == replica->secured)
+        owed = 0;
+    if (owed != replica->owed) {
+        replica->owed = owed;
+        replica->lock_refused = false;
+        replica->replication.not_before_ms = 0;
+    }
+    return owed ? snapshot_list_find(history, owed) : NULL;
+}
+
+static bool reap_replication(struct jobs *jobs, struct replica_jobs *replica, uint64_t now)
+{
+    const struct policy_replica *wishes = wishes_of(jobs, replica);
+    struct job *job = &replica->replication;
+    struct job_outcome outcome = {0};
+
+    if (!reap(jobs, job, now, &outcome)) {
+        replica->lock_refused |= outcome.lock_refused && job->subject == replica->owed;
+        /* Each try would leave another snapshot there, to be paid for until it is pruned. */
+        if (policy_replica_is_bucket(wishes) && (outcome.sent || outcome.lock_refused))
+            job->not_before_ms = now + (wishes->every_ms ?: HOUR_MS);
+        return false;
+    }
+    replica->replicated_ms = now;
+    if (job->subject) {
+        replica->secured = job->subject;
+        tell_of(jobs, replica, "replica-locked",
+                "the replica has the last clean snapshot, and has locked it");
+    }
+    return true;
+}
+
 /* It also runs when nothing is new, since only a run renews a bucket's locks. */
 static void tend_replication(struct jobs *jobs, struct replica_jobs *replica,
-                             const struct listed_snapshot *clean, bool alarm, uint64_t now)
+                             const struct snapshot_list *history, bool alarm, uint64_t now)
 {
-    uint64_t every_ms = wishes_of(jobs, replica)->every_ms;
+    const struct policy_replica *wishes = wishes_of(jobs, replica);
+    const uint64_t every_ms = wishes->every_ms;
     struct job *job = &replica->replication;
-    struct job_outcome outcome;
-    const bool replicated = reap(jobs, job, now, &outcome);
+    const bool replicated = !job->dismissed && reap_replication(jobs, replica, now);
+    const struct listed_snapshot *to_lock = owed_lock(replica, history, alarm);
 
-    if (replicated) {
-        replica->replicated_ms = now;
-        if (job->subject) {
-            replica->secured = job->subject;
-            tell_of(jobs, replica, "replica-locked",
-                    "the replica has the last clean snapshot, and has locked it");
-        }
-    }
-    if (!policy_replica_is_set(wishes_of(jobs, replica)) || !is_idle(job, now))
+    if (job->dismissed ||
+        (job->pid && to_lock && job->subject != to_lock->generation && lock_goes_first(wishes)))
+        dismiss(job);
+    if (!policy_replica_is_set(wishes) || !is_idle(job, now))
         return;
     /* The two take turns at the replica, but an alarm does not wait for a test. */
-    if (alarm && clean && clean->generation != replica->secured) {
+    if (to_lock) {
         if (replica->restore_test.pid)
-            dismiss_restore_test(replica);
+            dismiss(&replica->restore_test);
         else
-            start_replication(jobs, replica, clean, now);
+            start_replication(jobs, replica, to_lock, now);
     } else if (replicated && is_idle(&replica->restore_test, now) &&
                restore_test_is_due(jobs, replica, now)) {
         start_restore_test(jobs, replica, now);
@@ -344,7 +394,7 @@ void jobs_tend(struct jobs *jobs, const struct snapshot_list *history, const jso
     tend_validation(jobs, clean, active, now, member_number(memory, "validated_ms"));
     for (unsigned i = 0; i < POLICY_REPLICAS_MAX; i++) {
         tend_restore_test(jobs, &jobs->replicas[i], now);
-        tend_replication(jobs, &jobs->replicas[i], clean, active, now);
+        tend_replication(jobs, &jobs->replicas[i], history, active, now);
     }
 }
 

@@ -16,6 +16,7 @@ struct job {
     int report; /* its standard output, if that is JSON; else the same as `output` */
     uint64_t not_before_ms;
     uint64_t subject; /* the generation of the clean snapshot that it is about, if any */
+    bool dismissed;   /* it was told to end, and its outcome does not count */
     bool failing;
     char last_words[800]; /* why, or why it is incomplete */
     bool incomplete;      /* it last did its work, but damage was left on the replica */
@@ -26,8 +27,9 @@ struct replica_jobs {
     struct job replication, restore_test;
     uint64_t replicated_ms;
     uint64_t secured;       /* the last clean snapshot that it has locked for an alarm */
+    uint64_t owed;          /* the one that it has yet to lock, even if that alarm is over; or 0 */
     uint64_t test_asked_ms; /* when the volume was last asked whether a restore test is due */
-    bool test_overdue, test_dismissed;
+    bool test_overdue, lock_refused;
 };
 
 /* Start it zeroed but for the first six members, and call jobs_begin. */

@@ -275,6 +275,14 @@ static int send_one(struct run *run, struct listed *snapshot, const struct liste
     return 0;
 }
 
+/* A run for a lock alone is urgent, and what came after that snapshot may be an attack's data. */
+static bool would_delay_lock(const struct run *run, const struct listed *snapshot)
+{
+    const struct replication *job = run->job;
+    return job->lock_name && job->selection == SELECT_NONE && run->last_common &&
+           !snapshot->wanted && snapshot > inventory_by_typed_name(&run->source, job->lock_name);
+}
+
 /* Hours may have gone into it, so it is finished even if this run would not have chosen it. */
 static int resume(struct run *run)
 {
@@ -285,7 +293,7 @@ static int resume(struct run *run)
         return 0;
     struct listed *snapshot = inventory_by_fingerprint(&run->source, fingerprint);
     const struct listed *base = inventory_by_fingerprint(&run->source, base_fingerprint);
-    if (!snapshot || snapshot->common || cursor <= 0 ||
+    if (!snapshot || snapshot->common || cursor <= 0 || would_delay_lock(run, snapshot) ||
         (base_fingerprint && !(base && base->common)))
         return 0;
 
@@ -356,6 +364,15 @@ static int lock_on_replica(struct run *run, json_t *report)
                             json_pack("{s:s, s:I}", "name", job->lock_name, "lock_remaining_ms",
                                       (json_int_t)member_number(result, "lock_remaining_ms")));
     json_decref(result);
+    return error;
+}
+
+/* An outage passes. Any other failure is the replica's answer, which a retry would get again. */
+static int ask_for_lock(struct run *run, json_t *report)
+{
+    const int error = lock_on_replica(run, report);
+    if (error && error != -ECONNRESET && error != -ETIMEDOUT && error != -EINTR)
+        json_object_set_new(report, "lock_refused", json_true());
     return error;
 }
 
@@ -451,6 +468,7 @@ int replicate(const struct replication *replication, json_t *report, struct prob
     /* Before the first hold, which would pass for a snapshot that has arrived. */
     if (!error)
         bookkeeping_note(replication, run.holder, name_or_null(run.last_common), facts, false);
+    json_object_del(facts, "locked_until_ms"); /* bookkeeping_renewed may note a later one */
     if (!error)
         error = choose(&run) ?: pass_on_keys(&run, false) ?: resume(&run) ?: send_wanted(&run);
     /* A base has been deleted meanwhile, and the next best may be among those not listed. */
@@ -465,7 +483,7 @@ int replicate(const struct replication *replication, json_t *report, struct prob
     if (!error)
         error = bookkeeping_settle(replication, facts, run.pruned, problem);
     if (!error && replication->lock_name)
-        error = lock_on_replica(&run, report);
+        error = ask_for_lock(&run, report);
     if (!error && run.refusal.text[0])
         error = problem_set(problem, -EEXIST, "%s", run.refusal.text);
     const bool finished = !error;

@@ -15,6 +15,7 @@ enum selection {
 
 struct replication {
     struct peer *source, *replica;
+    const char *source_path;     /* NULL unless the source is a volume on this machine */
     const char *replica_address; /* names the hold on the source */
     const char *replica_label;   /* what status calls it */
     bool disks_take_turns;       /* whichever replica is at that address has a hold of its own */
@@ -34,8 +35,8 @@ struct replication {
 
 /*
  * Adds to `report` what was done, even on failure: sent, bytes, pruned, common, held, locked,
- * lost_bytes, replica_damaged and finished. Damage does not stop it, but it then ends with
- * -EBADMSG, as does every run until a scrub has found the replica whole.
+ * lock_refused, lost_bytes, replica_damaged and finished. Damage does not stop it, but it then ends
+ * with -EBADMSG, as does every run until a scrub has found the replica whole.
  */
 int replicate(const struct replication *replication, json_t *report, struct problem *problem);
 

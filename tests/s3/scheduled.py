@@ -75,6 +75,34 @@ def logged(kind, member):
     return {entry[member] for entry in ask("log", VOL) if entry["event"] == kind}
 
 
+def count(kind):
+    return pathlib.Path(f"{VOL}.events.jsonl").read_text().count(f'"{kind}"')
+
+
+def newest_name():
+    return ask("snapshot", "list", VOL)[-1]["name"]
+
+
+def change():
+    before = newest_name()
+    office.scramble(0, BLOCK)
+    tap.wait_for(lambda: newest_name() != before)
+
+
+def stall_an_upload():
+    """Until the event that it returns is set."""
+    reached, release = threading.Event(), threading.Event()
+
+    def stall(request):
+        if request.method == "PUT" and "/packs/" in request.target and not reached.is_set():
+            reached.set()
+            release.wait()
+    model.reset(stall)
+    change()
+    tap.wait_for(reached.is_set)
+    return release
+
+
 for policy, pattern in [
         (f"{OFFSITE}every = never\n", "only a run renews"),
         (f"[replication]\nto = s3://ID:{SECRET}@backups/office\n", "login .* belong in the file"),
@@ -147,8 +175,45 @@ tap.ok("run out at" in redoubt("status", VOL, "--check", check=False).stdout, "a
 tap.ok("were not renewed" in report_page(), "and the report")
 end(snapshotter)
 
+model.reset()
+snapshotter = follow(f"{BOTH}every = 1s\nonly = all\n")
+release, locks = stall_an_upload(), count("replica-locked")
+redoubt("alarm", "raise", VOL)
+tap.wait_for(lambda: count("replica-locked") == locks + 1)  # the disk
+redoubt("alarm", "acknowledge", VOL)
+change()
+release.set()
+tap.ok(tap.eventually(lambda: count("replica-locked") == locks + 2),
+       "a replica that was busy gets an alarm's lock after the acknowledgement")
+end(snapshotter)
+
+snapshotter = follow(f"{OFFSITE}every = 1s\n")
+release = stall_an_upload()
+redoubt("alarm", "raise", VOL)
+tap.ok(tap.eventually(lambda: count("replica-locked") == locks + 3),
+       "one that gets only the newest breaks off its upload for it")
+release.set()
+redoubt("alarm", "acknowledge", VOL)
+end(snapshotter)
+
+capped = f"{time.gmtime(model.now + 1000 * DAY).tm_year}-".encode()
+model.reset(lambda request: "retention" in request.target and b">" + capped in request.body
+            and refusal(403, "AccessDenied") or None)
+failures, recoveries = count("job-failed"), count("job-ok")
+snapshotter = follow(f"{OFFSITE}every = 1s\n[alarm]\nlock = 1000d\n")
+change()
+redoubt("alarm", "raise", VOL)
+tap.wait_for(lambda: count("job-failed") > failures)
+change()
+tap.ok(tap.eventually(lambda: replica(BUCKET)["snapshot"] == newest_name()),
+       "a bucket that refuses the lock goes on getting snapshots")
+redoubt("alarm", "acknowledge", VOL)
+tap.ok(tap.eventually(lambda: count("job-ok") > recoveries), "and is not asked after the alarm")
+end(snapshotter)
+
 snapshotter = follow(f"[replication]\nto = {DISK}\nevery = 1s\n")
-tap.ok(tap.eventually(lambda: "the replica offsite is gone" in logged("policy-weakened", "change")),
+tap.ok(tap.eventually(lambda: any("the replica offsite is gone" in text
+                                  for text in logged("policy-weakened", "change"))),
        "taking the bucket out of the policy is on record")
 end(snapshotter)
 tap.ok(SECRET not in "".join(pathlib.Path(path).read_text() for path in (
