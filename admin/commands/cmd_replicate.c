@@ -268,13 +268,16 @@ static void count_requests(const struct replication *job, const struct ends *end
 static int perform(struct invocation *invocation, const struct ends *ends, struct replication *job,
                    json_t *report, struct problem *problem)
 {
+    struct peer_options replica = ends->replica;
+    replica.bucket.renewed = bookkeeping_renewed;
+    replica.bucket.context = job;
     int error = peer_open(&ends->source, &job->source, problem);
     /* A key that is wrong or missing should not come to light only after hours of sending. */
     if (!error && option_given(invocation, "verify"))
         error = peer_call(job->source, "replica.unlocked", NULL, NULL, problem);
     const bool attempted = !error && !job->dry_run;
     if (!error)
-        error = peer_open(&ends->replica, &job->replica, problem);
+        error = peer_open(&replica, &job->replica, problem);
     if (!error && option_given(invocation, "now"))
         error = snapshot_now(job->source, problem);
     if (!error)
@@ -297,6 +300,8 @@ static int replicate_between(struct invocation *invocation, const struct ends *e
 {
     AUTO_FREE char *label = ends->replica.address ? NULL : label_for_command(ends->replica.via);
     struct replication job = {
+        .source_path =
+            is_remote(&ends->source) || is_bucket(&ends->source) ? NULL : ends->source.address,
         .replica_address = ends->replica_name,
         .replica_label = label ? label : ends->replica_name,
         .disks_take_turns = !is_remote(&ends->replica),

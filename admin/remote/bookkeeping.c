@@ -152,12 +152,29 @@ int bookkeeping_settle(const struct replication *job, json_t *facts, json_t *pru
 }
 
 /* Drops `facts`. */
+static json_t *note_of(const struct replication *job, json_t *facts)
+{
+    return json_pack("{s:I, s:o, s:o}", "holder", destination_of(job), "destination",
+                     describe_text(job->replica_label), "facts", facts);
+}
+
 static void note_latest(const struct replication *job, json_t *facts)
 {
-    (void)peer_call(job->source, "replica.note",
-                    json_pack("{s:I, s:o, s:o}", "holder", destination_of(job), "destination",
-                              describe_text(job->replica_label), "facts", facts),
-                    NULL, &(struct problem){""});
+    (void)peer_call(job->source, "replica.note", note_of(job, facts), NULL, &(struct problem){""});
+}
+
+/* The run's own connection is busy with the stream. Without a server, nobody watches the date. */
+void bookkeeping_renewed(void *context, int64_t until_ms)
+{
+    const struct replication *job = context;
+    const struct control_options options = {.served_only = true};
+    struct control *control = job->source_path ? control_new(job->source_path, &options) : NULL;
+    if (!control)
+        return;
+    (void)control_call(control, "replica.note",
+                       note_of(job, json_pack("{s:I}", "locked_until_ms", (json_int_t)until_ms)),
+                       NULL, &(struct problem){""});
+    (void)control_close(control, NULL);
 }
 
 void bookkeeping_failure(const struct replication *job, const struct problem *problem)

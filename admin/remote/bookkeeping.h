@@ -26,6 +26,9 @@ int bookkeeping_settle(const struct replication *job, json_t *facts, json_t *pru
 int bookkeeping_renew(const struct replication *job, const char *common, json_t *facts,
                       json_t *pruned, struct problem *problem);
 
+/* For bucket_options, with the replication as `context`: a long run has renewed the locks. */
+void bookkeeping_renewed(void *context, int64_t until_ms);
+
 /* For any failure once the source is open. */
 void bookkeeping_failure(const struct replication *job, const struct problem *problem);
 

@@ -2,7 +2,9 @@
 #include "ops/restore_tests.h"
 
 #include "common/bytes.h"
+#include "common/members.h"
 #include "common/units.h"
+#include "ops/destinations.h"
 #include "ops/replication.h"
 #include "volume/memo.h"
 
@@ -149,6 +151,16 @@ int restore_tests_clear(struct call *call)
     return error;
 }
 
+/* A first copy may take weeks, and there is nothing to test until it ends. */
+static bool first_copy_has_begun(const struct call *call, uint64_t holder)
+{
+    json_t *records = destinations_load(call);
+    const json_t *record = destinations_latest(records, holder);
+    const bool begun = record && !member_number(record, "success_ms");
+    json_decref(records);
+    return begun;
+}
+
 /* {place, destination, every_ms} -> {due, overdue}. One of the policy's; a period of 0 for none. */
 static int run_expect(struct call *call)
 {
@@ -162,11 +174,12 @@ static int run_expect(struct call *call)
         return problem_set(call->problem, -EINVAL, "a volume remembers the tests of %d replicas",
                            SCHEDULED_TESTS_MAX);
     const uint32_t tag = every_ms ? tag_of(holder_for(destination, 0)) : 0;
+    const bool too_early = tag && first_copy_has_begun(call, holder_for(destination, 0));
 
     open_volume_lock_changes(call->opened);
     struct test_memory tests = load(call->volume);
     struct test_schedule *test = &tests.scheduled[place];
-    if (test->tag != tag)
+    if (test->tag != tag || (too_early && !test->wall))
         *test = (struct test_schedule){.tag = tag, .clock = clock_of(call->volume)};
     test->every = in_seconds((uint64_t)every_ms);
     error = store(call, &tests);

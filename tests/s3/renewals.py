@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The corners of renewing and pruning, on a model server."""
 
+import json
 import os
+import pathlib
 
 import tap
 from s3_audit import LOCK, SIZE, STRIDE, intrude, model, roots, warnings, waste, weak_roots
@@ -78,12 +80,20 @@ def crawl(request):
             intrude("slow")
 
 
-began = model.now
-model.reset(crawl)
+def crawl_and_watch(request):
+    crawl(request)
+    records = pathlib.Path("slow.rdbt.replicas")
+    if records.exists():
+        known_dates.add(json.loads(records.read_text())["replicas"][0]["locked_until_ms"] / 1000)
+
+
+began, known_dates = model.now, set()
+model.reset(crawl_and_watch)
 upload(slow, "slow", "--object-size", "128K")
 model.reset()
 tap.ok(model.now > began + LOCK * DAY and not weak_roots("slow"),
        "an upload that outlasts its locks renews them on the way")
+tap.ok(max(known_dates) > model.now + LOCK * DAY * 2 / 3, "and tells the volume", known_dates)
 restores("slow", slow, ["first"], "and arrives whole")
 
 model.reset(crawl)

@@ -20,6 +20,9 @@ struct bucket_options {
     /* 0 for what was used before, unless that 0 was asked for. */
     uint64_t lock_ms, keep_ms;
     bool no_lock, no_pruning;
+    /* From the uploading thread, when it has renewed the locks on its way. May be NULL. */
+    void (*renewed)(void *context, int64_t until_ms);
+    void *context;
 };
 
 struct bucket;

@@ -134,6 +134,8 @@ int terms_keep_up(struct bucket *bucket, struct problem *problem)
     const int error = bucket_sweep(bucket, problem);
     if (error)
         bucket->horizon_ms = before_ms;
+    else if (bucket->asked.renewed)
+        bucket->asked.renewed(bucket->asked.context, bucket->horizon_ms);
     return error;
 }
 
