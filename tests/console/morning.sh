@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: BSD-3-Clause
-# The machine for morning.py. Its Cockpit has no login, so it gets a network of its own.
+# The machine for scenes.py. Its Cockpit has no login, so it gets a network of its own.
 if [[ ! ${OUTER_NETWORK:-} ]] && unshare --net true 2>/dev/null; then
     OUTER_NETWORK=$(readlink /proc/self/ns/net) exec unshare --net bash "$0"
 fi
@@ -13,4 +13,4 @@ start_tpm chip
 must plug_in_disk /mnt/usb
 must add_user reception users
 export MAIL_PORT SMB_PORT
-"$PYTHON" -u "$REDOUBT_SOURCE/tests/console/morning.py"
+"$PYTHON" -u "$REDOUBT_SOURCE/tests/console/scenes.py"
