@@ -87,6 +87,7 @@ function afterRestores(): (volume: OpenVolume) => unknown {
 }
 
 function nextSteps(volume: OpenVolume): HTMLElement {
+    const readOnly = alarmOf(volume)?.read_only, recommended = html("span", { class: "tag" }, "Recommended");
     const way = (title: Content, text: string, action: HTMLButtonElement) => {
         action.disabled = Boolean(volume.job?.running);
         return html("div", { class: "way" }, html("h3", {}, title), paragraph(text), buttons(action));
@@ -95,11 +96,11 @@ function nextSteps(volume: OpenVolume): HTMLElement {
         paragraph(html("strong", {}, "First take the infected computer off the network:"),
             " pull its cable and turn off its Wi-Fi. Then choose. Each choice shows its plan before anything changes."),
         html("div", { class: "ways" },
-            way(["Restore the damaged files ", html("span", { class: "tag" }, "Recommended")],
-                "Only they go back. All good work is kept, and the share stays open.",
-                button("Restore the files…", () => restore(volume, "Restore the damaged files?", [], {}), "primary")),
-            way("Roll everything back", "All files go back to before the attack. Later work is set aside.",
-                button("Roll back…", () => rollBack(volume, "Roll everything back?", false))),
+            way(["Restore the damaged files ", !readOnly && recommended],
+                `Only they go back. All good work is kept, ${readOnly ? "but the alarm must end first" : "and the share stays open"}.`,
+                button("Restore the files…", () => restore(volume, "Restore the damaged files?", [], {}), readOnly ? "secondary" : "primary")),
+            way(["Roll everything back ", readOnly && recommended], "All files go back to before the attack. Later work is set aside.",
+                button("Roll back…", () => rollBack(volume, "Roll everything back?", false), readOnly ? "primary" : "secondary")),
             way("Call it a false alarm", "If the files are fine, or you have restored them.",
                 button("End the alarm…", () => endAlarm(volume)))));
 }

@@ -24,7 +24,8 @@ function restored(volume: OpenVolume, job: Job, result: Restore, dismiss: Conten
         `${counted(result.restored, "file")} came back to ${volume.name}${whole ? "" : ", but the restore is not complete"}.`,
         paragraph(`That was at ${localTime(job.ended?.time ?? job.started)}.`, mayEnd && " Open a few to check them, then end the alarm."),
         totals.left_alone > 0 && paragraph(`It left alone ${counted(totals.left_alone, "file")} that somebody had just saved.`),
-        kept_in_snapshot && paragraph("What had to make room is in the snapshot ", quoted(kept_in_snapshot), "."),
+        kept_in_snapshot && paragraph("What had to make room is in the snapshot ", quoted(kept_in_snapshot), ". ",
+            link(addressOf("timeline", volume.name, { snapshot: kept_in_snapshot }), "Lock it on the Timeline"), " before it expires."),
         said(job.errors), !whole && namedFiles(result, "Which files?"),
         buttons(mayEnd && button("End the alarm", () => endAlarm(volume), "primary"),
             set_aside && button("Undo", () => restore(volume, "Undo the restore?", [], { undo: set_aside })), dismiss));
@@ -32,7 +33,8 @@ function restored(volume: OpenVolume, job: Job, result: Restore, dismiss: Conten
 
 function rolledBack(volume: OpenVolume, job: Job, result: Recovery, undo: string, dismiss: Content): Content {
     const time = result.timeline.find(({ name }) => name === result.proposed)?.time ?? "";
-    return banner(job.ended?.status === 0 ? "good" : "warning", `The files of ${volume.name} are as they were at ${localTime(time)}.`,
+    return banner(job.ended?.status === 0 && !result.raises_alarm ? "good" : "warning",
+        `The files of ${volume.name} are as they were at ${localTime(time)}.`,
         paragraph("Later work is in ", link(addressOf("files", volume.name, { snapshot: undo }), "a locked snapshot"),
             ". Keep an infected computer off the network until it is clean."),
         said(job.errors), !isInUse(volume) && byHand(volume, "start"),

@@ -22,6 +22,7 @@ const VIEWS: Record<string, (volume: OpenVolume, details: URLSearchParams) => Co
 const navigation = html("div", { class: "toolbar spread" });
 const jobs = html("div", { class: "stack", id: "jobs", tabindex: -1 });
 const spoken = html("p", { class: "unseen", role: "status" }); // each job's headline, without its every step
+const spokenStanding = html("p", { class: "unseen", role: "status", id: "standing" });
 const page = html("div", { class: "stack", id: "page", tabindex: -1 }, spinner("Looking at this machine’s volumes…"));
 
 let volumes: Volume[] | null = null;
@@ -67,6 +68,7 @@ function draw(): void {
     drawNavigation(volumes, known ? view as View : "overview", chosen);
     update(jobs, volumes.filter(isOpen).map(jobBanner));
     update(spoken, Array.from(jobs.querySelectorAll(".headline"), headline => headline.textContent));
+    update(spokenStanding, volumes.map(volume => `${volume.name}: ${standingOf(volume).headline} `));
     if (known && chosen) {
         drawView(chosen, view, details);
     } else {
@@ -96,6 +98,7 @@ async function refresh(): Promise<void> {
         volumes = null;
         drawnFor = "";
         fill(jobs);
+        update(spokenStanding, null);
         update(page, trouble(error));
     }
     timer = setTimeout(refresh, SECOND * (cockpit.hidden ? 60 : volumes?.some(({ job }) => job?.running) ? 1 : 5));
@@ -114,7 +117,8 @@ function followTheme(): void {
 }
 
 followTheme();
-fill(document.body, html("header", {}, html("h1", {}, "Redoubt"), navigation), html("main", { class: "stack" }, jobs, page), spoken);
+fill(document.body, html("header", {}, html("h1", {}, "Redoubt"), navigation), html("main", { class: "stack" }, jobs, page),
+    spoken, spokenStanding);
 addEventListener("hashchange", () => {
     const inTabs = navigation.contains(document.activeElement);
     drawnFor = "";

@@ -6,6 +6,7 @@ export interface LocalVolume {
     path: string | null;
     mountpoint: string;
     iscsi: boolean;
+    stopped_units: string[];
 }
 
 export interface Attachment {
@@ -15,6 +16,7 @@ export interface Attachment {
 }
 
 export interface Report {
+    serial?: number;
     source: string;
     reason: string;
 }
@@ -135,6 +137,7 @@ export interface Restore {
         planned_bytes: number;
         to_set_aside: number;
         to_delete: number;
+        filler: number;
         failed: number;
         left_alone: number;
     };
@@ -144,6 +147,8 @@ export interface Restore {
     restored: number;
     set_aside: string | null;
     kept_in_snapshot: string | null;
+    volume_is_short: boolean;
+    digest: string | null;
 }
 
 export interface Recovery {
@@ -151,6 +156,7 @@ export interface Recovery {
     timeline: { name: string; time: string; verdict: string | null }[];
     damage: { damaged_files: number; good_changes: number } | null;
     undo: string | null;
+    raises_alarm: boolean;
 }
 
 export interface Job {

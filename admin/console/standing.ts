@@ -79,6 +79,10 @@ function weakness(volume: OpenVolume): [string, Content] | null {
         return ["Your files are protected, but something needs attention.", status.warnings.map(said)];
     if (!isInUse(volume))
         return ["Your files are protected, but nobody can reach them: no file server is connected.", byHand(volume, "start")];
+    const stopped = volume.attachment && volume.stopped_units[0];
+    if (stopped)
+        return [stopped.startsWith("redoubt-guard@") ? "Your files are protected, but nothing would cut off a computer that attacks them."
+            : "Your files are protected, but the service that shares them is not running.", startService(stopped)];
     if (!routesOf(status).length)
         return ["Your files are protected, but an alarm would reach nobody.",
             setup("Run this with your own mail address:", "--mail", "you@example.org")];

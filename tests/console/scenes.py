@@ -38,6 +38,7 @@ ODD_NAMES = {
     "invoice\u202efdp.exe".encode(): r"invoice\xe2\x80\xaefdp.exe",
     b"two\nlines": r"two\x0alines",
     b"caf\xe9.txt": r"caf\xe9.txt",
+    rb"caf\xe9.txt": r"caf\x5cxe9.txt",
     rb"a\x41": r"a\x5cx41",
     b"aA": "aA",
 }
@@ -129,6 +130,18 @@ def dismiss():
     until(lambda: not browser.text("#jobs").strip())
 
 
+def confirm(opener, label):
+    """The snapshotter or the guard may add a report to the alarm while the dialog is open."""
+    while True:
+        browser.press(label)
+        until(lambda: not browser.text("dialog") or browser.text("dialog [role=alert]"))
+        if "alarm has changed" not in (browser.text("dialog") or ""):
+            return
+        browser.press("Cancel")
+        until(lambda: not browser.text("dialog"))
+        browser.press(opener)
+
+
 def first_day(address):
     browser.open(address)
     sees("a machine without a volume says how to make one", "redoubt setup office")
@@ -155,6 +168,10 @@ def first_day(address):
     sees("then it is protected", "Your files are protected. There is nothing to do.", "Up to date",
          "/mnt/usb/office.rdbt", "admin@example.org")
     scene("overview")
+    run("systemctl", "stop", "redoubt-guard@office")
+    sees("but not without its guard", "nothing would cut off", "redoubt-guard@office")
+    run("systemctl", "start", "redoubt-guard@office")
+    browser.wait("There is nothing to do")
 
 
 def chores():
@@ -230,6 +247,7 @@ def attack():
     tap.wait_for(lambda: ask("guard", "status", SHARE)["bans"])
     go("overview")
     sees("the overview sounds the alarm", "Alarm: your files may be under attack")
+    tap.ok("Alarm" in browser.find("#standing").get_attribute("textContent"), "also to the ear")
     scene("overview-alarm")
     browser.press("See what happened")
     sees("the alarm says what, who and which files", "Redoubt noticed", "Accounts/Invoices",
@@ -324,7 +342,7 @@ def after_restore(address, hit):
     browser.press("Roll back…")
     sees("a rollback shows its plan first", "Every file will be as it was", "undo", within="dialog")
     scene("rollback-plan")
-    browser.press("Roll back")
+    confirm("Roll back…", "Roll back")
     browser.wait("The files of office are as they were", "There is no alarm")
     scene("rolled-back")
     tap.equal(damaged(), [], "it rolls back, and attaches the share again")
@@ -333,6 +351,7 @@ def after_restore(address, hit):
     tap.wait_for(lambda: (job := ask("job", "show", "office"))["ended"]
                  and "before-rollback" in " ".join(job["command"]))
     tap.equal(damaged(), hit, "that too can be undone")
+    sees("and then the alarm is back", "a rollback was undone", f"{len(hit)} files damaged")
     dismiss()
 
 
@@ -357,6 +376,7 @@ def false_alarm(hit):
         print("ISCSI_OPTIONS=--listen 127.0.0.1", file=settings)
     go("timeline", snapshot="monday")
     browser.press("Restore what was damaged since")
+    browser.wait(f"{len(hit)} damaged files", within="dialog")
     browser.press("Download good.tar")
     with tarfile.open(downloaded("good.tar")) as archive:
         tap.equal({member.name for member in archive if member.isfile()}, set(hit),
@@ -367,7 +387,12 @@ def false_alarm(hit):
     browser.press("End the alarm…")
     browser.wait("newest snapshot", within="dialog")
     scene("end-alarm")
+    run("redoubt", "alarm", "acknowledge", VOLUME)
+    run("redoubt", "alarm", "raise", VOLUME, "a second attack")
     browser.press("End the alarm")
+    browser.wait("The alarm has changed", within="dialog")
+    tap.ok(alarm_stands(), "a dialog that was left open does not end a later alarm")
+    confirm("End the alarm…", "End the alarm")
     browser.wait("There is no alarm")
     tap.ok(not alarm_stands(), "an alarm is called false")
     scene("no-alarm")
