@@ -303,6 +303,9 @@ static void connect_callbacks(struct s3_attempt *attempt)
         SET(UPLOAD, 1L);
         SET(UPLOAD_BUFFERSIZE, BUFFER_BYTES);
         SET(INFILESIZE_LARGE, (curl_off_t)(request->body[0].iov_len + request->body[1].iov_len));
+        /* Ceph never asks for the body of a renewal, for which curl would wait a second. */
+        if (request->body[0].iov_len + request->body[1].iov_len <= (size_t)BUFFER_BYTES)
+            SET(EXPECT_100_TIMEOUT_MS, 1L);
         SET(READFUNCTION, give_body);
         SET(READDATA, attempt);
         SET(SEEKFUNCTION, rewind_body);
