@@ -174,6 +174,7 @@ int run_find(struct task *task)
 
 struct file_history {
     const char *path;
+    GArray *steps;
     json_t *version; /* the latest, while it lasts */
     struct file_status status;
     uint64_t sum;
@@ -234,7 +235,7 @@ static int trace_in(void *context, const struct snapshot_view *earlier,
     g_autofree char *path = NULL;
     struct file_status status;
     (void)earlier;
-    const int error = tree_lookup(view->tree, lineage->path, &path, &status);
+    const int error = tree_lookup_again(view->tree, lineage->path, lineage->steps, &path, &status);
     if (error) {
         end_version(lineage);
         return tree_error_is_local(error) ? 0 : error;
@@ -262,7 +263,8 @@ static int trace_in(void *context, const struct snapshot_view *earlier,
 int run_history(struct task *task)
 {
     AUTO_FREE char *path = wire_member(task->arguments, "path");
-    struct file_history lineage = {.path = path};
+    g_autoptr(GArray) steps = path_steps_new();
+    struct file_history lineage = {.path = path, .steps = steps};
     const int error = visit_views(task, trace_in, &lineage);
     end_version(&lineage);
     return error;

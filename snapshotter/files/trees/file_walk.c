@@ -2,6 +2,7 @@
 #include "snapshotter/files/trees/file_walk.h"
 
 #include "common/name.h"
+#include "snapshotter/files/trees/file_changes.h"
 
 #include <errno.h>
 #include <string.h>
@@ -86,31 +87,72 @@ static const struct tree_entry *choose_entry(const struct file_tree *tree, const
     return NULL;
 }
 
-static int step_down(struct file_tree *tree, const char *name, char **path,
-                     struct file_status *status)
+/* What one folder on a path had under the next name. */
+struct path_step {
+    struct file_status folder; /* zeros unless the step may be used again */
+    char *name;                /* NULL if there was none */
+    uint64_t id;
+};
+
+static void clear_step(void *step)
+{
+    g_free(((struct path_step *)step)->name);
+}
+
+GArray *path_steps_new(void)
+{
+    GArray *steps = g_array_new(false, true, sizeof(struct path_step));
+    g_array_set_clear_func(steps, clear_step);
+    return steps;
+}
+
+static int find_step(struct file_tree *tree, const char *name, const char *path,
+                     const struct file_status *folder, struct path_step *step)
 {
     g_autoptr(GArray) entries = NULL;
+    const int error =
+        tree_entries(tree, (struct file_ref){.id = folder->id, .path = path}, &entries);
+    const struct tree_entry *entry = choose_entry(tree, entries, name);
+    g_free(step->name);
+    step->name = entry ? g_strdup(entry->name) : NULL;
+    step->id = entry ? entry->id : 0;
+    step->folder = error ? (struct file_status){0} : *folder;
+    return entry ? 0 : error;
+}
+
+static int step_down(struct file_tree *tree, const char *name, struct path_step *step, char **path,
+                     struct file_status *status)
+{
     if (!S_ISDIR(status->mode))
         return -ENOENT;
-    const int error =
-        tree_entries(tree, (struct file_ref){.id = status->id, .path = *path}, &entries);
-    const struct tree_entry *entry = choose_entry(tree, entries, name);
-    if (!entry)
+    const bool is_known = !tree->may_be_torn && step->folder.id == status->id &&
+                          !status_differs(&step->folder, status);
+    const int error = is_known ? 0 : find_step(tree, name, *path, status, step);
+    if (!step->name)
         return error ? error : -ENOENT;
     g_autofree char *folder = *path;
-    *path = path_join(folder, entry->name);
-    return tree->calls->stat(tree, (struct file_ref){.id = entry->id, .path = *path}, status);
+    *path = path_join(folder, step->name);
+    return tree->calls->stat(tree, (struct file_ref){.id = step->id, .path = *path}, status);
+}
+
+int tree_lookup_again(struct file_tree *tree, const char *path, GArray *steps, char **found,
+                      struct file_status *status)
+{
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    g_array_set_size(steps, g_strv_length(names));
+    *found = g_strdup("");
+    int error = tree->calls->stat(tree, tree_root(tree), status);
+    for (size_t i = 0; !error && names[i]; i++)
+        if (*names[i] && strcmp(names[i], ".") != 0)
+            error = step_down(tree, names[i], &g_array_index(steps, struct path_step, i), found,
+                              status);
+    return error;
 }
 
 int tree_lookup(struct file_tree *tree, const char *path, char **found, struct file_status *status)
 {
-    g_auto(GStrv) names = g_strsplit(path, "/", -1);
-    *found = g_strdup("");
-    int error = tree->calls->stat(tree, tree_root(tree), status);
-    for (char **name = names; !error && *name; name++)
-        if (**name && strcmp(*name, ".") != 0)
-            error = step_down(tree, *name, found, status);
-    return error;
+    g_autoptr(GArray) steps = path_steps_new();
+    return tree_lookup_again(tree, path, steps, found, status);
 }
 
 struct walker {

@@ -36,6 +36,11 @@ const char *path_name(const char *path);
  */
 int tree_lookup(struct file_tree *tree, const char *path, char **found, struct file_status *status);
 
+/* For one path in one snapshot after another: reads only the folders that have changed. */
+GArray *path_steps_new(void);
+int tree_lookup_again(struct file_tree *tree, const char *path, GArray *steps, char **found,
+                      struct file_status *status);
+
 struct file_walk {
     /* Before what a folder holds. Returns as a visitor does. */
     int (*visit)(void *context, uint64_t folder, const char *path, const struct tree_entry *entry);
