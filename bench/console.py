@@ -67,18 +67,17 @@ def attacked_share(bench: Bench) -> Iterator[None]:
             harness.redoubt("detach", root)
 
 
-def views(files: int) -> dict[str, tuple[str, str, Target]]:
+def views(files: int) -> dict[str, tuple[str, str]]:
     """The address of each, and what it says once it is there."""
     return {
-        "Overview": ("overview?", "Last restore test", PROMPT),
-        "Timeline": ("timeline?", "Snapshot of", PROMPT),
-        "Timeline, with the attack's files": ("timeline?snapshot=attacked", "Modified", Target()),
-        "Files, in the large folder": ("files?folder=Letters", "Letter 000000.txt", PROMPT),
-        "Files, with a file's versions": ("files?file=Letters/Letter%20000000.txt", "Damaged",
-                                          Target()),
-        "Files, with a search": ("files?search=diary", "On the share", Target()),
-        "Alarm": ("alarm?", "An administrator reported", PROMPT),
-        "Alarm, with the files by folder": ("alarm?", f"{files:,} files damaged", Target()),
+        "Overview": ("overview?", "Last restore test"),
+        "Timeline": ("timeline?", "Snapshot of"),
+        "Timeline, with the attack's files": ("timeline?snapshot=attacked", "Modified"),
+        "Files, in the large folder": ("files?folder=Letters", "Letter 000000.txt"),
+        "Files, with a file's versions": ("files?file=Letters/Letter%20000000.txt", "Damaged"),
+        "Files, with a search": ("files?search=diary", "On the share"),
+        "Alarm": ("alarm?", "An administrator reported"),
+        "Alarm, with the files by folder": ("alarm?", f"{files:,} files damaged"),
     }
 
 
@@ -88,12 +87,12 @@ def measure(bench: Bench) -> None:
     with (attacked_share(bench), cockpit(share, 9090) as address,
           contextlib.closing(Browser(bench.directory)) as browser):
         for title in bench.interleaved("Views", places):
-            place, text, target = places[title]
+            place, text = places[title]
             browser.driver.get("about:blank")
             start = time.monotonic()
             browser.driver.get(f"{address}/cockpit/@localhost/redoubt/index.html#/{place}")
             browser.wait(text, seconds=3600)
-            bench.record(title, "from loading the page", TIME, time.monotonic() - start, target)
+            bench.record(title, "from loading the page", TIME, time.monotonic() - start, PROMPT)
 
 
 if __name__ == "__main__":
