@@ -288,8 +288,9 @@ int bucket_run_receive(struct bucket_call *call)
         .bucket = bucket,
         .problem = call->problem,
         .shares = shares,
-        .editor = {bucket->map, &upload->head, shares, call->problem},
-        .crew = {UPLOADS_IN_FLIGHT, store_pack, NULL, pack_draft_free, bucket, call->problem},
+        .editor = {bucket->map, &upload->head, shares, .problem = call->problem},
+        .crew = {UPLOADS_IN_FLIGHT, store_pack, NULL, pack_draft_free, bucket,
+                 .problem = call->problem},
         .stage_end_packs = FIRST_STAGE_PACKS,
         .stage_end_ms = monotonic_ms() + STAGE_MS,
     };
