@@ -236,6 +236,7 @@ printf 'first draft' >"$TREE/srv/first"
 printf 'second draft' >"$TREE/srv/second"
 ok "a client saves a file" smb 'put /srv/first report.txt'
 ok "the guard takes a frozen snapshot" booted redoubt guard snapshot /srv/office $VOLUME
+sleep 1 # of the snapshots of one second, only the first is a Previous Version
 must booted redoubt snapshot create $VOLUME good
 ok "the snapshotter takes its own" \
     eventually reports 'any(.[]; .name | startswith("auto-"))' snapshot list $VOLUME
