@@ -20,7 +20,8 @@ AMBIGUOUS = {"SIZE": {"100": "100G", "1.500G": "1500 or 1.5", "1,5G": "with a po
              "TIME": {"6M": "180d for six months, or 6min", "6 months": "180d", "6": "30d"}}
 LONG_OPTIONS = {"--lock", "--for", "--keep", "--grant-lock", "--period", "--last"}
 # What the value is called where it is neither, and could still be taken for one by its name.
-SOUNDS_MEASURED = re.compile(r"size|memory|capacity|limit|time|every|interval|age$|lag|-lock$|keep$")
+SOUNDS_MEASURED = re.compile(
+    r"size|memory|capacity|limit|time|every|interval|age$|lag|-lock$|keep$")
 
 
 def options():

@@ -83,7 +83,8 @@ static int fetch_root(void *context, void *job, struct problem *problem)
     return 0;
 }
 
-static int read_census(struct needs_walk *gathering, const struct shelved *entry, GHashTable *shares)
+static int read_census(struct needs_walk *gathering, const struct shelved *entry,
+                       GHashTable *shares)
 {
     gathering->census_shares += entry->head.census_shares;
     if (entry != gathering->common && gathering->census_shares > CENSUS_BUDGET_SHARES)
