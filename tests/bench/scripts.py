@@ -35,7 +35,7 @@ SCRIPTS = {
     "policy": ("--size 8 --seconds 0.5 --only mixed", 6),
     "iscsi": ("--size 8", 15),
     "memory": ("--seconds 0.05", 8),
-    "rotation": ("--size 4 --epochs 2 --seconds 0.05 --snapshots 20", 11),
+    "rotation": ("--size 4 --epochs 2 --seconds 0.05 --snapshots 20", 10),
     "compression": ("--size 8", 9),
     "engines": ("--size 1 --seconds 0.01", 30),
 }
