@@ -52,11 +52,17 @@ def lacking(name, errors):
     return "the kernel refuses io_uring" if "time_engine: io_uring is not" in errors else None
 
 
+def apart():
+    """Otherwise a script that makes a mount namespace keeps another's mounts busy."""
+    unshare = ["unshare", "--mount"]
+    return [] if subprocess.run([*unshare, "true"], capture_output=True).returncode else unshare
+
+
 def run_script(name):
     os.mkdir(name)
     return subprocess.run(
-        [sys.executable, harness.SOURCE / "bench" / f"{name}.py", "--rounds", "1", "--directory",
-         name, "--output", f"{name}.json", *SCRIPTS[name][0].split()],
+        [*apart(), sys.executable, harness.SOURCE / "bench" / f"{name}.py", "--rounds", "1",
+         "--directory", name, "--output", f"{name}.json", *SCRIPTS[name][0].split()],
         capture_output=True, text=True)
 
 
