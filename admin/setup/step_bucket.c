@@ -125,8 +125,7 @@ static int check_vacant(struct peer *bucket, struct problem *problem)
     return error;
 }
 
-/* The volume knows a replica by its address alone, and would lose sight of the first one's locks.
- */
+/* The volume knows a replica by its address alone, so it would forget the first one's locks. */
 static int check_same_bucket(struct setup *setup, struct peer *bucket, struct problem *problem)
 {
     json_t *state = bucket_state(setup), *place = NULL;
@@ -144,20 +143,27 @@ static int check_same_bucket(struct setup *setup, struct peer *bucket, struct pr
     return error;
 }
 
+static int open_source_for(struct setup *setup, struct replication *job, struct problem *problem)
+{
+    if (!volume_is_there(setup))
+        return check_vacant(job->replica, problem);
+    return check_same_bucket(setup, job->replica, problem)
+               ?: peer_open(&(struct peer_options){.address = setup->volume}, &job->source,
+                            problem);
+}
+
 static int try_bucket(struct setup *setup, const char *login_file, struct problem *problem)
 {
-    const struct peer_options source = {.address = setup->volume},
-                              bucket = {.address = setup->bucket.address,
-                                        .timeout_ms = ANSWER_MS,
-                                        .control.role = ROLE_RECEIVER,
-                                        .bucket = {.credentials = login_file,
-                                                   .allow_http = setup->bucket.allow_http}};
+    const struct peer_options bucket = {
+        .address = setup->bucket.address,
+        .timeout_ms = ANSWER_MS,
+        .control.role = ROLE_RECEIVER,
+        .bucket = {.credentials = login_file, .allow_http = setup->bucket.allow_http}};
     struct replication job = {.replica_address = setup->bucket.address,
                               .to_bucket = !setup->bucket.only_look,
                               .notice = print_remark};
     const int error = peer_open(&bucket, &job.replica, problem)
-                          ?: (volume_is_there(setup) ? check_same_bucket(setup, job.replica, problem) ?: peer_open(&source, &job.source, problem)
-                                                     : check_vacant(job.replica, problem))
+                          ?: open_source_for(setup, &job, problem)
                           ?: destination_probe(&job, problem);
     (void)peer_close(job.replica, NULL);
     (void)peer_close(job.source, NULL);
