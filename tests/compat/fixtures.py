@@ -8,9 +8,9 @@ import subprocess
 import tempfile
 
 import tap
-from images import (BLOCK, LEASE_HELD, LEASE_OLDER_COPY, LEASE_RESUME, PASSPHRASE_FILE, ask,
-                    describe, export_hash, tang_server, tell_lease)
-from servers import Server, redoubt
+from images import (BLOCK, LEASE_HELD, LEASE_OLDER_COPY, LEASE_RESUME, PASSPHRASE_FILE, WRITER,
+                    ask, describe, export_hash, tang_server)
+from servers import Server, redoubt, tell_lease
 
 SETS = sorted(glob.glob(os.path.join(os.path.dirname(os.path.abspath(__file__)), "fixtures", "*")))
 KEY_SLOTS = (3072, (4 << 20) + 3072)
@@ -158,7 +158,7 @@ def test_lease(fixtures):
     if "leased.rdbt" not in fixtures.volumes:
         return
     server = Server("leased.rdbt")
-    standings = [tell_lease(server.connect("leased/lease"), LEASE_RESUME, session, mark)
+    standings = [tell_lease(server.connect("leased/lease"), LEASE_RESUME, WRITER, session, mark)
                  for session, mark in ((2, 6), (3, 5))]
     fixtures.equal(standings, [LEASE_OLDER_COPY, LEASE_HELD], "a lease holds, up to its mark")
     server.stop()

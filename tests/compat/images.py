@@ -23,6 +23,7 @@ LISTED = ("name", "id", "parent", "time_ms", "size", "ciphers", "held", "origin"
 LASTING_LOCK_MS = 10 * 365 * 86400 * 1000
 LEASE_BEGIN, LEASE_RESUME, LEASE_FLUSH, LEASE_LOSS = 1, 2, 3, 5
 LEASE_HELD, LEASE_OLDER_COPY = 1, 3
+WRITER = 77
 
 
 def ask(*arguments, **options):
@@ -62,14 +63,6 @@ def export_hash(server, export):
     digest = image_hash(client.get_size(), image)
     client.shutdown()
     return digest
-
-
-def tell_lease(client, verb, session=1, mark=0, loss=0):
-    """Speaks for one attachment, on a connection to NAME/lease. Returns its standing."""
-    sector = client.get_size() - 512
-    message = struct.pack("<8sIIQQQ", b"RDBTLMSG", verb, loss, 77, session, mark)
-    client.pwrite(message.ljust(512, b"\0"), sector)
-    return struct.unpack_from("<I", client.pread(512, sector), 8)[0]
 
 
 @contextlib.contextmanager

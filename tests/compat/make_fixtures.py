@@ -9,9 +9,9 @@ import subprocess
 import sys
 
 import tap
-from images import (BLOCK, LEASE_BEGIN, LEASE_FLUSH, LEASE_LOSS, PASSPHRASE_FILE, ask, describe,
-                    image_hash, tang_server, tell_lease)
-from servers import Server, redoubt
+from images import (BLOCK, LEASE_BEGIN, LEASE_FLUSH, LEASE_LOSS, PASSPHRASE_FILE, WRITER, ask,
+                    describe, image_hash, tang_server)
+from servers import Server, redoubt, tell_lease
 
 MIB = 1 << 20
 LEAF = 64 * BLOCK
@@ -202,11 +202,11 @@ def make_leased():
     """A loss of writes in the memo, and a lease that only the journal knows of."""
     disk, server = create("leased", MIB)
     client = server.connect("leased/lease")
-    tell_lease(client, LEASE_BEGIN)
-    tell_lease(client, LEASE_LOSS, loss=3)
+    tell_lease(client, LEASE_BEGIN, WRITER)
+    tell_lease(client, LEASE_LOSS, WRITER, loss=3)
     data = text()
     client.pwrite(data, 0)
-    tell_lease(client, LEASE_FLUSH, mark=5)
+    tell_lease(client, LEASE_FLUSH, WRITER, mark=5)
     disk.remember(0, data)
     disk.note()
     server.crash()

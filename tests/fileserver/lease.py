@@ -4,7 +4,6 @@
 
 import json
 import os
-import struct
 import subprocess
 import threading
 
@@ -12,7 +11,7 @@ import nbd
 
 import tap
 from relaying import Relay, fails
-from servers import KEY_FILE, Server, make_volume, redoubt
+from servers import KEY_FILE, Server, make_volume, redoubt, tell_lease
 from tunnel import Tunnel
 
 SIZE = 8 << 20
@@ -56,9 +55,7 @@ class Claimant:
         self.disk, self.writer, self.session = server.connect("/lease"), writer, session
 
     def say(self, verb, mark=0, loss=0):
-        message = struct.pack("<8sIIQQQ", b"RDBTLMSG", verb, loss, self.writer, self.session, mark)
-        self.disk.pwrite(message.ljust(512, b"\0"), SIZE)
-        return struct.unpack_from("<I", self.disk.pread(512, SIZE), 8)[0]
+        return tell_lease(self.disk, verb, self.writer, self.session, mark, loss)
 
 
 def test_older_copy(name, end):

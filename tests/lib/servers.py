@@ -9,6 +9,7 @@ import os
 import secrets
 import signal
 import socket
+import struct
 import subprocess
 import urllib.parse
 
@@ -37,6 +38,14 @@ def ask(*arguments):
     if not result.stdout:
         raise RuntimeError(f"redoubt {arguments}: {result.stderr}")
     return json.loads(result.stdout)
+
+
+def tell_lease(client, verb, writer, session=1, mark=0, loss=0):
+    """Speaks for an attachment, on a connection to NAME/lease. Returns its standing."""
+    sector = client.get_size() - 512
+    message = struct.pack("<8sIIQQQ", b"RDBTLMSG", verb, loss, writer, session, mark)
+    client.pwrite(message.ljust(512, b"\0"), sector)
+    return struct.unpack_from("<I", client.pread(512, sector), 8)[0]
 
 
 def need_mounts():
